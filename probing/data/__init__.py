@@ -1,0 +1,1 @@
+"""From corpus files to examples, splits and batches."""

@@ -1,0 +1,1 @@
+"""The open corpora: where they are, how they are fetched, and how they become examples."""

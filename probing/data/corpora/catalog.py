@@ -1,0 +1,76 @@
+"""Each open corpus: its pinned address, its files and hashes, its licence and its authors."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+_GITHUB = "https://raw.githubusercontent.com"
+_MANIFESTS = Path(__file__).parent / "manifests"
+
+
+@dataclass(frozen=True)
+class RemoteFile:
+    path: str
+    size: int
+    sha256: str
+
+
+@dataclass(frozen=True)
+class OpenCorpus:
+    name: str
+    url: str
+    """The folder that holds the files, or the tar archive if `archive_sha256` is given."""
+    licence: str
+    citation: str
+    archive_sha256: str | None = None
+    manifests: Path = _MANIFESTS
+
+    def files(self) -> list[RemoteFile]:
+        lines = (self.manifests / f"{self.name}.tsv").read_text(encoding="utf-8").splitlines()
+        rows = (line.split("\t") for line in lines)
+        return [RemoteFile(path, int(size), sha256) for path, size, sha256 in rows]
+
+
+_EWT_LICENCE = (
+    "CC BY-SA 4.0 for the annotations; parts of the web text may be copyright of its authors"
+)
+_EWT_CITATION = "Silveira, Dozat, de Marneffe, Bowman, Connor, Bauer and Manning (2014)"
+
+UD_EWT = OpenCorpus(
+    "ud_ewt",
+    f"{_GITHUB}/UniversalDependencies/UD_English-EWT/4c89b5833a70aa5ed3a00bad2f23f57992cc7df8",
+    _EWT_LICENCE,
+    _EWT_CITATION,
+)
+UD_EWT_1_2 = OpenCorpus(
+    "ud_ewt_r1.2",
+    f"{_GITHUB}/UniversalDependencies/UD_English-EWT/17a19823d04bf078e8a9be532118fe0ff1011934",
+    _EWT_LICENCE,
+    _EWT_CITATION,
+)
+PROPBANK = OpenCorpus(
+    "propbank_ewt",
+    f"{_GITHUB}/propbank/propbank-release/4abade0b53ce4a181e1d98b3518101c1a44d395a",
+    "CC BY-SA 4.0; its words are masked, and are taken from UD English-EWT",
+    "Palmer, Gildea and Kingsbury (2005); O'Gorman et al. (2018); Pradhan et al. (2022)",
+)
+GUM = OpenCorpus(
+    "gum",
+    f"{_GITHUB}/amir-zeldes/gum/72ce5ac14978a324c2fd18d49484e65292cbe316",
+    "CC BY 4.0 for the annotations; CC BY 4.0, CC BY-SA 3.0 or CC BY 2.5 for the texts",
+    "Zeldes (2017) and the annotators in LICENSE.txt; OntoGUM: Zhu, Pradhan and Zeldes (2021)",
+)
+SPR2 = OpenCorpus(
+    "spr2",
+    f"{_GITHUB}/decompositional-semantics-initiative/decompositional-semantics-initiative.github.io"
+    "/66e2685547d12e1e37cb04904641e811f87a550f/projects/semantic-proto-roles"
+    "/protoroles_eng_udewt.tar.gz",
+    "CC BY-SA 4.0",
+    "White, Reisinger, Sakaguchi, Vieira, Zhang, Rudinger, Rawlins and Van Durme (2016)",
+    archive_sha256="02ff748be0279dcffc4b3458e4c17f2b7c1de35f6c64bb8738113d6bac9343cc",
+)
+SEMEVAL = OpenCorpus(
+    "semeval2010_task8",
+    f"{_GITHUB}/sahitya0000/Relation-Classification/8eebbf2727013aaaa5ecd18b1f4732bd848e1e1c/corpus",
+    "CC BY 3.0",
+    "Hendrickx, Kim, Kozareva, Nakov, Ó Séaghdha, Padó, Pennacchiotti, Romano and Szpakowicz (2010)",
+)

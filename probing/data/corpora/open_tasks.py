@@ -1,0 +1,31 @@
+"""The open corpus of each task."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from probing.data.corpora import ewt, gum, semeval, spr2
+from probing.data.corpus import Origin
+from probing.data.example import Example
+from probing.data.formats.reading import Reading
+
+
+class OpenTask(NamedTuple):
+    origin: Origin
+    load: Callable[[Reading], dict[str, list[Example]]]
+
+
+_EWT = "UD English-EWT r2.16"
+_GUM = OpenTask(Origin("gum", "GUM 11.1, six genres", False), gum.load)
+_EWT_TAGS = OpenTask(Origin("ud_ewt", _EWT, False), ewt.load_treebank)
+
+OPEN_TASKS = {
+    "pos": _EWT_TAGS,
+    "morphology": _EWT_TAGS,
+    "dependencies": OpenTask(Origin("ud_ewt", f"{_EWT} (jiant has r2.2)", True), ewt.load_treebank),
+    "constituents": _GUM,
+    "entities": _GUM,
+    "coref": OpenTask(Origin("ontogum", "OntoGUM 11.1, six genres", False), gum.load),
+    "srl": OpenTask(Origin("propbank_ewt", f"PropBank on {_EWT}", False), ewt.load_propbank),
+    "spr": OpenTask(Origin("spr2", "SPR2", False), spr2.load),
+    "relations": OpenTask(Origin("semeval2010_task8", "SemEval-2010 task 8", True), semeval.load),
+}

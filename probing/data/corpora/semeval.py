@@ -1,0 +1,24 @@
+"""SemEval-2010 task 8, with the dev split that jiant cuts from its training file."""
+
+import random
+
+from probing.data.corpora import catalog
+from probing.data.corpora.download import fetch
+from probing.data.example import Example
+from probing.data.formats import semeval
+from probing.data.formats.reading import Reading
+from probing.data.text_file import TextFile
+
+_JIANT_SEED = 42
+_JIANT_TRAIN_SHARE = 0.85
+
+
+def load(reading: Reading) -> dict[str, list[Example]]:
+    folder = fetch(catalog.SEMEVAL)
+    training = TextFile(folder / "SemEval2010_task8_training/TRAIN_FILE.TXT")
+    testing = TextFile(folder / "SemEval2010_task8_testing_keys/TEST_FILE_FULL.TXT")
+    examples = {"train": [], "dev": [], "test": list(semeval.read(testing, reading))}
+    draws = random.Random(_JIANT_SEED)
+    for example in semeval.read(training, reading):
+        examples["train" if draws.random() <= _JIANT_TRAIN_SHARE else "dev"].append(example)
+    return examples

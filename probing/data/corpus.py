@@ -1,0 +1,150 @@
+"""A task's splits, checked, with their labels and where they came from."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from probing import fingerprints
+from probing.data import limits
+from probing.data.example import Example
+from probing.data.splits import Split
+from probing.data.task import Task
+from probing.errors import ProbingError, quoted
+from probing.terminal import Notes
+
+
+@dataclass(frozen=True)
+class Origin:
+    name: str
+    title: str
+    used_by_paper: bool | None
+    """Whether Merchant et al. used this corpus for the task; None if we cannot know."""
+
+    @property
+    def description(self) -> str:
+        verdict = {
+            True: "the corpus of Merchant et al.",
+            False: "not the corpus of Merchant et al., so not comparable with their scores",
+            None: "not known to be a corpus of Merchant et al.",
+        }
+        return f"{self.title}; {verdict[self.used_by_paper]}"
+
+
+@dataclass(frozen=True)
+class Corpus:
+    task: Task
+    origin: Origin
+    splits: Mapping[str, Split]
+    """`train`, `dev` and, unless the user has none, `test`."""
+
+    @cached_property
+    def label_counts(self) -> dict[str, Counter[str]]:
+        return {
+            name: Counter(x for e in split.examples for t in e.targets for x in t.labels)
+            for name, split in self.splits.items()
+        }
+
+    @cached_property
+    def labels(self) -> list[str]:
+        """The probe's outputs. Dev and test have no say in them."""
+        return sorted(self.label_counts["train"])
+
+    @cached_property
+    def all_labels(self) -> list[str]:
+        """The probe's labels, then those that only dev or test has."""
+        present = {label for counts in self.label_counts.values() for label in counts}
+        return self.labels + sorted(present - set(self.labels))
+
+    @cached_property
+    def scored_labels(self) -> list[str]:
+        return [label for label in self.all_labels if self.task.scores(label)]
+
+    @cached_property
+    def spans(self) -> int:
+        first = next(example for example in self._examples() if example.targets)
+        return self.task.spans or len(first.targets[0].spans)
+
+    @cached_property
+    def multi_label(self) -> bool:
+        found = any(len(t.labels) != 1 for example in self._examples() for t in example.targets)
+        return found if self.task.multi_label is None else self.task.multi_label
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return fingerprints.of_values(
+            [name, sentence, example.words, [(t.spans, sorted(t.labels)) for t in example.targets]]
+            for name, split in self.splits.items()
+            for example, sentence in zip(split.examples, split.sentence_of, strict=True)
+        )
+
+    def overlap(self, name: str, other: str = "train") -> int:
+        """How many sentences of one split also stand in the other."""
+        seen = {example.letters for example in self.splits[other].examples}
+        split = self.splits[name]
+        pairs = zip(split.examples, split.sentence_of, strict=True)
+        return len({sentence for example, sentence in pairs if example.letters in seen})
+
+    def check(self, notes: Notes) -> None:
+        """Refuse what cannot be trained or scored, and note what would surprise."""
+        for name, split in self.splits.items():
+            if not split.targets:
+                source = f" ({split.examples[0].source})" if split.examples else ""
+                raise ProbingError(
+                    f"The {name} split{source} has no targets for task={self.task.name}. Check that "
+                    "the file has that annotation, and that data.limit is not too small."
+                )
+        self.check_targets()
+        self._check_labels()
+        for name in self.splits:
+            if name != "train":
+                self._note_surprises(name, notes)
+
+    def check_targets(self) -> None:
+        for example in self._examples():
+            for target in example.targets:
+                if len(target.spans) != self.spans:
+                    raise example.error(
+                        f"a target has {len(target.spans)} span(s), but task={self.task.name} has "
+                        f"{self.spans} here. Give every target as many, or choose another task."
+                    )
+                if len(target.labels) != 1 and not self.multi_label:
+                    raise example.error(
+                        f"a target has {len(target.labels)} labels, but task={self.task.name} has "
+                        "one for each. Correct it, or set task.multi_label=true."
+                    )
+
+    def _examples(self) -> Iterator[Example]:
+        return (example for split in self.splits.values() for example in split.examples)
+
+    def _check_labels(self) -> None:
+        source = self.splits["train"].examples[0].source
+        if len(self.all_labels) > limits.LABELS:
+            raise ProbingError(
+                f"{source}: there are {len(self.all_labels):,} different labels, over the limit of "
+                f"{limits.LABELS:,}. Check that the label column is the right one."
+            )
+        if len(self.labels) < (1 if self.multi_label else 2):
+            raise ProbingError(
+                f"{source}: the training targets have only the labels {self.labels}, so a probe "
+                "has nothing to tell apart. Add targets with other labels."
+            )
+        if not set(self.labels) & set(self.scored_labels):
+            raise ProbingError(
+                f"{source}: none of the labels {quoted(self.labels)} counts in the F1 of "
+                f"task={self.task.name} (task.scored_labels is '{self.task.scored_labels}'). "
+                "To score them all, set 'task.scored_labels=.*'."
+            )
+
+    def _note_surprises(self, name: str, notes: Notes) -> None:
+        counts = self.label_counts[name]
+        unseen = {label: counts[label] for label in self.all_labels[len(self.labels) :]}
+        notes.add(
+            "unseen_labels",
+            f"{sum(unseen.values()):,} {name} labels never occur in train, and are scored as "
+            f"misses: {quoted([label for label, count in unseen.items() if count], 200)}.",
+            sum(unseen.values()),
+        )
+        repeated, total = self.overlap(name), self.splits[name].sentences
+        message = f"{repeated:,} of {total:,} {name} sentences also occur in train."
+        notes.add("overlap", message, repeated)

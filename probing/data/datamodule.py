@@ -1,0 +1,81 @@
+"""The LightningDataModule of an edge task."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pytorch_lightning as pl
+
+from probing.data.batches import Batch, Indices, TargetTable
+
+_EVALUATION_TARGETS = 1024
+_EVALUATION_PIECES = 4096
+_BUCKET_WINDOW = 10_000
+
+
+@dataclass(frozen=True)
+class Batching:
+    size: int
+    unit: str = "sentence"
+    """`sentence` or `record`."""
+    min_targets: int = 0
+    """Units are added until a batch holds this many targets on average."""
+    by_length: bool = False
+
+
+class TrainingBatches:
+    """Epoch after epoch without end, in an order that the seed alone decides."""
+
+    def __init__(self, table: TargetTable, targets: Indices, batching: Batching, seed: int) -> None:
+        self._table, self._seed, self._by_length = table, seed, batching.by_length
+        unit = (table.sentence if batching.unit == "sentence" else table.record)[targets]
+        order = np.argsort(unit, kind="stable")
+        self._units = np.split(targets[order], np.flatnonzero(np.diff(unit[order])) + 1)
+        size = max(batching.size, round(batching.min_targets * len(self._units) / len(targets)))
+        self.steps_per_epoch = math.ceil(len(self._units) / size)
+
+    def __iter__(self) -> Iterator[Batch]:
+        draws = np.random.default_rng(self._seed)
+        while True:
+            order = draws.permutation(len(self._units))
+            if self._by_length:
+                order = self._bucketed(order)
+            batches = np.array_split(order, self.steps_per_epoch)
+            for index in draws.permutation(len(batches)):
+                yield self._table.batch(np.concatenate([self._units[u] for u in batches[index]]))
+
+    def _bucketed(self, order: Indices) -> Indices:
+        """jiant sorts each 10,000 records by length; ours is the stretch that the targets cover."""
+        lengths = np.array([np.ptp(self._table.spans[self._units[unit]]) for unit in order])
+        return order[np.lexsort((lengths, np.arange(len(order)) // _BUCKET_WINDOW))]
+
+
+class EvaluationBatches:
+    """Each of these targets once, in batches of bounded size."""
+
+    def __init__(self, table: TargetTable, targets: Indices) -> None:
+        self._table = table
+        spans = table.spans[targets]
+        pieces = (spans[:, :, 1] - spans[:, :, 0]).sum(axis=1)
+        load = np.maximum(pieces / _EVALUATION_PIECES, 1 / _EVALUATION_TARGETS)
+        self._batches = np.split(targets, np.flatnonzero(np.diff(load.cumsum().astype(int))) + 1)
+
+    def __len__(self) -> int:
+        return len(self._batches)
+
+    def __iter__(self) -> Iterator[Batch]:
+        return map(self._table.batch, self._batches)
+
+
+class EdgeDataModule(pl.LightningDataModule):
+    def __init__(self, train: TargetTable, dev: TargetTable, batching: Batching, seed: int) -> None:
+        super().__init__()
+        self.train, self.dev = train, dev
+        self.training_batches = TrainingBatches(train, train.placed, batching, seed)
+
+    def train_dataloader(self) -> TrainingBatches:
+        return self.training_batches
+
+    def val_dataloader(self) -> EvaluationBatches:
+        return EvaluationBatches(self.dev, self.dev.placed)

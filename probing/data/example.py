@@ -1,0 +1,62 @@
+"""What every reader yields: a list of words, with labelled half-open word spans."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from probing.errors import ProbingError, file_error
+
+Span = tuple[int, int]
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    span1: Span
+    span2: Span | None
+    labels: tuple[str, ...]
+    extra: dict[str, Any] | None = field(default=None, compare=False)
+    """Other keys of a jiant target. They are written back with the predictions."""
+
+    @property
+    def spans(self) -> tuple[Span, ...]:
+        return (self.span1,) if self.span2 is None else (self.span1, self.span2)
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    """One record. A sentence may have several: SRL has one for each predicate."""
+
+    words: tuple[str, ...]
+    targets: tuple[Target, ...]
+    source: str = field(default="", compare=False)
+    line: int | None = field(default=None, compare=False)
+    document: str | None = field(default=None, compare=False)
+    sentence_id: str | None = field(default=None, compare=False)
+    """Equal for the records of one sentence, where the format says which those are."""
+    extra: dict[str, Any] | None = field(default=None, compare=False)
+
+    @property
+    def place(self) -> str:
+        return f"{self.source}, line {self.line}" if self.line else self.source
+
+    @property
+    def letters(self) -> str:
+        """Equal for copies of a sentence, however each was cut into words."""
+        return "".join("".join(self.words).split())
+
+    def error(self, cause: str) -> ProbingError:
+        return file_error(self.source, self.line, cause)
+
+
+def span_fault(span: Span, length: int, unit: str = "words") -> str | None:
+    """Why this is no span of a text of that length, if it is none."""
+    start, end = span
+    rule = "Spans count from 0, and the end is not included."
+    if start < 0:
+        return f"the span [{start}, {end}) starts before the text. {rule}"
+    if end < start:
+        return f"the span [{start}, {end}) is reversed. Put the start first."
+    if end == start:
+        return f"the span [{start}, {end}) is empty. {rule}"
+    if end > length:
+        return f"the span [{start}, {end}) ends past the text's {length} {unit}. {rule}"
+    return None

@@ -1,0 +1,107 @@
+"""Read the user's file or folder, recognising each format by its content."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+
+from probing.data import limits
+from probing.data.example import Example
+from probing.data.formats import conll2012, conllu, jiant, semeval, table, tags, trees
+from probing.data.formats.reading import Reading
+from probing.data.task import TASK_NAMES
+from probing.data.text_file import TextFile
+from probing.errors import file_error, quoted
+
+_HEAD_LINES = 400
+_CONLL_FILE = re.compile(r".*conll(\.gz)?")
+_NOT_DATA = re.compile(r"(readme|licen[cs]e|labels\.txt|thumbs\.db|desktop\.ini).*", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str
+    tasks: tuple[str, ...]
+    read: Callable[[TextFile, Reading], Iterator[Example]]
+
+
+JIANT = Format("jiant JSONL", TASK_NAMES, jiant.read)
+CONLLU = Format("CoNLL-U", ("pos", "dependencies", "morphology"), conllu.read)
+TREES = Format("Penn-style trees", ("constituents", "pos"), trees.read)
+TAGS = Format("tag columns", ("entities", "custom", "pos"), tags.read)
+CONLL2012 = Format("CoNLL-2012", ("srl", "coref", "entities", "constituents", "pos"), conll2012.read)
+SEMEVAL = Format("SemEval-2010 task 8", ("relations",), semeval.read)
+TABLE = Format("a CSV or TSV table", TASK_NAMES, table.read)
+
+
+def read_examples(path: Path, reading: Reading) -> list[Example]:
+    if not path.is_dir():
+        return _read_file(path, reading)
+    return [
+        replace(example, document=example.document or file.relative_to(path).as_posix())
+        for file in _files_in(path, reading)
+        for example in _read_file(file, reading)
+    ]
+
+
+def recognise(file: TextFile, reading: Reading) -> Format:
+    head = [line[:20_000] for _, line in islice(file.lines(), _HEAD_LINES)]
+    written = [line for line in head if line.strip()]
+    if not written:
+        raise file.error(None, "the file is empty. Give one that holds examples.")
+    if jiant.recognise(written):
+        return JIANT
+    # The stricter tests come first.
+    for found, fits in (
+        (TABLE, table.find_header(head, reading.task.columns) and not tags.recognise_chunks(head)),
+        (TREES, trees.recognise(head)),
+        (SEMEVAL, semeval.recognise(written)),
+        (CONLL2012, conll2012.recognise(head)),
+        (TAGS, tags.recognise_chunks(head)),
+        (CONLLU, conllu.recognise(head)),
+        (JIANT, any(jiant.recognise([line]) for line in written)),
+        (TAGS, tags.recognise_plain(head)),
+    ):
+        if fits:
+            return found
+    names = ", ".join(f.name for f in (JIANT, CONLLU, TREES, TAGS, CONLL2012, SEMEVAL))
+    raise file.error(
+        head.index(written[0]) + 1,
+        f"{quoted(written[0])} starts none of the known formats ({names}). A CSV or TSV table "
+        "needs a header with 'text' and 'label'; name yours with task.columns.text=NAME "
+        "task.columns.label=NAME.",
+    )
+
+
+def _read_file(path: Path, reading: Reading) -> list[Example]:
+    file = TextFile(path, reading.encoding)
+    found = recognise(file, reading)
+    if reading.task.name not in found.tasks:
+        cause = f"this is {found.name}, which has no labels for task={reading.task.name}."
+        raise file.error(None, f"{cause} Use one of: task={', task='.join(found.tasks)}.")
+    examples = []
+    for example in found.read(file, reading):
+        if len(example.words) > limits.SENTENCE_WORDS:
+            raise example.error(f"the text has over {limits.SENTENCE_WORDS:,} words. Divide it.")
+        examples.append(example)
+    return examples
+
+
+def _files_in(folder: Path, reading: Reading) -> list[Path]:
+    """A CoNLL-2012 tree holds skeletons and automatic copies of each document too."""
+    everything = sorted(
+        path
+        for path in folder.rglob("*")
+        if path.is_file() and not any(part[0] == "." for part in path.relative_to(folder).parts)
+    )
+    files = [path for path in everything if not _NOT_DATA.fullmatch(path.name)]
+    if conll := [path for path in files if _CONLL_FILE.fullmatch(path.name)]:
+        gold = {str(path).replace("gold_conll", "auto_conll") for path in conll if "gold_" in path.name}
+        files = [path for path in conll if str(path) not in gold or "auto_conll" not in path.name]
+    if not files:
+        raise file_error(folder, None, "the folder holds no data files. Check the path.")
+    if skipped := sorted(set(everything) - set(files)):
+        message = f"{{n}} files in {folder} are not read, such as {skipped[0].name}."
+        reading.count("skipped_files", message, len(skipped))
+    return files

@@ -1,0 +1,148 @@
+"""CoNLL-U, in any language."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from probing.data.example import Example, Target
+from probing.data.formats.reading import Reading
+from probing.data.text_file import Line, TextFile
+from probing.errors import quoted
+
+_ROW = re.compile(r"\s*\d+([-.]\d+)?\s")
+_RANGE_OR_EMPTY_NODE = re.compile(r"\d+[-.]\d+")
+_COMMENT = re.compile(r"#\s*(newdoc|sent_id)\b[^=]*=?\s*(.*)")
+_COLUMNS = 10
+
+
+class Word(NamedTuple):
+    line: int
+    form: str
+    upos: str
+    xpos: str
+    feats: str
+    head: str
+    deprel: str
+
+
+@dataclass(frozen=True)
+class Sentence:
+    words: list[Word]
+    sent_id: str | None
+    document: str | None
+
+    @property
+    def forms(self) -> tuple[str, ...]:
+        return tuple(word.form for word in self.words)
+
+
+def recognise(head: list[str]) -> bool:
+    rows = [line for line in head if line.strip() and not line.startswith("#")]
+    fitting = [row for row in rows if _ROW.match(row) and len(row.split()) >= _COLUMNS - 2]
+    return len(fitting) > len(rows) / 2
+
+
+def read(file: TextFile, reading: Reading) -> Iterator[Example]:
+    sentences = list(read_sentences(file))
+    words = [word for sentence in sentences for word in sentence.words]
+    task = reading.task
+    if task.name == "pos" and reading.pos_column is None:
+        reading.pos_column = _pos_column(words, reading)
+    if task.name == "morphology" and not any(_feature(word, task.feature) for word in words):
+        present = {pair.split("=")[0] for word in words for pair in word.feats.split("|")}
+        message = f"no word has the feature {task.feature} in {file.path}, which has: "
+        reading.count("feature_absent", message + (", ".join(sorted(present - {"_"})) or "none"))
+    for sentence in sentences:
+        targets = _arcs(sentence, file) if task.name == "dependencies" else _tags(sentence, reading)
+        line = sentence.words[0].line
+        yield Example(
+            sentence.forms,
+            tuple(targets),
+            str(file.path),
+            line,
+            sentence.document,
+            sentence.sent_id or f"{file.path.name}:{line}",
+        )
+
+
+def read_sentences(file: TextFile) -> Iterator[Sentence]:
+    """Only rows with a whole number as ID are words; ranges and empty nodes are not."""
+    document = None
+    for block in file.blocks():
+        sent_id = None
+        words: list[Word] = []
+        for number, line in block:
+            if not line.lstrip().startswith("#"):
+                if word := _word(file, (number, line), expected_id=len(words) + 1):
+                    words.append(word)
+            elif comment := _COMMENT.match(line.strip()):
+                if comment[1] == "newdoc":
+                    document = comment[2] or f"{file.path.name}:{number}"
+                else:
+                    sent_id = comment[2]
+        if words:
+            yield Sentence(words, sent_id, document)
+
+
+def _word(file: TextFile, row: Line, expected_id: int) -> Word | None:
+    number, line = row
+    cells = [cell.strip(" ") or cell for cell in line.split("\t")] if "\t" in line else line.split()
+    if len(cells) < _COLUMNS or any(cell.strip() for cell in cells[_COLUMNS:]):
+        cause = f"a CoNLL-U row has {_COLUMNS} tab-separated columns, and this has {len(cells)}."
+        raise file.error(number, f"{cause} Write _ in an empty one.")
+    word_id, form, _, upos, xpos, feats, head, deprel = cells[:8]
+    if _RANGE_OR_EMPTY_NODE.fullmatch(word_id):
+        return None
+    if word_id != str(expected_id):
+        raise file.error(
+            number,
+            f"the ID is {quoted(word_id)} where {expected_id} is due. "
+            "Number the words from 1, and put a blank line between sentences.",
+        )
+    return Word(number, form, upos, xpos, feats, head, deprel)
+
+
+def _pos_column(words: list[Word], reading: Reading) -> str:
+    if reading.task.column != "auto":
+        return reading.task.column
+    if sum(_is_given(word.xpos) for word in words) > len(words) / 2:
+        return "xpos"
+    reading.count("upos", "the words have no XPOS tags, or few, so their UPOS tags are the labels.")
+    return "upos"
+
+
+def _arcs(sentence: Sentence, file: TextFile) -> Iterator[Target]:
+    """span1 is the dependent and span2 its head. The root points at itself."""
+    heads = {str(position) for position in range(len(sentence.words) + 1)}
+    for index, word in enumerate(sentence.words):
+        if word.head not in heads or word.head == str(index + 1):
+            raise file.error(
+                word.line,
+                f"the HEAD is {quoted(word.head)}. It must be 0 for the root, "
+                f"or the ID of another of the sentence's {len(sentence.words)} words.",
+            )
+        if not _is_given(word.deprel):
+            raise file.error(word.line, "the word has no DEPREL. Give every word its relation.")
+        head = int(word.head) - 1 if word.head != "0" else index
+        yield Target((index, index + 1), (head, head + 1), (word.deprel,))
+
+
+def _tags(sentence: Sentence, reading: Reading) -> Iterator[Target]:
+    feature = reading.task.feature if reading.task.name == "morphology" else None
+    for index, word in enumerate(sentence.words):
+        tag = _feature(word, feature) if feature else getattr(word, str(reading.pos_column))
+        if _is_given(tag):
+            yield Target((index, index + 1), None, (tag,))
+        else:
+            what = feature or f"{reading.pos_column} tag"
+            reading.count("untagged_words", f"{{n}} words have no {what}, so they are no targets.")
+
+
+def _feature(word: Word, name: str | None) -> str:
+    pairs = (pair.partition("=") for pair in word.feats.split("|"))
+    return next((value for key, _, value in pairs if key == name), "")
+
+
+def _is_given(cell: str) -> bool:
+    return cell.strip() not in ("", "_")

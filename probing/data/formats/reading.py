@@ -1,0 +1,25 @@
+"""What the readers of one run's files share."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from probing.data.task import Task
+from probing.terminal import Notes
+
+
+@dataclass
+class Reading:
+    task: Task
+    encoding: str | None = None
+    pos_column: str | None = None
+    """Chosen by the first CoNLL-U file, so that all splits use one tag set."""
+    _counts: Counter[tuple[str, str]] = field(default_factory=Counter)
+
+    def count(self, kind: str, message: str, times: int = 1) -> None:
+        """Count something skipped or substituted. `{n}` in the message becomes the total."""
+        self._counts[kind, message] += times
+
+    def report(self, notes: Notes) -> None:
+        for (kind, message), total in self._counts.items():
+            notes.add(kind, message.replace("{n}", f"{total:,}"), total)
+        self._counts.clear()

@@ -1,0 +1,105 @@
+"""Penn-style bracketed trees."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from probing.data import limits
+from probing.data.example import Example, Target
+from probing.data.formats.reading import Reading
+from probing.data.text_file import Line, TextFile
+from probing.errors import quoted
+
+_TOKEN = re.compile(r"[()]|[^()\t ]+")
+_COMMENTS = ("#", "*x*", "%%", ";;")
+_ESCAPES = {"-LRB-": "(", "-RRB-": ")", "-LSB-": "[", "-RSB-": "]", "-LCB-": "{", "-RCB-": "}"}
+_ESCAPES |= {"\\/": "/", "\\*": "*"}
+_ESCAPE = re.compile("|".join(map(re.escape, _ESCAPES)))
+_LEAF = "Each word stands alone with its tag, as in (NN cat); write a bracket as -LRB- or -RRB-."
+
+
+@dataclass
+class Tree:
+    line: int
+    words: list[str] = field(default_factory=list)
+    tags: list[Target] = field(default_factory=list)
+    constituents: list[Target] = field(default_factory=list)
+    traces: int = 0
+
+
+@dataclass
+class _Node:
+    start: int
+    label: str | None = None
+    word: str | None = None
+    has_children: bool = False
+
+
+def recognise(head: list[str]) -> bool:
+    text = " ".join(line for line in head if not line.startswith(_COMMENTS))
+    return bool(re.match(r"\s*(\(\s*[^\s()]*\s*)+\(\s*[^\s()]+\s+[^\s()]+\s*\)", text))
+
+
+def read(file: TextFile, reading: Reading) -> Iterator[Example]:
+    for number, tree in enumerate(parse(file, file.lines())):
+        reading.count("traces", "{n} empty elements (-NONE-) are not words.", tree.traces)
+        targets = tree.tags if reading.task.name == "pos" else tree.constituents
+        sentence_id = f"{file.path.name}:{number}"
+        yield Example(tuple(tree.words), tuple(targets), str(file.path), tree.line, None, sentence_id)
+
+
+def unescape(word: str) -> str:
+    return _ESCAPE.sub(lambda found: _ESCAPES[found[0]], word)
+
+
+def parse(file: TextFile, lines: Iterable[Line]) -> Iterator[Tree]:
+    stack: list[_Node] = []
+    tree = Tree(0)
+    for number, line in lines:
+        if not stack and line.startswith(_COMMENTS):
+            continue
+        for token in _TOKEN.findall(line):
+            if token == "(":
+                if not stack:
+                    tree = Tree(number)
+                elif stack[-1].word is not None:
+                    raise file.error(number, f"a bracket follows {quoted(stack[-1].word)}. {_LEAF}")
+                elif len(stack) >= limits.NESTING:
+                    cause = f"the tree is nested over {limits.NESTING} deep. Close its brackets."
+                    raise file.error(tree.line, cause)
+                else:
+                    stack[-1].has_children = True
+                stack.append(_Node(len(tree.words)))
+            elif not stack:
+                cause = f"{quoted(token)} stands outside any tree. Check the brackets before it."
+                raise file.error(number, cause)
+            elif token == ")":
+                node = stack.pop()
+                if node.word is None and not node.has_children:
+                    raise file.error(number, f"a bracket holds no word. {_LEAF}")
+                if node.label is None and stack:
+                    cause = f"the tree lacks a ')': the one that ends on line {number} is inside it."
+                    raise file.error(tree.line, cause)
+                _close(node, tree)
+                if not stack:
+                    yield tree
+            elif stack[-1].has_children or stack[-1].word is not None:
+                raise file.error(number, f"{quoted(token)} has no tag of its own. {_LEAF}")
+            elif stack[-1].label is None:
+                stack[-1].label = token
+            else:
+                stack[-1].word = token
+    if stack:
+        raise file.error(tree.line, f"the tree that starts here lacks {len(stack)} ')'. Close it.")
+
+
+def _close(node: _Node, tree: Tree) -> None:
+    label = node.label or "TOP"
+    if label == "-NONE-":
+        tree.traces += 1
+    elif node.word is not None:
+        tree.words.append(unescape(node.word))
+        tree.tags.append(Target((node.start, node.start + 1), None, (label,)))
+    elif len(tree.words) > node.start:
+        category = re.split("[-=]", label)[0] or label  # NP-SBJ-1 is an NP.
+        tree.constituents.append(Target((node.start, len(tree.words)), None, (category,)))

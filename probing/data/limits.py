@@ -1,0 +1,7 @@
+"""Bounds on input, far above real use, so that a wrong file is refused quickly."""
+
+LINE_CHARACTERS = 10_000_000
+SENTENCE_WORDS = 100_000
+NESTING = 500
+LABELS = 10_000
+MENTIONS_IN_A_SENTENCE = 1_000

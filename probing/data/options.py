@@ -1,0 +1,43 @@
+"""Where a run's data comes from."""
+
+import codecs
+from dataclasses import dataclass
+
+from probing.errors import ProbingError
+
+
+@dataclass
+class DataOptions:
+    source: str = "auto"
+    train: str | None = None
+    dev: str | None = None
+    test: str | None = None
+    jiant_dir: str | None = None
+    jiant_corpus: str | None = None
+    encoding: str | None = None
+    limit: int | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.source not in ("auto", "open", "sample"):
+            raise ProbingError(f"data.source={self.source} is not one of: auto, open, sample.")
+        for key in ("train", "dev", "test", "jiant_dir"):
+            if getattr(self, key) == "":
+                raise ProbingError(f"data.{key} is empty. Give a path, or leave the key out.")
+        if (self.dev or self.test) and not self.train:
+            raise ProbingError("data.dev and data.test need data.train too.")
+        if self.train and self.jiant_dir:
+            raise ProbingError("Give data.train or data.jiant_dir, not both.")
+        if self.jiant_corpus and not self.jiant_dir:
+            raise ProbingError("data.jiant_corpus needs data.jiant_dir too.")
+        if self.limit is not None and self.limit < 1:
+            raise ProbingError(f"data.limit={self.limit} must be at least 1, or null for all.")
+        check_encoding(self.encoding)
+
+
+def check_encoding(name: str | None) -> None:
+    try:
+        codecs.lookup(name or "utf-8")
+        "".encode(name or "utf-8")  # Refuses codecs that are not for text, such as base64.
+    except LookupError as error:
+        raise ProbingError(f"data.encoding={name} is unknown. Try utf-8 or cp1252.") from error

@@ -1,0 +1,1 @@
+"""The generated sample: sentences from a small seeded grammar, with every task's labels."""

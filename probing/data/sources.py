@@ -1,0 +1,80 @@
+"""Choose where a task's data comes from, and load it."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from probing.data import jiant_folder, splits
+from probing.data.corpora.download import Unreachable
+from probing.data.corpora.open_tasks import OPEN_TASKS
+from probing.data.corpus import Corpus, Origin
+from probing.data.example import Example
+from probing.data.files import read_examples
+from probing.data.formats.reading import Reading
+from probing.data.options import DataOptions
+from probing.data.sample.examples import sample_splits
+from probing.data.splits import Split
+from probing.data.task import Task
+from probing.errors import ProbingError, file_error
+from probing.terminal import Notes
+
+Loaded = tuple[Origin, Mapping[str, Sequence[Example]]]
+
+
+def load_corpus(task: Task, data: DataOptions, notes: Notes) -> Corpus:
+    reading = Reading(task, data.encoding)
+    origin, examples = _load(data, reading, notes)
+    reading.report(notes)
+    whole = {name: Split.of(examples[name]) for name in ("train", "dev", "test") if name in examples}
+    limited = {name: split.first(data.limit) if data.limit else split for name, split in whole.items()}
+    if data.limit and any(split.sentences > data.limit for split in whole.values()):
+        title = f"the first {data.limit:,} sentences of each split of {origin.title}"
+        origin = Origin(origin.name, title, origin.used_by_paper and False)
+    corpus = Corpus(task, origin, limited)
+    corpus.check(notes)
+    return corpus
+
+
+def _load(data: DataOptions, reading: Reading, notes: Notes) -> Loaded:
+    task = reading.task
+    if data.jiant_dir:
+        root = Path(data.jiant_dir).expanduser()
+        origin, paths = jiant_folder.find_files(root, task.name, data.jiant_corpus, notes)
+        return origin, {name: read_examples(path, reading) for name, path in paths.items()}
+    if data.train:
+        return _own_files(data, reading, notes)
+    if task.name == "custom":
+        raise ProbingError("task=custom probes your own labels: give them with data.train=FILE.")
+    if data.source == "sample":
+        return Origin("sample", "the generated sample", False), sample_splits(task)
+    try:
+        return OPEN_TASKS[task.name].origin, OPEN_TASKS[task.name].load(reading)
+    except Unreachable as error:
+        if data.source == "open":
+            raise ProbingError(f"{error} Or try the generated sample: data=sample.") from error
+        notes.add(
+            "fell_back_to_sample",
+            f"USING THE GENERATED SAMPLE, whose scores say nothing about real text. {error}",
+        )
+        title = "the generated sample, because the open corpus could not be downloaded"
+        return Origin("sample", title, False), sample_splits(task)
+
+
+def _own_files(data: DataOptions, reading: Reading, notes: Notes) -> Loaded:
+    given = {"train": data.train, "dev": data.dev, "test": data.test}
+    paths = {name: Path(path).expanduser() for name, path in given.items() if path}
+    examples = {name: read_examples(path, reading) for name, path in paths.items()}
+    reading.report(notes)
+    for name, path in paths.items():
+        require_targets(path, examples[name], reading.task)
+    if "dev" not in paths:
+        held_out = [name for name in ("dev", "test") if name not in paths]
+        examples |= splits.cut(examples["train"], held_out, data.seed, notes)
+    elif "test" not in paths:
+        notes.add("no_test", "there is no data.test, so only dev is scored, which also chose the probe.")
+    return Origin("files", f"your files ({paths['train'].name})", None), examples
+
+
+def require_targets(path: Path, examples: Sequence[Example], task: Task) -> None:
+    if not any(example.targets for example in examples):
+        cause = f"it has no targets for task={task.name}. Check that it holds that annotation."
+        raise file_error(path, None, cause)

@@ -1,0 +1,72 @@
+"""What a task reads from a file, and which of its labels count in the headline score."""
+
+import re
+from dataclasses import dataclass, field
+
+from probing.errors import ProbingError
+
+TASK_NAMES = (
+    "dependencies",
+    "pos",
+    "constituents",
+    "entities",
+    "srl",
+    "coref",
+    "spr",
+    "relations",
+    "morphology",
+    "custom",
+)
+
+
+@dataclass
+class Columns:
+    """Header names in a table. In a file of tag columns, `text` and `label` are numbers from 1."""
+
+    text: str | None = None
+    label: str | None = None
+    document: str | None = None
+    start: str | None = None
+    end: str | None = None
+    char_start: str | None = None
+    char_end: str | None = None
+    word: str | None = None
+    start2: str | None = None
+    end2: str | None = None
+    char_start2: str | None = None
+    char_end2: str | None = None
+    word2: str | None = None
+
+
+@dataclass
+class Task:
+    name: str = "custom"
+    spans: int | None = None
+    """One or two spans for a target; found from the data if not given."""
+    multi_label: bool | None = None
+    scored_labels: str = ".*"
+    """A regular expression that a label must match whole to count in the headline F1."""
+    unscored_labels: list[str] = field(default_factory=list)
+    column: str = "auto"
+    feature: str | None = None
+    columns: Columns = field(default_factory=Columns)
+    label_separator: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.name not in TASK_NAMES:
+            raise ProbingError(f"task.name={self.name} is not one of: {', '.join(TASK_NAMES)}.")
+        if self.spans not in (None, 1, 2):
+            raise ProbingError(f"task.spans={self.spans} must be 1, 2 or null.")
+        if self.column not in ("auto", "xpos", "upos"):
+            raise ProbingError(f"task.column={self.column} is not one of: auto, xpos, upos.")
+        if self.name == "morphology" and not self.feature:
+            raise ProbingError("task=morphology needs a feature, such as task.feature=Case.")
+        try:
+            re.compile(self.scored_labels)
+        except re.error as error:
+            message = f"task.scored_labels is not a regular expression ({error})."
+            raise ProbingError(message) from error
+
+    def scores(self, label: str) -> bool:
+        matches = re.fullmatch(self.scored_labels, label, re.DOTALL)
+        return bool(matches) and label not in self.unscored_labels

@@ -1,0 +1,1 @@
+"""From words to vectors: finding a model, aligning pieces, encoding, and storing the result."""

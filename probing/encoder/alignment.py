@@ -1,0 +1,142 @@
+"""The one place where words become pieces."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any
+
+from transformers import AutoTokenizer
+
+from probing.encoder.architecture import Architecture
+from probing.encoder.checkpoint import Checkpoint
+from probing.encoder.forward import PieceIds
+from probing.encoder.loading import quiet_transformers
+from probing.errors import ProbingError, first_line
+
+_TRIAL_WORDS = ("Taller", "trees", "sat", "here", ".")
+_UNSTATED_LENGTH = 10**6  # Tokenizers report about 1e30 when they do not know.
+_FALLBACK_LENGTH = 512
+_SHORTEST_WINDOW = 4
+
+
+@dataclass(frozen=True)
+class AlignedWords:
+    """Word w has the pieces `ids[starts[w]:starts[w + 1]]`, and always at least one."""
+
+    ids: PieceIds
+    starts: Sequence[int]
+    substituted: int
+    """How many words had no pieces of their own, and stand as the unknown token."""
+
+
+class Aligner:
+    """Gives words the ids that they have in running text."""
+
+    def __init__(self, tokenizer: Any, max_length: int) -> None:
+        self.tokenizer = tokenizer
+        self.prefix, self.suffix = _special_tokens(tokenizer)
+        self.capacity = max_length - len(self.prefix) - len(self.suffix)
+        if self.capacity < _SHORTEST_WINDOW:
+            raise ProbingError(f"model.max_length={max_length} leaves no room for words. Raise it.")
+        stand_ins = (tokenizer.unk_token_id, tokenizer.eos_token_id, tokenizer.pad_token_id, 0)
+        self._unknown = next(piece for piece in stand_ins if piece is not None)
+        self._special = set(tokenizer.all_special_ids) - {tokenizer.unk_token_id}
+        self._known: dict[str, PieceIds] = {}
+        self._space = self._space_before_words()
+
+    def align(self, sentences: Iterable[Sequence[str]]) -> list[AlignedWords]:
+        spelled = [self._spell(words, self._space) for words in sentences]
+        new = list({word: None for words in spelled for word in words if word not in self._known})
+        for word, ids in zip(new, self._tokenize(new), strict=True):
+            self._known[word] = self._as_plain_text(ids)
+        aligned = []
+        for words in spelled:
+            found = [self._known[word] for word in words]
+            pieces = [ids or (self._unknown,) for ids in found]
+            flat = tuple(piece for ids in pieces for piece in ids)
+            aligned.append(AlignedWords(flat, [0, *accumulate(map(len, pieces))], found.count(())))
+        return aligned
+
+    def count_unknown(self, aligned: AlignedWords) -> int:
+        """The pieces that the vocabulary lacks."""
+        return max(aligned.ids.count(self.tokenizer.unk_token_id) - aligned.substituted, 0)
+
+    @staticmethod
+    def _spell(words: Sequence[str], space: str) -> list[str]:
+        return [space + word if index and word else word for index, word in enumerate(words)]
+
+    def _tokenize(self, texts: list[str]) -> list[list[int]]:
+        if not texts:
+            return []
+        encoded = self.tokenizer(texts, add_special_tokens=False, verbose=False)
+        return list(encoded["input_ids"])
+
+    def _space_before_words(self) -> str:
+        """Byte-level tokenizers need each word's space; a few others add one themselves."""
+        running_text = self._tokenize([" ".join(_TRIAL_WORDS)])[0]
+        for space in (" ", ""):
+            pieces = self._tokenize(self._spell(_TRIAL_WORDS, space))
+            if [piece for ids in pieces for piece in ids] == running_text:
+                return space
+        raise ProbingError(
+            "This tokenizer joins pieces across words, so spans cannot be aligned to it. "
+            "Use another model."
+        )
+
+    def _as_plain_text(self, ids: Sequence[int]) -> PieceIds:
+        """XLM-R and T5 read `</s>` as the special token even when told not to: spell it out."""
+        plain: list[int] = []
+        for piece in ids:
+            if piece in self._special:
+                model = self.tokenizer.backend_tokenizer.model
+                spelling = self.tokenizer.convert_ids_to_tokens(piece)
+                parts = [t.id for part in (spelling[:1], spelling[1:]) for t in model.tokenize(part)]
+                plain += [self._unknown if part in self._special else part for part in parts]
+            else:
+                plain.append(piece)
+        return tuple(plain)
+
+
+def load_aligner(
+    checkpoint: Checkpoint, architecture: Architecture, max_length: int | None = None
+) -> Aligner:
+    try:
+        with quiet_transformers():
+            tokenizer = AutoTokenizer.from_pretrained(
+                checkpoint.tokenizer_folder,
+                split_special_tokens=True,
+                trust_remote_code=checkpoint.trust_remote_code,
+            )
+    except Exception as error:  # transformers and tokenizers raise many unrelated types.
+        raise ProbingError(
+            f"The tokenizer of {checkpoint.name} cannot be loaded ({first_line(error)}). "
+            "Name another with model.tokenizer=HUB_ID_OR_FOLDER."
+        ) from error
+    if not tokenizer.is_fast:
+        raise ProbingError(
+            f"{checkpoint.name} has no fast tokenizer (tokenizer.json), which alignment needs. "
+            "Name one with model.tokenizer=HUB_ID_OR_FOLDER."
+        )
+    if tokenizer.vocab_size > architecture.vocabulary:
+        raise ProbingError(
+            f"The tokenizer has {tokenizer.vocab_size:,} pieces but {checkpoint.name} embeds only "
+            f"{architecture.vocabulary:,}. Name the model's own with model.tokenizer=."
+        )
+    if max_length is None:
+        stated = (tokenizer.model_max_length, architecture.positions)
+        known = [int(length) for length in stated if length and length < _UNSTATED_LENGTH]
+        max_length = min(known, default=_FALLBACK_LENGTH)
+    elif architecture.positions and max_length > architecture.positions:
+        raise ProbingError(
+            f"model.max_length={max_length} is too long: "
+            f"{checkpoint.name} reads at most {architecture.positions} pieces."
+        )
+    return Aligner(tokenizer, max_length)
+
+
+def _special_tokens(tokenizer: Any) -> tuple[PieceIds, PieceIds]:
+    """What the tokenizer puts before and after one text."""
+    encoded = tokenizer("a", return_special_tokens_mask=True)
+    ids, special = encoded["input_ids"], encoded["special_tokens_mask"]
+    first, last = special.index(0), len(special) - special[::-1].index(0)
+    return tuple(ids[:first]), tuple(ids[last:])

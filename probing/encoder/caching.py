@@ -1,0 +1,186 @@
+"""Encode once: find a run's features in the store, add what is missing, or go live."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from probing.encoder import shards
+from probing.encoder.features import Features, LiveFeatures, StoredFeatures, StoredLayer
+from probing.encoder.forward import FrozenEncoder, PieceIds
+from probing.encoder.shards import DamagedShard, HalfVectors
+from probing.encoder.store import GB, FeatureStore, Lease
+from probing.errors import ProbingError
+from probing.terminal import Notes, progress
+
+# A killed run loses at most one shard of work, and memory holds at most one for each layer.
+_SHARD_PIECES = 16384
+_BUFFER_BYTES = 256 * 2**20
+
+Places = dict[int, tuple[Path, int]]
+"""For each stored sequence, by its index in the run: its shard and its first row there."""
+
+
+@dataclass(frozen=True)
+class FeatureRequest:
+    encoder_key: str
+    encoder_name: str
+    sequences: Sequence[PieceIds]
+    layers: Sequence[int]
+    width: int
+
+    def size(self, sequences: Sequence[int], layers: int) -> int:
+        """The bytes that these sequences take in that many layers: vectors, scales and index."""
+        pieces = sum(len(self.sequences[index]) for index in sequences)
+        return layers * (pieces * (self.width * shards.BYTES_PER_VALUE + 4) + 24 * len(sequences))
+
+
+class _NoRoom(Exception):
+    """The run's features do not fit the budget."""
+
+
+@contextmanager
+def open_features(
+    request: FeatureRequest, encoder: FrozenEncoder, store: FeatureStore, notes: Notes
+) -> Iterator[Features]:
+    lease = Lease(store)
+    try:
+        features: Features
+        try:
+            features = _stored_features(request, encoder, store, lease, notes)
+            encoder.unload()
+        except _NoRoom:
+            lease.release()
+            size = request.size(range(len(request.sequences)), len(request.layers))
+            notes.add(
+                "live_features",
+                f"this run's features ({size / GB:.3g} GB) do not fit the store's budget "
+                f"({store.budget() / GB:.3g} GB), so the encoder runs at every step. The score is "
+                "the same but comes far more slowly: raise cache.budget_gb if the disk allows.",
+            )
+            features = LiveFeatures(encoder, request.sequences, request.layers)
+        except OSError as error:
+            raise ProbingError(
+                f"The feature store in {store.root} cannot be written ({error}). "
+                "Free some space, or point PROBING_CACHE at another folder."
+            ) from error
+        yield features
+    finally:
+        lease.release()
+
+
+def locate(request: FeatureRequest, store: FeatureStore) -> tuple[dict[int, Places], list[Path]]:
+    """What each layer has of the request, and the shards that cannot be opened."""
+    index_of = {shards.key_of(sequence): i for i, sequence in enumerate(request.sequences)}
+    found: dict[int, Places] = {}
+    damaged = []
+    for layer in request.layers:
+        found[layer] = {}
+        for path in sorted(store.folder(request.encoder_key, layer).glob(f"*{shards.SUFFIX}")):
+            try:
+                rows = shards.read_index(path)
+            except DamagedShard:
+                damaged.append(path)
+                continue
+            for key in rows.keys() & index_of.keys():
+                found[layer][index_of[key]] = (path, rows[key])
+    return found, damaged
+
+
+def missing(request: FeatureRequest, found: dict[int, Places]) -> dict[tuple[int, ...], list[int]]:
+    """The sequences to encode, grouped by the layers that they lack."""
+    groups = defaultdict(list)
+    for index in range(len(request.sequences)):
+        if lacking := tuple(layer for layer in request.layers if index not in found[layer]):
+            groups[lacking].append(index)
+    return groups
+
+
+def _stored_features(
+    request: FeatureRequest, encoder: FrozenEncoder, store: FeatureStore, lease: Lease, notes: Notes
+) -> StoredFeatures:
+    mapped: dict[Path, HalfVectors] = {}
+
+    def claim() -> dict[int, Places]:
+        """Lease, map and check the shards that serve the request; delete the damaged ones."""
+        while True:
+            with store.bookkeeping:
+                found, damaged = locate(request, store)
+                paths = {path for places in found.values() for path, _ in places.values()}
+                lease.hold(paths)
+            for path in paths - mapped.keys():
+                try:
+                    mapped[path] = shards.map_vectors(path)
+                except (DamagedShard, FileNotFoundError):
+                    damaged.append(path)
+            if not damaged:
+                return found
+            for path in damaged:
+                path.unlink(missing_ok=True)
+            message = f"{len(damaged)} damaged files of the feature store are computed again."
+            notes.add("damaged_features", message, len(damaged))
+
+    found = claim()
+    if missing(request, found):
+        with store.writing(request.encoder_key):
+            groups = missing(request, claim())
+            if groups:
+                _encode(request, groups, encoder, store, lease)
+            found = claim()
+        if missing(request, found):
+            raise OSError("features that were just written do not read back")
+    else:
+        store.make_room(0)
+    layers = {layer: _stored_layer(found[layer], mapped) for layer in request.layers}
+    return StoredFeatures(encoder, request.sequences, layers)
+
+
+def _stored_layer(places: Places, mapped: dict[Path, HalfVectors]) -> StoredLayer:
+    paths, rows = zip(*(places[index] for index in range(len(places))), strict=True)
+    number = {path: n for n, path in enumerate(dict.fromkeys(paths))}
+    shard_of = np.array([number[path] for path in paths])
+    return StoredLayer([mapped[path] for path in number], shard_of, np.array(rows))
+
+
+def _encode(
+    request: FeatureRequest,
+    groups: dict[tuple[int, ...], list[int]],
+    encoder: FrozenEncoder,
+    store: FeatureStore,
+    lease: Lease,
+) -> None:
+    encoder.load()  # A broken model must fail before anything is pruned for it.
+    remaining = sum(request.size(indices, len(layers)) for layers, indices in groups.items())
+    if not store.make_room(remaining):
+        raise _NoRoom
+    store.describe(request.encoder_key, request.encoder_name)
+    total = sum(len(request.sequences[i]) for indices in groups.values() for i in indices)
+    done = 0
+    with progress(f"Encoding {total:,} pieces") as update:
+        for layers, indices in groups.items():
+            sequences = [request.sequences[index] for index in indices]
+            row_bytes = len(layers) * request.width * shards.BYTES_PER_VALUE
+            shard_pieces = min(_SHARD_PIECES, _BUFFER_BYTES // row_bytes)
+            batches = list(encoder.batches(sequences))
+            waiting: list[PieceIds] = []
+            vectors: list[list[HalfVectors]] = []
+            for batch in batches:
+                inputs = [sequences[index] for index in batch]
+                waiting += inputs
+                vectors.append([HalfVectors.of(v).cpu() for v in encoder(inputs, layers)])
+                done += sum(map(len, inputs))
+                update(done, total, "")
+                if sum(map(len, waiting)) >= shard_pieces or batch is batches[-1]:
+                    with store.bookkeeping:
+                        # Other models' runs may have filled the store since the first check.
+                        if not store.make_room(sum(map(len, waiting)) * row_bytes):
+                            raise _NoRoom
+                        folders = (store.folder(request.encoder_key, layer) for layer in layers)
+                        lease.hold(
+                            shards.write_shard(folder, waiting, HalfVectors.joined(parts))
+                            for folder, *parts in zip(folders, *vectors, strict=True)
+                        )
+                    waiting, vectors = [], []

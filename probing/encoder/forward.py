@@ -1,0 +1,159 @@
+"""The frozen encoder's forward pass."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
+
+from probing.errors import ProbingError
+
+LEXICAL = -1
+"""Stands among layer numbers for the word-piece embedding alone, without position or context."""
+
+PieceIds = tuple[int, ...]
+"""One input of the encoder, special tokens included."""
+
+_BATCH_PIECES = 1024
+_BATCH_PIECES_GPU = 16384
+_EMBEDDING_NORMS = (
+    "embeddings.LayerNorm",
+    "embeddings.norm",
+    "layernorm_embedding",
+    "word_embeddings_layernorm",
+)
+
+
+class _DeepEnough(Exception):
+    """Ends a forward pass below the top block."""
+
+
+class FrozenEncoder(nn.Module):
+    """Maps piece ids to hidden states. Loads its weights only when first asked to encode."""
+
+    def __init__(
+        self, load: Callable[[], Any], device: torch.device, precision: str = "32"
+    ) -> None:
+        super().__init__()
+        self._load = load
+        self.model: Any = None
+        self.device = device
+        self.precision = precision
+        self.encoded_pieces = 0
+        self._blocks: list[nn.Module] = []
+
+    def train(self, mode: bool = True) -> Self:
+        """The model's dropout stays off, whatever mode the owner is put in."""
+        self.training = mode
+        return self
+
+    def load(self) -> Any:
+        if self.model is None:
+            self.model = self._load().to(self.device)
+            self._blocks = self._blocks_to_stop_at()
+        return self.model
+
+    def unload(self) -> None:
+        self.model, self._blocks = None, []
+
+    def batches(self, sequences: Sequence[PieceIds]) -> Iterator[list[int]]:
+        """Indices into `sequences`, grouped by length so that little is padding."""
+        limit = _BATCH_PIECES_GPU if self.device.type == "cuda" else _BATCH_PIECES
+        batch: list[int] = []
+        for index in sorted(range(len(sequences)), key=lambda i: -len(sequences[i])):
+            if batch:
+                longest = len(sequences[batch[0]])
+                if (len(batch) + 1) * longest > limit or len(sequences[index]) < 0.7 * longest:
+                    yield batch
+                    batch = []
+            batch.append(index)
+        if batch:
+            yield batch
+
+    @torch.no_grad()
+    def forward(self, sequences: Sequence[PieceIds], layers: Sequence[int]) -> list[Tensor]:
+        """For each layer, the float32 vectors [T, D] of all the sequences, one after another."""
+        self.load()
+        # Padding goes on the right, and the mask comes from lengths, never from ids.
+        ids = pad_sequence([torch.tensor(s) for s in sequences], batch_first=True).to(self.device)
+        lengths = torch.tensor([len(s) for s in sequences], device=self.device)
+        mask = torch.arange(ids.shape[1], device=self.device) < lengths[:, None]  # [B, T]
+        states: dict[int, Tensor] = {}
+        if max(layers) >= 0:
+            with torch.autocast(self.device.type, torch.bfloat16, self.precision == "bf16"):
+                states.update(enumerate(self._hidden_states(ids, mask, max(layers))))
+        if LEXICAL in layers:
+            states[LEXICAL] = self._lexical(ids)
+        self.encoded_pieces += sum(map(len, sequences))
+        vectors = [states[layer][mask].float() for layer in layers]
+        if not all(v.sum().isfinite() for v in vectors):
+            raise ProbingError(
+                "The encoder returned NaN or infinite values. "
+                "Try precision=32; if that fails too, the checkpoint's weights are broken."
+            )
+        return vectors
+
+    def _lexical(self, ids: Tensor) -> Tensor:
+        vectors: Tensor = self.model.get_input_embeddings()(ids)
+        for name in _EMBEDDING_NORMS:
+            with suppress(AttributeError):
+                vectors = self.model.get_submodule(name)(vectors)
+                break
+        return vectors
+
+    def _hidden_states(self, ids: Tensor, mask: Tensor, deepest: int) -> Sequence[Tensor]:
+        if deepest >= len(self._blocks):
+            return self._full_pass(ids, mask)
+        return self._inputs_of(self._blocks[: deepest + 1], ids, mask)
+
+    def _full_pass(self, ids: Tensor, mask: Tensor) -> Sequence[Tensor]:
+        cache = {"use_cache": False} if getattr(self.model.config, "use_cache", False) else {}
+        output = self.model(
+            input_ids=ids,
+            attention_mask=mask.long(),
+            output_hidden_states=True,
+            return_dict=True,
+            **cache,
+        )
+        return list(output.hidden_states)
+
+    def _inputs_of(self, blocks: list[nn.Module], ids: Tensor, mask: Tensor) -> list[Tensor]:
+        """Layer K is the input of the block at index K, so that block need not run."""
+        states: list[Tensor] = []
+
+        def keep(_: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+            states.append(args[0] if args else kwargs.get("hidden_states"))
+            if len(states) == len(blocks):
+                raise _DeepEnough
+
+        hooks = [block.register_forward_pre_hook(keep, with_kwargs=True) for block in blocks]
+        try:
+            with suppress(_DeepEnough):
+                self._full_pass(ids, mask)
+        finally:
+            for hook in hooks:
+                hook.remove()
+        return states
+
+    @torch.no_grad()
+    def _blocks_to_stop_at(self) -> list[nn.Module]:
+        """The model's blocks, if stopping at them is seen to give the full pass's states."""
+        ids = torch.arange(5, 11, device=self.device).view(2, 3)
+        mask = torch.ones_like(ids, dtype=torch.bool)
+        expected = self._full_pass(ids, mask)
+        if any(state.shape[:2] != ids.shape for state in expected):
+            raise ProbingError(
+                "This model does not give one vector for each piece in every layer, "
+                "so it cannot be probed. Use another model."
+            )
+        for module in self.model.modules():
+            if isinstance(module, nn.ModuleList) and len(module) == len(expected) - 1:
+                found = self._inputs_of(list(module), ids, mask)
+                if len(found) == len(module) and all(
+                    isinstance(a, Tensor) and a.shape == b.shape and torch.allclose(a, b)
+                    for a, b in zip(found, expected, strict=False)
+                ):
+                    return list(module)
+        return []

@@ -1,0 +1,25 @@
+"""Choose the device and the encoder's precision."""
+
+import torch
+
+from probing.errors import ProbingError
+
+
+def choose_device(accelerator: str = "auto") -> torch.device:
+    if accelerator == "cuda" and not torch.cuda.is_available():
+        raise ProbingError("trainer.accelerator=cuda, but PyTorch sees no GPU. Use auto or cpu.")
+    use_gpu = accelerator != "cpu" and torch.cuda.is_available()
+    return torch.device("cuda" if use_gpu else "cpu")
+
+
+def choose_precision(setting: str, device: torch.device) -> str:
+    """Emulated bf16 is several times slower than float32, so `auto` takes it only if native."""
+    if setting != "auto":
+        return setting
+    return "bf16" if _has_native_bf16(device) else "32"
+
+
+def _has_native_bf16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return bool(torch.cpu._is_avx512_bf16_supported())

@@ -1,0 +1,117 @@
+"""Load an encoder's weights, and refuse any that would be silently random."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+import transformers
+from transformers import AutoModel, PreTrainedModel
+
+from probing import fingerprints
+from probing.encoder.architecture import load_config
+from probing.encoder.checkpoint import Checkpoint
+from probing.errors import ProbingError, first_line
+
+# Weights that no hidden state of the encoder depends on.
+_UNUSED = ("pooler.", "decoder.")
+
+
+@dataclass(frozen=True)
+class RandomWeights:
+    """The same architecture, freshly initialised."""
+
+    seed: int = 0
+    keep_embeddings: bool = False
+
+
+def weights_key(checkpoint: Checkpoint, random: RandomWeights | None) -> str:
+    """Names the weights that `load_encoder` returns."""
+    if random is None:
+        return checkpoint.weights_fingerprint
+    kept = checkpoint.weights_fingerprint if random.keep_embeddings else None
+    # What a seed draws depends on the libraries' initialisers.
+    libraries = [torch.__version__, transformers.__version__]
+    return fingerprints.of_values([checkpoint.architecture_fingerprint, random.seed, kept, libraries])
+
+
+def load_encoder(checkpoint: Checkpoint, random: RandomWeights | None = None) -> PreTrainedModel:
+    """The stack of blocks, in float32 and eval mode, without task head or decoder."""
+    with torch.random.fork_rng(devices=[]), quiet_transformers():
+        try:
+            model = _random(checkpoint, random) if random else _trained(checkpoint)
+        except (ProbingError, MemoryError):
+            raise
+        except Exception as error:  # transformers and peft raise many unrelated types.
+            raise ProbingError(
+                f"model.path={checkpoint.name} cannot be loaded ({first_line(error)}). "
+                "Check that its files are whole and belong together."
+            ) from error
+    if hasattr(model, "encoder") and hasattr(model, "decoder"):
+        model = model.get_encoder()
+    return model.eval().requires_grad_(False)
+
+
+def load_pretrained(checkpoint: Checkpoint, model_class: Any, **options: Any) -> PreTrainedModel:
+    model: PreTrainedModel
+    model, report = model_class.from_pretrained(
+        checkpoint.folder,
+        dtype=torch.float32,
+        use_safetensors=True,
+        trust_remote_code=checkpoint.trust_remote_code,
+        output_loading_info=True,
+        ignore_mismatched_sizes=True,
+        **options,
+    )
+    prefix = "" if model.base_model is model else f"{model.base_model_prefix}."
+    not_loaded = [*report["missing_keys"], *(entry[0] for entry in report["mismatched_keys"])]
+    missing = sorted(
+        key
+        for key in not_loaded
+        if key.startswith(prefix) and not key.removeprefix(prefix).startswith(_UNUSED)
+    )
+    if missing:
+        unexpected = sorted(report["unexpected_keys"])
+        found = f" The file has keys such as '{unexpected[0]}'." if unexpected else ""
+        raise ProbingError(
+            f"model.path={checkpoint.name}: {len(missing)} of the encoder's tensors are missing or "
+            f"have the wrong shape, such as '{missing[0]}', so they would be random.{found} "
+            "Save the transformers model itself with save_pretrained(), not a wrapper around it."
+        )
+    return model
+
+
+@contextmanager
+def quiet_transformers() -> Iterator[None]:
+    """Its loading report lists dropped task heads as if they were faults; we check keys instead."""
+    logging = transformers.utils.logging
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()
+
+
+def _trained(checkpoint: Checkpoint) -> PreTrainedModel:
+    if checkpoint.adapter_folder is None:
+        return load_pretrained(checkpoint, AutoModel)
+    from probing.encoder.adapters import load_merged
+
+    return load_merged(checkpoint, checkpoint.adapter_folder)
+
+
+def _random(checkpoint: Checkpoint, random: RandomWeights) -> PreTrainedModel:
+    # Re-initialising a loaded model changes nothing in transformers, so build a new one.
+    torch.default_generator.manual_seed(random.seed)
+    model: PreTrainedModel = AutoModel.from_config(
+        load_config(checkpoint), dtype=torch.float32, trust_remote_code=checkpoint.trust_remote_code
+    )
+    if random.keep_embeddings:
+        trained = _trained(checkpoint).get_input_embeddings()
+        model.get_input_embeddings().load_state_dict(trained.state_dict())
+    return model

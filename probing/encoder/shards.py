@@ -1,0 +1,105 @@
+"""A shard: one layer's vectors for some sequences, in one file that never changes."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import torch
+import xxhash
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor
+
+from probing import atomic
+from probing.encoder.forward import PieceIds
+
+SUFFIX = ".safetensors"
+BYTES_PER_VALUE = 2
+_KEY_BYTES = 16
+_PARTS = ("keys", "lengths", "scales", "values")
+
+
+class DamagedShard(Exception):
+    """The file is cut short, or differs from what was written."""
+
+
+@dataclass(frozen=True)
+class HalfVectors:
+    """Vectors in float16. A row past its range is divided by a power of two, kept in `scales`."""
+
+    values: Tensor  # [T, D]
+    scales: Tensor  # [T]
+
+    @classmethod
+    def of(cls, vectors: Tensor) -> Self:
+        excess = vectors.abs().amax(dim=1) / 2**15
+        scales = excess.clamp(min=1).log2().ceil().exp2()
+        return cls((vectors / scales[:, None]).half(), scales)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        return cls(torch.cat([p.values for p in parts]), torch.cat([p.scales for p in parts]))
+
+    def cpu(self) -> Self:
+        return type(self)(self.values.cpu(), self.scales.cpu())
+
+    def float(self) -> Tensor:
+        return self.values.float() * self.scales[:, None]
+
+
+def key_of(sequence: PieceIds) -> bytes:
+    """Piece ids already reflect the words, the tokenizer, the alignment and the windowing."""
+    ids = np.asarray(sequence, dtype="<i4")
+    return hashlib.blake2b(ids.tobytes(), digest_size=_KEY_BYTES).digest()
+
+
+def write_shard(folder: Path, sequences: Sequence[PieceIds], vectors: HalfVectors) -> Path:
+    keys = bytearray(b"".join(map(key_of, sequences)))
+    tensors = {
+        "keys": torch.frombuffer(keys, dtype=torch.uint8),
+        "lengths": torch.tensor([len(sequence) for sequence in sequences]),
+        "scales": vectors.scales,
+        "values": vectors.values,
+    }
+    path = folder / f"{_checksum(tensors)}{SUFFIX}"
+    with atomic.replacing(path) as scratch:
+        try:
+            save_file(tensors, scratch)
+        except SafetensorError as error:
+            raise OSError(f"{folder}: {error}") from error
+    return path
+
+
+def read_index(path: Path) -> dict[bytes, int]:
+    """The first row of each sequence in the shard."""
+    tensors = _map(path)
+    keys, lengths = tensors["keys"].numpy().tobytes(), tensors["lengths"]
+    starts = (lengths.cumsum(0) - lengths).tolist()
+    return {keys[i * _KEY_BYTES : (i + 1) * _KEY_BYTES]: row for i, row in enumerate(starts)}
+
+
+def map_vectors(path: Path) -> HalfVectors:
+    """Memory-map the vectors, after checking the content against the file's name."""
+    tensors = _map(path)
+    if _checksum(tensors) != path.stem:
+        raise DamagedShard(path)
+    return HalfVectors(tensors["values"], tensors["scales"])
+
+
+def _map(path: Path) -> dict[str, Tensor]:
+    try:
+        with safe_open(path, framework="pt") as file:
+            return {name: file.get_tensor(name) for name in _PARTS}
+    except SafetensorError as error:
+        raise DamagedShard(path) from error
+
+
+def _checksum(tensors: dict[str, Tensor]) -> str:
+    digest = xxhash.xxh3_128()
+    for name in _PARTS:
+        digest.update(f"{tensors[name].dtype}{tuple(tensors[name].shape)}".encode())
+        digest.update(tensors[name].view(torch.uint8).numpy().data)
+    return digest.hexdigest()

@@ -1,0 +1,171 @@
+"""The feature store on disk: what it holds, who is using it, and what goes when it is full.
+
+    features/v1/<encoder key>/about.json            a name for people; never used to look up
+    features/v1/<encoder key>/<layer>/<checksum>.safetensors
+    features/v1/leases/<id>.json, <id>.lock          the shards that a living run reads
+"""
+
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from probing import atomic
+from probing.terminal import messages
+
+GB = 10**9
+# Raised when the layout, or the vectors that given ids yield, change.
+_VERSION = "v1"
+_SHARE_OF_FREE_DISK = 0.5
+
+
+@dataclass(frozen=True)
+class ShardFile:
+    path: Path
+    size: int
+    last_used: float
+
+    @property
+    def encoder(self) -> str:
+        return self.path.parent.parent.name
+
+    @property
+    def layer(self) -> str:
+        return self.path.parent.name
+
+
+class Lease:
+    """Keeps shards from being pruned until it is released or its process dies."""
+
+    def __init__(self, store: "FeatureStore") -> None:
+        self._store = store
+        self._path = store.root / "leases" / f"{uuid.uuid4().hex}.json"
+        self._lock = FileLock(self._path.with_suffix(".lock"), thread_local=False)
+        self._held: set[str] = set()
+
+    def hold(self, shards: Iterable[Path]) -> None:
+        """Call with the store's `bookkeeping` lock held."""
+        if not self._lock.is_locked:
+            self._lock.acquire()
+        for shard in shards:
+            self._held.add(shard.relative_to(self._store.root).as_posix())
+            with suppress(PermissionError):  # Another user's file in a shared store.
+                os.utime(shard)
+        atomic.write_text(self._path, json.dumps(sorted(self._held)))
+
+    def release(self) -> None:
+        if self._lock.is_locked:
+            self._path.unlink(missing_ok=True)
+            self._lock.release()
+            self._path.with_suffix(".lock").unlink(missing_ok=True)
+
+
+class FeatureStore:
+    def __init__(self, cache_dir: Path, budget_gb: float | None = None) -> None:
+        self.root = cache_dir / "features" / _VERSION
+        self._budget_gb = budget_gb
+        self.bookkeeping = FileLock(self.root / "store.lock")
+
+    def folder(self, encoder: str, layer: int) -> Path:
+        return self.root / encoder / (f"{layer}" if layer >= 0 else "lexical")
+
+    def shards(self) -> list[ShardFile]:
+        """Least recently used first."""
+        found = []
+        for path in self.root.glob("*/*/*.safetensors"):
+            with suppress(FileNotFoundError):
+                status = path.stat()
+                found.append(ShardFile(path, status.st_size, status.st_mtime))
+        return sorted(found, key=lambda shard: shard.last_used)
+
+    def size(self) -> int:
+        return sum(shard.size for shard in self.shards())
+
+    def budget(self) -> int:
+        """In bytes. Never more than the disk could give."""
+        nearest = next(folder for folder in (self.root, *self.root.parents) if folder.exists())
+        available = shutil.disk_usage(nearest).free + self.size()
+        if self._budget_gb is None:
+            return int(available * _SHARE_OF_FREE_DISK)
+        return min(int(self._budget_gb * GB), available)
+
+    def describe(self, encoder: str, name: str) -> None:
+        atomic.write_text(self.root / encoder / "about.json", json.dumps({"name": name}))
+
+    def name_of(self, encoder: str) -> str:
+        try:
+            return str(json.loads((self.root / encoder / "about.json").read_bytes())["name"])
+        except (OSError, ValueError, KeyError):
+            return "unknown"
+
+    @contextmanager
+    def writing(self, encoder: str) -> Iterator[None]:
+        """One process encodes for an encoder; the others wait, and then find its features."""
+        lock = self._writer_lock(encoder)
+        try:
+            lock.acquire(timeout=1)
+        except Timeout:
+            messages.print("Waiting for another run that is encoding with this model")
+            lock.acquire()
+        try:
+            self._remove_partial_files(encoder)
+            yield
+        finally:
+            lock.release()
+
+    def in_use(self) -> set[Path]:
+        held: set[Path] = set()
+        for lease in (self.root / "leases").glob("*.json"):
+            lock = FileLock(lease.with_suffix(".lock"))
+            try:
+                lock.acquire(blocking=False)
+            except Timeout:
+                with suppress(FileNotFoundError):
+                    held.update(self.root / name for name in json.loads(lease.read_bytes()))
+            else:  # Its run died.
+                lease.unlink(missing_ok=True)
+                lock.release()
+                lease.with_suffix(".lock").unlink(missing_ok=True)
+        return held
+
+    def make_room(self, size: int) -> bool:
+        """Prune until `size` more bytes fit the budget. If they cannot, prune nothing."""
+        with self.bookkeeping:
+            limit = self.budget() - size
+            held = self.in_use()
+            if sum(shard.size for shard in self.shards() if shard.path in held) > limit:
+                return False
+            self.prune(limit)
+            return True
+
+    def prune(self, limit: int, encoders: set[str] | None = None) -> int:
+        """Remove idle shards, oldest first, until `limit` bytes remain; return the bytes freed."""
+        with self.bookkeeping:
+            shards = [s for s in self.shards() if encoders is None or s.encoder in encoders]
+            excess, freed = sum(shard.size for shard in shards) - limit, 0
+            held = self.in_use()
+            for shard in shards:
+                if freed < excess and shard.path not in held:
+                    shard.path.unlink(missing_ok=True)
+                    freed += shard.size
+            return freed
+
+    def remove_leftovers(self) -> None:
+        """Delete the half-written files of runs that were killed."""
+        for about in self.root.glob("*/about.json"):
+            with suppress(Timeout), self._writer_lock(about.parent.name).acquire(blocking=False):
+                self._remove_partial_files(about.parent.name)
+
+    def _writer_lock(self, encoder: str) -> FileLock:
+        return FileLock(self.root / encoder / "writer.lock")
+
+    def _remove_partial_files(self, encoder: str) -> None:
+        for leftover in (self.root / encoder).glob("*/.*"):
+            if not leftover.name.startswith(".nfs"):
+                leftover.unlink(missing_ok=True)

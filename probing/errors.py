@@ -1,0 +1,24 @@
+"""The errors that a user can mend. Commands print them without a traceback."""
+
+from pathlib import Path
+
+
+class ProbingError(Exception):
+    """Says what is wrong and what to do about it."""
+
+
+def file_error(path: Path | str, line: int | None, cause: str) -> ProbingError:
+    place = f"{path}, line {line}" if line else f"{path}"
+    return ProbingError(f"{place}: {cause}")
+
+
+def first_line(error: BaseException) -> str:
+    """A library's error, cut to what fits inside one of our messages."""
+    lines = str(error).strip().splitlines()
+    return lines[0] if lines else type(error).__name__
+
+
+def quoted(text: object, limit: int = 60) -> str:
+    """A piece of the user's input, short enough for a message."""
+    shown = repr(text)
+    return shown if len(shown) <= limit else shown[: limit - 3] + "..."

@@ -1,0 +1,81 @@
+"""Scores of an edge probe: micro F1 over label columns, accuracy, and the counts behind them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import Tensor
+from torchmetrics.functional.classification import multilabel_stat_scores
+
+THRESHOLD = 0.5
+
+
+def ratio(part: float, whole: float) -> float:
+    return part / whole if whole else 0.0
+
+
+def f1_score(tp: float, fp: float, fn: float) -> float:
+    """
+    >>> round(f1_score(tp=2, fp=1, fn=1), 3)
+    0.667
+    """
+    return ratio(2 * tp, 2 * tp + fp + fn)
+
+
+@dataclass(frozen=True)
+class EdgeCounts:
+    by_label: Tensor  # [K, 3]: true positives, false positives, false negatives.
+    by_target: Tensor  # [N, 3]: the same, over the scored labels only.
+    correct: Tensor  # [N]
+    scored: Tensor  # [K]
+
+    @classmethod
+    def of(cls, predicted: Tensor, gold: Tensor, correct: Tensor, scored: Tensor) -> Self:
+        """`scored` leaves out columns, not targets: a label fired on a gold `Other` is an error."""
+        by_target = _confusion(predicted[:, scored].T, gold[:, scored].T)
+        return cls(_confusion(predicted, gold), by_target, correct, scored)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        return cls(
+            torch.stack([part.by_label for part in parts]).sum(dim=0),
+            torch.cat([part.by_target for part in parts]),
+            torch.cat([part.correct for part in parts]),
+            parts[0].scored,
+        )
+
+    def metrics(self) -> dict[str, float]:
+        headline = label_scores(*self.by_label[self.scored].sum(dim=0).tolist())
+        return {
+            **{key: headline[key] for key in ("f1", "precision", "recall")},
+            "f1_all_labels": f1_score(*self.by_label.sum(dim=0).tolist()),
+            "accuracy": ratio(int(self.correct.sum()), len(self.correct)),
+        }
+
+    def by_sentence(self, sentence: Tensor, sentences: int) -> dict[str, list[int]]:
+        """What a bootstrap over sentences needs to compute F1 and accuracy again."""
+        ones = torch.ones_like(sentence)
+        columns = torch.column_stack([self.by_target, self.correct.long(), ones])
+        sums = columns.new_zeros(sentences, 5).index_add_(0, sentence, columns)
+        return dict(zip(("tp", "fp", "fn", "correct", "targets"), sums.T.tolist(), strict=True))
+
+
+def label_scores(tp: int, fp: int, fn: int) -> dict[str, float]:
+    return {
+        "precision": ratio(tp, tp + fp),
+        "recall": ratio(tp, tp + fn),
+        "f1": f1_score(tp, fp, fn),
+        "support": tp + fn,
+        "tp": tp,
+        "fp": fp,
+        "fn": fn,
+    }
+
+
+def _confusion(predicted: Tensor, gold: Tensor) -> Tensor:
+    # Decisions, never scores: torchmetrics guesses batch by batch whether floats are logits.
+    scores = multilabel_stat_scores(
+        predicted, gold, gold.shape[1], average=None, validate_args=False
+    )
+    return scores.reshape(-1, 5)[:, [0, 1, 3]]

@@ -1,0 +1,54 @@
+"""The edge probe of Tenney et al. (2019)."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from probing.data.batches import SpanBatch
+from probing.probes.dropout import Dropout
+from probing.probes.options import ProbeOptions
+from probing.probes.views import View
+
+
+@dataclass(frozen=True)
+class ProbeShape:
+    """All that a probe is built from, besides its view."""
+
+    options: ProbeOptions
+    spans: int
+    labels: int
+    head: Callable[..., nn.Module]
+    pooler: Callable[..., Any]
+
+
+class EdgeProbe(nn.Module):
+    """Each span has its own projection and pooler; the head reads them side by side."""
+
+    def __init__(self, view: View, widths: Mapping[int, int], shape: ProbeShape) -> None:
+        super().__init__()
+        width, projected = view.width(widths), shape.options.projection
+        self.view = view
+        self.dropout = Dropout(shape.options.dropout)
+        self.projections = nn.ModuleList(nn.Linear(width, projected) for _ in range(shape.spans))
+        poolers = [shape.pooler(width=projected) for _ in range(shape.spans)]
+        self.poolers = nn.ModuleList(poolers)
+        self.head = shape.head(width=sum(p.output_width for p in poolers), labels=shape.labels)
+
+    def forward(self, layers: Mapping[int, Tensor], spans: Sequence[SpanBatch]) -> Tensor:
+        vectors = self.dropout(self.view(layers))  # [T, D]
+        pooled = []
+        for projection, pooler, span in zip(self.projections, self.poolers, spans, strict=True):
+            # A piece is projected once, however many spans hold it.
+            projected = projection(_rows(vectors, span.pieces))
+            members = projected.index_select(0, span.members)  # [M, 256]
+            of_spans = pooler(members, span.span_of_member, span.count)  # [S, 256]
+            pooled.append(of_spans.index_select(0, span.span_of_target))  # [N, 256]
+        logits: Tensor = self.head(torch.cat(pooled, dim=1))  # [N, K]
+        return logits
+
+
+def _rows(vectors: Tensor, increasing: Tensor) -> Tensor:
+    return vectors if len(increasing) == len(vectors) else vectors.index_select(0, increasing)

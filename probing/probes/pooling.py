@@ -1,0 +1,39 @@
+"""Poolers: from the pieces of each span to one vector.
+
+A pooler is built with `width`, reports `output_width`, and is called with the members' vectors
+[M, D] in the order of the text, each member's span [M], and the number of spans S.
+"""
+
+import torch
+from torch import Tensor, nn
+
+
+class AttentionPooler(nn.Module):
+    """A learned score for each piece, a softmax within the span, and the weighted sum."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.output_width = width
+        self.score = nn.Linear(width, 1)
+
+    def forward(self, vectors: Tensor, span: Tensor, spans: int) -> Tensor:
+        scores = self.score(vectors).squeeze(1)  # [M]
+        highest = scores.new_zeros(spans).scatter_reduce_(
+            0, span, scores.detach(), "amax", include_self=False
+        )
+        return _weighted_mean(vectors, (scores - highest[span]).exp(), span, spans)
+
+
+class MeanPooler(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.output_width = width
+
+    def forward(self, vectors: Tensor, span: Tensor, spans: int) -> Tensor:
+        return _weighted_mean(vectors, torch.ones_like(vectors[:, 0]), span, spans)
+
+
+def _weighted_mean(vectors: Tensor, weights: Tensor, span: Tensor, spans: int) -> Tensor:
+    totals = weights.new_zeros(spans).index_add(0, span, weights)
+    shares = weights / totals.index_select(0, span)
+    return vectors.new_zeros(spans, vectors.shape[1]).index_add_(0, span, vectors * shares[:, None])

@@ -1,0 +1,90 @@
+"""Layer views: from the encoder's layers to one vector for each piece."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from probing.encoder.forward import LEXICAL
+from probing.errors import ProbingError
+from probing.probes.options import ProbeOptions
+
+
+class View(nn.Module):
+    def __init__(self, layers: Sequence[int]) -> None:
+        super().__init__()
+        self.layers = list(layers)
+
+    def width(self, widths: Mapping[int, int]) -> int:
+        raise NotImplementedError
+
+
+class Concatenation(View):
+    """One layer, or several side by side."""
+
+    def width(self, widths: Mapping[int, int]) -> int:
+        return sum(widths[layer] for layer in self.layers)
+
+    def forward(self, vectors: Mapping[int, Tensor]) -> Tensor:
+        if len(self.layers) == 1:
+            return vectors[self.layers[0]]
+        return torch.cat([vectors[layer] for layer in self.layers], dim=1)
+
+
+class ScalarMix(View):
+    """gamma * sum over l of softmax(a)_l * h_l."""
+
+    def __init__(self, layers: Sequence[int]) -> None:
+        super().__init__(layers)
+        self.scalars = nn.Parameter(torch.zeros(len(self.layers)))
+        self.gamma = nn.Parameter(torch.ones(()))
+
+    def width(self, widths: Mapping[int, int]) -> int:
+        if len({widths[layer] for layer in self.layers}) > 1:
+            raise ProbingError("This model's layers differ in width, so they cannot be mixed.")
+        return widths[self.layers[0]]
+
+    def weights(self) -> Tensor:
+        return self.scalars.softmax(dim=0)
+
+    def forward(self, vectors: Mapping[int, Tensor]) -> Tensor:
+        layers = [vectors[layer] for layer in self.layers]
+        mixed: Tensor = _WeightedSum.apply(self.gamma * self.weights(), *layers)
+        return mixed
+
+
+class _WeightedSum(torch.autograd.Function):
+    """Reads each frozen layer once in each direction, and allocates nothing for it."""
+
+    @staticmethod
+    def forward(ctx: Any, weights: Tensor, *layers: Tensor) -> Tensor:
+        ctx.save_for_backward(*layers)
+        total = layers[0] * weights[0]
+        for weight, layer in zip(weights[1:], layers[1:], strict=True):
+            total.addcmul_(layer, weight)
+        return total
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        flat, layers = gradients[0].reshape(-1), ctx.saved_tensors
+        of_weights = torch.stack([torch.dot(layer.reshape(-1), flat) for layer in layers])
+        return of_weights, *[None] * len(layers)
+
+
+def make_view(options: ProbeOptions, blocks: int) -> View:
+    match options.mode:
+        case "mix":
+            return ScalarMix(range(blocks + 1))
+        case "top":
+            return Concatenation([blocks])
+        case "cat":
+            return Concatenation([blocks, LEXICAL])
+        case "lexical":
+            return Concatenation([LEXICAL])
+    if options.layer is None or not 0 <= options.layer <= blocks:
+        raise ProbingError(
+            f"probe.layer={options.layer} is out of range: this model has layers 0 to {blocks}, "
+            "where 0 is the embedding output."
+        )
+    return Concatenation([options.layer])

@@ -1,0 +1,67 @@
+"""What the user sees while a command runs: messages, notes and progress."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+# Markup is off: labels, words and paths such as "[SEP]" are the user's text.
+results = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+messages = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+
+_SECONDS_BETWEEN_LOG_LINES = 30
+
+
+class Notes:
+    """Whatever a run skipped, substituted or windowed: counted, said once, kept in the record."""
+
+    def __init__(self) -> None:
+        self.entries: list[dict[str, object]] = []
+
+    def add(self, kind: str, message: str, count: int = 1) -> None:
+        entry = {"kind": kind, "count": count, "message": message}
+        if count and entry not in self.entries:
+            self.entries.append(entry)
+            messages.print(f"Note: {message}", style="yellow")
+
+
+Update = Callable[[float, float, str], None]
+"""Takes the work done, the work in all, and a short status."""
+
+
+@contextmanager
+def progress(title: str) -> Iterator[Update]:
+    """A bar with the time left; in a log file, a line now and then."""
+    if not messages.is_terminal:
+        yield _log_lines(title)
+        return
+    columns = (
+        TextColumn(title, markup=False),
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeRemainingColumn(elapsed_when_finished=True),
+        TextColumn("{task.description}", markup=False),
+    )
+    with Progress(*columns, console=messages, refresh_per_second=2) as bar:
+        task = bar.add_task("", total=None)
+        yield lambda done, total, status: bar.update(
+            task, completed=done, total=total, description=status
+        )
+
+
+def _log_lines(title: str) -> Update:
+    messages.print(title)
+    start = last = time.monotonic()
+
+    def update(done: float, total: float, status: str) -> None:
+        nonlocal last
+        now = time.monotonic()
+        if done and now - last >= _SECONDS_BETWEEN_LOG_LINES:
+            last = now
+            left = timedelta(seconds=round((now - start) * (total - done) / done))
+            messages.print(f"  {done / total:.0%}, about {left} left  {status}")
+
+    return update
