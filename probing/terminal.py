@@ -1,12 +1,15 @@
 """What the user sees while a command runs: messages, notes and progress."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 
+from rich import box
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+from rich.table import Column, Table
+from rich.text import Text
 
 # Markup is off: labels, words and paths such as "[SEP]" are the user's text.
 results = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -26,6 +29,13 @@ class Notes:
         if count and entry not in self.entries:
             self.entries.append(entry)
             messages.print(f"Note: {message}", style="yellow")
+
+
+def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    table = Table(*(Column(name, overflow="fold") for name in header), box=box.SIMPLE_HEAD)
+    for row in rows:
+        table.add_row(*map(Text, row))
+    results.print(table, soft_wrap=False)
 
 
 Update = Callable[[float, float, str], None]

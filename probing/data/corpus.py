@@ -91,11 +91,15 @@ class Corpus:
             if not split.targets:
                 source = f" ({split.examples[0].source})" if split.examples else ""
                 raise ProbingError(
-                    f"The {name} split{source} has no targets for task={self.task.name}. Check that "
-                    "the file has that annotation, and that data.limit is not too small."
+                    f"The {name} split{source} has no targets for task={self.task.name}. "
+                    "Check that the file has that annotation, and that data.limit is not too small."
                 )
         self.check_targets()
         self._check_labels()
+        if self.multi_label and self.task.multi_label is None:
+            notes.add(
+                "multi_label", "some targets have no label or several: the task is multi-label."
+            )
         for name in self.splits:
             if name != "train":
                 self._note_surprises(name, notes)

@@ -72,7 +72,8 @@ class EdgeDataModule(pl.LightningDataModule):
     def __init__(self, train: TargetTable, dev: TargetTable, batching: Batching, seed: int) -> None:
         super().__init__()
         self.train, self.dev = train, dev
-        self.training_batches = TrainingBatches(train, train.placed, batching, seed)
+        self.training_targets = train.placed
+        self.training_batches = TrainingBatches(train, self.training_targets, batching, seed)
 
     def train_dataloader(self) -> TrainingBatches:
         return self.training_batches

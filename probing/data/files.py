@@ -1,7 +1,7 @@
 """Read the user's file or folder, recognising each format by its content."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -10,7 +10,7 @@ from probing.data import limits
 from probing.data.example import Example
 from probing.data.formats import conll2012, conllu, jiant, semeval, table, tags, trees
 from probing.data.formats.reading import Reading
-from probing.data.task import TASK_NAMES
+from probing.data.task import TASK_NAMES, Task
 from probing.data.text_file import TextFile
 from probing.errors import file_error, quoted
 
@@ -30,7 +30,9 @@ JIANT = Format("jiant JSONL", TASK_NAMES, jiant.read)
 CONLLU = Format("CoNLL-U", ("pos", "dependencies", "morphology"), conllu.read)
 TREES = Format("Penn-style trees", ("constituents", "pos"), trees.read)
 TAGS = Format("tag columns", ("entities", "custom", "pos"), tags.read)
-CONLL2012 = Format("CoNLL-2012", ("srl", "coref", "entities", "constituents", "pos"), conll2012.read)
+CONLL2012 = Format(
+    "CoNLL-2012", ("srl", "coref", "entities", "constituents", "pos"), conll2012.read
+)
 SEMEVAL = Format("SemEval-2010 task 8", ("relations",), semeval.read)
 TABLE = Format("a CSV or TSV table", TASK_NAMES, table.read)
 
@@ -43,6 +45,12 @@ def read_examples(path: Path, reading: Reading) -> list[Example]:
         for file in _files_in(path, reading)
         for example in _read_file(file, reading)
     ]
+
+
+def require_targets(path: Path, examples: Sequence[Example], task: Task) -> None:
+    if not any(example.targets for example in examples):
+        cause = f"it has no targets for task={task.name}. Check that it holds that annotation."
+        raise file_error(path, None, cause)
 
 
 def recognise(file: TextFile, reading: Reading) -> Format:
@@ -97,7 +105,9 @@ def _files_in(folder: Path, reading: Reading) -> list[Path]:
     )
     files = [path for path in everything if not _NOT_DATA.fullmatch(path.name)]
     if conll := [path for path in files if _CONLL_FILE.fullmatch(path.name)]:
-        gold = {str(path).replace("gold_conll", "auto_conll") for path in conll if "gold_" in path.name}
+        gold = {
+            str(path).replace("gold_conll", "auto_conll") for path in conll if "gold_" in path.name
+        }
         files = [path for path in conll if str(path) not in gold or "auto_conll" not in path.name]
     if not files:
         raise file_error(folder, None, "the folder holds no data files. Check the path.")

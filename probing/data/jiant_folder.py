@@ -28,15 +28,26 @@ def _files(pattern: str) -> tuple[str, ...]:
 # Where a task has two corpora, the paper's comes first.
 _LAYOUTS = (
     _Layout("pos", "ontonotes", "OntoNotes", True, "ontonotes/const/pos", _ONTONOTES),
-    _Layout("constituents", "ontonotes", "OntoNotes", True, "ontonotes/const/nonterminal", _ONTONOTES),
+    _Layout(
+        "constituents", "ontonotes", "OntoNotes", True, "ontonotes/const/nonterminal", _ONTONOTES
+    ),
     _Layout("entities", "ontonotes", "OntoNotes", True, "ontonotes/ner", _ONTONOTES),
     _Layout("srl", "ontonotes", "OntoNotes", True, "ontonotes/srl", _ONTONOTES),
     _Layout("coref", "ontonotes", "OntoNotes", True, "ontonotes/coref", _ONTONOTES),
     _Layout("coref", "dpr", "DPR", False, "dpr", _files("{}.json")),
-    _Layout("dependencies", "dep_ewt", "UD English-EWT", True, "dep_ewt", _files("en_ewt-ud-{}.json")),
+    _Layout(
+        "dependencies", "dep_ewt", "UD English-EWT", True, "dep_ewt", _files("en_ewt-ud-{}.json")
+    ),
     _Layout("spr", "spr1", "SPR1", True, "spr1", _files("spr1.{}.json")),
     _Layout("spr", "spr2", "SPR2", False, "spr2", _files("edges.{}.json")),
-    _Layout("relations", "semeval", "SemEval-2010 task 8", True, "semeval", ("train.0.85.json", "dev.json", "test.json")),
+    _Layout(
+        "relations",
+        "semeval",
+        "SemEval-2010 task 8",
+        True,
+        "semeval",
+        ("train.0.85.json", "dev.json", "test.json"),
+    ),
     _Layout("relations", "tacred", "TACRED", False, "tacred/rel", _files("{}.json")),
 )
 
@@ -45,7 +56,9 @@ def find_files(
     root: Path, task: str, corpus: str | None, notes: Notes
 ) -> tuple[Origin, dict[str, Path]]:
     if not root.is_dir():
-        raise ProbingError(f"data.jiant_dir: there is no folder {root}. Give jiant's edges/ folder.")
+        raise ProbingError(
+            f"data.jiant_dir: there is no folder {root}. Give jiant's edges/ folder."
+        )
     of_task = [layout for layout in _LAYOUTS if layout.task == task]
     if not of_task:
         raise ProbingError(f"jiant has no task={task}. Give the files with data.train= instead.")

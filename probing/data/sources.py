@@ -8,13 +8,13 @@ from probing.data.corpora.download import Unreachable
 from probing.data.corpora.open_tasks import OPEN_TASKS
 from probing.data.corpus import Corpus, Origin
 from probing.data.example import Example
-from probing.data.files import read_examples
+from probing.data.files import read_examples, require_targets
 from probing.data.formats.reading import Reading
 from probing.data.options import DataOptions
 from probing.data.sample.examples import sample_splits
 from probing.data.splits import Split
 from probing.data.task import Task
-from probing.errors import ProbingError, file_error
+from probing.errors import ProbingError
 from probing.terminal import Notes
 
 Loaded = tuple[Origin, Mapping[str, Sequence[Example]]]
@@ -24,8 +24,12 @@ def load_corpus(task: Task, data: DataOptions, notes: Notes) -> Corpus:
     reading = Reading(task, data.encoding)
     origin, examples = _load(data, reading, notes)
     reading.report(notes)
-    whole = {name: Split.of(examples[name]) for name in ("train", "dev", "test") if name in examples}
-    limited = {name: split.first(data.limit) if data.limit else split for name, split in whole.items()}
+    whole = {
+        name: Split.of(examples[name]) for name in ("train", "dev", "test") if name in examples
+    }
+    limited = {
+        name: split.first(data.limit) if data.limit else split for name, split in whole.items()
+    }
     if data.limit and any(split.sentences > data.limit for split in whole.values()):
         title = f"the first {data.limit:,} sentences of each split of {origin.title}"
         origin = Origin(origin.name, title, origin.used_by_paper and False)
@@ -70,11 +74,7 @@ def _own_files(data: DataOptions, reading: Reading, notes: Notes) -> Loaded:
         held_out = [name for name in ("dev", "test") if name not in paths]
         examples |= splits.cut(examples["train"], held_out, data.seed, notes)
     elif "test" not in paths:
-        notes.add("no_test", "there is no data.test, so only dev is scored, which also chose the probe.")
+        notes.add(
+            "no_test", "there is no data.test, so only dev is scored, which also chose the probe."
+        )
     return Origin("files", f"your files ({paths['train'].name})", None), examples
-
-
-def require_targets(path: Path, examples: Sequence[Example], task: Task) -> None:
-    if not any(example.targets for example in examples):
-        cause = f"it has no targets for task={task.name}. Check that it holds that annotation."
-        raise file_error(path, None, cause)

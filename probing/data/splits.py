@@ -46,7 +46,9 @@ class Split:
         return sum(len(example.targets) for example in self.examples)
 
     def first(self, sentences: int) -> Self:
-        kept = [(e, s) for e, s in zip(self.examples, self.sentence_of, strict=True) if s < sentences]
+        kept = [
+            (e, s) for e, s in zip(self.examples, self.sentence_of, strict=True) if s < sentences
+        ]
         return type(self)([example for example, _ in kept], [sentence for _, sentence in kept])
 
 
@@ -71,7 +73,9 @@ def cut(
     def rank(unit: str) -> bytes:
         return hashlib.sha256(f"{seed} {examples[units[unit][0]].letters}".encode()).digest()
 
-    size = {unit: sum(bool(examples[i].targets) for i in members) for unit, members in units.items()}
+    size = {
+        unit: sum(bool(examples[i].targets) for i in members) for unit, members in units.items()
+    }
     waiting = sorted((unit for unit in units if size[unit]), key=rank)
     if len(waiting) <= len(held_out):
         raise ProbingError(
@@ -95,8 +99,15 @@ def cut(
         waiting = [unit for unit in waiting if unit not in chosen]
 
     how = "document" if by_document else "sentence"
-    notes.add("cut_splits", f"{' and '.join(held_out)} cut from the training data, by {how} (data.seed={seed}).")
-    notes.add("repeated_sentences", f"{moved:,} records repeat a sentence of an earlier document, and join its split.", moved)
+    notes.add(
+        "cut_splits",
+        f"{' and '.join(held_out)} cut from the training data, by {how} (data.seed={seed}).",
+    )
+    notes.add(
+        "repeated_sentences",
+        f"{moved:,} records repeat a sentence of an earlier document, and join its split.",
+        moved,
+    )
     return {
         name: [example for index, example in enumerate(examples) if split_of[index] == name]
         for name in ("train", *held_out)

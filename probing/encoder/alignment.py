@@ -90,7 +90,9 @@ class Aligner:
             if piece in self._special:
                 model = self.tokenizer.backend_tokenizer.model
                 spelling = self.tokenizer.convert_ids_to_tokens(piece)
-                parts = [t.id for part in (spelling[:1], spelling[1:]) for t in model.tokenize(part)]
+                parts = [
+                    t.id for part in (spelling[:1], spelling[1:]) for t in model.tokenize(part)
+                ]
                 plain += [self._unknown if part in self._special else part for part in parts]
             else:
                 plain.append(piece)

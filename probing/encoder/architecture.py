@@ -9,15 +9,33 @@ from probing.encoder.checkpoint import Checkpoint
 from probing.errors import ProbingError, first_line
 
 # Each block of these ends in a LayerNorm, so all their layers have about the same scale.
-_POST_NORM = frozenset(
-    "albert bart bert camembert deberta deberta-v2 distilbert electra mpnet roberta "
-    "xlm-roberta".split()
-)
+_POST_NORM = {
+    "albert",
+    "bart",
+    "bert",
+    "camembert",
+    "deberta",
+    "deberta-v2",
+    "distilbert",
+    "electra",
+    "mpnet",
+    "roberta",
+    "xlm-roberta",
+}
 # These count positions from the padding id plus one, which costs them two.
-_OFFSET_POSITIONS = frozenset(
-    "camembert data2vec-text ibert longformer luke mpnet roberta roberta-prelayernorm "
-    "xlm-roberta xlm-roberta-xl xmod".split()
-)
+_OFFSET_POSITIONS = {
+    "camembert",
+    "data2vec-text",
+    "ibert",
+    "longformer",
+    "luke",
+    "mpnet",
+    "roberta",
+    "roberta-prelayernorm",
+    "xlm-roberta",
+    "xlm-roberta-xl",
+    "xmod",
+}
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from probing.encoder import shards
 from probing.encoder.features import Features, LiveFeatures, StoredFeatures, StoredLayer
 from probing.encoder.forward import FrozenEncoder, PieceIds
 from probing.encoder.shards import DamagedShard, HalfVectors
-from probing.encoder.store import GB, FeatureStore, Lease
+from probing.encoder.store import FeatureStore, Lease, readable_size
 from probing.errors import ProbingError
 from probing.terminal import Notes, progress
 
@@ -57,9 +57,9 @@ def open_features(
             size = request.size(range(len(request.sequences)), len(request.layers))
             notes.add(
                 "live_features",
-                f"this run's features ({size / GB:.3g} GB) do not fit the store's budget "
-                f"({store.budget() / GB:.3g} GB), so the encoder runs at every step. The score is "
-                "the same but comes far more slowly: raise cache.budget_gb if the disk allows.",
+                f"this run's features ({readable_size(size)}) do not fit the store's budget "
+                f"({readable_size(store.budget())}), so the encoder runs at every step. "
+                "The score is the same but comes slowly: raise cache.budget_gb if the disk allows.",
             )
             features = LiveFeatures(encoder, request.sequences, request.layers)
         except OSError as error:

@@ -94,7 +94,9 @@ def find_checkpoint(
         )
     _weight_files(path, folder)
     if tokenizer:
-        candidates = [_local_folder("model.tokenizer", tokenizer, None, wanted[:1] + _TOKENIZER_FILES)]
+        candidates = [
+            _local_folder("model.tokenizer", tokenizer, None, wanted[:1] + _TOKENIZER_FILES)
+        ]
     else:
         candidates = [adapter, folder] if adapter else [folder]
     for candidate in candidates:

@@ -53,7 +53,9 @@ class LiveFeatures(Features):
         starts = np.empty(len(wanted), dtype=np.int64)
         starts[order] = np.cumsum([0, *(len(wanted[index]) for index in order)])[:-1]
         rows = torch.from_numpy(starts[which] + position).to(self.encoder.device)
-        return [HalfVectors.of(torch.cat(part)[rows]).float() for part in zip(*encoded, strict=True)]
+        return [
+            HalfVectors.of(torch.cat(part)[rows]).float() for part in zip(*encoded, strict=True)
+        ]
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,9 @@ def weights_key(checkpoint: Checkpoint, random: RandomWeights | None) -> str:
     kept = checkpoint.weights_fingerprint if random.keep_embeddings else None
     # What a seed draws depends on the libraries' initialisers.
     libraries = [torch.__version__, transformers.__version__]
-    return fingerprints.of_values([checkpoint.architecture_fingerprint, random.seed, kept, libraries])
+    return fingerprints.of_values(
+        [checkpoint.architecture_fingerprint, random.seed, kept, libraries]
+    )
 
 
 def load_encoder(checkpoint: Checkpoint, random: RandomWeights | None = None) -> PreTrainedModel:

@@ -1,8 +1,8 @@
 """The feature store on disk: what it holds, who is using it, and what goes when it is full.
 
-    features/v1/<encoder key>/about.json            a name for people; never used to look up
-    features/v1/<encoder key>/<layer>/<checksum>.safetensors
-    features/v1/leases/<id>.json, <id>.lock          the shards that a living run reads
+features/v1/<encoder key>/about.json            a name for people; never used to look up
+features/v1/<encoder key>/<layer>/<checksum>.safetensors
+features/v1/leases/<id>.json, <id>.lock          the shards that a living run reads
 """
 
 import json
@@ -17,12 +17,16 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from probing import atomic
-from probing.terminal import messages
+from probing.locking import holding
 
-GB = 10**9
+_GB = 10**9
 # Raised when the layout, or the vectors that given ids yield, change.
 _VERSION = "v1"
 _SHARE_OF_FREE_DISK = 0.5
+
+
+def readable_size(size: int) -> str:
+    return f"{size / _GB:.1f} GB" if size >= _GB else f"{size / 1e6:.1f} MB"
 
 
 @dataclass(frozen=True)
@@ -93,7 +97,7 @@ class FeatureStore:
         available = shutil.disk_usage(nearest).free + self.size()
         if self._budget_gb is None:
             return int(available * _SHARE_OF_FREE_DISK)
-        return min(int(self._budget_gb * GB), available)
+        return min(int(self._budget_gb * _GB), available)
 
     def describe(self, encoder: str, name: str) -> None:
         atomic.write_text(self.root / encoder / "about.json", json.dumps({"name": name}))
@@ -107,17 +111,10 @@ class FeatureStore:
     @contextmanager
     def writing(self, encoder: str) -> Iterator[None]:
         """One process encodes for an encoder; the others wait, and then find its features."""
-        lock = self._writer_lock(encoder)
-        try:
-            lock.acquire(timeout=1)
-        except Timeout:
-            messages.print("Waiting for another run that is encoding with this model")
-            lock.acquire()
-        try:
+        waiting = "Waiting for another run that is encoding with this model"
+        with holding(self._writer_lock(encoder), waiting):
             self._remove_partial_files(encoder)
             yield
-        finally:
-            lock.release()
 
     def in_use(self) -> set[Path]:
         held: set[Path] = set()

@@ -27,6 +27,8 @@ class ProbeShape:
 class EdgeProbe(nn.Module):
     """Each span has its own projection and pooler; the head reads them side by side."""
 
+    logit_offset: Tensor
+
     def __init__(self, view: View, widths: Mapping[int, int], shape: ProbeShape) -> None:
         super().__init__()
         width, projected = view.width(widths), shape.options.projection
@@ -36,9 +38,16 @@ class EdgeProbe(nn.Module):
         poolers = [shape.pooler(width=projected) for _ in range(shape.spans)]
         self.poolers = nn.ModuleList(poolers)
         self.head = shape.head(width=sum(p.output_width for p in poolers), labels=shape.labels)
+        # See offsets.py. They stay zero unless the recipe asks for them.
+        self.register_buffer("logit_offset", torch.zeros(shape.labels))
+        for layer in view.layers:
+            self.register_buffer(_mean_name(layer), torch.zeros(1, widths[layer]))
+
+    def means(self) -> dict[int, Tensor]:
+        return {layer: self.get_buffer(_mean_name(layer)) for layer in self.view.layers}
 
     def forward(self, layers: Mapping[int, Tensor], spans: Sequence[SpanBatch]) -> Tensor:
-        vectors = self.dropout(self.view(layers))  # [T, D]
+        vectors = self.dropout(self.view(layers)) - self.view(self.means())  # [T, D]
         pooled = []
         for projection, pooler, span in zip(self.projections, self.poolers, spans, strict=True):
             # A piece is projected once, however many spans hold it.
@@ -47,7 +56,11 @@ class EdgeProbe(nn.Module):
             of_spans = pooler(members, span.span_of_member, span.count)  # [S, 256]
             pooled.append(of_spans.index_select(0, span.span_of_target))  # [N, 256]
         logits: Tensor = self.head(torch.cat(pooled, dim=1))  # [N, K]
-        return logits
+        return logits + self.logit_offset
+
+
+def _mean_name(layer: int) -> str:
+    return f"mean_{layer}" if layer >= 0 else "mean_lexical"
 
 
 def _rows(vectors: Tensor, increasing: Tensor) -> Tensor:

@@ -36,6 +36,8 @@ class Recipe:
     amsgrad: bool
     warmup_steps: int
     clip_norm: float
+    center_inputs: bool
+    prior_bias: bool
     average_weights: bool
     batch_size: int
     batch_unit: str

@@ -72,5 +72,6 @@ SEMEVAL = OpenCorpus(
     "semeval2010_task8",
     f"{_GITHUB}/sahitya0000/Relation-Classification/8eebbf2727013aaaa5ecd18b1f4732bd848e1e1c/corpus",
     "CC BY 3.0",
-    "Hendrickx, Kim, Kozareva, Nakov, Ó Séaghdha, Padó, Pennacchiotti, Romano and Szpakowicz (2010)",
+    "Hendrickx, Kim, Kozareva, Nakov, Ó Séaghdha, Padó, Pennacchiotti, Romano "
+    "and Szpakowicz (2010)",
 )

@@ -34,14 +34,18 @@ class Unreachable(ProbingError):
 def fetch(corpus: OpenCorpus, prefixes: tuple[str, ...] = ("",)) -> Path:
     """The corpus's folder, with every file under these prefixes present and verified."""
     folder = environment.corpora_dir() / corpus.name
-    data = [file for file in corpus.files() if file.path.startswith(prefixes) and not _is_licence(file)]
+    data = [
+        file for file in corpus.files() if file.path.startswith(prefixes) and not _is_licence(file)
+    ]
     if absent := [file for file in data if not (folder / file.path).is_file()]:
         _require_server(corpus, absent[0], folder)
         licences = [file for file in corpus.files() if _is_licence(file)]
         try:
             folder.mkdir(parents=True, exist_ok=True)
             with FileLock(folder / ".download.lock"):
-                _download(corpus, [f for f in licences + data if not (folder / f.path).is_file()], folder)
+                _download(
+                    corpus, [f for f in licences + data if not (folder / f.path).is_file()], folder
+                )
         except OSError as error:
             raise ProbingError(
                 f"{corpus.name} cannot be saved in {folder} ({error}). "
@@ -49,7 +53,9 @@ def fetch(corpus: OpenCorpus, prefixes: tuple[str, ...] = ("",)) -> Path:
             ) from error
     for file in data:
         if fingerprints.of_file(folder / file.path) != file.sha256:
-            cause = "its sha256 hash is not that of the pinned release, so it was changed or damaged."
+            cause = (
+                "its sha256 hash is not that of the pinned release, so it was changed or damaged."
+            )
             raise file_error(folder / file.path, None, f"{cause} Delete it to download it again.")
     return folder
 
@@ -111,7 +117,10 @@ def _download(corpus: OpenCorpus, files: list[RemoteFile], folder: Path) -> None
         else:
             pool = ThreadPoolExecutor(_WORKERS)
             try:
-                jobs = [pool.submit(transfer.get, _url(corpus, f), f.sha256, folder / f.path) for f in files]
+                jobs = [
+                    pool.submit(transfer.get, _url(corpus, f), f.sha256, folder / f.path)
+                    for f in files
+                ]
                 for job in as_completed(jobs):
                     job.result()
             finally:
@@ -146,7 +155,9 @@ class _Transfer:
         path.parent.mkdir(parents=True, exist_ok=True)
         for wait in (*_RETRY_WAITS, None):
             try:
-                pooch.retrieve(url, f"sha256:{sha256}", path.name, path.parent, downloader=self._stream)
+                pooch.retrieve(
+                    url, f"sha256:{sha256}", path.name, path.parent, downloader=self._stream
+                )
                 return
             except requests.RequestException as error:
                 fault, response = first_line(error), error.response

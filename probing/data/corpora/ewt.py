@@ -33,7 +33,9 @@ def load_propbank(reading: Reading) -> dict[str, list[Example]]:
     return {name: list(_join(file, skeletons, reading)) for name, file in treebank.items()}
 
 
-def _join(treebank: TextFile, skeletons: dict[str, TextFile], reading: Reading) -> Iterator[Example]:
+def _join(
+    treebank: TextFile, skeletons: dict[str, TextFile], reading: Reading
+) -> Iterator[Example]:
     """PropBank masks its words. UD's sentence `<genre>-<document>-<n>` is its sentence n - 1."""
     current, sentences = None, dict[int, Rows]()
     for sentence in conllu.read_sentences(treebank):
@@ -52,7 +54,9 @@ def _join(treebank: TextFile, skeletons: dict[str, TextFile], reading: Reading) 
             columns = range(_FIRST_ROLE_COLUMN, len(rows[0][1]))
             records = [brackets.role_targets(file, [(n, c[at]) for n, c in rows]) for at in columns]
             for targets in records or [()]:
-                yield Example(sentence.forms, targets, str(file.path), rows[0][0], document, sentence.sent_id)
+                yield Example(
+                    sentence.forms, targets, str(file.path), rows[0][0], document, sentence.sent_id
+                )
 
 
 def _sentences(file: TextFile) -> dict[int, Rows]:

@@ -30,7 +30,9 @@ def load(reading: Reading) -> dict[str, list[Example]]:
             reading.count("nothing_applicable", message, len(rated) - len(targets))
             if targets:
                 line = sentence.words[0].line
-                examples[split].append(Example(sentence.forms, targets, str(file.path), line, None, name))
+                examples[split].append(
+                    Example(sentence.forms, targets, str(file.path), line, None, name)
+                )
     return examples
 
 
@@ -50,4 +52,6 @@ def _read_ratings(file: TextFile) -> dict[str, dict[tuple[Span, Span], Ratings]]
 
 def _labels(ratings: Ratings) -> tuple[str, ...]:
     """jiant's rule. A missing rating is NaN, which leaves its property off."""
-    return tuple(sorted(name for name, given in ratings.items() if fmean(given) >= _POSITIVE_RATING))
+    return tuple(
+        sorted(name for name, given in ratings.items() if fmean(given) >= _POSITIVE_RATING)
+    )

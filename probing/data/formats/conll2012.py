@@ -100,7 +100,9 @@ def _records(file: TextFile, rows: Rows, reading: Reading) -> list[tuple[Target,
             return [_constituents(file, rows, reading)]
         case _:
             tags = list(enumerate(tag for _, tag in _column(rows, _POS)))
-            given = [Target((i, i + 1), None, (t,)) for i, t in tags if t not in brackets.EMPTY_CELLS]
+            given = [
+                Target((i, i + 1), None, (t,)) for i, t in tags if t not in brackets.EMPTY_CELLS
+            ]
             message = "{n} words have no tag, so they are no targets."
             reading.count("untagged_words", message, len(tags) - len(given))
             return [tuple(given)]

@@ -27,7 +27,9 @@ def read(file: TextFile, reading: Reading) -> Iterator[Example]:
             raise file.error(number, f"{quoted(line)} does not start a record. {_SHAPE}")
         label = re.sub(r",\s+", ",", next(lines, (0, ""))[1])
         if not _LABEL.fullmatch(label) or label.lower().startswith("comment:"):
-            cause = "no relation follows this sentence (the labelled test set is TEST_FILE_FULL.TXT)."
+            cause = (
+                "no relation follows this sentence (the labelled test set is TEST_FILE_FULL.TXT)."
+            )
             raise file.error(number, f"{cause} {_SHAPE}")
         text = sentence[2]
         if len(text) > 1 and text[0] + text[-1] in ('""', "“”"):

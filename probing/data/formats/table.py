@@ -120,8 +120,12 @@ def _roles(file: TextFile, header: Header, reading: Reading) -> dict[str, int]:
     if not has_span and any(f"{role}2" in roles for role in _SPAN_ROLES):
         raise file.error(header.line, "there is a second span but no first. See task.columns.")
     if not has_span:
-        reading.count("whole_text", "the table has no span columns, so each target is a whole text.")
-    if unused := [name for at, name in enumerate(header.names) if name and at not in roles.values()]:
+        reading.count(
+            "whole_text", "the table has no span columns, so each target is a whole text."
+        )
+    if unused := [
+        name for at, name in enumerate(header.names) if name and at not in roles.values()
+    ]:
         message = f"these columns are not used: {', '.join(unused)}. task.columns.* can name them."
         reading.count("unused_columns", message)
     return roles

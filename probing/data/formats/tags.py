@@ -54,7 +54,9 @@ def read(file: TextFile, reading: Reading) -> Iterator[Example]:
         sentence_id = f"{file.path.name}:{line}"
         yield Example(words, tuple(targets), str(file.path), line, document, sentence_id)
     if not chunked and reading.task.name != "pos":
-        reading.count("plain_tags", "the tags are not IOB or BIOES, so each word is its own target.")
+        reading.count(
+            "plain_tags", "the tags are not IOB or BIOES, so each word is its own target."
+        )
 
 
 def _cells(line: str) -> list[str]:

@@ -45,7 +45,9 @@ def read(file: TextFile, reading: Reading) -> Iterator[Example]:
         reading.count("traces", "{n} empty elements (-NONE-) are not words.", tree.traces)
         targets = tree.tags if reading.task.name == "pos" else tree.constituents
         sentence_id = f"{file.path.name}:{number}"
-        yield Example(tuple(tree.words), tuple(targets), str(file.path), tree.line, None, sentence_id)
+        yield Example(
+            tuple(tree.words), tuple(targets), str(file.path), tree.line, None, sentence_id
+        )
 
 
 def unescape(word: str) -> str:
@@ -78,7 +80,9 @@ def parse(file: TextFile, lines: Iterable[Line]) -> Iterator[Tree]:
                 if node.word is None and not node.has_children:
                     raise file.error(number, f"a bracket holds no word. {_LEAF}")
                 if node.label is None and stack:
-                    cause = f"the tree lacks a ')': the one that ends on line {number} is inside it."
+                    cause = (
+                        f"the tree lacks a ')': the one that ends on line {number} is inside it."
+                    )
                     raise file.error(tree.line, cause)
                 _close(node, tree)
                 if not stack:

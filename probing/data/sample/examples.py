@@ -48,12 +48,19 @@ class _Annotations:
     def records(self, task: Task) -> list[list[Target]]:
         match task.name:
             case "srl":
-                return [[self.target(r, f.predicate, n) for r, n in f.roles.items()] for f in self.frames]
+                return [
+                    [self.target(r, f.predicate, n) for r, n in f.roles.items()]
+                    for f in self.frames
+                ]
             case "pos":
-                targets = [self.target(w.upos if task.column == "upos" else w.label, w) for w in self.words]
+                targets = [
+                    self.target(w.upos if task.column == "upos" else w.label, w) for w in self.words
+                ]
             case "morphology":
                 feature = str(task.feature)
-                targets = [self.target(w.features[feature], w) for w in self.words if feature in w.features]
+                targets = [
+                    self.target(w.features[feature], w) for w in self.words if feature in w.features
+                ]
             case "constituents":
                 targets = [self.target(node.label, node) for node in self.phrases]
             case "entities":
@@ -62,7 +69,9 @@ class _Annotations:
                 targets = sorted(self.arcs(), key=lambda target: target.span1)
             case "coref":
                 pairs = combinations(self.mentions, 2)
-                targets = [self.target(str(int(_referent(a) == _referent(b))), a, b) for a, b in pairs]
+                targets = [
+                    self.target(str(int(_referent(a) == _referent(b))), a, b) for a, b in pairs
+                ]
             case "spr":
                 targets = list(self.proto_roles(self.frames[0]))
             case _:
@@ -85,7 +94,10 @@ class _Annotations:
 
     def proto_roles(self, frame: Frame) -> Iterator[Target]:
         assert frame.verb is not None
-        for role, properties in ("ARG0", lexicon.AGENT_PROPERTIES), ("ARG1", frame.verb.object_properties):
+        for role, properties in (
+            ("ARG0", lexicon.AGENT_PROPERTIES),
+            ("ARG1", frame.verb.object_properties),
+        ):
             mention = next(node for node in frame.roles[role].walk() if node.entity)
             labels = (*properties, "sentient") if mention.entity == "person" else properties
             yield Target(self.span(frame.predicate), self.span(mention), tuple(sorted(labels)))
@@ -96,7 +108,9 @@ class _Annotations:
         agent, patient = frame.roles["ARG0"].head(), frame.roles["ARG1"].head()
         first, second = sorted((agent, patient), key=self.span)
         direction = "(e1,e2)" if first is patient else "(e2,e1)"
-        return self.target(frame.verb.relation + direction if frame.verb.relation else "Other", first, second)
+        return self.target(
+            frame.verb.relation + direction if frame.verb.relation else "Other", first, second
+        )
 
 
 def _referent(mention: Node) -> Node | str:

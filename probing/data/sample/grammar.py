@@ -66,16 +66,22 @@ class Sentence:
         content = Node("SBAR", [("mark", that), (HEAD, self._clause(pronoun))])
         verb = _word(self._pick(lexicon.SAYING), "VBD", "VERB", Tense="Past", VerbForm="Fin")
         self.frames.append(Frame(verb, {"ARG0": speaker, "ARG1": content}))
-        return Node("S", [("nsubj", speaker), (HEAD, Node("VP", [(HEAD, verb), ("ccomp", content)]))])
+        return Node(
+            "S", [("nsubj", speaker), (HEAD, Node("VP", [(HEAD, verb), ("ccomp", content)]))]
+        )
 
     def _clause(self, subject: Node | None = None) -> Node:
         verb = self._pick(lexicon.VERBS)
         passive = subject is None and self._chance(0.35)
         agent = subject or self._person()
-        patient = self._noun_phrase(lexicon.THINGS, "object") if verb.takes == "thing" else self._person()
+        patient = (
+            self._noun_phrase(lexicon.THINGS, "object") if verb.takes == "thing" else self._person()
+        )
         if verb.takes == "person" and agent.gender and not passive and self._chance(0.5):
             reflexive = self._chance(0.5)
-            patient = _pronoun(agent.gender, "reflexive" if reflexive else "object", agent if reflexive else None)
+            patient = _pronoun(
+                agent.gender, "reflexive" if reflexive else "object", agent if reflexive else None
+            )
         roles = {"ARG0": agent, "ARG1": patient}
         auxiliary = None
         if passive:
@@ -136,7 +142,9 @@ def _proper(name: str, entity: str, gender: str | None = None) -> Node:
 
 def _pronoun(gender: str, use: str, refers_to: Node | None) -> Node:
     case = "Nom" if use == "subject" else "Acc"
-    word = _word(lexicon.PRONOUNS[gender][use], "PRP", "PRON", Case=case, Gender=gender, Number="Sing")
+    word = _word(
+        lexicon.PRONOUNS[gender][use], "PRP", "PRON", Case=case, Gender=gender, Number="Sing"
+    )
     return Node("NP", [(HEAD, word)], entity="person", gender=gender, refers_to=refers_to)
 
 

@@ -1,0 +1,7 @@
+defaults:
+  - cache_schema
+  - _self_
+  - override hydra/output: quiet
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+  - override hydra/help: cache

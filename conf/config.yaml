@@ -1,0 +1,23 @@
+defaults:
+  - train_schema
+  - task: dependencies
+  - probe: mix
+  - head: mlp
+  - pooler: attention
+  - model: bert-base
+  - control: none
+  - recipe: fast
+  - data: auto
+  - trainer: auto
+  - logger: wandb
+  - _self_
+  - multirun: null
+  - override hydra/output: quiet
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+  - override hydra/help: train
+
+precision: auto    # of the encoder: auto, 32 or bf16
+seed: 0            # the probe's initialisation, dropout and batch order
+output_dir: outputs
+force: false       # true computes a finished run again

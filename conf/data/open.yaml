@@ -1,0 +1,2 @@
+# The open corpus, or an error.
+source: open

@@ -1,0 +1,2 @@
+# Generated sentences, for trying things out.
+source: sample

@@ -1,0 +1,2 @@
+# One linear layer on the pooled spans.
+_target_: probing.probes.heads.LinearHead

@@ -1,0 +1,2 @@
+# CSV tables in the run's folder.
+name: csv

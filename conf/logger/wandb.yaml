@@ -1,0 +1,4 @@
+# Offline if there are no credentials.
+name: wandb
+project: probing
+entity: null

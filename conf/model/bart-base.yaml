@@ -1,0 +1,1 @@
+path: facebook/bart-base

@@ -1,0 +1,1 @@
+path: distilbert/distilbert-base-uncased

@@ -1,0 +1,1 @@
+path: openai-community/gpt2

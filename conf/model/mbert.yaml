@@ -1,0 +1,1 @@
+path: google-bert/bert-base-multilingual-cased

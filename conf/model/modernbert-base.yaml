@@ -1,0 +1,1 @@
+path: answerdotai/ModernBERT-base

@@ -1,0 +1,1 @@
+path: FacebookAI/roberta-base

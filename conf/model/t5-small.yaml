@@ -1,0 +1,1 @@
+path: google-t5/t5-small

@@ -1,0 +1,1 @@
+path: FacebookAI/xlm-roberta-base

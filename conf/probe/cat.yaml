@@ -1,0 +1,2 @@
+# The last layer beside the lexical embedding.
+mode: cat

@@ -1,0 +1,2 @@
+# The word-piece embedding alone: no position, no context.
+mode: lexical

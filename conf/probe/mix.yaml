@@ -1,0 +1,2 @@
+# A learned weighted sum of all layers.
+mode: mix

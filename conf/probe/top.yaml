@@ -1,0 +1,2 @@
+# The last layer.
+mode: top

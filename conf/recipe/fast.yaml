@@ -1,0 +1,23 @@
+# Trains until dev stops improving. docs/method.md gives the reasons.
+name: fast
+learning_rate: 1.5e-3
+amsgrad: false
+warmup_steps: 100
+clip_norm: 5.0
+center_inputs: true      # subtract the mean training vector; the projection's bias could do the same
+prior_bias: true         # start each output at its label's frequency
+average_weights: true    # dev scores a running average of the weights
+
+batch_size: 32
+batch_unit: sentence     # or record
+min_batch_targets: 128   # larger batches where sentences have few targets
+batch_by_length: false
+
+check_every: null        # steps; null is each epoch, within 50 to 2,000 steps
+max_steps: null          # null is 250 checks
+min_gain: 0.0005         # in dev F1
+watch_loss: true         # a falling dev loss is a gain too
+lr_patience: 2           # checks without a gain before the rate is multiplied by lr_factor
+lr_factor: 0.5
+min_learning_rate: 0.0
+patience: 5              # checks without a gain before training stops

@@ -1,0 +1,3 @@
+# The category of a phrase, without function tags.
+name: constituents
+spans: 1

@@ -1,0 +1,3 @@
+# The type of a given mention.
+name: entities
+spans: 1

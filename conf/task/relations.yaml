@@ -1,0 +1,4 @@
+# The relation between two entities.
+name: relations
+spans: 2
+unscored_labels: [Other, no_relation]

@@ -1,0 +1,2 @@
+# A CUDA GPU if there is one, else the CPU.
+accelerator: auto

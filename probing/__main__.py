@@ -1,0 +1,22 @@
+"""python -m probing: list the commands."""
+
+import sys
+
+COMMANDS = {
+    "train": "train a probe on a frozen encoder, and score it",
+    "check": "show what a run would read and cost, without training",
+    "convert": "write a corpus file as jiant's edge JSONL",
+    "cache": "list and prune the feature store",
+}
+
+
+def main() -> None:
+    for name, purpose in COMMANDS.items():
+        print(f"python -m probing.{name:<9} {purpose}")
+    print("\nEach takes key=value overrides, and has --help.")
+    if set(sys.argv[1:]) - {"-h", "--help"}:
+        sys.exit("Error: a command follows a dot, as in: python -m probing.train")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""What the commands share. Hydra is known here and nowhere below."""

@@ -1,0 +1,70 @@
+"""Say what is wrong with an override, and name the valid choices."""
+
+import dataclasses
+import difflib
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from hydra.errors import MissingConfigException, OverrideParseException
+from omegaconf.errors import (
+    ConfigAttributeError,
+    ConfigKeyError,
+    MissingMandatoryValue,
+    OmegaConfBaseException,
+)
+
+from probing.errors import ProbingError, first_line
+
+
+def explain(error: BaseException) -> str:
+    if isinstance(error, MissingConfigException) and error.missing_cfg_file and error.options:
+        group, _, option = error.missing_cfg_file.rpartition("/")
+        return f"{group}={option} is not an option. {_choices(option, error.options)}"
+    if isinstance(error, OverrideParseException):
+        return (
+            f"'{error.override}' is not an override. Write key=value; put a value with a comma, "
+            "a space, an equals sign or an accent in two pairs of quotes: \"key='value'\"."
+        )
+    cause = _deepest_config_error(error)
+    if isinstance(cause, MissingMandatoryValue):
+        return (
+            f"{cause.full_key} is not set. Give it as {cause.full_key}=VALUE; --help has examples."
+        )
+    if isinstance(cause, ConfigAttributeError | ConfigKeyError) and cause.full_key:
+        if dataclasses.is_dataclass(cause.object_type):
+            keys = [field.name for field in dataclasses.fields(cause.object_type)]
+            return f"{cause.full_key} is not a setting. {_choices(str(cause.key), keys)}"
+        return f"{cause.full_key} is not a setting. --help lists them; +{cause.full_key}= adds one."
+    if cause is not None:
+        return f"{cause.full_key or 'A setting'}: {first_line(cause)}. --help lists the settings."
+    return re.sub(r"\s*Config search path:.*", "", str(error), flags=re.DOTALL).strip()
+
+
+def refuse_shadowed_options(conf: Path, hydra_config: Any) -> None:
+    """Hydra silently takes our file over a user's file of the same name."""
+    sources = (s for s in hydra_config.runtime.config_sources if s.schema == "file")
+    for folder in (Path(source.path) for source in sources):
+        for group, option in hydra_config.runtime.choices.items():
+            ours, theirs = (root / group / f"{option}.yaml" for root in (conf, folder))
+            if ours.is_file() and theirs.is_file() and ours.read_bytes() != theirs.read_bytes():
+                raise ProbingError(
+                    f"{theirs} would be ignored, because {group}={option} is built in. Rename it."
+                )
+
+
+def _deepest_config_error(error: BaseException | None) -> OmegaConfBaseException | None:
+    found = None
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        if isinstance(error, OmegaConfBaseException) and (found is None or error.full_key):
+            found = error
+        error = error.__cause__ or error.__context__
+    return found
+
+
+def _choices(given: str, valid: Sequence[str]) -> str:
+    close = difflib.get_close_matches(given, valid, n=1)
+    return (f"Did you mean {close[0]}? " if close else "") + f"Valid: {', '.join(valid)}."

@@ -1,0 +1,58 @@
+"""python -m probing.convert: write a corpus file as jiant's edge JSONL."""
+
+import json
+from pathlib import Path
+
+from probing import atomic
+from probing.cli.launch import launch
+from probing.cli.schema import ConvertSettings
+from probing.data.corpus import Corpus, Origin
+from probing.data.files import read_examples, require_targets
+from probing.data.formats import jiant
+from probing.data.formats.reading import Reading
+from probing.data.splits import Split
+from probing.errors import file_error
+from probing.terminal import Notes, results
+
+
+def _convert(settings: ConvertSettings) -> None:
+    source, output = Path(settings.input).expanduser(), Path(settings.output).expanduser()
+    if output.is_dir():
+        raise file_error(output, None, "the output is a folder. Name a file in it.")
+    if output.exists() and source.exists() and output.samefile(source):
+        raise file_error(output, None, "the output is the input. Name another file.")
+    if output.is_file() and not settings.force:
+        raise file_error(output, None, "it exists. Name another file, or set force=true.")
+
+    reading, notes = Reading(settings.task, settings.encoding), Notes()
+    examples = read_examples(source, reading)
+    reading.report(notes)
+    require_targets(source, examples, settings.task)
+    split = Split.of(examples)
+    corpus = Corpus(settings.task, Origin("files", source.name, None), {"train": split})
+    corpus.check_targets()
+    spaced = sum(len(word.split()) != 1 for example in examples for word in example.words)
+    message = f"{spaced:,} words hold spaces, so jiant sees several tokens; their spans cover all."
+    notes.add("spaced_words", message, spaced)
+
+    # ASCII only: jiant opens files in the locale's encoding.
+    text = "".join(json.dumps(jiant.to_record(e, corpus.multi_label)) + "\n" for e in examples)
+    if output.exists() and not output.is_file():  # A pipe, or /dev/stdout.
+        output.write_text(text)
+        return
+    try:
+        atomic.write_text(output, text)
+    except OSError as error:
+        raise file_error(output, None, f"it cannot be written ({error.strerror}).") from error
+    results.print(
+        f"Wrote {output}: {len(examples):,} records, {split.sentences:,} sentences, "
+        f"{split.targets:,} targets, {len(corpus.labels):,} labels."
+    )
+
+
+def main() -> None:
+    launch("convert", _convert)
+
+
+if __name__ == "__main__":
+    main()

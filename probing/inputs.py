@@ -1,0 +1,34 @@
+"""What a run starts from. Finding it needs no torch, so a finished run is recognised quickly."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+from probing.data.corpus import Corpus
+from probing.data.sources import load_corpus
+from probing.encoder.checkpoint import Checkpoint, find_checkpoint
+from probing.settings import TrainSettings
+from probing.terminal import Notes, messages
+
+Builder = Callable[..., Any]
+"""Builds a head or a pooler from its settings, which hold `_target_`, and keyword arguments."""
+
+
+@dataclass(frozen=True)
+class RunInputs:
+    settings: TrainSettings
+    corpus: Corpus
+    checkpoint: Checkpoint
+    build: Builder
+    notes: Notes
+
+    @classmethod
+    def find(cls, settings: TrainSettings, build: Builder) -> Self:
+        notes = Notes()
+        corpus = load_corpus(settings.task, settings.data, notes)
+        messages.print(f"Data: {corpus.origin.description}")
+        model = settings.model
+        checkpoint = find_checkpoint(
+            model.path, model.revision, model.tokenizer, model.base, model.trust_remote_code
+        )
+        return cls(settings, corpus, checkpoint, build, notes)

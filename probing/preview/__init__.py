@@ -1,0 +1,1 @@
+"""The dry run: what a run would read, and what it would cost."""

@@ -1,0 +1,66 @@
+"""One probe in training: its weights, their running average, its best snapshot and its plateau."""
+
+import math
+from copy import deepcopy
+
+import torch
+from torch import nn
+
+from probing.probes.edge import EdgeProbe
+from probing.probes.options import Recipe
+from probing.probes.plateau import Plateau
+
+# The average looks back over about a ninth of the steps so far, so it suits any length of run.
+_AVERAGING_POWER = 9
+
+
+class Learner(nn.Module):
+    def __init__(self, probe: EdgeProbe, recipe: Recipe) -> None:
+        super().__init__()
+        self.probe = probe
+        self.candidate = deepcopy(probe).requires_grad_(False) if recipe.average_weights else probe
+        """What is scored on dev: the average, or the probe itself."""
+        self.plateau = Plateau(recipe, recipe.learning_rate)
+        self.steps = self.best_step = 0
+        self.history: list[dict[str, float]] = []
+        self._best = (-math.inf, -math.inf)
+        self._best_state = deepcopy(probe.state_dict())
+        self._losses: list[torch.Tensor] = []
+        self._trained, self._averaged = list(probe.parameters()), list(self.candidate.parameters())
+
+    @property
+    def learning_rate(self) -> float:
+        warmed = min(1.0, (self.steps + 1) / max(1, self.plateau.recipe.warmup_steps))
+        return self.plateau.learning_rate * warmed
+
+    def note_loss(self, loss: torch.Tensor) -> None:
+        self._losses.append(loss.detach())
+
+    def clip_gradients(self) -> None:
+        nn.utils.clip_grad_norm_(self._trained, self.plateau.recipe.clip_norm, foreach=True)
+
+    @torch.no_grad()
+    def finish_step(self) -> None:
+        if self.candidate is not self.probe:
+            share = _AVERAGING_POWER / (_AVERAGING_POWER + self.steps)
+            torch._foreach_lerp_([*self._averaged], [*self._trained], share)
+            for own, trained in zip(self.candidate.buffers(), self.probe.buffers(), strict=True):
+                own.copy_(trained)
+        self.steps += 1
+
+    def check(self, dev: dict[str, float]) -> dict[str, float]:
+        """Take in the candidate's dev scores; return this point of the curves."""
+        point = {"step": self.steps, "learning_rate": self.plateau.learning_rate}
+        point["train/loss"] = float(torch.stack(self._losses).mean())
+        point |= {f"dev/{key}": dev[key] for key in ("f1", "accuracy", "loss")}
+        self._losses.clear()
+        self.history.append(point)
+        if (standing := (dev["f1"], -dev["loss"])) > self._best:
+            self._best, self.best_step = standing, self.steps
+            self._best_state = deepcopy(self.candidate.state_dict())
+        self.plateau.update(dev["f1"], dev["loss"])
+        return point
+
+    def best(self) -> EdgeProbe:
+        self.candidate.load_state_dict(self._best_state)
+        return self.candidate.eval()

@@ -1,0 +1,119 @@
+"""Fit a module with a Lightning Trainer."""
+
+import logging
+import math
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Self
+
+import pytorch_lightning as pl
+from pytorch_lightning.plugins.environments import LightningEnvironment
+
+from probing.data.datamodule import Batching, EdgeDataModule
+from probing.probes.module import EdgeProbeModule
+from probing.probes.options import Recipe
+from probing.terminal import Update, progress
+
+_FEWEST_STEPS_BETWEEN_CHECKS = 50
+_MOST_STEPS_BETWEEN_CHECKS = 2000
+_MOST_CHECKS = 250
+# jiant's steps between checks, and its most checks, where they are not 1000 and 250.
+_JIANT_SCHEDULES = {
+    "spr": (100, 100),
+    "relations": (100, 100),
+    "dpr": (100, 100),
+    "tacred": (500, 100),
+}
+
+
+@dataclass(frozen=True)
+class Schedule:
+    check_every: int
+    max_steps: int
+
+    @classmethod
+    def of(cls, recipe: Recipe, steps_per_epoch: int, task: str, corpus: str) -> Self:
+        if recipe.name == "jiant":
+            every, checks = _JIANT_SCHEDULES.get(corpus, _JIANT_SCHEDULES.get(task, (1000, 250)))
+        else:
+            epochs = math.ceil(_FEWEST_STEPS_BETWEEN_CHECKS / steps_per_epoch)
+            every, checks = min(epochs * steps_per_epoch, _MOST_STEPS_BETWEEN_CHECKS), _MOST_CHECKS
+        every = recipe.check_every or every
+        max_steps = recipe.max_steps or every * checks
+        # The last step must be a check, or it would never be scored.
+        every = min(every, max_steps)
+        return cls(every, max_steps - max_steps % every)
+
+
+def batching_of(recipe: Recipe) -> Batching:
+    return Batching(
+        recipe.batch_size, recipe.batch_unit, recipe.min_batch_targets, recipe.batch_by_length
+    )
+
+
+def fit(module: EdgeProbeModule, data: EdgeDataModule, schedule: Schedule, title: str) -> None:
+    device = module.features.encoder.device
+    with _quiet_lightning(), progress(title) as update:
+        trainer = pl.Trainer(
+            accelerator=device.type,
+            devices=1,
+            max_steps=schedule.max_steps,
+            val_check_interval=schedule.check_every,
+            check_val_every_n_epoch=None,
+            num_sanity_val_steps=0,
+            deterministic="warn" if device.type == "cuda" else None,
+            # Snapshots, curves and progress are kept for each probe; Lightning's are not.
+            enable_checkpointing=False,
+            logger=False,
+            enable_progress_bar=False,
+            enable_model_summary=False,
+            # One process for each run, also inside a Slurm or MPI job.
+            plugins=[LightningEnvironment()],
+            callbacks=[_Progress(update, schedule)],
+        )
+        try:
+            trainer.fit(module, datamodule=data)
+        except (
+            SystemExit
+        ) as stop:  # Lightning turns Ctrl-C and SIGTERM into exits, one with code 0.
+            raise KeyboardInterrupt from stop
+
+
+class _Progress(pl.Callback):
+    """The end is not known ahead, so the bar runs to the earliest step that could be the last."""
+
+    def __init__(self, update: Update, schedule: Schedule) -> None:
+        self._update, self._schedule = update, schedule
+        self._end, self._status = 0, ""
+
+    def on_train_start(self, trainer: pl.Trainer, module: Any) -> None:
+        self.on_validation_end(trainer, module)
+
+    def on_validation_end(self, trainer: pl.Trainer, module: Any) -> None:
+        plateaus = [learner.plateau for learner in module.active]
+        checks = max((p.recipe.patience - p.stale_checks for p in plateaus), default=0)
+        self._end = min(
+            trainer.global_step + checks * self._schedule.check_every, self._schedule.max_steps
+        )
+        scores = [point["dev/f1"] for learner in module.learners for point in learner.history]
+        self._status = f"best dev F1 {max(scores):.4f}" if scores else ""
+        self._update(trainer.global_step, self._end, self._status)
+
+    def on_train_batch_end(self, trainer: pl.Trainer, *_: Any) -> None:
+        self._update(trainer.global_step, self._end, self._status)
+
+
+@contextmanager
+def _quiet_lightning() -> Iterator[None]:
+    """Its advice (workers, loggers, eval mode of the frozen encoder) does not apply here."""
+    logger = logging.getLogger("pytorch_lightning")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="pytorch_lightning")
+            yield
+    finally:
+        logger.setLevel(level)

@@ -1,0 +1,66 @@
+"""result.json: written last, so a folder that has one holds a finished run."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from probing import atomic
+from probing.errors import ProbingError, file_error
+from probing.locking import holding
+
+FORMAT = 1
+FILE_NAME = "result.json"
+_REQUIRED_KEYS = ("format", "kind", "run_id", "config", "metrics")
+
+Record = dict[str, Any]
+
+
+@contextmanager
+def writing(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ProbingError(
+            f"Results cannot be written to {folder} ({error}). "
+            "Free some space, or choose another output_dir."
+        ) from error
+
+
+@contextmanager
+def claim(folder: Path) -> Iterator[None]:
+    """Two processes with one run: the second waits, and then finds the result."""
+    lock = FileLock(folder.parent / ".locks" / f"{folder.name}.lock")
+    with writing(folder):
+        Path(lock.lock_file).parent.mkdir(parents=True, exist_ok=True)
+    with holding(lock, "Waiting for another process that is computing this run"):
+        yield
+
+
+def read(folder: Path) -> Record | None:
+    path = folder / FILE_NAME
+    if not path.is_file():
+        return None
+    damaged = file_error(path, None, "this result is damaged. Compute it again with force=true.")
+    try:
+        record = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise damaged from error
+    if not isinstance(record, dict) or not isinstance(record.get("format"), int):
+        raise damaged
+    if record["format"] > FORMAT:
+        cause = f"it has format {record['format']}, and this release reads up to {FORMAT}."
+        raise file_error(path, None, f"{cause} Upgrade to open it.")
+    if any(key not in record for key in _REQUIRED_KEYS):
+        raise damaged
+    return record
+
+
+def write(folder: Path, record: Record) -> Record:
+    """Returns the record as a later run would read it."""
+    text = json.dumps({"format": FORMAT, **record}, indent=1, allow_nan=False)
+    atomic.write_text(folder / FILE_NAME, text + "\n")
+    return dict(json.loads(text))

@@ -1,0 +1,136 @@
+"""Send a run to its logger. W&B gets one run for each job, and a stored run only once."""
+
+import json
+import os
+import shlex
+from pathlib import Path
+from typing import Any, Self
+
+from probing import atomic
+from probing.errors import ProbingError, first_line
+from probing.results import record as records
+from probing.results.record import Record
+from probing.results.summary import run_name
+from probing.results.tables import tables_of, write_csv_files
+from probing.settings import TrainSettings
+from probing.terminal import messages
+
+_SENT_FILE = "wandb.json"
+_SENT_FORMAT = 1
+
+
+class Tracker:
+    def __init__(self, settings: TrainSettings, output_dir: Path, folder: Path) -> None:
+        self._options, self._output_dir, self._folder = settings.logger, output_dir, folder
+        self._destination = {"entity": settings.logger.entity, "project": settings.logger.project}
+        self._run: Any = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        """Without `finish`, the next job of a sweep would be merged into this run."""
+        if self._run is None:
+            return
+        offline, run_dir = self._run.offline, Path(self._run.dir).parent
+        address = None if offline or self._run.disabled else self._run.url
+        self._run.finish(exit_code=1 if failure else 0)
+        if offline and not failure:
+            command = f"wandb login && wandb sync {shlex.quote(str(run_dir))}"
+            messages.print(f"W&B logged offline. To upload: {command}")
+        elif address:
+            messages.print(f"W&B: {address}")
+
+    def start(self, heading: Record) -> None:
+        if self._options.name != "wandb":
+            return
+        import wandb
+
+        config = heading["config"] | {
+            "run_id": heading["run_id"],
+            "corpus": heading["data"]["corpus"],
+        }
+        # A sweep's jobs share a process, so each must get a run of its own.
+        options: dict[str, Any] = {
+            **self._destination,
+            "group": self._options.group,
+            "name": run_name(heading),
+            "notes": heading["data"]["description"],
+            "job_type": heading["kind"],
+            "config": config,
+            "dir": self._output_dir,
+            "reinit": "create_new",
+            "settings": wandb.Settings(silent=True, console="off"),
+        }
+        try:
+            self._run = wandb.init(mode=_mode(), **options)
+        except wandb.Error as error:
+            messages.print(f"W&B could not start ({first_line(error)}), so it logs offline.")
+            try:
+                self._run = wandb.init(mode="offline", **options)
+            except wandb.Error as again:
+                raise ProbingError(
+                    f"W&B cannot log this run ({first_line(again)}). "
+                    "Check logger.project and logger.entity, or use logger=csv."
+                ) from again
+        self._run.define_metric("*", step_metric="step")
+
+    def log(self, point: dict[str, float]) -> None:
+        if self._run is not None:
+            self._run.log(point)
+
+    def publish(self, record: Record) -> None:
+        with records.writing(self._folder):
+            if self._options.name == "csv":
+                write_csv_files(self._folder, record)
+            elif self._options.name == "wandb":
+                self._publish_to_wandb(record)
+
+    def _publish_to_wandb(self, record: Record) -> None:
+        sent = self._sent()
+        if self._run is None:
+            if self._destination in sent:
+                return
+            self.start(record)
+            for point in record["training"]["history"]:
+                self.log(point)
+        import wandb
+
+        for name, rows in tables_of(record).items():
+            table = wandb.Table(columns=list(rows[0]), data=[list(row.values()) for row in rows])
+            self._run.log({name: table})
+        self._run.summary.update(_summary(record))
+        if not self._run.disabled and self._destination not in sent:
+            marker = {"format": _SENT_FORMAT, "sent_to": [*sent, self._destination]}
+            atomic.write_text(self._folder / _SENT_FILE, json.dumps(marker) + "\n")
+
+    def _sent(self) -> list[dict[str, str | None]]:
+        try:
+            return list(json.loads((self._folder / _SENT_FILE).read_bytes())["sent_to"])
+        except (OSError, ValueError, KeyError, TypeError):
+            return []
+
+
+def _mode() -> Any:
+    """Never prompts: without credentials, it is `offline`."""
+    import wandb
+
+    if (given := os.environ.get("WANDB_MODE")) in ("offline", "dryrun", "disabled"):
+        return given
+    configured = wandb.setup().settings.mode  # `wandb offline` writes it to a settings file.
+    if configured in ("offline", "dryrun", "disabled"):
+        return configured
+    return configured if wandb.login(prompt=False, verify=False) else "offline"
+
+
+def _summary(record: Record) -> dict[str, Any]:
+    """The chosen probe's scores, in place of the last points of the curves."""
+    groups = {**record["metrics"], "cost": record["cost"]}
+    summary = {f"{name}/{key}": value for name, of in groups.items() for key, value in of.items()}
+    return summary | {
+        "corpus": record["data"]["description"],
+        "best_step": record["training"]["best_step"],
+        "converged": record["training"]["converged"],
+        "precision": record["precision"],
+        "notes": [note["message"] for note in record["notes"]],
+    }

@@ -1,0 +1,107 @@
+"""The typed settings of a run. conf/ holds the values that the commands start from."""
+
+from dataclasses import dataclass, field
+from pathlib import PurePath
+from typing import Any
+
+from probing.data.options import DataOptions
+from probing.data.task import Task
+from probing.errors import ProbingError
+from probing.probes.options import ProbeOptions, Recipe
+
+_LARGEST_SEED = 2**32 - 1
+
+
+def _one_of(key: str, value: str, options: tuple[str, ...]) -> None:
+    if value not in options:
+        raise ProbingError(f"{key}={value} is not one of: {', '.join(options)}.")
+
+
+def _check_seed(key: str, seed: int) -> None:
+    if not 0 <= seed <= _LARGEST_SEED:
+        raise ProbingError(f"{key}={seed} must be between 0 and {_LARGEST_SEED}.")
+
+
+@dataclass
+class ModelOptions:
+    path: str
+    revision: str | None = None
+    label: str | None = None
+    tokenizer: str | None = None
+    base: str | None = None
+    max_length: int | None = None
+    trust_remote_code: bool = False
+
+    def __post_init__(self) -> None:
+        if not self.label:
+            parts = PurePath(self.path).parts or (self.path,)
+            # Every fine-tuning run has a checkpoint-500, so that name alone says nothing.
+            self.label = "/".join(parts[-2:]) if parts[-1].startswith("checkpoint-") else parts[-1]
+
+
+@dataclass
+class Control:
+    name: str = "none"
+    seed: int = 0
+    keep_embeddings: bool = False
+
+    def __post_init__(self) -> None:
+        _one_of("control.name", self.name, ("none", "random_encoder"))
+        _check_seed("control.seed", self.seed)
+
+
+@dataclass
+class TrainerOptions:
+    accelerator: str = "auto"
+    threads: int | None = None
+
+    def __post_init__(self) -> None:
+        _one_of("trainer.accelerator", self.accelerator, ("auto", "cpu", "cuda"))
+        if self.threads is not None and self.threads < 1:
+            raise ProbingError(f"trainer.threads={self.threads} must be at least 1, or null.")
+
+
+@dataclass
+class LoggerOptions:
+    name: str = "none"
+    project: str = "probing"
+    entity: str | None = None
+    group: str | None = None
+
+    def __post_init__(self) -> None:
+        _one_of("logger.name", self.name, ("wandb", "csv", "none"))
+
+
+@dataclass
+class CacheOptions:
+    budget_gb: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.budget_gb is not None and not 0 <= self.budget_gb < 1e9:
+            raise ProbingError(f"cache.budget_gb={self.budget_gb} must be 0 or more gigabytes.")
+
+
+@dataclass
+class TrainSettings:
+    task: Task
+    model: ModelOptions
+    recipe: Recipe
+    head: dict[str, Any]
+    pooler: dict[str, Any]
+    probe: ProbeOptions = field(default_factory=ProbeOptions)
+    control: Control = field(default_factory=Control)
+    data: DataOptions = field(default_factory=DataOptions)
+    trainer: TrainerOptions = field(default_factory=TrainerOptions)
+    logger: LoggerOptions = field(default_factory=LoggerOptions)
+    cache: CacheOptions = field(default_factory=CacheOptions)
+    precision: str = "auto"
+    seed: int = 0
+    output_dir: str = "outputs"
+    force: bool = False
+
+    def __post_init__(self) -> None:
+        _one_of("precision", self.precision, ("auto", "32", "bf16"))
+        _check_seed("seed", self.seed)
+        for key in ("head", "pooler"):
+            if "_target_" not in getattr(self, key):
+                raise ProbingError(f"{key} needs a _target_: the dotted name of its class.")
