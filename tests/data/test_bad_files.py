@@ -1,0 +1,76 @@
+"""A malformed file stops the run with its name, the line and the cause."""
+
+import gzip
+
+import pytest
+
+from probing.data import limits
+from probing.errors import ProbingError
+from tests.support.reading import FIXTURES, read, write
+
+GOOD = '{"text": "a b", "targets": [{"span1": [0, 1], "label": "X"}]}\n'
+ROW = "{}\tw\t_\tX\tX\t_\t{}\tdep\t_\t_\n"
+CONLL = (FIXTURES / "parts.gold_conll").read_text(encoding="utf-8")
+
+CASES = {
+    "empty": ("custom", "\n \n", None, "empty"),
+    "broken JSON": ("custom", GOOD * 6 + GOOD[:30] + "\n" + GOOD, 7, "broken JSON"),
+    "broken first line": ("custom", "oops\n" + GOOD, 1, "broken JSON"),
+    "span past the end": ("custom", GOOD + GOOD.replace("[0, 1]", "[1, 3]"), 2, "past the text's 2"),
+    "reversed span": ("custom", GOOD.replace("[0, 1]", "[2, 1]"), 1, "reversed"),
+    "empty span": ("custom", GOOD.replace("[0, 1]", "[1, 1]"), 1, "empty"),
+    "negative span": ("custom", GOOD.replace("[0, 1]", "[-1, 1]"), 1, "before the text"),
+    "span of fractions": ("custom", GOOD.replace("[0, 1]", "[0.5, 1]"), 1, "whole numbers"),
+    "null label": ("custom", GOOD.replace('"X"', "null"), 1, "label"),
+    "no text": ("custom", '{"sentence": "a"}', 1, "'text'"),
+    "JSON array": ("custom", f"[{GOOD.strip()}]", 1, "one object"),
+    "deep JSON": ("custom", GOOD + '{"text": ' + "[" * 100_000, 2, "too deep"),
+    "half a character": ("custom", GOOD.replace("a b", "a \\ud83d"), 1, "half of a character"),
+    "word pieces": ("custom", GOOD.replace("a b", "un ##do ##ing ##s"), None, "word pieces"),
+    "long line": ("custom", GOOD + "x" * (limits.LINE_CHARACTERS + 1), 2, "characters"),
+    "cut gzip": ("custom", gzip.compress(GOOD.encode() * 50)[:-12], None, "gzip"),
+    "workbook": ("custom", b"PK\x03\x04...", None, "Excel"),
+    "prose": ("custom", "Dear reader, this is a letter.", 1, "none of the known formats"),
+    "short CoNLL-U row": ("pos", ROW.format(1, 0) + ROW.format(2, 1) + "3\tw\n", 3, "has 2"),
+    "lost blank line": ("pos", ROW.format(1, 0) * 2, 2, "2 is due"),
+    "head out of range": ("dependencies", ROW.format(1, 0) + ROW.format(2, 3), 2, "HEAD"),
+    "wrong task": ("srl", ROW.format(1, 0), None, "task=dependencies"),
+    "open tree": ("pos", "(S (A a))\n(S (A a)\n(S (A a))", 2, "lacks 1"),
+    "extra bracket": ("pos", "(S (A a))\n(S (A a)))", 2, "outside any tree"),
+    "untagged word": ("pos", "(S (A a)\n b)", 2, "no tag"),
+    "deep tree": ("pos", "(S (A a))\n" + "(S " * 600 + "(A a)" + ")" * 600, 2, "nested"),
+    "bad tag": ("entities", "a\tB-X\nb\tO\nc\tPER\n", 3, "chunk tag"),
+    "missing tag": ("entities", "a\tB-X\nb\tO\nc\n", 3, "1 columns"),
+    "open mention": ("coref", CONLL.replace("2)\n", "-\n"), 6, "never closed"),
+    "open role": ("srl", CONLL.replace("*)       *)", "*        *)"), 4, "never closed"),
+    "skeleton": ("srl", CONLL.replace("Zoë", "[WORD]"), 2, "masked"),
+    "no relation": ("relations", '1\t"<e1>a</e1> <e2>b</e2>"\n' * 2, 1, "no relation follows"),
+    "no entity": ("relations", '1\t"<e1>a</e1> b"\nOther\n', 1, "<e2>"),
+    "unquoted comma": ("custom", "text,label\na,x\nwell, no,x\n", 3, "quotes around"),
+    "open quote": ("custom", 'text,label\na,x\n"b,x\nc,x\n', 3, "quotes do not pair"),
+    "no label": ("custom", "text,label\n\na,\n", 3, "label is empty"),
+    "two texts": ("custom", "text,sentence,label\na,b,x\n", 1, "task.columns.text"),
+    "half a span": ("custom", "text,label,start\na,x,0\n", 1, "task.columns.end"),
+    "characters as words": ("custom", "text,label,start,end\nthe bank,x,4,8\n", 2, "char_start"),
+    "ambiguous word": ("custom", "text,label,word\nbank on a bank,x,bank\n", 2, "2 times"),
+    "offset and word differ": ("custom", "text,label,start,end,word\na b,x,0,1,b\n", 2, "holds 'a'"),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_message(case):
+    task, content, line, cause = CASES[case]
+    with pytest.raises(ProbingError) as raised:
+        read(write("bad", content), task)
+    assert str(raised.value).startswith(f"bad, line {line}: " if line else "bad: ")
+    assert cause in str(raised.value)
+
+
+def test_a_retokenized_file_names_the_one_to_use():
+    with pytest.raises(ProbingError, match=r"Use edges/train\.json\.$"):
+        read(write("edges/train.json.retokenized.bert-base-uncased", GOOD))
+
+
+def test_a_missing_file():
+    with pytest.raises(ProbingError, match=r"absent\.json: there is no such file"):
+        read("absent.json")

@@ -1,0 +1,152 @@
+"""What each reader makes of a well-formed file."""
+
+import pytest
+
+from probing.data.task import Columns
+from tests.support.reading import FIXTURES, labelled, read, record, write, write_jsonl
+
+
+def test_jiant_variations():
+    first, empty, bare, lists = read(FIXTURES / "edges.jsonl", "srl")
+    assert labelled(first) == [("ARG0", "sold", "Zoë"), ("ARG1", "sold", "the ferry")]
+    assert first.targets[0].extra == {"span1_text": "sold"}
+    assert (first.document, first.sentence_id) == ("d", "0")
+    assert empty.targets == bare.targets == ()
+    assert labelled(lists) == [("", "sank", "sank"), ("0|1", "sank", "It sank fast")]
+
+
+def test_a_one_span_task_ignores_span2():
+    path = write_jsonl("a.json", [record("a b", (7, [0, 1], [1, 2]))])
+    assert labelled(read(path, "pos", spans=1)[0]) == [("7", "a")]
+
+
+def test_conllu_keeps_only_integer_rows_and_spaced_forms():
+    first, second = read(FIXTURES / "words.conllu", "dependencies")
+    assert first.words == ("She", "can", "not", "pay", "25 000")
+    assert labelled(first)[-2:] == [("root", "pay", "pay"), ("obj", "25 000", "pay")]
+    assert (second.words[-1], second.document) == ("#", "café")
+
+
+def test_conllu_tags_and_features():
+    path = FIXTURES / "words.conllu"
+    assert labelled(read(path, "pos")[0])[0] == ("PRP", "She")
+    assert labelled(read(path, "pos", column="upos")[0])[0] == ("PRON", "She")
+    cases = [labelled(example) for example in read(path, "morphology", feature="Case")]
+    assert cases == [[("Nom", "She")], [("Acc", "them")]]
+
+
+def test_conllu_without_xpos_uses_upos():
+    path = write("a.conllu", "1\tchat\t_\tNOUN\t_\t_\t0\troot\t_\t_")
+    assert labelled(read(path, "pos")[0]) == [("NOUN", "chat")]
+
+
+def test_trees_drop_traces_and_function_tags():
+    first, second = read(FIXTURES / "trees.ptb", "constituents")
+    whole = "Our ferry was sold ."
+    assert labelled(first) == [
+        ("NP", "Our ferry"), ("VP", "sold"), ("VP", "was sold"), ("S", whole), ("TOP", whole),
+    ]  # fmt: skip
+    assert second.words == ("Zoë", "(", "cook(s)", ")")
+    tags = [label for label, _ in labelled(read(FIXTURES / "trees.ptb", "pos")[1])]
+    assert tags == ["NNP", "-LRB-", "NNS", "-RRB-"]
+
+
+@pytest.mark.parametrize(
+    "tags",
+    [
+        "B-PER I-PER B-PER O B-LOC B-PER",
+        "I-PER I-PER B-PER O I-LOC I-PER",
+        "B-PER E-PER S-PER O S-LOC S-PER",
+        "B-PER L-PER U-PER O U-LOC U-PER",
+    ],
+    ids=["IOB2", "IOB1", "BIOES", "BILOU"],
+)
+@pytest.mark.parametrize("row", ["{}\t{}\n", "{} X I-NP {}\n"])
+def test_tag_schemes_give_the_same_spans(tags, row):
+    words = ["a", "b", "#c", "(", "#", "f"]
+    sentence = "".join(row.format(*pair) for pair in zip(words, tags.split(), strict=True))
+    examples = read(write("a.txt", f"# id = 1\n{sentence}\t\n{sentence}"), "entities")
+    expected = [("PER", "a b"), ("PER", "#c"), ("LOC", "#"), ("PER", "f")]
+    assert [labelled(example) for example in examples] == [expected, expected]
+
+
+def test_tag_columns_have_documents():
+    first, second = read(FIXTURES / "tags.conll", "entities")
+    assert labelled(first) == [("PER", "Zoë Marsh"), ("creative-work", "#Tides"), ("LOC", "Oslo")]
+    assert second.words == ("Oslo", "Bergen", '"', "NA")
+    assert first.document != second.document
+
+
+def test_plain_tags_make_each_word_a_target():
+    examples = read(write("a.txt", "dogs\tN\nbark\tV\n\ncats\tN\n"))
+    assert [labelled(e) for e in examples] == [[("N", "dogs"), ("V", "bark")], [("N", "cats")]]
+
+
+def test_a_chosen_tag_column():
+    path = write("a.txt", "1\tOslo\tB-LOC\tO\n2\tFC\tO\tB-ORG\n")
+    assert labelled(read(path, "entities")[0]) == [("ORG", "FC")]
+    assert labelled(read(path, "entities", columns=Columns(label="3"))[0]) == [("LOC", "Oslo")]
+
+
+def test_conll2012():
+    path = FIXTURES / "parts.gold_conll"
+    said, sold, no_predicate = read(path, "srl")
+    assert labelled(said) == [("ARG0", "said", "Zoë"), ("ARG1", "said", "she sold her ferry")]
+    assert labelled(sold) == [("ARG0", "sold", "she"), ("ARG1", "sold", "her ferry")]
+    assert said.sentence_id == sold.sentence_id != no_predicate.sentence_id
+    assert labelled(read(path, "entities")[1]) == [("LOC", "North Sea")]
+    assert labelled(read(path, "constituents")[1]) == [("NP", "North Sea"), ("TOP", "North Sea")]
+    assert labelled(read(path, "pos")[0])[-1] == (".", ".")
+    assert labelled(read(path, "coref")[0]) == [
+        ("1", "Zoë", "she"), ("1", "Zoë", "her"), ("0", "Zoë", "her ferry"),
+        ("1", "she", "her"), ("0", "she", "her ferry"), ("0", "her", "her ferry"),
+    ]  # fmt: skip
+
+
+def test_a_conll2012_tree_gives_each_gold_file_once():
+    text = (FIXTURES / "parts.gold_conll").read_text()
+    for name in ("a/x.v4_gold_conll", "a/x.v4_auto_conll", "a/x.gold_skel", "b/c/y.v4_gold_conll"):
+        write(f"tree/{name}", text)
+    write("tree/.DS_Store", b"\0\1")
+    assert read("tree", "srl") == 2 * read(FIXTURES / "parts.gold_conll", "srl")
+
+
+def test_semeval_widens_entities_to_whole_tokens():
+    first, second = read(FIXTURES / "relations.txt", "relations")
+    assert labelled(first) == [("Cause-Effect(e1,e2)", "storm", "power cut.")]
+    assert labelled(second) == [("Other", "clerk", "theledger")]
+
+
+def test_table_labels_and_words_stay_as_typed():
+    assert [labelled(example) for example in read(FIXTURES / "senses.csv")] == [
+        [("money", "bank,")], [("NA", "river bank")], [("007", '"null"')], [("1", "NA")],
+    ]  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    ("table", "spans"),
+    [
+        ("text,label,char_start,char_end\nbank on the bank.,x,12,16", [(3, 4)]),
+        ("text,label,char_start,char_end,word\nbank on the bank,x,12,16,bank", [(3, 4)]),
+        ("text,label,char_start,char_end\n  a  bank,x,5,9", [(1, 2)]),
+        ("Sentence\tTarget Word\tLabel\nbanks line the Bank.\tbank\tx", [(3, 4)]),
+        ("text,label\none two three,x", [(0, 3)]),
+        ("text,label,word1,word2\none two three,x,three,one", [(2, 3), (0, 1)]),
+        ("text,label,span1_start,span1_end,span2_start,span2_end\na b,x,0,1,1.0,2", [(0, 1), (1, 2)]),
+        ("text,label,word\n我去银行了,x,银行", [(1, 2)]),
+    ],
+)
+def test_table_spans(table, spans):
+    (example,) = read(write("a.csv", table))
+    assert list(example.targets[0].spans) == spans
+
+
+def test_table_with_named_columns_and_several_labels():
+    path = write("a.csv", "utterance,moods,label\nso good,joy|awe,z\nmeh,,z\n")
+    examples = read(path, columns=Columns(text="Utterance", label="moods"), label_separator="|")
+    assert [example.targets[0].labels for example in examples] == [("joy", "awe"), ()]
+
+
+def test_a_stray_quote_in_a_tsv_swallows_no_rows():
+    path = write("a.tsv", 'text\tlabel\n"It opens\ta\nin between\tb\nand closes"\tc\n')
+    assert [example.words[0] for example in read(path)] == ['"It', "in", "and"]

@@ -1,0 +1,63 @@
+"""An ordinary file, however people save it, gives the clean file's examples."""
+
+import csv
+import gzip
+import io
+
+import pytest
+
+from probing.errors import ProbingError
+from tests.support.reading import FIXTURES, read, write
+
+FILES = {
+    "edges.jsonl": "custom",
+    "words.conllu": "dependencies",
+    "trees.ptb": "constituents",
+    "tags.conll": "entities",
+    "parts.gold_conll": "coref",
+    "relations.txt": "relations",
+    "senses.csv": "custom",
+}
+SAVINGS = {
+    "bom": lambda text: text.encode("utf-8-sig"),
+    "crlf": lambda text: text.replace("\n", "\r\n"),
+    "cr": lambda text: text.replace("\n", "\r"),
+    "utf-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "utf-16-be without a mark": lambda text: text.encode("utf-16-be"),
+    "utf-32": lambda text: text.encode("utf-32"),
+    "gzip": lambda text: gzip.compress(text.encode()),
+    "gzip of utf-16": lambda text: gzip.compress(text.encode("utf-16")),
+    "no last line end": lambda text: text.rstrip("\n"),
+    "blank lines around": lambda text: f"\n\n{text}\n\n \n",
+    "trailing spaces": lambda text: text.replace("\n", " \n"),
+}
+
+
+@pytest.mark.parametrize("saving", SAVINGS)
+@pytest.mark.parametrize("name", FILES)
+def test_resaved(name, saving):
+    resaved = write("data", SAVINGS[saving]((FIXTURES / name).read_text(encoding="utf-8")))
+    assert read(resaved, FILES[name]) == read(FIXTURES / name, FILES[name])
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_a_legacy_encoding_is_never_guessed(name):
+    resaved = write("data", (FIXTURES / name).read_text(encoding="utf-8").encode("cp1252"))
+    with pytest.raises(ProbingError, match=r"data, line \d+: .*data.encoding=cp1252"):
+        read(resaved, FILES[name])
+    assert read(resaved, FILES[name], encoding="cp1252") == read(FIXTURES / name, FILES[name])
+
+
+@pytest.mark.parametrize("delimiter", ";\t,|")
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+def test_a_spreadsheets_table(delimiter, quoting):
+    with (FIXTURES / "senses.csv").open(encoding="utf-8") as clean:
+        header, *rows = csv.reader(clean)
+    blank = [""] * 5
+    sheet = [["Senses, draft 2", *blank[1:]], blank, [*(f"{name.upper()} " for name in header), ""]]
+    for row in rows:
+        sheet += [[*row, ""], blank]
+    text = io.StringIO()
+    csv.writer(text, delimiter=delimiter, quoting=quoting).writerows(sheet)
+    resaved = write("sheet.csv", text.getvalue().encode("utf-8-sig"))
+    assert read(resaved) == read(FIXTURES / "senses.csv")

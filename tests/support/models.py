@@ -1,0 +1,66 @@
+"""Tiny models with random weights and a tokenizer of their own, made without a network."""
+
+import string
+
+import pytest
+import torch
+import transformers
+from huggingface_hub import snapshot_download
+
+from probing.data.sample.examples import sample_splits
+from probing.data.task import Task
+from probing.encoder.architecture import describe
+from probing.encoder.checkpoint import find_checkpoint
+from probing.encoder.frozen import EncoderChoice
+
+_BLOCKS = {"num_hidden_layers": 2, "hidden_size": 32, "num_attention_heads": 2}
+_ENCODER = {**_BLOCKS, "intermediate_size": 64, "max_position_embeddings": 512}
+_NO_SPECIALS = {"bos_token_id": 2, "eos_token_id": 3, "pad_token_id": 0}
+CONFIGS = {
+    "bert": {**_ENCODER, "hidden_dropout_prob": 0.5},
+    "distilbert": {**_BLOCKS, "hidden_dim": 64},
+    "roberta": {**_ENCODER, "max_position_embeddings": 514},
+    "xlm-roberta": {**_ENCODER, "max_position_embeddings": 514},
+    "albert": {**_ENCODER, "embedding_size": 16},
+    "modernbert": {**_ENCODER, **_NO_SPECIALS, "cls_token_id": 2, "sep_token_id": 3},
+    "gpt2": {**_BLOCKS, **_NO_SPECIALS},
+    "gpt_neox": _ENCODER,
+    "llama": _ENCODER,
+    "t5": {"num_layers": 2, "d_model": 32, "num_heads": 2, "d_kv": 16, "d_ff": 64},
+    "bart": {
+        "d_model": 32,
+        **{"encoder_layers": 2, "encoder_attention_heads": 2, "encoder_ffn_dim": 64},
+        **{"decoder_layers": 1, "decoder_attention_heads": 2, "decoder_ffn_dim": 64},
+    },
+}
+
+
+def tiny_tokenizer(extra=()):
+    words = {w.lower() for e in sample_splits(Task("pos"))["train"] for w in e.words}
+    letters = string.ascii_lowercase + string.digits
+    pieces = [*letters, *string.punctuation, *(f"##{c}" for c in letters), *sorted(words), *extra]
+    vocabulary = dict.fromkeys(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *pieces])
+    return transformers.BertTokenizer(vocab={piece: i for i, piece in enumerate(vocabulary)})
+
+
+def save_tiny(folder, kind="bert", model_class=transformers.AutoModel, seed=1234, **changes):
+    tokenizer = tiny_tokenizer()
+    settings = {**CONFIGS[kind], "vocab_size": len(tokenizer) + 8, **changes}
+    torch.manual_seed(seed)
+    model = model_class.from_config(transformers.AutoConfig.for_model(kind, **settings))
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
+def choose(path, random=None, precision="32"):
+    checkpoint = find_checkpoint(str(path))
+    return EncoderChoice(checkpoint, describe(checkpoint), random, precision, "cpu")
+
+
+def hub_files(name, *patterns):
+    """Some files of a public model, from the local cache if they are there."""
+    try:
+        return snapshot_download(name, allow_patterns=list(patterns))
+    except Exception as error:
+        pytest.skip(f"{name} cannot be fetched: {type(error).__name__}")
