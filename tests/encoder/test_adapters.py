@@ -1,0 +1,55 @@
+import peft
+import pytest
+import torch
+import transformers
+from safetensors.torch import load_file, save_file
+
+from probing.encoder.checkpoint import find_checkpoint
+from probing.errors import ProbingError
+from tests.encoder.test_vectors import LONG, direct
+from tests.support.models import choose, save_tiny
+
+ADAPTERS = {
+    "causal": ("llama", transformers.AutoModelForCausalLM, "CAUSAL_LM", {}),
+    "classifier": ("bert", transformers.AutoModelForSequenceClassification, "SEQ_CLS", {"num_labels": 3}),
+    "masked": ("roberta", transformers.AutoModelForMaskedLM, None, {}),
+    "bare": ("bert", transformers.AutoModel, "FEATURE_EXTRACTION", {}),
+    "seq2seq": ("t5", transformers.AutoModelForSeq2SeqLM, "SEQ_2_SEQ_LM", {}),
+}
+
+
+def save_adapter(folder, case):
+    kind, model_class, task, options = ADAPTERS[case]
+    base = model_class.from_pretrained(save_tiny(folder / "base", kind), **options)
+    model = peft.get_peft_model(base, peft.LoraConfig(task_type=task, init_lora_weights=False))
+    model.save_pretrained(folder / "adapter")
+    return model
+
+
+@pytest.mark.parametrize("case", ADAPTERS)
+def test_states_are_the_adapted_models_and_not_the_bases(tmp_path, case):
+    unmerged = save_adapter(tmp_path, case).get_base_model()
+    expected = direct(unmerged.encoder if case == "seq2seq" else unmerged.base_model, LONG)[2]
+    adapter, base = choose(tmp_path / "adapter"), choose(tmp_path / "base")
+    torch.testing.assert_close(adapter.build()([LONG], [2])[0], expected, atol=1e-4, rtol=1e-4)
+    assert not torch.allclose(base.build()([LONG], [2])[0], expected, atol=1e-3)
+    assert adapter.checkpoint.weights_fingerprint != base.checkpoint.weights_fingerprint
+
+
+@pytest.mark.parametrize("fault", ["renamed", "missing"])
+def test_unmatched_adapter_keys_are_an_error(tmp_path, fault):
+    save_adapter(tmp_path, "causal")
+    path = tmp_path / "adapter/adapter_model.safetensors"
+    tensors = {key: tensor.clone() for key, tensor in load_file(path).items()}
+    key, tensor = tensors.popitem()
+    save_file(tensors | ({f"module.{key}": tensor} if fault == "renamed" else {}), path)
+    with pytest.raises(ProbingError, match="do not match"):
+        choose(tmp_path / "adapter").build().load()
+
+
+def test_a_moved_base_can_be_named(tmp_path):
+    save_adapter(tmp_path, "bare")
+    moved = (tmp_path / "base").rename(tmp_path / "moved")
+    with pytest.raises(ProbingError, match=r"model\.base="):
+        find_checkpoint(str(tmp_path / "adapter"))
+    assert find_checkpoint(str(tmp_path / "adapter"), base=str(moved)).folder == moved
