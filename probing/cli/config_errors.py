@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from hydra.errors import MissingConfigException, OverrideParseException
+from omegaconf import DictConfig
 from omegaconf.errors import (
     ConfigAttributeError,
     ConfigKeyError,
@@ -40,6 +41,16 @@ def explain(error: BaseException) -> str:
     if cause is not None:
         return f"{cause.full_key or 'A setting'}: {first_line(cause)}. --help lists the settings."
     return re.sub(r"\s*Config search path:.*", "", str(error), flags=re.DOTALL).strip()
+
+
+def refuse_unknown_keys(settings: Any, config: DictConfig, prefix: str = "") -> None:
+    """`+data.trian=x` passes Hydra's schema, and would then be ignored."""
+    keys = [field.name for field in dataclasses.fields(settings)]
+    for key in map(str, config):
+        if key not in keys:
+            raise ProbingError(f"{prefix}{key} is not a setting. {_choices(key, keys)}")
+        if dataclasses.is_dataclass(part := getattr(settings, key)):
+            refuse_unknown_keys(part, config[key], f"{prefix}{key}.")
 
 
 def refuse_shadowed_options(conf: Path, hydra_config: Any) -> None:

@@ -17,7 +17,7 @@ from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from probing.cli import schema
-from probing.cli.config_errors import explain, refuse_shadowed_options
+from probing.cli.config_errors import explain, refuse_shadowed_options, refuse_unknown_keys
 from probing.errors import ProbingError, first_line
 from probing.terminal import messages
 
@@ -42,7 +42,9 @@ def launch(config_name: str, command: Callable[[Any], None]) -> None:
             messages.print(f"\nJob {hydra_config.job.num + 1}: {overrides}", style="bold")
         try:
             refuse_shadowed_options(CONF, hydra_config)
-            command(OmegaConf.to_object(config))
+            settings = OmegaConf.to_object(config)
+            refuse_unknown_keys(settings, config)
+            command(settings)
         except _USER_ERRORS as error:
             _print_error(error)
             # An exit would end the sweep; after an exception, Hydra goes on to the other jobs.

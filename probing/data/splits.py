@@ -89,7 +89,7 @@ def cut(
     waiting.remove(largest)
     for position, name in enumerate(held_out):
         spare = sum(size[unit] > 0 for unit in waiting) - (len(held_out) - position - 1)
-        taken, chosen = 0, set()
+        taken, chosen = 0, set[str]()
         for unit in waiting:
             if taken >= wanted or len(chosen) >= spare:
                 break

@@ -50,7 +50,7 @@ def load_merged(checkpoint: Checkpoint, adapter: Path) -> PreTrainedModel:
         warnings.simplefilter("ignore")  # peft only warns of the faults that we refuse below.
         config.base_model_name_or_path = None  # Or peft asks the hub about it.
         model = peft.PeftModel(load_pretrained(checkpoint, model_class, **options), config)
-        outcome = peft.set_peft_model_state_dict(model, saved)
+        outcome: Any = peft.set_peft_model_state_dict(model, saved)
         unfilled = [key for key in outcome.missing_keys if ".lora_" in key]
         if unmatched := sorted([*outcome.unexpected_keys, *unfilled]):
             raise ProbingError(

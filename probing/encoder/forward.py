@@ -121,7 +121,7 @@ class FrozenEncoder(nn.Module):
 
     def _inputs_of(self, blocks: list[nn.Module], ids: Tensor, mask: Tensor) -> list[Tensor]:
         """Layer K is the input of the block at index K, so that block need not run."""
-        states: list[Tensor] = []
+        states: list[Any] = []
 
         def keep(_: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
             states.append(args[0] if args else kwargs.get("hidden_states"))

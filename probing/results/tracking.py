@@ -58,7 +58,7 @@ class Tracker:
             "notes": heading["data"]["description"],
             "job_type": heading["kind"],
             "config": config,
-            "dir": self._output_dir,
+            "dir": self._output_dir.resolve(),
             "reinit": "create_new",
             "settings": wandb.Settings(silent=True, console="off"),
         }

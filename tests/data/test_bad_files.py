@@ -16,7 +16,12 @@ CASES = {
     "empty": ("custom", "\n \n", None, "empty"),
     "broken JSON": ("custom", GOOD * 6 + GOOD[:30] + "\n" + GOOD, 7, "broken JSON"),
     "broken first line": ("custom", "oops\n" + GOOD, 1, "broken JSON"),
-    "span past the end": ("custom", GOOD + GOOD.replace("[0, 1]", "[1, 3]"), 2, "past the text's 2"),
+    "span past the end": (
+        "custom",
+        GOOD + GOOD.replace("[0, 1]", "[1, 3]"),
+        2,
+        "past the text's 2",
+    ),
     "reversed span": ("custom", GOOD.replace("[0, 1]", "[2, 1]"), 1, "reversed"),
     "empty span": ("custom", GOOD.replace("[0, 1]", "[1, 1]"), 1, "empty"),
     "negative span": ("custom", GOOD.replace("[0, 1]", "[-1, 1]"), 1, "before the text"),
@@ -53,7 +58,12 @@ CASES = {
     "half a span": ("custom", "text,label,start\na,x,0\n", 1, "task.columns.end"),
     "characters as words": ("custom", "text,label,start,end\nthe bank,x,4,8\n", 2, "char_start"),
     "ambiguous word": ("custom", "text,label,word\nbank on a bank,x,bank\n", 2, "2 times"),
-    "offset and word differ": ("custom", "text,label,start,end,word\na b,x,0,1,b\n", 2, "holds 'a'"),
+    "offset and word differ": (
+        "custom",
+        "text,label,start,end,word\na b,x,0,1,b\n",
+        2,
+        "holds 'a'",
+    ),
 }
 
 

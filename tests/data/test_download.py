@@ -91,7 +91,8 @@ def test_a_passing_fault_is_retried(server, toy, fault):
 
 
 @pytest.mark.parametrize(
-    ("fault", "cause"), [("cut", "Connection broken"), (503, "503"), (404, "404"), ("wrong", "hash")]
+    ("fault", "cause"),
+    [("cut", "Connection broken"), (503, "503"), (404, "404"), ("wrong", "hash")],
 )
 def test_a_lasting_fault_leaves_no_false_file_and_the_next_run_recovers(server, toy, fault, cause):
     server.faults["a.txt"] = [fault] * 3

@@ -132,7 +132,10 @@ def test_table_labels_and_words_stay_as_typed():
         ("Sentence\tTarget Word\tLabel\nbanks line the Bank.\tbank\tx", [(3, 4)]),
         ("text,label\none two three,x", [(0, 3)]),
         ("text,label,word1,word2\none two three,x,three,one", [(2, 3), (0, 1)]),
-        ("text,label,span1_start,span1_end,span2_start,span2_end\na b,x,0,1,1.0,2", [(0, 1), (1, 2)]),
+        (
+            "text,label,span1_start,span1_end,span2_start,span2_end\na b,x,0,1,1.0,2",
+            [(0, 1), (1, 2)],
+        ),
         ("text,label,word\n我去银行了,x,银行", [(1, 2)]),
     ],
 )

@@ -49,7 +49,11 @@ def test_a_damaged_file_gives_valid_examples_or_our_error(name, data):
     text = (FIXTURES / name).read_text(encoding="utf-8")
     for _ in range(data.draw(st.integers(1, 3))):
         at, length = data.draw(st.integers(0, len(text))), data.draw(st.integers(0, 12))
-        text = text[:at] + data.draw(st.text('()[]{}"\t\n ,|*#-_<>019BO', max_size=3)) + text[at + length :]
+        text = (
+            text[:at]
+            + data.draw(st.text('()[]{}"\t\n ,|*#-_<>019BO', max_size=3))
+            + text[at + length :]
+        )
     with tempfile.TemporaryDirectory() as folder, suppress(ProbingError):
         for example in read(write(Path(folder, "a"), text), FILES[name]):
             spans = [span for target in example.targets for span in target.spans]

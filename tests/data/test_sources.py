@@ -42,7 +42,9 @@ def test_jiants_folders(task, corpus, folder, files):
         for name in other_files:
             write_jsonl(f"edges/{other_folder}/{name}", two_labels(f"{other_folder}/{name}"))
     loaded = load(task, jiant_dir="edges", jiant_corpus=corpus)
-    assert [s.examples[0].words[0] for s in loaded.splits.values()] == [f"{folder}/{n}" for n in files]
+    assert [s.examples[0].words[0] for s in loaded.splits.values()] == [
+        f"{folder}/{n}" for n in files
+    ]
     assert loaded.labels == ["A", "B"]
     assert loaded.origin.used_by_paper == (corpus is None)
 
@@ -87,7 +89,11 @@ def test_train_and_test_alone_cut_only_dev():
     write_jsonl("train", [r for n in range(20) for r in two_labels(f"w{n}")])
     write_jsonl("test", two_labels("t"))
     corpus = load(train="train", test="test")
-    assert {name: s.sentences for name, s in corpus.splits.items()} == {"train": 18, "dev": 2, "test": 1}
+    assert {name: s.sentences for name, s in corpus.splits.items()} == {
+        "train": 18,
+        "dev": 2,
+        "test": 1,
+    }
 
 
 def test_mixed_span_counts_are_refused():
@@ -105,4 +111,6 @@ def test_too_many_labels_are_refused():
 def test_labels_that_the_task_never_scores_are_refused():
     write_jsonl("train", two_labels("a"))
     with pytest.raises(ProbingError, match=r"task\.scored_labels"):
-        load_corpus(Task("srl", scored_labels="ARG0"), DataOptions(train="train", dev="train"), Notes())
+        load_corpus(
+            Task("srl", scored_labels="ARG0"), DataOptions(train="train", dev="train"), Notes()
+        )

@@ -11,7 +11,12 @@ from tests.support.models import choose, save_tiny
 
 ADAPTERS = {
     "causal": ("llama", transformers.AutoModelForCausalLM, "CAUSAL_LM", {}),
-    "classifier": ("bert", transformers.AutoModelForSequenceClassification, "SEQ_CLS", {"num_labels": 3}),
+    "classifier": (
+        "bert",
+        transformers.AutoModelForSequenceClassification,
+        "SEQ_CLS",
+        {"num_labels": 3},
+    ),
     "masked": ("roberta", transformers.AutoModelForMaskedLM, None, {}),
     "bare": ("bert", transformers.AutoModel, "FEATURE_EXTRACTION", {}),
     "seq2seq": ("t5", transformers.AutoModelForSeq2SeqLM, "SEQ_2_SEQ_LM", {}),

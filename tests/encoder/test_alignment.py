@@ -83,7 +83,9 @@ def test_a_word_without_pieces_is_unknown_and_counted(model):
 
 
 @every_model
-@pytest.mark.parametrize("spelling", ["[SEP]", "</s>", "<pad>", "a<s>b", "<|endoftext|>", "<extra_id_0>"])
+@pytest.mark.parametrize(
+    "spelling", ["[SEP]", "</s>", "<pad>", "a<s>b", "<|endoftext|>", "<extra_id_0>"]
+)
 def test_a_special_tokens_spelling_is_ordinary_text(model, spelling):
     tokenizer = aligner_of(model).tokenizer
     before, own, after = ids_of_words(model, ["the", spelling, "cat"])
@@ -113,12 +115,16 @@ def test_any_word_has_pieces_that_its_neighbours_do_not_change(model, words):
 
 
 @every_model
-@given(st.lists(st.text("abzQT019.,'-é", min_size=1, max_size=9), min_size=1, max_size=8), st.data())
+@given(
+    st.lists(st.text("abzQT019.,'-é", min_size=1, max_size=9), min_size=1, max_size=8), st.data()
+)
 def test_any_span_has_exactly_the_pieces_at_its_offsets_in_running_text(model, words, data):
     start = data.draw(st.integers(0, len(words) - 1))
     end = data.draw(st.integers(start + 1, len(words)))
     aligner = aligner_of(model)
-    running = aligner.tokenizer(" ".join(words), add_special_tokens=False, return_offsets_mapping=True)
+    running = aligner.tokenizer(
+        " ".join(words), add_special_tokens=False, return_offsets_mapping=True
+    )
     first, last = len(" ".join(words[:start])), len(" ".join(words[:end]))
     pieces = zip(running.input_ids, running.offset_mapping, strict=True)
     expected = tuple(piece for piece, (_, stop) in pieces if first < stop <= last)

@@ -46,7 +46,9 @@ def encoded(*args, **kwargs):
 @pytest.mark.parametrize("kind", ["bert", "gpt2"])
 def test_stored_features_equal_a_direct_call_even_if_the_tokenizer_pads_left(tmp_path, kind):
     save_tiny(tmp_path, kind)
-    transformers.AutoTokenizer.from_pretrained(tmp_path, padding_side="left").save_pretrained(tmp_path)
+    transformers.AutoTokenizer.from_pretrained(tmp_path, padding_side="left").save_pretrained(
+        tmp_path
+    )
     model = transformers.AutoModel.from_pretrained(tmp_path)
     with opened(tmp_path, layers=(0, 1, 2)) as features:
         for layer, found in features(np.arange(PIECES)).items():

@@ -49,7 +49,11 @@ def test_the_loss_is_the_mean_over_targets_and_labels():
 def test_scores_equal_scikit_learns(seed, targets, labels, multi_label):
     draws = np.random.default_rng(seed)
     logits = draws.normal(size=(targets, labels))
-    gold = draws.random(logits.shape) < 0.4 if multi_label else np.eye(labels)[draws.integers(labels, size=targets)]
+    gold = (
+        draws.random(logits.shape) < 0.4
+        if multi_label
+        else np.eye(labels)[draws.integers(labels, size=targets)]
+    )
     columns = [True, *(draws.random(labels - 1) < 0.7).tolist()]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(scoring, "_CELLS_AT_ONCE", 20)

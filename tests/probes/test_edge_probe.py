@@ -47,11 +47,15 @@ def test_logits_and_gradients_equal_the_papers_formulas_target_by_target():
         projected = probe.projections[slot](mixed[start:end])
         return (probe.poolers[slot].score(projected).softmax(0) * projected).sum(0)
 
-    expected = probe.head(torch.stack([torch.cat([pooled(0, *a), pooled(1, *b)]) for a, b in SPANS]))
+    expected = probe.head(
+        torch.stack([torch.cat([pooled(0, *a), pooled(1, *b)]) for a, b in SPANS])
+    )
     batch = table_of(SPANS).batch(np.arange(4))
     found = probe(dict(enumerate(states[:, batch.pieces])), batch.spans)
     torch.testing.assert_close(found, expected)
-    gradients = [torch.autograd.grad(z.square().sum(), probe.parameters()) for z in (found, expected)]
+    gradients = [
+        torch.autograd.grad(z.square().sum(), probe.parameters()) for z in (found, expected)
+    ]
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
 
 
@@ -62,7 +66,8 @@ def test_it_has_as_many_parameters_as_jiants(mode, extra):
 
 
 @pytest.mark.parametrize(
-    ("mode", "layers"), [("top", [12]), ("cat", [12, LEXICAL]), ("lexical", [LEXICAL]), ("layer", [5])]
+    ("mode", "layers"),
+    [("top", [12]), ("cat", [12, LEXICAL]), ("lexical", [LEXICAL]), ("layer", [5])],
 )
 def test_only_the_layer_mode_reads_the_layer_number(mode, layers):
     assert make_view(ProbeOptions(mode, layer=5), 12).layers == layers
@@ -72,8 +77,12 @@ def test_poolers_with_known_weights():
     vectors, span = torch.tensor([[0.0], [math.log(3)], [1000.0]]), torch.tensor([0, 0, 1])
     attention = AttentionPooler(1)
     attention.score.weight.data.fill_(1)
-    assert attention(vectors, span, 2).flatten().tolist() == pytest.approx([0.75 * math.log(3), 1000])
-    assert MeanPooler(1)(vectors, span, 2).flatten().tolist() == pytest.approx([math.log(3) / 2, 1000])
+    assert attention(vectors, span, 2).flatten().tolist() == pytest.approx(
+        [0.75 * math.log(3), 1000]
+    )
+    assert MeanPooler(1)(vectors, span, 2).flatten().tolist() == pytest.approx(
+        [math.log(3) / 2, 1000]
+    )
 
 
 def test_dropout_has_the_right_rate_and_scale_and_follows_the_seed():

@@ -62,7 +62,7 @@ def read(file: TextFile, reading: Reading) -> Iterator[Example]:
         except _BadRow as fault:
             raise file.error(number, str(fault)) from None
     # All rows of one text are cut into the same words, so that they share their features.
-    cuts = defaultdict(set)
+    cuts: defaultdict[str, set[int]] = defaultdict(set)
     for row in rows:
         cuts[row.text].update(edge for span in row.spans for edge in span)
     for row in rows:

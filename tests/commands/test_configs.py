@@ -1,0 +1,69 @@
+import subprocess
+import sys
+
+import pytest
+from hydra import compose, initialize_config_dir
+from omegaconf import OmegaConf
+
+from probing.__main__ import COMMANDS
+from probing.cli import schema
+from probing.cli.launch import CONF
+from probing.settings import TrainSettings
+
+OPTIONS = sorted(
+    f"{path.parent.name}={path.stem}"
+    for path in CONF.glob("*/*.yaml")
+    if path.parent.name != "hydra"
+)
+# Runs a command, then fails if that imported torch.
+WITHOUT_TORCH = """
+import runpy, sys
+try:
+    runpy.run_module(sys.argv.pop(1), run_name="__main__")
+finally:
+    assert "torch" not in sys.modules
+"""
+
+
+def settings_of(*overrides):
+    schema.register()
+    with initialize_config_dir(str(CONF), version_base="1.3"):
+        return OmegaConf.to_object(compose("config", list(overrides)))
+
+
+def without_torch(*arguments):
+    command = [sys.executable, "-c", WITHOUT_TORCH, *arguments]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+@pytest.mark.parametrize("option", OPTIONS)
+def test_every_option_composes(option):
+    assert isinstance(settings_of(option, "probe.layer=1"), TrainSettings)
+
+
+def test_srl_scores_core_roles_and_modifiers_only():
+    labels = ["ARG0", "ARG5", "ARGA", "ARGM", "ARGM-TMP", "R-ARG0", "C-ARGM-TMP", "ARG1-DSP"]
+    assert list(filter(settings_of("task=srl").task.scores, labels)) == labels[:5]
+
+
+@pytest.mark.parametrize(
+    ("overrides", "label"),
+    [
+        ((), "bert-base-uncased"),
+        (("model.path=runs/mnli/",), "mnli"),
+        (("model.path=runs/mnli/checkpoint-500",), "mnli/checkpoint-500"),
+        (("model.label=mine",), "mine"),
+    ],
+)
+def test_the_label_follows_the_path(overrides, label):
+    assert settings_of(*overrides).model.label == label
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_does_not_import_torch(name):
+    assert f"python -m probing.{name}" in without_torch(f"probing.{name}", "--help")
+
+
+def test_a_finished_run_does_not_import_torch(train, quick):
+    assert train("data=sample").code == 0
+    assert "nothing was computed" in without_torch("probing.train", *quick, "data=sample")

@@ -1,0 +1,37 @@
+"""The built wheel, used from an empty folder."""
+
+import os
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+REPOSITORY = Path(__file__).resolve().parents[2]
+
+
+def test_the_wheel_holds_every_config_and_runs_the_sweep(tmp_path, quick):
+    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", "dist", REPOSITORY]
+    subprocess.run(build, check=True, capture_output=True)
+    site, empty = tmp_path / "site", tmp_path / "empty"
+    zipfile.ZipFile(next(Path("dist").glob("*.whl"))).extractall(site)
+    for ours, packaged in [
+        ("conf", "probing/conf"),
+        ("multirun", "probing/conf/multirun"),
+        ("probing/data/corpora/manifests", "probing/data/corpora/manifests"),
+    ]:
+        for path in (REPOSITORY / ours).rglob("*.*"):
+            assert (site / packaged / path.relative_to(REPOSITORY / ours)).is_file()
+
+    empty.mkdir()
+    script = "import probing.train as t; print(t.__file__); t.main()"
+    done = subprocess.run(
+        [sys.executable, "-c", script, *quick, "multirun=layer_modes", "data.limit=30"],
+        cwd=empty,
+        env={**os.environ, "PYTHONPATH": str(site)},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.startswith(str(site))
+    assert len(list(empty.glob("outputs/runs/*/result.json"))) == 6
+    assert [path.name for path in empty.iterdir()] == ["outputs"]

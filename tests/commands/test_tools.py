@@ -1,0 +1,71 @@
+"""probing.check, probing.convert and probing.cache."""
+
+from pathlib import Path
+
+import pytest
+
+from probing import environment
+from probing.encoder.store import FeatureStore, readable_size
+from tests.data.test_resavings import FILES
+from tests.support.reading import FIXTURES, labelled, read, read_jsonl, record, write, write_jsonl
+
+
+def test_check_shows_the_data_and_computes_nothing(command, quick):
+    rows = [record(f"lamp zq {n}", ("A", [1, 2]), ("A", [0, 1]), ("[b]", [2, 3])) for n in range(8)]
+    write_jsonl("a.json", rows)
+    write_jsonl("b.json", rows[:2])
+    done = command("check", *quick, "task=custom", "data.train=a.json", "data.dev=b.json")
+    lines = [" ".join(line.split()) for line in done.out.splitlines()]
+    assert "dev 2 2 6 2 -" in lines
+    assert "[b] 8 2 yes" in lines
+    assert "dev: F1 0.6667, accuracy 0.6667" in lines
+    assert "[1, 2) 'zq' -> ['z', '##q']" in lines
+    assert "to encode 48 pieces" in done.out
+    assert not Path("outputs").exists() and not Path("cache").exists()
+
+
+def test_check_forecasts_the_disk_and_sees_what_is_stored(command, quick, train):
+    before = command("check", *quick, "data=sample").out
+    assert train("data=sample").code == 0
+    size = readable_size(FeatureStore(environment.cache_dir()).size())
+    assert f"{size} of features, of which {size} are not stored" in before
+    assert "to encode 0 pieces" in command("check", *quick, "data=sample").out
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_convert_keeps_every_target(command, name):
+    done = command("convert", f"task={FILES[name]}", f"input={FIXTURES / name}", "output=o/a.json")
+    assert done.code == 0, done.err
+    expected = list(map(labelled, read(FIXTURES / name, FILES[name])))
+    assert list(map(labelled, read("o/a.json", FILES[name]))) == expected
+    assert len(read_jsonl("o/a.json")) == len(expected)
+
+
+def test_convert_loses_no_file(command):
+    write("a.csv", "text,label\na,x\n")
+    write("bad.csv", "text,label\na,x\nb,\n")
+    write("old.json", "precious")
+    for arguments, cause in [
+        ("input=a.csv output=old.json", "force=true"),
+        ("input=a.csv output=./a.csv force=true", "is the input"),
+        ("input=bad.csv output=old.json force=true", "bad.csv, line 3"),
+        ("input=a.csv", "output is not set"),
+    ]:
+        done = command("convert", *arguments.split())
+        assert done.code == 1 and cause in done.err
+    assert Path("old.json").read_text() == "precious"
+
+
+def test_cache_lists_removes_and_prunes(command, train):
+    assert "holds 0.0 MB" in command("cache").out
+    train("data=sample")
+    train("data=sample", "probe=cat", "control=random_encoder")
+    store = FeatureStore(environment.cache_dir())
+    listed = command("cache").out
+    assert "0-2" in listed and "2, lexical" in listed and readable_size(store.size()) in listed
+    key = next(line.split()[0] for line in listed.splitlines() if "random (seed 0)" in line)
+    assert "random (seed 0)" not in command("cache", f"remove={key}").out
+    assert len(store.shards()) == 3
+    assert command("cache", "remove=nothing").code == 1
+    command("cache", "prune=true", "cache.budget_gb=0")
+    assert not store.shards()

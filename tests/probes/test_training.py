@@ -1,0 +1,115 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from omegaconf import OmegaConf
+from scipy import sparse
+
+from probing.cli.launch import CONF
+from probing.data.batches import TargetTable
+from probing.data.datamodule import EdgeDataModule
+from probing.encoder.features import LiveFeatures
+from probing.errors import ProbingError
+from probing.probes.edge import EdgeProbe, ProbeShape
+from probing.probes.heads import MLPHead
+from probing.probes.module import EdgeProbeModule
+from probing.probes.options import ProbeOptions, Recipe
+from probing.probes.plateau import Plateau
+from probing.probes.pooling import AttentionPooler
+from probing.probes.scoring import Scorer
+from probing.probes.training import Schedule, batching_of, fit
+from probing.probes.views import Concatenation
+from tests.support.models import choose
+
+
+def recipe(name="fast", **changes):
+    return Recipe(**{**OmegaConf.load(CONF / f"recipe/{name}.yaml"), **changes})
+
+
+def fitted(model, layers, chosen, schedule):
+    """Probes that learn whether a piece's id is even, one for each layer."""
+    ids = np.random.default_rng(0).integers(10, 30, size=(60, 4))
+    spans = np.arange(ids.size)[:, None, None] + np.array([0, 1])
+    gold = sparse.csr_array(np.eye(2, dtype=bool)[ids.ravel() % 2])
+    sentence = np.arange(ids.size) // 4
+    train, dev = (
+        TargetTable(spans[rows], gold[rows], sentence[rows], sentence[rows], 2)
+        for rows in (slice(0, 160), slice(160, None))
+    )
+    features = LiveFeatures(choose(model).build(), list(map(tuple, ids.tolist())), layers)
+    shape = ProbeShape(ProbeOptions(projection=16), 1, 2, MLPHead, AttentionPooler)
+    probes = []
+    for layer in layers:
+        torch.manual_seed(0)
+        probes.append(EdgeProbe(Concatenation([layer]), {layer: 32}, shape))
+    data = EdgeDataModule(train, dev, batching_of(chosen), seed=0)
+    scorer = Scorer(torch.ones(2, dtype=torch.bool), multi_label=False)
+    module = EdgeProbeModule(features, probes, scorer, chosen, data, False, 0, lambda *_: None)
+    fit(module, data, schedule, "")
+    return module, dev
+
+
+def test_the_best_snapshot_is_scored_and_the_encoder_is_unchanged(tiny_bert):
+    module, dev = fitted(tiny_bert, [2], recipe(learning_rate=0.05), Schedule(5, 100))
+    (learner,), (scored,) = module.learners, module.evaluate(dev)
+    best = max(learner.history, key=lambda point: (point["dev/f1"], -point["dev/loss"]))
+    assert learner.history[0]["dev/f1"] < best["dev/f1"] == scored.metrics()["f1"]
+    assert (best["step"], best["dev/loss"]) == (learner.best_step, scored.loss)
+    assert not module.features.encoder.model.training
+    fresh = choose(tiny_bert).build().load().state_dict()
+    torch.testing.assert_close(module.features.encoder.model.state_dict(), fresh, rtol=0, atol=0)
+
+
+def test_a_probe_beside_others_equals_that_probe_alone(tiny_bert):
+    chosen = recipe(learning_rate=0.05, warmup_steps=0, clip_norm=0.05, patience=2, lr_patience=1)
+    together, _ = fitted(tiny_bert, [-1, 0, 2], chosen, Schedule(3, 150))
+    assert len({learner.steps for learner in together.learners}) > 1
+    for layer, learner in zip([-1, 0, 2], together.learners, strict=True):
+        (alone,) = fitted(tiny_bert, [layer], chosen, Schedule(3, 150))[0].learners
+        assert alone.history == learner.history
+        torch.testing.assert_close(alone.best().state_dict(), learner.best().state_dict())
+
+
+def test_a_diverging_loss_is_an_error(tiny_bert):
+    with pytest.raises(ProbingError, match="not finite"):
+        fitted(tiny_bert, [2], recipe(learning_rate=1e38, warmup_steps=0), Schedule(5, 20))
+
+
+def test_jiants_rate_falls_when_torchs_plateau_scheduler_lowers_it():
+    scores = [0.1, 0.2, *[0.20005] * 8, 0.3, *[0.25] * 13]
+    plateau = Plateau(recipe("jiant"), 1e-4)
+    optimizer = torch.optim.SGD([torch.zeros(1)], 1e-4)
+    oracle = torch.optim.lr_scheduler.ReduceLROnPlateau(
+        optimizer, "max", factor=0.5, patience=5, threshold=1e-4, threshold_mode="abs"
+    )
+    for score in scores:
+        plateau.update(score, loss=1)
+        oracle.step(score)
+        assert plateau.learning_rate == optimizer.param_groups[0]["lr"]
+    assert plateau.learning_rate == 1e-4 / 8
+
+
+@pytest.mark.parametrize(("loss_falls", "stops"), [(True, False), (False, True)])
+def test_an_f1_of_zero_does_not_stop_a_probe_whose_loss_falls(loss_falls, stops):
+    plateau = Plateau(recipe(), 1e-3)
+    for check in range(20):
+        plateau.update(0.0, 0.9**check if loss_falls else 1.0)
+    assert plateau.reached == stops
+
+
+@pytest.mark.parametrize(
+    ("task", "corpus", "expected"),
+    [
+        ("srl", "ontonotes", (1000, 250_000)),
+        ("spr", "spr1", (100, 10_000)),
+        ("coref", "dpr", (100, 10_000)),
+        ("relations", "tacred", (500, 50_000)),
+    ],
+)
+def test_jiants_schedules(task, corpus, expected):
+    assert Schedule.of(recipe("jiant"), 392, task, corpus) == Schedule(*expected)
+
+
+def test_a_short_run_still_ends_on_a_check():
+    assert Schedule.of(replace(recipe(), max_steps=7), 392, "pos", "") == Schedule(7, 7)
