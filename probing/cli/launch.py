@@ -1,5 +1,6 @@
 """Run a command under Hydra, so that a user's mistake ends in one message and no traceback."""
 
+import io
 import os
 import signal
 import sys
@@ -53,6 +54,8 @@ def launch(config_name: str, command: Callable[[Any], None]) -> None:
             sys.exit(_FAILED)
 
     schema.register()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A label may not fit the terminal's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     # Makes Hydra raise to us, instead of printing a traceback and exiting.
     os.environ["HYDRA_FULL_ERROR"] = "1"
     signal.signal(signal.SIGTERM, signal.default_int_handler)

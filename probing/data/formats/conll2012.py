@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from statistics import mode
 
 from probing.data.example import Example, Target
 from probing.data.formats import brackets, trees
@@ -62,12 +63,13 @@ def _cells(line: str) -> list[str]:
 
 def _check(file: TextFile, rows: Rows) -> None:
     # An empty last column leaves no trace once a line's end is trimmed, so widths may differ by 1.
-    width = max(len(cells) for _, cells in rows)
+    widths = [len(cells) for _, cells in rows]
+    width = mode(widths) + (mode(widths) + 1 in widths)
     first_index = int(rows[0][1][_INDEX:_WORD] == ["1"])
     for index, (number, cells) in enumerate(rows, first_index):
         lost_last = len(cells) == width - 1 and cells[-1] in brackets.EMPTY_CELLS
         if len(cells) <= _POS or (len(cells) != width and not lost_last):
-            cause = f"the row has {len(cells)} columns where its sentence has {max(width, 12)}."
+            cause = f"the row has {len(cells)} columns where its sentence has {width if width > _POS else 12}."
             raise file.error(number, f"{cause} Write - or * in an empty one.")
         if cells[_INDEX] != str(index):
             cause = f"the word number is {quoted(cells[_INDEX])} where {index} is due."

@@ -68,6 +68,10 @@ def to_record(example: Example, multi_label: bool) -> dict[str, Any]:
 
 
 def _parse(line: str) -> dict[str, Any]:
+    if line.strip() in ("[", "{") or line.lstrip().startswith("[{"):
+        raise _BadRecord(
+            f"this is one JSON document, not JSONL. Put one object on each line: {_SHAPE}"
+        )
     try:
         record = json.loads(line)
     except json.JSONDecodeError as error:
