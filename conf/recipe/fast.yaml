@@ -1,6 +1,7 @@
 # Trains until dev stops improving. docs/method.md gives the reasons.
 name: fast
-learning_rate: 1.5e-3
+learning_rate: 8.0e-4
+output_rate_factor: 8.0  # times the rate, for the output layer, biases, gains and mixing scalars
 amsgrad: false
 warmup_steps: 100
 clip_norm: 5.0
@@ -13,7 +14,7 @@ batch_unit: sentence     # or record
 min_batch_targets: 128   # larger batches where sentences have few targets
 batch_by_length: false
 
-check_every: null        # steps; null is each epoch, within 50 to 2,000 steps
+check_every: null        # steps; null is each epoch, within 100 to 2,000 steps
 max_steps: null          # null is 250 checks
 min_gain: 0.0005         # in dev F1
 watch_loss: true         # a falling dev loss is a gain too

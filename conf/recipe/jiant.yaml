@@ -1,6 +1,7 @@
 # The optimiser and schedule of jiant v1. recipe/fast.yaml explains the keys.
 name: jiant
 learning_rate: 1.0e-4
+output_rate_factor: 1.0
 amsgrad: true
 warmup_steps: 0
 clip_norm: 5.0

@@ -28,10 +28,18 @@ class Learner(nn.Module):
         self._losses: list[torch.Tensor] = []
         self._trained, self._averaged = list(probe.parameters()), list(self.candidate.parameters())
 
-    @property
-    def learning_rate(self) -> float:
-        warmed = min(1.0, (self.steps + 1) / max(1, self.plateau.recipe.warmup_steps))
-        return self.plateau.learning_rate * warmed
+    def parameter_groups(self) -> list[list[nn.Parameter]]:
+        """Inner matrices, which a high rate drives into saturation, and all that can move faster."""
+        output = [weight for weight in self.probe.head.parameters() if weight.ndim > 1][-1:]
+        is_inner = [p.ndim > 1 and not any(p is weight for weight in output) for p in self._trained]
+        pairs = list(zip(self._trained, is_inner, strict=True))
+        return [[p for p, inner in pairs if inner], [p for p, inner in pairs if not inner]]
+
+    def learning_rates(self) -> list[float]:
+        """One for each parameter group."""
+        recipe = self.plateau.recipe
+        rate = self.plateau.learning_rate * min(1.0, (self.steps + 1) / max(1, recipe.warmup_steps))
+        return [rate, rate * recipe.output_rate_factor]
 
     def note_loss(self, loss: torch.Tensor) -> None:
         self._losses.append(loss.detach())

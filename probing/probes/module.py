@@ -52,7 +52,7 @@ class EdgeProbeModule(pl.LightningModule):
         return [learner for learner in self.learners if not learner.plateau.reached]
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        groups = [{"params": list(learner.probe.parameters())} for learner in self.learners]
+        groups = [{"params": g} for learner in self.learners for g in learner.parameter_groups()]
         return torch.optim.Adam(groups, amsgrad=self._recipe.amsgrad, fused=True)
 
     def transfer_batch_to_device(self, batch: Batch, device: torch.device, _: int) -> Batch:
@@ -69,8 +69,9 @@ class EdgeProbeModule(pl.LightningModule):
         return torch.stack(losses).sum()
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
-        for learner, group in zip(self.learners, optimizer.param_groups, strict=True):
-            group["lr"] = learner.learning_rate
+        rates = [rate for learner in self.learners for rate in learner.learning_rates()]
+        for group, rate in zip(optimizer.param_groups, rates, strict=True):
+            group["lr"] = rate
         for learner in self.active:
             learner.clip_gradients()
 

@@ -33,6 +33,7 @@ class Recipe:
 
     name: str
     learning_rate: float
+    output_rate_factor: float
     amsgrad: bool
     warmup_steps: int
     clip_norm: float
@@ -56,7 +57,7 @@ class Recipe:
         if self.batch_unit not in ("sentence", "record"):
             raise ProbingError(f"recipe.batch_unit={self.batch_unit} must be sentence or record.")
         positive = ("learning_rate", "clip_norm", "batch_size", "check_every", "max_steps")
-        for key in (*positive, "patience", "lr_patience", "lr_factor"):
+        for key in (*positive, "patience", "lr_patience", "lr_factor", "output_rate_factor"):
             if (value := getattr(self, key)) is not None and not value > 0:
                 raise ProbingError(f"recipe.{key}={value} must be above 0.")
         for key in ("warmup_steps", "min_batch_targets", "min_gain", "min_learning_rate"):

@@ -16,7 +16,7 @@ from probing.probes.module import EdgeProbeModule
 from probing.probes.options import Recipe
 from probing.terminal import Update, progress
 
-_FEWEST_STEPS_BETWEEN_CHECKS = 50
+_FEWEST_STEPS_BETWEEN_CHECKS = 100
 _MOST_STEPS_BETWEEN_CHECKS = 2000
 _MOST_CHECKS = 250
 # jiant's steps between checks, and its most checks, where they are not 1000 and 250.
