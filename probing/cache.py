@@ -10,14 +10,12 @@ from probing.encoder.store import FeatureStore, ShardFile, readable_size
 from probing.errors import ProbingError
 from probing.terminal import print_table, results
 
-_KEY_SHOWN = 8
-
 
 def _cache(settings: CacheSettings) -> None:
     store = FeatureStore(environment.cache_dir(), settings.cache.budget_gb)
     if settings.remove is not None:
         known = {shard.encoder for shard in store.shards()}
-        chosen = {key for key in known if settings.remove in (key[:_KEY_SHOWN], key)}
+        chosen = {key for key in known if settings.remove == _shown(key)}
         if not chosen:
             raise ProbingError(f"remove={settings.remove} is no key that `probing.cache` lists.")
         results.print(f"Freed {readable_size(store.prune(0, chosen))}.")
@@ -35,7 +33,7 @@ def _list(store: FeatureStore) -> None:
         held = {path.parent.parent.name for path in store.in_use()}
         rows = [
             [
-                key[:_KEY_SHOWN],
+                _shown(key),
                 store.name_of(key),
                 _layers(shards),
                 readable_size(sum(shard.size for shard in shards)),
@@ -46,6 +44,11 @@ def _list(store: FeatureStore) -> None:
         print_table(["key", "model", "layers", "size", "last used"], rows)
     size, budget = readable_size(store.size()), readable_size(store.budget())
     results.print(f"{store.root} holds {size}; the budget is {budget}.")
+
+
+def _shown(key: str) -> str:
+    """With a letter first, or Hydra would read 1234e567 as a number."""
+    return f"k{key[:8]}"
 
 
 def _layers(shards: list[ShardFile]) -> str:

@@ -1,5 +1,6 @@
 """python -m probing.convert: write a corpus file as jiant's edge JSONL."""
 
+import gzip
 import json
 from pathlib import Path
 
@@ -41,7 +42,9 @@ def _convert(settings: ConvertSettings) -> None:
         output.write_text(text)
         return
     try:
-        atomic.write_text(output, text)
+        with atomic.replacing(output) as scratch:
+            content = text.encode()
+            scratch.write_bytes(gzip.compress(content) if output.suffix == ".gz" else content)
     except OSError as error:
         raise file_error(output, None, f"it cannot be written ({error.strerror}).") from error
     results.print(

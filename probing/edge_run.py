@@ -61,11 +61,11 @@ def run_edge_probe(
         "normalized": plan.normalize,
     }
     result["notes"] = notes.entries
-    with record.writing(folder):
-        artifacts.write_probe(folder, learner.best(), corpus, result)
-        artifacts.write_counts(folder, corpus, tables, scored)
+    with record.staging(folder) as staged:
+        artifacts.write_probe(staged, learner.best(), corpus, result)
+        artifacts.write_counts(staged, corpus, tables, scored)
         for name, of_split in scored.items():
-            artifacts.write_predictions(folder, name, corpus, of_split)
+            artifacts.write_predictions(staged, name, corpus, of_split)
         seconds = round(time.monotonic() - started, 1)
         result["cost"] = {"encoded_pieces": encoder.encoded_pieces, "seconds": seconds}
-        return record.write(folder, result)
+        return record.write(staged, result)

@@ -107,16 +107,13 @@ class Plan:
         """A head or pooler that does not fit should fail now, not after the encoding."""
         batch = self.tables["train"].batch(self.tables["train"].placed[:2])
         vectors = torch.zeros(len(batch.pieces), self.architecture.width)
-        advice = "Check head.* and pooler.*; docs/extending.md gives their interface."
         with self.torch_settings():
             try:
-                logits = self.new_probe().eval()(
-                    dict.fromkeys(self.request.layers, vectors), batch.spans
-                )
-            except (TypeError, AttributeError, RuntimeError) as error:
+                self.new_probe().eval()(dict.fromkeys(self.request.layers, vectors), batch.spans)
+            except ProbingError:
+                raise
+            except Exception as error:  # The user's own code may raise anything.
                 raise ProbingError(
-                    f"The probe cannot be run ({first_line(error)}). {advice}"
+                    f"The probe cannot be run ({first_line(error)}). "
+                    "Check head.* and pooler.*; docs/extending.md gives their interface."
                 ) from error
-        if logits.shape != batch.gold.shape:
-            shapes = f"{list(logits.shape)} where {list(batch.gold.shape)} is due"
-            raise ProbingError(f"The head returns the shape {shapes}. {advice}")

@@ -16,9 +16,9 @@ batch_by_length: false
 
 check_every: null        # steps; null is each epoch, within 100 to 2,000 steps
 max_steps: null          # null is 250 checks
-min_gain: 0.0005         # in dev F1
+min_gain: 0.001          # in dev F1
 watch_loss: true         # a falling dev loss is a gain too
 lr_patience: 2           # checks without a gain before the rate is multiplied by lr_factor
 lr_factor: 0.5
 min_learning_rate: 0.0
-patience: 5              # checks without a gain before training stops
+patience: 4              # checks without a gain before training stops

@@ -4,6 +4,7 @@ import io
 import os
 import signal
 import sys
+import traceback
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
@@ -52,6 +53,10 @@ def launch(config_name: str, command: Callable[[Any], None]) -> None:
             if in_sweep:
                 raise ProbingError("At least one job of the sweep failed; see above.") from None
             sys.exit(_FAILED)
+        except Exception:
+            if in_sweep:  # A fault of ours. Hydra would show only the sweep's first.
+                traceback.print_exc()
+            raise
 
     schema.register()
     if isinstance(sys.stdout, io.TextIOWrapper):  # A label may not fit the terminal's encoding.

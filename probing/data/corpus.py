@@ -152,3 +152,6 @@ class Corpus:
         repeated, total = self.overlap(name), self.splits[name].sentences
         message = f"{repeated:,} of {total:,} {name} sentences also occur in train."
         notes.add("overlap", message, repeated)
+        if name == "test":
+            repeated = self.overlap("test", "dev")
+            notes.add("overlap", f"{repeated:,} test sentences also occur in dev.", repeated)

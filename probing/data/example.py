@@ -40,8 +40,8 @@ class Example:
 
     @property
     def letters(self) -> str:
-        """Equal for copies of a sentence, however each was cut into words."""
-        return "".join("".join(self.words).split())
+        """Equal for copies of a sentence, whatever their letter case and their cut into words."""
+        return "".join("".join(self.words).split()).casefold()
 
     def error(self, cause: str) -> ProbingError:
         return file_error(self.source, self.line, cause)

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
 from pathlib import Path
 
 from probing.data import limits
@@ -14,7 +13,6 @@ from probing.data.task import TASK_NAMES, Task
 from probing.data.text_file import TextFile
 from probing.errors import file_error, quoted
 
-_HEAD_LINES = 400
 _CONLL_FILE = re.compile(r".*conll(\.gz)?")
 _NOT_DATA = re.compile(r"(readme|licen[cs]e|labels\.txt|thumbs\.db|desktop\.ini).*", re.IGNORECASE)
 
@@ -54,7 +52,7 @@ def require_targets(path: Path, examples: Sequence[Example], task: Task) -> None
 
 
 def recognise(file: TextFile, reading: Reading) -> Format:
-    head = [line[:20_000] for _, line in islice(file.lines(), _HEAD_LINES)]
+    head, task = file.head(), reading.task
     written = [line for line in head if line.strip()]
     if not written:
         raise file.error(None, "the file is empty. Give one that holds examples.")
@@ -62,10 +60,13 @@ def recognise(file: TextFile, reading: Reading) -> Format:
         return JIANT
     # The stricter tests come first.
     for found, fits in (
-        (TABLE, table.find_header(head, reading.task.columns) and not tags.recognise_chunks(head)),
+        (TABLE, table.recognise(head, task.columns)),
+        (TAGS, any(str(given).isdecimal() for given in (task.columns.text, task.columns.label))),
         (TREES, trees.recognise(head)),
         (SEMEVAL, semeval.recognise(written)),
         (CONLL2012, conll2012.recognise(head)),
+        # A CoNLL-U file may carry chunk tags in its last column.
+        (CONLLU, task.name in CONLLU.tasks and conllu.recognise(head)),
         (TAGS, tags.recognise_chunks(head)),
         (CONLLU, conllu.recognise(head)),
         (JIANT, any(jiant.recognise([line]) for line in written)),
@@ -105,13 +106,21 @@ def _files_in(folder: Path, reading: Reading) -> list[Path]:
     )
     files = [path for path in everything if not _NOT_DATA.fullmatch(path.name)]
     if conll := [path for path in files if _CONLL_FILE.fullmatch(path.name)]:
-        gold = {
-            str(path).replace("gold_conll", "auto_conll") for path in conll if "gold_" in path.name
-        }
-        files = [path for path in conll if str(path) not in gold or "auto_conll" not in path.name]
+        gold = {path.parent / _stem(path) for path in conll if "gold_conll" in path.name}
+        files = [p for p in conll if "auto_conll" not in p.name or p.parent / _stem(p) not in gold]
     if not files:
         raise file_error(folder, None, "the folder holds no data files. Check the path.")
     if skipped := sorted(set(everything) - set(files)):
         message = f"{{n}} files in {folder} are not read, such as {skipped[0].name}."
         reading.count("skipped_files", message, len(skipped))
+    parts = {word for path in files for word in re.split(r"[\W_]+", str(path.relative_to(folder)))}
+    if "train" in parts and parts & {"dev", "development", "test"}:
+        message = f"{folder} seems to hold several splits, but all its files are read as one. "
+        reading.count(
+            "mixed_splits", message + "Give data.train, data.dev and data.test each its own."
+        )
     return files
+
+
+def _stem(path: Path) -> str:
+    return path.name.split(".")[0]

@@ -58,57 +58,61 @@ def cut(
     """Take about a tenth for each held-out split, by document where there are enough of them."""
     documents = {example.document for example in examples if example.targets} - {None}
     by_document = len(documents) > len(held_out)
+    units = _units(examples, by_document, notes)
+
+    # By content, so that the cut outlives a renamed file and a new Python version.
+    def rank(unit: list[int]) -> bytes:
+        return hashlib.sha256(f"{seed} {examples[unit[0]].letters}".encode()).digest()
+
+    units.sort(key=rank)
+    sizes = [sum(bool(examples[index].targets) for index in unit) for unit in units]
+    free = {number: size for number, size in enumerate(sizes) if size}
+    if len(free) <= len(held_out):
+        raise ProbingError(
+            f"{examples[0].source} has {len(free)} different sentences with targets, too few to "
+            f"cut {' and '.join(held_out)} from. Add more, or give data.dev= a file of its own."
+        )
+    split_of = ["train"] * len(examples)
+    for name in held_out:
+        for number in _take(free, _HELD_OUT_SHARE * sum(sizes)):
+            for index in units[number]:
+                split_of[index] = name
+    splits = {
+        name: [example for example, own in zip(examples, split_of, strict=True) if own == name]
+        for name in ("train", *held_out)
+    }
+    counts = ", ".join(f"{len(part):,} {name}" for name, part in splits.items())
+    how = "document" if by_document else "sentence"
+    notes.add("cut_splits", f"the records are cut by {how} into {counts} (data.seed={seed}).")
+    return splits
+
+
+def _units(examples: Sequence[Example], by_document: bool, notes: Notes) -> list[list[int]]:
+    """The records that must share a split. A repeated sentence goes with its first copy."""
     units: defaultdict[str, list[int]] = defaultdict(list)
     unit_of_text: dict[str, str] = {}
     moved = 0
     for index, example in enumerate(examples):
-        # Case apart, a repeated sentence is the same input to an uncased model.
-        text = example.letters.casefold()
+        text = example.letters
         own = f"document {example.document}" if by_document and example.document else text
         unit = unit_of_text.setdefault(text, own)
         moved += unit != own
         units[unit].append(index)
+    message = f"{moved:,} records repeat a sentence of an earlier document, and join its split."
+    notes.add("repeated_sentences", message, moved)
+    loose = sum(example.document is None for example in examples) if by_document else 0
+    notes.add("no_document", f"{loose:,} records name no document, and are cut by sentence.", loose)
+    return list(units.values())
 
-    # Named by content, so that the cut outlives a renamed file and a new Python version.
-    def rank(unit: str) -> bytes:
-        return hashlib.sha256(f"{seed} {examples[units[unit][0]].letters}".encode()).digest()
 
-    size = {
-        unit: sum(bool(examples[i].targets) for i in members) for unit, members in units.items()
-    }
-    waiting = sorted((unit for unit in units if size[unit]), key=rank)
-    if len(waiting) <= len(held_out):
-        raise ProbingError(
-            f"{examples[0].source} has {len(waiting)} different sentences with targets, too few to "
-            f"cut {' and '.join(held_out)} from. Add more, or give data.dev= a file of its own."
-        )
-    waiting += sorted((unit for unit in units if not size[unit]), key=rank)
-    split_of = dict.fromkeys(range(len(examples)), "train")
-    wanted = _HELD_OUT_SHARE * sum(size.values())
-    largest = max(waiting, key=size.__getitem__)
-    waiting.remove(largest)
-    for position, name in enumerate(held_out):
-        spare = sum(size[unit] > 0 for unit in waiting) - (len(held_out) - position - 1)
-        taken, chosen = 0, set[str]()
-        for unit in waiting:
-            if taken >= wanted or len(chosen) >= spare:
-                break
-            taken += size[unit]
-            chosen.add(unit)
-            split_of.update(dict.fromkeys(units[unit], name))
-        waiting = [unit for unit in waiting if unit not in chosen]
-
-    how = "document" if by_document else "sentence"
-    notes.add(
-        "cut_splits",
-        f"{' and '.join(held_out)} cut from the training data, by {how} (data.seed={seed}).",
-    )
-    notes.add(
-        "repeated_sentences",
-        f"{moved:,} records repeat a sentence of an earlier document, and join its split.",
-        moved,
-    )
-    return {
-        name: [example for index, example in enumerate(examples) if split_of[index] == name]
-        for name in ("train", *held_out)
-    }
+def _take(free: dict[int, int], wanted: float) -> list[int]:
+    """Remove units of about this size in all. Those that would overshoot far are passed over."""
+    chosen, taken = list[int](), 0
+    for number, size in free.items():
+        if taken < wanted and taken + size <= 1.5 * wanted and len(chosen) < len(free) - 2:
+            chosen.append(number)
+            taken += size
+    chosen = chosen or [min(free, key=free.__getitem__)]
+    for number in chosen:
+        del free[number]
+    return chosen

@@ -7,6 +7,7 @@ import re
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import IO, cast
 
@@ -30,6 +31,7 @@ _NOT_TEXT = {
     b"BZh91AY": "a bzip2 archive. Unpack it first",
     b"version https://git-lfs": "a Git LFS pointer, not the data. Run `git lfs pull`",
 }
+_HEAD_LINES, _HEAD_CHARACTERS = 400, 20_000
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
@@ -42,14 +44,20 @@ class TextFile:
     def error(self, line: int | None, cause: str) -> ProbingError:
         return file_error(self.path, line, cause)
 
-    def lines(self) -> Iterator[Line]:
-        """Each line's number, from 1, and its text without the line end."""
+    def head(self) -> list[str]:
+        """Enough of the start to tell the format by."""
+        return [line[:_HEAD_CHARACTERS] for _, line in islice(self.lines(), _HEAD_LINES)]
+
+    def lines(self, keep_ends: bool = False) -> Iterator[Line]:
+        """Each line's number, from 1, and its text."""
         number = 0
         try:
             with self._open() as stream:
                 while line := stream.readline(limits.LINE_CHARACTERS + 1):
                     number += 1
-                    yield number, self._checked(number, line)
+                    text = line.rstrip("\r\n")
+                    end = line[len(text) :] if keep_ends else ""
+                    yield number, self._checked(number, text) + end
         except FileNotFoundError as error:
             raise self.error(None, "there is no such file. Check the path.") from error
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
@@ -77,12 +85,14 @@ class TextFile:
             yield block
 
     def _open(self) -> IO[str]:
+        if self.path.exists() and not self.path.is_file():
+            raise self.error(None, "this is not a file but a pipe or a device. Save it as a file.")
         with self.path.open("rb") as plain:
             opener = gzip.open if plain.read(2) == b"\x1f\x8b" else open
         with opener(self.path, "rb") as stream:
             encoding = self._encoding_of(stream.read(4096))
         binary = cast(IO[bytes], opener(self.path, "rb"))
-        return io.TextIOWrapper(binary, encoding, errors="surrogateescape")
+        return io.TextIOWrapper(binary, encoding, errors="surrogateescape", newline="")
 
     def _encoding_of(self, start: bytes) -> str:
         for signature, what in _NOT_TEXT.items():
@@ -99,7 +109,6 @@ class TextFile:
         return "utf-8"
 
     def _checked(self, number: int, line: str) -> str:
-        line = line.removesuffix("\n")
         if len(line) > limits.LINE_CHARACTERS:
             cause = f"the line has over {limits.LINE_CHARACTERS:,} characters. "
             raise self.error(number, cause + "Write one record on each line.")
@@ -111,7 +120,7 @@ class TextFile:
                     number,
                     f"the byte 0x{ord(found[0]) & 0xFF:02X} is not {self.encoding or 'UTF-8'}. "
                     "Save the file as UTF-8, or name its encoding: data.encoding=cp1252 is "
-                    "the usual one on Windows.",
+                    "the usual one on Windows (for probing.convert, encoding=cp1252).",
                 )
             # Files joined with `cat` carry their marks inside. One that is a whole word stays.
             if line.startswith("\ufeff") and (number == 1 or line[1:2] not in ("\t", " ")):

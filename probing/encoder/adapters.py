@@ -1,4 +1,4 @@
-"""Merge a LoRA adapter into its base model."""
+"""Apply a LoRA adapter to its base model."""
 
 import warnings
 from pathlib import Path
@@ -6,6 +6,7 @@ from typing import Any
 
 import transformers
 from safetensors.torch import load_file
+from torch import Tensor
 from transformers import PreTrainedModel
 
 from probing.encoder.checkpoint import ADAPTER_WEIGHTS, Checkpoint
@@ -23,7 +24,7 @@ _CLASS_OF_TASK = {
 _LABEL_LAYERS = (".classifier.weight", ".score.weight", ".out_proj.weight")
 
 
-def load_merged(checkpoint: Checkpoint, adapter: Path) -> PreTrainedModel:
+def load_adapted(checkpoint: Checkpoint, adapter: Path) -> PreTrainedModel:
     try:
         import peft
     except ImportError as error:
@@ -32,10 +33,10 @@ def load_merged(checkpoint: Checkpoint, adapter: Path) -> PreTrainedModel:
         ) from error
 
     config: Any = peft.PeftConfig.from_pretrained(str(adapter))
-    if config.is_prompt_learning:
+    if config.peft_type != "LORA" or getattr(config, "alora_invocation_tokens", None):
         raise ProbingError(
-            f"model.path={checkpoint.name} is a prompt adapter, which cannot be merged into "
-            "weights. Give a LoRA adapter or a whole model."
+            f"model.path={checkpoint.name} is not a plain LoRA adapter. If peft can merge it, "
+            "save the merged model and give that."
         )
     saved = load_file(adapter / ADAPTER_WEIGHTS)
     options = {}
@@ -49,7 +50,10 @@ def load_merged(checkpoint: Checkpoint, adapter: Path) -> PreTrainedModel:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # peft only warns of the faults that we refuse below.
         config.base_model_name_or_path = None  # Or peft asks the hub about it.
-        model = peft.PeftModel(load_pretrained(checkpoint, model_class, **options), config)
+        base: Any = load_pretrained(checkpoint, model_class, **options)
+        if rows := _saved_vocabulary(base, saved):
+            base.resize_token_embeddings(rows, mean_resizing=False)
+        model = peft.PeftModel(base, config)
         outcome: Any = peft.set_peft_model_state_dict(model, saved)
         unfilled = [key for key in outcome.missing_keys if ".lora_" in key]
         if unmatched := sorted([*outcome.unexpected_keys, *unfilled]):
@@ -58,5 +62,13 @@ def load_merged(checkpoint: Checkpoint, adapter: Path) -> PreTrainedModel:
                 f"base model, such as '{unmatched[0]}', so the adapter would not be applied. "
                 "Check task_type in adapter_config.json, or name the right base with model.base=."
             )
-        merged: PreTrainedModel = model.merge_and_unload().base_model
-    return merged
+    # Not merged: that would add the change of a tied output layer to the input embeddings.
+    return base.base_model
+
+
+def _saved_vocabulary(base: PreTrainedModel, saved: dict[str, Tensor]) -> int | None:
+    """An adapter that was trained with added tokens carries the enlarged embedding table."""
+    tables = (base.get_input_embeddings(), base.get_output_embeddings())
+    names = [name for name, module in base.named_modules() if module in tables]
+    endings = tuple(f".{name}{end}" for name in names for end in (".weight", ".base_layer.weight"))
+    return next((len(tensor) for key, tensor in saved.items() if key.endswith(endings)), None)

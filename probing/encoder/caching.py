@@ -55,10 +55,11 @@ def open_features(
         except _NoRoom:
             lease.release()
             size = request.size(range(len(request.sequences)), len(request.layers))
+            beside = " beside those that other runs are using" if size <= store.budget() else ""
             notes.add(
                 "live_features",
                 f"this run's features ({readable_size(size)}) do not fit the store's budget "
-                f"({readable_size(store.budget())}), so the encoder runs at every step. "
+                f"({readable_size(store.budget())}){beside}, so the encoder runs at every step. "
                 "The score is the same but comes slowly: raise cache.budget_gb if the disk allows.",
             )
             features = LiveFeatures(encoder, request.sequences, request.layers)

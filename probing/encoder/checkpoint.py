@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 from functools import cached_property
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -56,12 +57,30 @@ class Checkpoint:
     @cached_property
     def weights_fingerprint(self) -> str:
         """Read afresh by every run, so that a checkpoint overwritten in place is noticed."""
+        _ = self._state_when_hashed
         parts: list[object] = [self.architecture_fingerprint]
         parts += map(fingerprints.of_file, _weight_files(self.name, self.folder))
         if self.adapter_folder:
             parts.append(_essentials(_read_config(self.adapter_folder / ADAPTER_CONFIG)))
             parts.append(fingerprints.of_file(self.adapter_folder / ADAPTER_WEIGHTS))
         return fingerprints.of_values(parts)
+
+    def require_unchanged(self) -> None:
+        """Or one model's vectors would be stored under the other's name."""
+        if self._state() != self._state_when_hashed:
+            raise ProbingError(
+                f"The files of {self.name} changed during this run. "
+                "Run it again when they are finished, or probe a copy."
+            )
+
+    @cached_property
+    def _state_when_hashed(self) -> list[tuple[int, int, int]]:
+        return self._state()
+
+    def _state(self) -> list[tuple[int, int, int]]:
+        files = _weight_files(self.name, self.folder)
+        files += [self.adapter_folder / ADAPTER_WEIGHTS] if self.adapter_folder else []
+        return [(s.st_ino, s.st_size, s.st_ctime_ns) for s in map(Path.stat, files)]
 
     @cached_property
     def tokenizer_fingerprint(self) -> str:
@@ -72,6 +91,11 @@ class Checkpoint:
     def hub_commit(self) -> str | None:
         folder = self.adapter_folder or self.folder
         return folder.name if folder.parent.name == "snapshots" else None
+
+
+def initialiser_versions() -> list[str]:
+    """What a seed draws for a random encoder depends on these libraries."""
+    return [version("torch"), version("transformers")]
 
 
 def find_checkpoint(

@@ -43,6 +43,7 @@ class FrozenEncoder(nn.Module):
         self.precision = precision
         self.encoded_pieces = 0
         self._blocks: list[nn.Module] = []
+        self._ignores_padding = True
 
     def train(self, mode: bool = True) -> Self:
         """The model's dropout stays off, whatever mode the owner is put in."""
@@ -53,6 +54,7 @@ class FrozenEncoder(nn.Module):
         if self.model is None:
             self.model = self._load().to(self.device)
             self._blocks = self._blocks_to_stop_at()
+            self._ignores_padding = self._padding_changes_nothing()
         return self.model
 
     def unload(self) -> None:
@@ -61,11 +63,15 @@ class FrozenEncoder(nn.Module):
     def batches(self, sequences: Sequence[PieceIds]) -> Iterator[list[int]]:
         """Indices into `sequences`, grouped by length so that little is padding."""
         limit = _BATCH_PIECES_GPU if self.device.type == "cuda" else _BATCH_PIECES
+        self.load()
+        shortest_share = 0.7 if self._ignores_padding else 1
         batch: list[int] = []
         for index in sorted(range(len(sequences)), key=lambda i: -len(sequences[i])):
             if batch:
                 longest = len(sequences[batch[0]])
-                if (len(batch) + 1) * longest > limit or len(sequences[index]) < 0.7 * longest:
+                if (len(batch) + 1) * longest > limit or len(
+                    sequences[index]
+                ) < shortest_share * longest:
                     yield batch
                     batch = []
             batch.append(index)
@@ -75,7 +81,12 @@ class FrozenEncoder(nn.Module):
     @torch.no_grad()
     def forward(self, sequences: Sequence[PieceIds], layers: Sequence[int]) -> list[Tensor]:
         """For each layer, the float32 vectors [T, D] of all the sequences, one after another."""
-        self.load()
+        embedded = self.load().get_input_embeddings().weight.shape[0]
+        if max(map(max, sequences)) >= embedded:
+            raise ProbingError(
+                f"The tokenizer gives pieces beyond the model's {embedded:,} embeddings. "
+                "Name the model's own with model.tokenizer=."
+            )
         # Padding goes on the right, and the mask comes from lengths, never from ids.
         ids = pad_sequence([torch.tensor(s) for s in sequences], batch_first=True).to(self.device)
         lengths = torch.tensor([len(s) for s in sequences], device=self.device)
@@ -136,6 +147,15 @@ class FrozenEncoder(nn.Module):
             for hook in hooks:
                 hook.remove()
         return states
+
+    @torch.no_grad()
+    def _padding_changes_nothing(self) -> bool:
+        """Convolutions and Fourier layers (ConvBERT, FNet) read past the attention mask."""
+        ids = torch.arange(5, 13, device=self.device)[None]
+        mask = ids < 9
+        alone = self._full_pass(ids[:, :4], mask[:, :4])[-1]
+        padded = self._full_pass(ids, mask)[-1][:, :4]
+        return bool((alone - padded).norm() <= 1e-4 * alone.norm())
 
     @torch.no_grad()
     def _blocks_to_stop_at(self) -> list[nn.Module]:

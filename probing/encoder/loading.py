@@ -11,7 +11,7 @@ from transformers import AutoModel, PreTrainedModel
 
 from probing import fingerprints
 from probing.encoder.architecture import load_config
-from probing.encoder.checkpoint import Checkpoint
+from probing.encoder.checkpoint import Checkpoint, initialiser_versions
 from probing.errors import ProbingError, first_line
 
 # Weights that no hidden state of the encoder depends on.
@@ -31,8 +31,7 @@ def weights_key(checkpoint: Checkpoint, random: RandomWeights | None) -> str:
     if random is None:
         return checkpoint.weights_fingerprint
     kept = checkpoint.weights_fingerprint if random.keep_embeddings else None
-    # What a seed draws depends on the libraries' initialisers.
-    libraries = [torch.__version__, transformers.__version__]
+    libraries = initialiser_versions()
     return fingerprints.of_values(
         [checkpoint.architecture_fingerprint, random.seed, kept, libraries]
     )
@@ -50,6 +49,7 @@ def load_encoder(checkpoint: Checkpoint, random: RandomWeights | None = None) ->
                 f"model.path={checkpoint.name} cannot be loaded ({first_line(error)}). "
                 "Check that its files are whole and belong together."
             ) from error
+    checkpoint.require_unchanged()
     if hasattr(model, "encoder") and hasattr(model, "decoder"):
         model = model.get_encoder()
     return model.eval().requires_grad_(False)
@@ -102,9 +102,9 @@ def quiet_transformers() -> Iterator[None]:
 def _trained(checkpoint: Checkpoint) -> PreTrainedModel:
     if checkpoint.adapter_folder is None:
         return load_pretrained(checkpoint, AutoModel)
-    from probing.encoder.adapters import load_merged
+    from probing.encoder.adapters import load_adapted
 
-    return load_merged(checkpoint, checkpoint.adapter_folder)
+    return load_adapted(checkpoint, checkpoint.adapter_folder)
 
 
 def _random(checkpoint: Checkpoint, random: RandomWeights) -> PreTrainedModel:
@@ -114,6 +114,6 @@ def _random(checkpoint: Checkpoint, random: RandomWeights) -> PreTrainedModel:
         load_config(checkpoint), dtype=torch.float32, trust_remote_code=checkpoint.trust_remote_code
     )
     if random.keep_embeddings:
-        trained = _trained(checkpoint).get_input_embeddings()
-        model.get_input_embeddings().load_state_dict(trained.state_dict())
+        trained = _trained(checkpoint).get_input_embeddings().weight
+        model.get_input_embeddings().load_state_dict({"weight": trained})
     return model

@@ -67,7 +67,10 @@ def write_shard(folder: Path, sequences: Sequence[PieceIds], vectors: HalfVector
     path = folder / f"{_checksum(tensors)}{SUFFIX}"
     with atomic.replacing(path) as scratch:
         try:
+            scratch.touch()
+            mode = scratch.stat().st_mode  # safetensors would hide the file from the user's group.
             save_file(tensors, scratch)
+            scratch.chmod(mode)
         except SafetensorError as error:
             raise OSError(f"{folder}: {error}") from error
     return path

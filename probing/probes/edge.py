@@ -56,6 +56,8 @@ class EdgeProbe(nn.Module):
             of_spans = pooler(members, span.span_of_member, span.count)  # [S, 256]
             pooled.append(of_spans.index_select(0, span.span_of_target))  # [N, 256]
         logits: Tensor = self.head(torch.cat(pooled, dim=1))  # [N, K]
+        if logits.shape != (expected := (len(pooled[0]), len(self.logit_offset))):
+            raise ValueError(f"the head returns {list(logits.shape)} where {list(expected)} is due")
         return logits + self.logit_offset
 
 

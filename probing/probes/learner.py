@@ -29,7 +29,7 @@ class Learner(nn.Module):
         self._trained, self._averaged = list(probe.parameters()), list(self.candidate.parameters())
 
     def parameter_groups(self) -> list[list[nn.Parameter]]:
-        """Inner matrices, which a high rate drives into saturation, and all that can move faster."""
+        """The inner matrices, which a high rate drives into saturation; then all the rest."""
         output = [weight for weight in self.probe.head.parameters() if weight.ndim > 1][-1:]
         is_inner = [p.ndim > 1 and not any(p is weight for weight in output) for p in self._trained]
         pairs = list(zip(self._trained, is_inner, strict=True))

@@ -1,5 +1,6 @@
 """The settings of a probe and of its training. Nothing here imports torch."""
 
+import math
 from dataclasses import dataclass
 
 from probing.errors import ProbingError
@@ -58,8 +59,8 @@ class Recipe:
             raise ProbingError(f"recipe.batch_unit={self.batch_unit} must be sentence or record.")
         positive = ("learning_rate", "clip_norm", "batch_size", "check_every", "max_steps")
         for key in (*positive, "patience", "lr_patience", "lr_factor", "output_rate_factor"):
-            if (value := getattr(self, key)) is not None and not value > 0:
-                raise ProbingError(f"recipe.{key}={value} must be above 0.")
+            if (value := getattr(self, key)) is not None and not 0 < value < math.inf:
+                raise ProbingError(f"recipe.{key}={value} must be above 0, and finite.")
         for key in ("warmup_steps", "min_batch_targets", "min_gain", "min_learning_rate"):
-            if not (value := getattr(self, key)) >= 0:
-                raise ProbingError(f"recipe.{key}={value} must not be negative.")
+            if not 0 <= (value := getattr(self, key)) < math.inf:
+                raise ProbingError(f"recipe.{key}={value} must be 0 or more, and finite.")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from probing.probes.options import Recipe
 
 # A fall in dev loss counts as a gain if it is at least this share of the loss.
-_MIN_LOSS_GAIN = 0.005
+_MIN_LOSS_GAIN = 0.01
 
 
 @dataclass

@@ -41,10 +41,7 @@ class Schedule:
             epochs = math.ceil(_FEWEST_STEPS_BETWEEN_CHECKS / steps_per_epoch)
             every, checks = min(epochs * steps_per_epoch, _MOST_STEPS_BETWEEN_CHECKS), _MOST_CHECKS
         every = recipe.check_every or every
-        max_steps = recipe.max_steps or every * checks
-        # The last step must be a check, or it would never be scored.
-        every = min(every, max_steps)
-        return cls(every, max_steps - max_steps % every)
+        return cls(every, recipe.max_steps or every * checks)
 
 
 def batching_of(recipe: Recipe) -> Batching:
@@ -62,6 +59,7 @@ def fit(module: EdgeProbeModule, data: EdgeDataModule, schedule: Schedule, title
             max_steps=schedule.max_steps,
             val_check_interval=schedule.check_every,
             check_val_every_n_epoch=None,
+            inference_mode=False,
             num_sanity_val_steps=0,
             deterministic="warn" if device.type == "cuda" else None,
             # Snapshots, curves and progress are kept for each probe; Lightning's are not.
@@ -75,6 +73,8 @@ def fit(module: EdgeProbeModule, data: EdgeDataModule, schedule: Schedule, title
         )
         try:
             trainer.fit(module, datamodule=data)
+            if module.active and schedule.max_steps % schedule.check_every:
+                trainer.validate(module, datamodule=data, verbose=False)  # The last steps.
         except (
             SystemExit
         ) as stop:  # Lightning turns Ctrl-C and SIGTERM into exits, one with code 0.

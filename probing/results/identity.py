@@ -4,6 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from probing import fingerprints
+from probing.encoder.checkpoint import initialiser_versions
 from probing.inputs import RunInputs
 
 METHOD_VERSION = 1
@@ -31,6 +32,9 @@ def _determinants(inputs: RunInputs) -> dict[str, Any]:
     probe = asdict(settings.probe)
     if settings.probe.mode != "layer":
         del probe["layer"]
+    control = asdict(settings.control) if settings.control.name != "none" else {}
+    if settings.control.name == "random_encoder":
+        control["libraries"] = initialiser_versions()
     return {
         "method": METHOD_VERSION,
         "fingerprints": content_fingerprints(inputs),
@@ -40,7 +44,7 @@ def _determinants(inputs: RunInputs) -> dict[str, Any]:
         "scored_labels": corpus.scored_labels,
         "max_length": settings.model.max_length,
         "precision": settings.precision,
-        "control": None if settings.control.name == "none" else asdict(settings.control),
+        "control": control or None,
         "probe": probe,
         "head": settings.head,
         "pooler": settings.pooler,

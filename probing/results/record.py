@@ -1,6 +1,7 @@
 """result.json: written last, so a folder that has one holds a finished run."""
 
 import json
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +16,8 @@ from probing.locking import holding
 FORMAT = 1
 FILE_NAME = "result.json"
 _REQUIRED_KEYS = ("format", "kind", "run_id", "config", "metrics")
+# Made from a record, and stale once it is replaced.
+_VIEWS = ("wandb.json", "metrics.csv", "curves.csv", "per_label.csv", "mix_weights.csv")
 
 Record = dict[str, Any]
 
@@ -38,6 +41,23 @@ def claim(folder: Path) -> Iterator[None]:
         Path(lock.lock_file).parent.mkdir(parents=True, exist_ok=True)
     with holding(lock, "Waiting for another process that is computing this run"):
         yield
+
+
+@contextmanager
+def staging(folder: Path) -> Iterator[Path]:
+    """Yield a folder to write a result in, which then replaces the one in `folder`."""
+    scratch = folder.parent / ".staging" / folder.name
+    with writing(folder):
+        shutil.rmtree(scratch, ignore_errors=True)
+        try:
+            yield scratch
+            folder.mkdir(exist_ok=True)
+            for name in (FILE_NAME, *_VIEWS):
+                (folder / name).unlink(missing_ok=True)
+            for path in sorted(scratch.iterdir(), key=lambda path: path.name == FILE_NAME):
+                path.replace(folder / path.name)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
 
 
 def read(folder: Path) -> Record | None:

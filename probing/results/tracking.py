@@ -32,12 +32,11 @@ class Tracker:
         """Without `finish`, the next job of a sweep would be merged into this run."""
         if self._run is None:
             return
-        offline, run_dir = self._run.offline, Path(self._run.dir).parent
+        offline, folder = self._run.offline, self._run_folder()
         address = None if offline or self._run.disabled else self._run.url
         self._run.finish(exit_code=1 if failure else 0)
         if offline and not failure:
-            command = f"wandb login && wandb sync {shlex.quote(str(run_dir))}"
-            messages.print(f"W&B logged offline. To upload: {command}")
+            _say_how_to_sync(folder)
         elif address:
             messages.print(f"W&B: {address}")
 
@@ -89,7 +88,7 @@ class Tracker:
     def _publish_to_wandb(self, record: Record) -> None:
         sent = self._sent()
         if self._run is None:
-            if self._destination in sent:
+            if any(self._has_it(entry) for entry in sent):
                 return
             self.start(record)
             for point in record["training"]["history"]:
@@ -100,15 +99,35 @@ class Tracker:
             table = wandb.Table(columns=list(rows[0]), data=[list(row.values()) for row in rows])
             self._run.log({name: table})
         self._run.summary.update(_summary(record))
-        if not self._run.disabled and self._destination not in sent:
-            marker = {"format": _SENT_FORMAT, "sent_to": [*sent, self._destination]}
+        if not self._run.disabled:
+            offline_folder = self._run_folder() if self._run.offline else None
+            entry = {**self._destination, "offline_folder": offline_folder}
+            marker = {"format": _SENT_FORMAT, "sent_to": [*sent, entry]}
             atomic.write_text(self._folder / _SENT_FILE, json.dumps(marker) + "\n")
+
+    def _has_it(self, entry: dict[str, str | None]) -> bool:
+        """An offline log counts while it exists; whether it was uploaded, only W&B knows."""
+        folder = entry.get("offline_folder")
+        if not self._destination.items() <= entry.items() or (folder and not Path(folder).is_dir()):
+            return False
+        if folder:
+            _say_how_to_sync(folder)
+        return True
+
+    def _run_folder(self) -> str:
+        return str(Path(self._run.dir).parent)
 
     def _sent(self) -> list[dict[str, str | None]]:
         try:
             return list(json.loads((self._folder / _SENT_FILE).read_bytes())["sent_to"])
         except (OSError, ValueError, KeyError, TypeError):
             return []
+
+
+def _say_how_to_sync(folder: str) -> None:
+    messages.print(
+        f"W&B logged offline. To upload: wandb login && wandb sync {shlex.quote(folder)}"
+    )
 
 
 def _mode() -> Any:

@@ -40,6 +40,8 @@ CASES = {
     "head._target_=no.such.Head": "no.such.Head cannot be built",
     "head.hidden=-1": "cannot be built",
     "pooler._target_=torch.nn.Identity": "cannot be run",
+    "recipe.clip_norm=inf": "finite",
+    "head._target_=torch.nn.Identity": "where [2, 14] is due",
     "output_dir=bad.json": "choose another output_dir",
 }
 

@@ -151,7 +151,7 @@ def test_auto_says_three_times_that_it_took_the_sample(train):
 
 def test_a_capped_run_says_so_and_the_mix_reports_its_weights(train):
     done = train("data=sample")
-    assert "cap of 57 steps while dev was still improving" in done.out
+    assert "cap of 60 steps while dev was still improving" in done.out
     assert not done.record["training"]["converged"]
     with safe_open(done.folder / "probe.safetensors", "pt") as probe:
         assert json.loads(probe.metadata()["labels"]) == done.record["data"]["labels"]

@@ -1,6 +1,7 @@
 """A malformed file stops the run with its name, the line and the cause."""
 
 import gzip
+import os
 
 import pytest
 
@@ -29,6 +30,19 @@ CASES = {
     "null label": ("custom", GOOD.replace('"X"', "null"), 1, "label"),
     "no text": ("custom", '{"sentence": "a"}', 1, "'text'"),
     "JSON array": ("custom", f"[{GOOD.strip()}]", 1, "one object"),
+    "table with other names": (
+        "custom",
+        "id\tsaid\tintent\n1\tset an alarm\ta\n\n2\tplay it again\tb\n",
+        1,
+        "task.columns.text",
+    ),
+    "table without header": ("custom", "pos\tI liked it\nneg\tI did not\n\n", 1, "needs a header"),
+    "swallowed rows": ("custom", 'text,label\n"I went,x\nfar,y\nhome.",x\n', 2, "swallows"),
+    "short row": ("custom", "text,label\na,x\nb\n", 3, "1 cells"),
+    "merged document cells": ("custom", "doc,text,label\nd,a,x\n,b,x\n", 3, "document is empty"),
+    "part of a word": ("custom", "text,label,word\nयह कमी है,x,कम\n", 2, "0 times"),
+    "tags as numbers": ("entities", "Ann\t1\nsang\t0\n\n", None, "B-PER"),
+    "tree in a tree": ("pos", "(ROOT (S (A a)\n(ROOT (S (A a))))", 1, "lacks a"),
     "deep JSON": ("custom", GOOD + '{"text": ' + "[" * 100_000, 2, "too deep"),
     "half a character": ("custom", GOOD.replace("a b", "a \\ud83d"), 1, "half of a character"),
     "word pieces": ("custom", GOOD.replace("a b", "un ##do ##ing ##s"), None, "word pieces"),
@@ -84,3 +98,9 @@ def test_a_retokenized_file_names_the_one_to_use():
 def test_a_missing_file():
     with pytest.raises(ProbingError, match=r"absent\.json: there is no such file"):
         read("absent.json")
+
+
+def test_a_pipe_is_refused_before_it_is_drained():
+    os.mkfifo("pipe")
+    with pytest.raises(ProbingError, match="Save it as a file"):
+        read("pipe")

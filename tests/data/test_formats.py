@@ -153,3 +153,34 @@ def test_table_with_named_columns_and_several_labels():
 def test_a_stray_quote_in_a_tsv_swallows_no_rows():
     path = write("a.tsv", 'text\tlabel\n"It opens\ta\nin between\tb\nand closes"\tc\n')
     assert [example.words[0] for example in read(path)] == ['"It', "in", "and"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Ann\tB-PER\tNNP\nsang\tO\tVBD\n",
+        "# newdoc id = a\n# text = Ann sang\n1\tAnn\tB-PER\t-\t-\n2\tsang\tO\t-\t-\n",
+        "# id 7\tdomain=en\nAnn _ _ B-PER\nsang _ _ O\n",
+        "Ann\t0\t3\tNNP\tB_PER\nsang\t4\t8\tVBD\tO\n",
+        "text\tlabel\nAnn\tB-PER\nsang\tO\n\nSo\tO\n",
+    ],
+)
+def test_other_layouts_of_tag_columns(text):
+    example = read(write("a", text), "entities")[0]
+    assert (example.words, labelled(example)) == (("Ann", "sang"), [("PER", "Ann")])
+
+
+def test_a_table_whose_labels_look_like_tags_is_a_table():
+    examples = read(write("a", "id\ttext\tlabel\n0\tgood work\tB\n1\tfair work\tB\n"))
+    assert [labelled(e) for e in examples] == [[("B", "good work")], [("B", "fair work")]]
+
+
+def test_conllu_with_chunk_tags_in_its_last_column_serves_both():
+    path = write("a", "1\tAnn\tann\tPROPN\tNNP\t_\t0\troot\t_\tB-PER\n")
+    assert labelled(read(path, "pos")[0]) == [("NNP", "Ann")]
+    assert labelled(read(path, "entities")[0]) == [("PER", "Ann")]
+
+
+def test_line_ends_inside_a_cell_count_in_its_offsets():
+    path = write("a", 'text,label,char_start,char_end\r\n"Dear all,\r\nthe bank",x,15,19\r\n')
+    assert labelled(read(path)[0]) == [("x", "bank")]

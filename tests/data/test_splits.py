@@ -47,3 +47,13 @@ def test_documents_stay_whole_and_the_seed_decides():
 def test_too_few_sentences():
     with pytest.raises(ProbingError, match="too few"):
         cut([example("a"), example("a"), example("b")], ["dev", "test"], 0, Notes())
+
+
+def test_large_documents_stay_in_train_if_small_ones_will_do():
+    sizes = {"a": 100, "b": 99, "c": 98, "d": 5, "e": 5, "f": 60}
+    records = [example(f"{d}{n}", document=d) for d, size in sizes.items() for n in range(size)]
+    assert [len(part) for part in cut(records, ["dev", "test"], 0, Notes()).values()] == [
+        297,
+        10,
+        60,
+    ]

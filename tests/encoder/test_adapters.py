@@ -58,3 +58,15 @@ def test_a_moved_base_can_be_named(tmp_path):
     with pytest.raises(ProbingError, match=r"model\.base="):
         find_checkpoint(str(tmp_path / "adapter"))
     assert find_checkpoint(str(tmp_path / "adapter"), base=str(moved)).folder == moved
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_an_adapter_with_added_tokens_and_a_tied_output_layer(tmp_path):
+    base = transformers.AutoModelForCausalLM.from_pretrained(save_tiny(tmp_path / "base", "gpt2"))
+    base.resize_token_embeddings(base.config.vocab_size + 2)
+    targets = ["c_attn", "lm_head"]
+    config = peft.LoraConfig(task_type="CAUSAL_LM", target_modules=targets, init_lora_weights=False)
+    peft.get_peft_model(base, config).save_pretrained(tmp_path / "adapter")
+    ids = (*LONG, base.config.vocab_size - 1)
+    found = choose(tmp_path / "adapter").build()([ids], [0, 1, 2])
+    torch.testing.assert_close(found, direct(base.base_model, ids), atol=1e-4, rtol=1e-4)

@@ -146,3 +146,22 @@ def test_nan_activations_are_an_error(tiny_bert):
     encoder.load().embeddings.word_embeddings.weight[30] = torch.nan
     with pytest.raises(ProbingError, match="NaN"):
         encoder([SHORT], [2])
+
+
+def test_a_model_that_reads_its_padding_gets_none(tmp_path, monkeypatch):
+    monkeypatch.setitem(CONFIGS, "fnet", CONFIGS["bert"])
+    encoder = choose(save_tiny(tmp_path, "fnet")).build()
+    assert list(encoder.batches([LONG, LONG[1:], LONG])) == [[0, 2], [1]]
+
+
+def test_weights_that_change_after_they_were_named_are_an_error(tmp_path):
+    choice = choose(save_tiny(tmp_path))
+    choice.request([], [2])
+    save_tiny(tmp_path, seed=1)
+    with pytest.raises(ProbingError, match="changed during this run"):
+        choice.build().load()
+
+
+def test_a_piece_without_an_embedding_is_an_error(tiny_bert):
+    with pytest.raises(ProbingError, match=r"model\.tokenizer="):
+        choose(tiny_bert).build()([(2, 9999)], [2])

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
@@ -111,5 +109,7 @@ def test_jiants_schedules(task, corpus, expected):
     assert Schedule.of(recipe("jiant"), 392, task, corpus) == Schedule(*expected)
 
 
-def test_a_short_run_still_ends_on_a_check():
-    assert Schedule.of(replace(recipe(), max_steps=7), 392, "pos", "") == Schedule(7, 7)
+@pytest.mark.parametrize(("cap", "checks"), [(3, [3]), (10, [5, 10]), (12, [5, 10, 12])])
+def test_a_capped_run_ends_on_a_check(tiny_bert, cap, checks):
+    (learner,) = fitted(tiny_bert, [2], recipe(), Schedule(5, cap))[0].learners
+    assert [point["step"] for point in learner.history] == checks

@@ -30,10 +30,13 @@ def test_a_finished_run_is_sent_later_and_only_once(train):
     result = train(*SMALL).record
     assert not Path("outputs/wandb").exists()
     train(*SMALL, "logger=wandb")
-    train(*SMALL, "logger=wandb")
+    assert "wandb sync" in train(*SMALL, "logger=wandb").err
     (run,) = offline_runs()
     assert run.summary["test/f1"] == result["metrics"]["test"]["f1"]
     assert sum("dev/f1" in point for point in run.history) == 3
+    train(*SMALL, "force=true")
+    train(*SMALL, "logger=wandb")
+    assert len(offline_runs()) == 2
 
 
 def test_without_credentials_it_logs_offline_and_says_how_to_sync(train, monkeypatch, tmp_path):

@@ -19,7 +19,7 @@ Rows = list[tuple[int, list[str]]]
 
 def recognise(head: list[str]) -> bool:
     rows = [line for line in head if line.strip() and not line.startswith("#")]
-    fitting = [row for row in rows if _ROW.match(row) and not row.split()[0].isdecimal()]
+    fitting = [row for row in rows if _ROW.match(row) and len(row.split()) > _ENTITY]
     declared = any(map(_BOUNDARY.match, head)) and any(map(_ROW.match, rows))
     return declared or len(fitting) > len(rows) / 2
 
@@ -69,7 +69,8 @@ def _check(file: TextFile, rows: Rows) -> None:
     for index, (number, cells) in enumerate(rows, first_index):
         lost_last = len(cells) == width - 1 and cells[-1] in brackets.EMPTY_CELLS
         if len(cells) <= _POS or (len(cells) != width and not lost_last):
-            cause = f"the row has {len(cells)} columns where its sentence has {width if width > _POS else 12}."
+            due = width if width > _POS else _FIRST_ROLE + 1
+            cause = f"the row has {len(cells)} columns where its sentence has {due}."
             raise file.error(number, f"{cause} Write - or * in an empty one.")
         if cells[_INDEX] != str(index):
             cause = f"the word number is {quoted(cells[_INDEX])} where {index} is due."

@@ -12,7 +12,7 @@ from probing.errors import quoted
 
 _ROW = re.compile(r"\s*\d+([-.]\d+)?\s")
 _RANGE_OR_EMPTY_NODE = re.compile(r"\d+[-.]\d+")
-_COMMENT = re.compile(r"#\s*(newdoc|sent_id)\b[^=]*=?\s*(.*)")
+_COMMENT = re.compile(r"#\s*(newdoc|sent_id)[^=]*=?\s*(.*)")
 _COLUMNS = 10
 
 

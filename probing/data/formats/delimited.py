@@ -13,6 +13,7 @@ from probing.data.text_file import Line, TextFile
 _DELIMITERS = "\t,;|"
 _LINES_BEFORE_HEADER = 30
 _QUOTED_CELL = re.compile(r'"(?:[^"]|"")*+"')
+_QUOTING_ADVICE = 'Put a text that holds " in quotes, and double each " inside it.'
 
 Row = tuple[int, list[str]]
 
@@ -22,6 +23,8 @@ class Header:
     line: int
     delimiter: str
     names: list[str]
+    padded: bool
+    """In "a, b, c" the spaces belong to the delimiter; elsewhere they count in offsets."""
 
 
 def plain_name(name: str) -> str:
@@ -33,49 +36,61 @@ def find_header(lines: list[str], fits: Callable[[list[str]], bool]) -> Header |
     """The first line that, cut at some delimiter, holds the wanted names. Titles may precede it."""
     for number, line in enumerate(islice(lines, _LINES_BEFORE_HEADER), 1):
         for delimiter in _DELIMITERS:
-            if delimiter in line and len(line) < csv.field_size_limit():
+            if delimiter in line:
                 names = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
                 if fits([plain_name(name) for name in names]):
-                    return Header(number, delimiter, [name.strip() for name in names])
+                    stripped = [name.strip() for name in names]
+                    return Header(number, delimiter, stripped, f"{delimiter} " in line)
     return None
 
 
-def rows(file: TextFile, header: Header, reading: Reading) -> Iterator[Row]:
-    """Rows as wide as the header, without the blank ones."""
-    lines = list(file.lines())
-    titles = sum(bool(line.strip(f' "{_DELIMITERS}')) for _, line in lines[: header.line - 1])
+def rows(
+    file: TextFile, header: Header, needed: int, label_at: int, reading: Reading
+) -> Iterator[Row]:
+    """The rows that are not blank, each with at least `needed` cells."""
+    # With their line ends, which count in the character offsets of a cell that holds them.
+    lines = list(file.lines(keep_ends=True))
+    titles = sum(bool(line.strip(f' "\r\n{_DELIMITERS}')) for _, line in lines[: header.line - 1])
     reading.count("title_rows", "{n} lines above a table's header are not data.", titles)
-    body, width = lines[header.line :], len(header.names)
-    named_width = max(index for index, name in enumerate(header.names, 1) if name)
-    names = [plain_name(name) for name in header.names]
-    for number, cells in _split(file, body, header):
+    width = max(index for index, name in enumerate(header.names, 1) if name)
+    names = [plain_name(name) for name in header.names[:width]]
+    split = list(_split(file, lines[header.line :], header, needed))
+    labels = {cells[label_at].strip() for _, cells in split if len(cells) > label_at} - {""}
+    for number, cells in split:
         if not any(cell.strip() for cell in cells):
             continue
-        if any(cell.strip() for cell in cells[named_width:]):
+        if len(cells) < needed or any(cell.strip() for cell in cells[width:]):
             raise file.error(
                 number,
-                f"the row has {len(cells)} cells, but the header names {named_width}. "
-                f"Put quotes around a text that holds {header.delimiter!r}.",
+                f"the row has {len(cells)} cells, but the header names {width}. Give it a cell for "
+                f"each, with quotes around a text that holds {header.delimiter!r}.",
             )
-        cells = [*cells, *[""] * width][:width]
-        if [plain_name(cell) for cell in cells] == names:
+        if any("\n" in cell or "\r" in cell for cell in cells):
+            plain = lines[number - 1][1].split(header.delimiter)
+            if len(plain) == len(cells) and plain[label_at].strip() in labels and label_at:
+                cause = "a quote opens in this row and swallows the next ones."
+                raise file.error(number, f"{cause} {_QUOTING_ADVICE}")
+            reading.count("long_cells", "{n} rows have a quoted cell of several lines.")
+        if [plain_name(cell) for cell in cells[:width]] == names:
             reading.count("repeated_headers", "{n} repeated header rows are not data.")
         else:
+            message = "{n} rows have fewer cells than the header; only unused ones are missing."
+            reading.count("short_rows", message, len(cells) < width)
             yield number, cells
 
 
-def _split(file: TextFile, body: list[Line], header: Header) -> Iterator[Row]:
-    if header.delimiter == "\t" and _quotes_are_text(body, len(header.names)):
-        yield from ((number, line.split("\t")) for number, line in body)
-        return
+def _split(file: TextFile, body: list[Line], header: Header, needed: int) -> Iterator[Row]:
+    if header.delimiter == "\t":
+        plain = [(number, line.rstrip("\r\n").split("\t")) for number, line in body if line.strip()]
+        # Scripts write TSV without quoting, where an opening quote would swallow the next rows.
+        stray = any('"' in c and not _QUOTED_CELL.fullmatch(c) for _, row in plain for c in row)
+        if stray and all(len(row) >= needed for _, row in plain):
+            yield from plain
+            return
     csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_CHARACTERS))
-    # In "a, b, c" the spaces belong to the delimiter; elsewhere they count in character offsets.
-    padded = all(f"{header.delimiter} " in line for _, line in body if line.strip())
+    texts = (line for _, line in body)
     reader = csv.reader(
-        (line + "\n" for _, line in body),
-        delimiter=header.delimiter,
-        skipinitialspace=padded and _header_is_padded(file, header),
-        strict=True,
+        texts, delimiter=header.delimiter, skipinitialspace=header.padded, strict=True
     )
     number = header.line + 1
     try:
@@ -84,17 +99,4 @@ def _split(file: TextFile, body: list[Line], header: Header) -> Iterator[Row]:
             number = header.line + 1 + reader.line_num
     except csv.Error as error:
         cause = f"the quotes do not pair up ({error})."
-        advice = 'Put a text that holds " in quotes, and double each " inside it.'
-        raise file.error(number, f"{cause} {advice}") from error
-
-
-def _header_is_padded(file: TextFile, header: Header) -> bool:
-    _, line = next(islice(file.lines(), header.line - 1, None))
-    return f"{header.delimiter} " in line
-
-
-def _quotes_are_text(body: list[Line], width: int) -> bool:
-    """Scripts write TSV without quoting, where an opening quote would swallow the next rows."""
-    split = [line.split("\t") for _, line in body if line.strip()]
-    stray = any('"' in cell and not _QUOTED_CELL.fullmatch(cell) for row in split for cell in row)
-    return stray and all(len(row) == width for row in split)
+        raise file.error(number, f"{cause} {_QUOTING_ADVICE}") from error

@@ -36,9 +36,13 @@ def read(file: TextFile, reading: Reading) -> Iterator[Example]:
     for number, line in file.lines():
         if line.strip():
             try:
-                example = _example(_parse(line), str(file.path), number, reading.task.spans)
+                record = _parse(line)
+                example = _example(record, str(file.path), number, reading.task.spans)
             except _BadRecord as fault:
                 raise file.error(number, str(fault)) from None
+            reading.count(
+                "no_targets_key", "{n} records have no key 'targets'.", "targets" not in record
+            )
             words += len(example.words)
             if "##" in line or "</w>" in line:
                 pieces += sum(bool(_CONTINUATION_PIECE.match(word)) for word in example.words)

@@ -1,11 +1,12 @@
 """CSV or TSV with a text, a label, and word spans, character spans, a target word, or no span."""
 
 import re
+import unicodedata
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from itertools import islice, pairwise
+from itertools import groupby, pairwise
 
 from probing.data.example import Example, Span, Target, span_fault
 from probing.data.formats import delimited
@@ -28,6 +29,7 @@ _NAMES = {
 }
 _SPAN_ROLES = ("start", "end", "char_start", "char_end", "word")
 _WHOLE_NUMBER = re.compile(r"([-+]?\d{1,18})([.,]0*)?")
+_UNSPACED = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR")
 _WORD = re.compile(r"\S+")
 
 
@@ -44,7 +46,21 @@ class _Row:
     document: str | None
 
 
-def find_header(head: list[str], columns: Columns) -> Header | None:
+def recognise(head: list[str], columns: Columns) -> bool:
+    """Tag columns may be headed `text` and `label` too, but hold a word a row, in blocks."""
+    if (header := _find_header(head, columns)) is None:
+        return False
+    names = [plain_name(name) for name in header.names]
+    if header.delimiter != "\t" or any(_positions(r, names, columns) for r in _SPAN_ROLES):
+        return True
+    at, body = _positions("text", names, columns)[0], head[header.line :]
+    blocks = [list(rows) for written, rows in groupby(body, lambda x: bool(x.strip())) if written]
+    texts = ["".join(line.split("\t")[at : at + 1]) for block in blocks for line in block]
+    in_blocks = 1 < len(blocks) < len(texts)
+    return not (in_blocks and sum(len(text.split()) for text in texts) < 1.5 * len(texts))
+
+
+def _find_header(head: list[str], columns: Columns) -> Header | None:
     def fits(names: list[str]) -> bool:
         return all(_positions(role, names, columns) for role in ("text", "label"))
 
@@ -52,15 +68,20 @@ def find_header(head: list[str], columns: Columns) -> Header | None:
 
 
 def read(file: TextFile, reading: Reading) -> Iterator[Example]:
-    header = find_header([line for _, line in islice(file.lines(), 100)], reading.task.columns)
+    header = _find_header(file.head(), reading.task.columns)
     assert header is not None, "the format is recognised by its header"
     roles = _roles(file, header, reading)
     rows = []
-    for number, cells in delimited.rows(file, header, reading):
+    for number, cells in delimited.rows(
+        file, header, max(roles.values()) + 1, roles["label"], reading
+    ):
         try:
             rows.append(_row(number, {role: cells[at] for role, at in roles.items()}, reading))
         except _BadRow as fault:
             raise file.error(number, str(fault)) from None
+    unnamed = [row.line for row in rows if row.document is None]
+    if 0 < len(unnamed) < len(rows):
+        raise file.error(unnamed[0], "the document is empty, unlike in other rows. Fill it in.")
     # All rows of one text are cut into the same words, so that they share their features.
     cuts: defaultdict[str, set[int]] = defaultdict(set)
     for row in rows:
@@ -174,10 +195,10 @@ def _find(text: str, word: str) -> Span:
     if not word.strip():
         raise _BadRow("the target word is empty. Fill it in, or remove the row.")
     pattern = r"\s+".join(map(re.escape, word.split()))
-    # Scripts without spaces have no word boundaries to hold the match to.
-    bounded = rf"(?<!\w){pattern}(?!\w)" if len(text.split()) > 1 or text.isascii() else pattern
-    exact = [match.span() for match in re.finditer(bounded, text)]
-    found = exact or [match.span() for match in re.finditer(bounded, text, re.IGNORECASE)]
+    found: list[Span] = []
+    for flags in (re.NOFLAG, re.IGNORECASE):
+        spans = (match.span() for match in re.finditer(pattern, text, flags))
+        found = found or [s for s in spans if not any(_inside_a_word(text, edge) for edge in s)]
     if len(found) != 1:
         raise _BadRow(
             f"the target word {quoted(word)} stands {len(found)} times in the text. "
@@ -202,4 +223,8 @@ def _words(text: str, cuts: list[int]) -> list[Span]:
 
 
 def _inside_a_word(text: str, edge: int) -> bool:
-    return 0 < edge < len(text) and text[edge - 1 : edge + 1].isalnum()
+    """Scripts that are written without spaces have no boundaries to go by."""
+    return 0 < edge < len(text) and all(
+        unicodedata.category(c)[0] in "LMN" and not unicodedata.name(c, "").startswith(_UNSPACED)
+        for c in text[edge - 1 : edge + 1]
+    )

@@ -1,29 +1,31 @@
 """A word and its tags on each line: IOB1, IOB2, BIOES, or one plain tag for each word."""
 
 import re
-from collections.abc import Iterator
-from statistics import median
+from collections.abc import Iterator, Sequence
+from statistics import fmean, median
 
 from probing.data.example import Example, Target
+from probing.data.formats.delimited import plain_name
 from probing.data.formats.reading import Reading
 from probing.data.text_file import TextFile
 from probing.errors import ProbingError, quoted
 
-_CHUNK_TAG = re.compile(r"O|[BIESLUM]-.+|[BI]")
-_HEADER = re.compile(r"(words?|tokens?|text)\s.*\b(tags?|labels?|ner|ner_tags|pos)", re.IGNORECASE)
-_COMMENT = re.compile(r"# .*[=:]")
+_CHUNK_TAG = re.compile(r"O|[BIESLUM][-_].+|[BI]")
+_DOCUMENT_START = re.compile(r"\s*-DOCSTART-|#\s*newdoc")
+_COMMENT = re.compile(r"# \S")
+_WORD_HEADERS = {"word", "words", "token", "tokens", "text", "form"}
+_TAG_HEADERS = {"tag", "tags", "label", "labels", "ner", "nertag", "nertags", "pos", "upos", "xpos"}
 
 Row = tuple[int, list[str]]
 
 
 def recognise_chunks(head: list[str]) -> bool:
-    rows = [_cells(line) for line in head if line.strip() and not line.startswith(("#", "-DOC"))]
-    tags = [row[-1] for row in rows if len(row) > 1 and _CHUNK_TAG.fullmatch(row[-1])]
-    return len(tags) > len(rows) / 2 and _holds_words(rows)
+    rows = _rows_of(head)
+    return bool(_chunk_columns(rows)) and _holds_words(rows)
 
 
 def recognise_plain(head: list[str]) -> bool:
-    rows = [_cells(line) for line in head if line.strip() and not _is_comment(line)]
+    rows = _rows_of(head)
     widths = [len(row) for row in rows]
     regular = bool(rows) and widths.count(int(median(widths))) >= 0.9 * len(rows)
     has_sentences = any(not line.strip() for line in head)
@@ -32,31 +34,20 @@ def recognise_plain(head: list[str]) -> bool:
 
 def read(file: TextFile, reading: Reading) -> Iterator[Example]:
     sentences = list(_sentences(file, reading))
-    if not sentences:
+    rows = [row for _, of_sentence in sentences for row in of_sentence]
+    if not rows:
         return
-    word_column, tag_column = _columns(file, [rows for _, rows in sentences], reading)
-    tags = [cells[tag_column] for _, rows in sentences for _, cells in rows]
-    chunked = sum(bool(_CHUNK_TAG.fullmatch(tag)) for tag in tags) > len(tags) / 2
-    chunked &= reading.task.name != "pos" and any(tag[:1] in "BISU" and tag for tag in tags)
-    chunked &= any("-" in tag for tag in tags) or set(tags) <= {"B", "I", "O"}
-    for document, rows in sentences:
-        tagged = [(number, cells[tag_column]) for number, cells in rows]
+    word_column, tag_column, chunked = _columns(file, rows, reading)
+    outside = "O" if reading.task.name == "entities" else None
+    for document, of_sentence in sentences:
+        tagged = [(number, cells[tag_column]) for number, cells in of_sentence]
         if chunked:
-            targets = list(_chunks(file, tagged))
+            targets = tuple(_chunks(file, tagged))
         else:
-            outside = "O" if reading.task.name == "entities" else None
-            targets = [
-                Target((index, index + 1), None, (tag,))
-                for index, (_, tag) in enumerate(tagged)
-                if tag != outside
-            ]
-        words, line = tuple(cells[word_column] for _, cells in rows), rows[0][0]
-        sentence_id = f"{file.path.name}:{line}"
-        yield Example(words, tuple(targets), str(file.path), line, document, sentence_id)
-    if not chunked and reading.task.name != "pos":
-        reading.count(
-            "plain_tags", "the tags are not IOB or BIOES, so each word is its own target."
-        )
+            tags = enumerate(tag for _, tag in tagged)
+            targets = tuple(Target((i, i + 1), None, (tag,)) for i, tag in tags if tag != outside)
+        words, line = tuple(cells[word_column] for _, cells in of_sentence), of_sentence[0][0]
+        yield Example(words, targets, str(file.path), line, document, f"{file.path.name}:{line}")
 
 
 def _cells(line: str) -> list[str]:
@@ -65,29 +56,60 @@ def _cells(line: str) -> list[str]:
     return re.split(" +", line.strip(" \t"))
 
 
-def _holds_words(rows: list[list[str]]) -> bool:
-    """Not whole sentences, as in a table that lacks its header."""
-    return median(len(row[0].split()) for row in rows) <= 2
+def _rows_of(head: list[str]) -> list[list[str]]:
+    return [_cells(line) for line in head if line.strip() and not line.startswith(("#", "-DOC"))]
 
 
-def _is_comment(line: str) -> bool:
-    """A word may start with # too, but then a tag ends its line."""
+def _column(rows: Sequence[list[str]], index: int) -> list[str]:
+    return [row[index] if index < len(row) else "" for row in rows]
+
+
+def _width(rows: Sequence[list[str]]) -> int:
+    return max(2, int(median(map(len, rows)))) if rows else 0
+
+
+def _holds_words(rows: Sequence[list[str]]) -> bool:
+    """No column holds sentences, as one of a table would. Some languages have spaces in words."""
+    columns = (_column(rows, index) for index in range(_width(rows)))
+    return all(fmean(len(cell.split()) for cell in column) < 1.8 for column in columns)
+
+
+def _chunk_columns(rows: Sequence[list[str]]) -> list[int]:
+    def holds_chunks(tags: list[str]) -> bool:
+        fitting = [tag for tag in tags if _CHUNK_TAG.fullmatch(tag)]
+        # B and I alone may be plain labels, such as grades, if others stand beside them.
+        typed = any(len(tag) > 1 for tag in fitting) or fitting.count("O") > len(tags) / 3
+        return len(fitting) > len(tags) / 2 and (typed or len(fitting) == len(tags))
+
+    return [index for index in range(1, _width(rows)) if holds_chunks(_column(rows, index))]
+
+
+def _is_comment(line: str, width: int) -> bool:
+    """A word may start with # too, but then tags follow it."""
     cells = _cells(line)
-    if not line.startswith("#") or (len(cells) > 1 and _CHUNK_TAG.fullmatch(cells[-1])):
+    if not line.startswith("#"):
         return False
-    return len(cells) == 1 or ("\t" not in line and len(cells) > 2 and bool(_COMMENT.match(line)))
+    if _COMMENT.match(line) and ("\t" in line or "=" in line or ":" in line):
+        return len(cells) != width or cells[0] != "#" or "=" in cells
+    return len(cells) == 1 or (bool(_COMMENT.match(line)) and len(cells) != width)
+
+
+def _is_header(line: str) -> bool:
+    names = {plain_name(cell) for cell in _cells(line)}
+    return bool(names & _WORD_HEADERS and names & _TAG_HEADERS)
 
 
 def _sentences(file: TextFile, reading: Reading) -> Iterator[tuple[str | None, list[Row]]]:
+    width = _width(_rows_of(file.head()))
     document, is_first = None, True
     for block in file.blocks():
         rows: list[Row] = []
         for number, line in block:
-            if line.lstrip().startswith("-DOCSTART-"):
+            if _DOCUMENT_START.match(line):
                 if rows:
                     yield document, rows
                 document, rows = f"{file.path.name}:{number}", []
-            elif _is_comment(line) or (is_first and _HEADER.fullmatch(line.strip())):
+            elif _is_comment(line, width) or (is_first and _is_header(line)):
                 reading.count("comment_lines", "{n} header or comment lines are not words.")
             else:
                 rows.append((number, _cells(line)))
@@ -96,31 +118,41 @@ def _sentences(file: TextFile, reading: Reading) -> Iterator[tuple[str | None, l
             yield document, rows
 
 
-def _columns(file: TextFile, sentences: list[list[Row]], reading: Reading) -> tuple[int, int]:
-    rows = [row for sentence in sentences for row in sentence]
-    width = max(2, int(median(len(cells) for _, cells in rows)))
-    for number, cells in rows:
+def _columns(file: TextFile, numbered_rows: list[Row], reading: Reading) -> tuple[int, int, bool]:
+    """The column of the words, that of the tags, and whether those are chunk tags."""
+    rows, task = [cells for _, cells in numbered_rows], reading.task
+    width, chunk_columns = _width(rows), _chunk_columns(rows)
+    for number, cells in numbered_rows:
         if len(cells) != width:
             cause = f"the line has {len(cells)} columns where the others have {width}."
             raise file.error(number, f"{cause} Give each word its tag, with tabs between columns.")
-    numbered = width > 2 and all(cells[0].isdecimal() for _, cells in rows)
-    given = reading.task.columns
-    word = _column_number("text", given.text, width) or (2 if numbered else 1)
-    tag = _column_number("label", given.label, width)
-    if tag is None:
-        tag = word + 1 if reading.task.name == "pos" and word < width else width
-        if width - numbered > 2:
-            message = f"the words are read from column {word} and the tags from column {tag}"
-            reading.count("tag_column", f"{message}; task.columns.label=N chooses another.")
-    if reading.task.name == "pos" and all(_CHUNK_TAG.fullmatch(c[tag - 1]) for _, c in rows):
-        raise file.error(None, f"column {tag} holds chunk tags. Use task=entities or task=custom.")
-    return word - 1, tag - 1
+    counted = width > 2 and all(cells[0].isdecimal() for cells in rows)
+    word = _given_column("text", task.columns.text, width, default=int(counted))
+    if task.name == "pos":
+        default = min(word + 1, width - 1)
+    else:
+        default = chunk_columns[-1] if chunk_columns else width - 1
+    tag = _given_column("label", task.columns.label, width, default)
+    if task.columns.label is None and width - counted > 2:
+        message = f"the words are read from column {word + 1} and the tags from column {tag + 1}"
+        reading.count("tag_column", f"{message}; task.columns.label=N chooses another.")
+
+    chunked = tag in chunk_columns
+    if task.name == "pos" and chunked:
+        cause = f"column {tag + 1} holds chunk tags."
+        raise file.error(None, f"{cause} Use task=entities, or choose task.columns.label=N.")
+    if task.name == "entities" and all(cells[tag].isdecimal() for cells in rows):
+        cause = f"column {tag + 1} holds numbers, which do not say where an entity starts."
+        raise file.error(None, f"{cause} Write the tags' names, such as B-PER and O.")
+    if task.name != "pos" and not chunked:
+        reading.count("plain_tags", "the tags are not IOB or BIOES, so each word is one target.")
+    return word, tag, chunked
 
 
-def _column_number(key: str, given: str | None, width: int) -> int | None:
+def _given_column(key: str, given: str | None, width: int, default: int) -> int:
     if given is not None and given not in map(str, range(1, width + 1)):
         raise ProbingError(f"task.columns.{key}={given}: for tag columns, give 1 to {width}.")
-    return None if given is None else int(given)
+    return default if given is None else int(given) - 1
 
 
 def _chunks(file: TextFile, tagged: list[tuple[int, str]]) -> Iterator[Target]:

@@ -79,7 +79,12 @@ def parse(file: TextFile, lines: Iterable[Line]) -> Iterator[Tree]:
                 node = stack.pop()
                 if node.word is None and not node.has_children:
                     raise file.error(number, f"a bracket holds no word. {_LEAF}")
-                if node.label is None and stack:
+                if (
+                    node.label in (None, "ROOT", "TOP")
+                    and node.has_children
+                    and stack
+                    and stack[-1].label
+                ):
                     cause = (
                         f"the tree lacks a ')': the one that ends on line {number} is inside it."
                     )
