@@ -75,9 +75,8 @@ def fit(module: EdgeProbeModule, data: EdgeDataModule, schedule: Schedule, title
             trainer.fit(module, datamodule=data)
             if module.active and schedule.max_steps % schedule.check_every:
                 trainer.validate(module, datamodule=data, verbose=False)  # The last steps.
-        except (
-            SystemExit
-        ) as stop:  # Lightning turns Ctrl-C and SIGTERM into exits, one with code 0.
+        except SystemExit as stop:
+            # Lightning turns Ctrl-C and SIGTERM into exits, one of them with code 0.
             raise KeyboardInterrupt from stop
 
 
