@@ -6,6 +6,7 @@ defaults:
   - pooler: attention
   - model: bert-base
   - control: none
+  - mdl: none
   - recipe: fast
   - data: auto
   - trainer: auto
@@ -18,6 +19,6 @@ defaults:
   - override hydra/help: train
 
 precision: auto    # of the encoder: auto, 32 or bf16
-seed: 0            # the probe's initialisation, dropout and batch order
+seed: 0            # the probe's initialisation, dropout, batch order and MDL order
 output_dir: outputs
 force: false       # true computes a finished run again

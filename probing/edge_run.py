@@ -3,15 +3,16 @@
 import time
 from pathlib import Path
 
-from probing.data.datamodule import EdgeDataModule
 from probing.encoder.caching import open_features
-from probing.encoder.features import LiveFeatures
+from probing.fitting import Fitter
 from probing.inputs import RunInputs
+from probing.mdl.probe_code import ProbeCode
+from probing.mdl.progress import Progress
 from probing.plan import Plan
-from probing.probes.module import EdgeProbeModule
-from probing.probes.training import batching_of, fit
 from probing.results import artifacts, edge_record, record
+from probing.results.edge_record import Fitted
 from probing.results.record import Record
+from probing.results.tables import curve_point
 from probing.results.tracking import Tracker
 
 
@@ -20,52 +21,39 @@ def run_edge_probe(
 ) -> Record:
     settings, corpus, notes = inputs.settings, inputs.corpus, inputs.notes
     plan = Plan.make(inputs)
-    tables, recipe, encoder = plan.tables, settings.recipe, plan.encoder.build()
-    data = EdgeDataModule(tables["train"], tables["dev"], batching_of(recipe), settings.seed)
-    steps_per_epoch = data.training_batches.steps_per_epoch
-    schedule = plan.schedule(steps_per_epoch)
-    result = edge_record.heading(inputs, run_id)
+    tables, encoder, progress = plan.tables, plan.encoder.build(), Progress(folder)
+    if settings.force:
+        progress.clear()
+    result = edge_record.heading(inputs, run_id, plan.scorer)
     tracker.start(result)
 
-    with plan.torch_settings(), open_features(plan.request, encoder, plan.store, notes) as features:
-        module = EdgeProbeModule(
-            features,
-            [plan.new_probe(features.widths())],
-            plan.scorer,
-            recipe,
-            data,
-            plan.normalize,
-            settings.seed,
-            on_check=lambda _, point: tracker.log(point),
-        )
-        fit(module, data, schedule, "Training")
-        scored = {name: module.evaluate(tables[name])[0] for name in tables if name != "train"}
+    def log(number: int, point: dict[str, float]) -> None:
+        tracker.log(curve_point(point, number if settings.probe.is_per_layer else None))
 
-    (learner,) = module.learners
-    if not learner.plateau.reached:
-        state = "was still improving" if learner.plateau.stale_checks < 2 else "had not settled"
-        notes.add(
-            "hit_step_cap",
-            f"training stopped at its cap of {schedule.max_steps:,} steps while dev {state}, "
-            "so the score may be too low. Raise recipe.max_steps.",
+    with plan.torch_settings(), open_features(plan.request, encoder, plan.store, notes) as features:
+        fitter = Fitter(plan, features)
+        code = ProbeCode(fitter, progress) if inputs.cuts else None
+        if code:
+            code.code_blocks()
+        warm_states = code.warm_states if code else []
+        module = fitter.fit(tables["train"], tables["dev"], "Training", warm_states, log)
+        scored = {name: module.evaluate(tables[name]) for name in tables if name != "train"}
+        codes = code.results(module) if code else [None] * len(module.learners)
+
+    fitted = [
+        Fitted(
+            learner, {name: of_split[number] for name, of_split in scored.items()}, codes[number]
         )
-    result |= edge_record.findings(corpus, learner, scored)
-    result["training"] |= {"steps_per_epoch": steps_per_epoch, **vars(schedule)}
-    result["precision"] = encoder.precision
-    result["encoder"] = {
-        "blocks": plan.architecture.blocks,
-        "width": plan.architecture.width,
-        "hub_commit": inputs.checkpoint.hub_commit,
-        "device": encoder.device.type,
-        "features": "live" if isinstance(features, LiveFeatures) else "stored",
-        "normalized": plan.normalize,
-    }
-    result["notes"] = notes.entries
+        for number, learner in enumerate(module.learners)
+    ]
+    best = max(fitted, key=lambda probe: probe.scored["dev"].metrics()["f1"])
+    result |= edge_record.findings(plan, features, fitted, best)
     with record.staging(folder) as staged:
-        artifacts.write_probe(staged, learner.best(), corpus, result)
-        artifacts.write_counts(staged, corpus, tables, scored)
-        for name, of_split in scored.items():
-            artifacts.write_predictions(staged, name, corpus, of_split)
+        artifacts.write_all(
+            staged, corpus, tables, result, best, fitted if "layers" in result else []
+        )
         seconds = round(time.monotonic() - started, 1)
         result["cost"] = {"encoded_pieces": encoder.encoded_pieces, "seconds": seconds}
-        return record.write(staged, result)
+        result = record.write(staged, result)
+    progress.clear()
+    return result

@@ -4,9 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
+from probing.data.control import with_random_labels
 from probing.data.corpus import Corpus
 from probing.data.sources import load_corpus
 from probing.encoder.checkpoint import Checkpoint, find_checkpoint
+from probing.mdl.cuts import resolve_cuts
 from probing.settings import TrainSettings
 from probing.terminal import Notes, messages
 
@@ -21,14 +23,20 @@ class RunInputs:
     checkpoint: Checkpoint
     build: Builder
     notes: Notes
+    cuts: list[int]
+    """The MDL prefix sizes, in sentences; empty without MDL."""
 
     @classmethod
     def find(cls, settings: TrainSettings, build: Builder) -> Self:
         notes = Notes()
         corpus = load_corpus(settings.task, settings.data, notes)
         messages.print(f"Data: {corpus.origin.description}")
+        if settings.control.name == "random_labels":
+            corpus = with_random_labels(corpus, settings.control.seed)
+        sentences = corpus.splits["train"].sentences_with_targets
+        cuts = resolve_cuts(settings.mdl, sentences, notes) if settings.mdl.is_on else []
         model = settings.model
         checkpoint = find_checkpoint(
             model.path, model.revision, model.tokenizer, model.base, model.trust_remote_code
         )
-        return cls(settings, corpus, checkpoint, build, notes)
+        return cls(settings, corpus, checkpoint, build, notes, cuts)

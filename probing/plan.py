@@ -22,7 +22,7 @@ from probing.inputs import RunInputs
 from probing.probes.edge import EdgeProbe, ProbeShape
 from probing.probes.scoring import Scorer
 from probing.probes.training import Schedule
-from probing.probes.views import make_view
+from probing.probes.views import make_views
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Plan:
     def make(cls, inputs: RunInputs) -> Self:
         settings, corpus, notes = inputs.settings, inputs.corpus, inputs.notes
         architecture = describe(inputs.checkpoint)
-        view = make_view(settings.probe, architecture.blocks)
+        views = make_views(settings.probe, architecture.blocks)
         if architecture.left_context_only:
             notes.add("left_context", "this model is a decoder: a span sees only its left context.")
         control = settings.control
@@ -59,7 +59,8 @@ class Plan:
             )
             for name, split in corpus.splits.items()
         }
-        request = encoder.request(placement.sequences, view.layers)
+        layers = list(dict.fromkeys(layer for view in views for layer in view.layers))
+        request = encoder.request(placement.sequences, layers)
         store = FeatureStore(environment.cache_dir(), settings.cache.budget_gb)
         plan = cls(inputs, encoder, aligner, request, tables, store)
         plan._try_probe()
@@ -78,19 +79,24 @@ class Plan:
     def scorer(self) -> Scorer:
         corpus = self.inputs.corpus
         scored = torch.tensor([corpus.task.scores(label) for label in corpus.all_labels])
-        return Scorer(scored, corpus.multi_label)
+        return Scorer(scored, corpus.multi_label, coding=bool(self.inputs.cuts))
 
     def schedule(self, steps_per_epoch: int) -> Schedule:
         recipe, corpus = self.inputs.settings.recipe, self.inputs.corpus
-        return Schedule.of(recipe, steps_per_epoch, corpus.task.name, corpus.origin.name)
+        return Schedule.of(
+            recipe, steps_per_epoch, corpus.task.name, corpus.origin.name, bool(self.inputs.cuts)
+        )
 
-    def new_probe(self, widths: Mapping[int, int] | None = None) -> EdgeProbe:
+    def new_probes(self, widths: Mapping[int, int] | None = None) -> list[EdgeProbe]:
         settings, corpus, build = self.inputs.settings, self.inputs.corpus, self.inputs.build
         head, pooler = partial(build, settings.head), partial(build, settings.pooler)
         shape = ProbeShape(settings.probe, corpus.spans, len(corpus.labels), head, pooler)
-        view = make_view(settings.probe, self.architecture.blocks)
-        torch.default_generator.manual_seed(settings.seed)
-        return EdgeProbe(view, widths or dict.fromkeys(view.layers, self.architecture.width), shape)
+        widths = widths or dict.fromkeys(self.request.layers, self.architecture.width)
+        probes = []
+        for view in make_views(settings.probe, self.architecture.blocks):
+            torch.default_generator.manual_seed(settings.seed)  # As if it were the only one.
+            probes.append(EdgeProbe(view, widths, shape))
+        return probes
 
     @contextmanager
     def torch_settings(self) -> Iterator[None]:
@@ -109,7 +115,9 @@ class Plan:
         vectors = torch.zeros(len(batch.pieces), self.architecture.width)
         with self.torch_settings():
             try:
-                self.new_probe().eval()(dict.fromkeys(self.request.layers, vectors), batch.spans)
+                self.new_probes()[0].eval()(
+                    dict.fromkeys(self.request.layers, vectors), batch.spans
+                )
             except ProbingError:
                 raise
             except Exception as error:  # The user's own code may raise anything.

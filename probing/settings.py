@@ -7,6 +7,7 @@ from typing import Any
 from probing.data.options import DataOptions
 from probing.data.task import Task
 from probing.errors import ProbingError
+from probing.mdl.cuts import MdlOptions
 from probing.probes.options import ProbeOptions, Recipe
 
 _LARGEST_SEED = 2**32 - 1
@@ -46,7 +47,7 @@ class Control:
     keep_embeddings: bool = False
 
     def __post_init__(self) -> None:
-        _one_of("control.name", self.name, ("none", "random_encoder"))
+        _one_of("control.name", self.name, ("none", "random_encoder", "random_labels"))
         _check_seed("control.seed", self.seed)
 
 
@@ -90,6 +91,7 @@ class TrainSettings:
     pooler: dict[str, Any]
     probe: ProbeOptions = field(default_factory=ProbeOptions)
     control: Control = field(default_factory=Control)
+    mdl: MdlOptions = field(default_factory=MdlOptions)
     data: DataOptions = field(default_factory=DataOptions)
     trainer: TrainerOptions = field(default_factory=TrainerOptions)
     logger: LoggerOptions = field(default_factory=LoggerOptions)

@@ -72,6 +72,11 @@ class TargetTable:
     def placed(self) -> Indices:
         return np.flatnonzero(self.spans[:, 0, 0] >= 0)
 
+    def subset(self, targets: Indices) -> Self:
+        parts = (self.spans, self.gold, self.record, self.sentence)
+        spans, gold, record, sentence = (part[targets] for part in parts)
+        return type(self)(spans, gold, record, sentence, self.outputs)
+
     def batch(self, targets: Indices) -> Batch:
         expanded = [_expand(spans) for spans in self.spans[targets].transpose(1, 0, 2)]
         pieces = np.unique(np.concatenate([members for members, _, _ in expanded]))

@@ -37,6 +37,8 @@ class Corpus:
     origin: Origin
     splits: Mapping[str, Split]
     """`train`, `dev` and, unless the user has none, `test`."""
+    real: "Corpus | None" = None
+    """For a control task, the corpus whose labels it replaces. It keeps that one's inventory."""
 
     @cached_property
     def label_counts(self) -> dict[str, Counter[str]]:
@@ -48,7 +50,7 @@ class Corpus:
     @cached_property
     def labels(self) -> list[str]:
         """The probe's outputs. Dev and test have no say in them."""
-        return sorted(self.label_counts["train"])
+        return sorted((self.real or self).label_counts["train"])
 
     @cached_property
     def all_labels(self) -> list[str]:
@@ -67,6 +69,8 @@ class Corpus:
 
     @cached_property
     def multi_label(self) -> bool:
+        if self.real:
+            return self.real.multi_label
         found = any(len(t.labels) != 1 for example in self._examples() for t in example.targets)
         return found if self.task.multi_label is None else self.task.multi_label
 

@@ -59,7 +59,8 @@ class EvaluationBatches:
         spans = table.spans[targets]
         pieces = (spans[:, :, 1] - spans[:, :, 0]).sum(axis=1)
         load = np.maximum(pieces / _EVALUATION_PIECES, 1 / _EVALUATION_TARGETS)
-        self._batches = np.split(targets, np.flatnonzero(np.diff(load.cumsum().astype(int))) + 1)
+        ends = np.flatnonzero(np.diff(load.cumsum().astype(int))) + 1
+        self._batches = np.split(targets, ends) if len(targets) else []
 
     def __len__(self) -> int:
         return len(self._batches)
@@ -72,8 +73,7 @@ class EdgeDataModule(pl.LightningDataModule):
     def __init__(self, train: TargetTable, dev: TargetTable, batching: Batching, seed: int) -> None:
         super().__init__()
         self.train, self.dev = train, dev
-        self.training_targets = train.placed
-        self.training_batches = TrainingBatches(train, self.training_targets, batching, seed)
+        self.training_batches = TrainingBatches(train, train.placed, batching, seed)
 
     def train_dataloader(self) -> TrainingBatches:
         return self.training_batches

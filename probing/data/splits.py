@@ -45,6 +45,10 @@ class Split:
     def targets(self) -> int:
         return sum(len(example.targets) for example in self.examples)
 
+    @property
+    def sentences_with_targets(self) -> int:
+        return len({s for e, s in zip(self.examples, self.sentence_of, strict=True) if e.targets})
+
     def first(self, sentences: int) -> Self:
         kept = [
             (e, s) for e, s in zip(self.examples, self.sentence_of, strict=True) if s < sentences

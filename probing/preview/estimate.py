@@ -43,11 +43,13 @@ def estimate(plan: Plan) -> Estimate:
     steps = min(
         schedule.max_steps, schedule.check_every * (_USUAL_CHECKS + settings.recipe.patience)
     )
+    cuts = plan.inputs.cuts or [1]  # Each prefix of an MDL run costs about its share of a run.
+    steps = round(steps * sum(cuts) / cuts[-1])
     batch = next(iter(batches))
     with plan.torch_settings():
         per_piece = _BLOCK_OPERATIONS * request.width**2 * max(0, *request.layers)
         piece_seconds = per_piece / _speed(encoder, encoder.precision) / _SHARE_OF_PEAK_SPEED
-        weights = sum(parameter.numel() for parameter in plan.new_probe().parameters())
+        weights = sum(p.numel() for probe in plan.new_probes() for p in probe.parameters())
         products = 4 * weights * len(batch.pieces) / _speed(encoder, "32")
     step_seconds = products / _SHARE_OF_STEP_IN_PRODUCTS + _SECONDS_OF_STEP_OVERHEAD
     if not fits:

@@ -46,6 +46,10 @@ class EdgeProbe(nn.Module):
     def means(self) -> dict[int, Tensor]:
         return {layer: self.get_buffer(_mean_name(layer)) for layer in self.view.layers}
 
+    def output_weights(self) -> list[nn.Parameter]:
+        """The head's last matrix, if it has one."""
+        return [weight for weight in self.head.parameters() if weight.ndim > 1][-1:]
+
     def forward(self, layers: Mapping[int, Tensor], spans: Sequence[SpanBatch]) -> Tensor:
         vectors = self.dropout(self.view(layers)) - self.view(self.means())  # [T, D]
         pooled = []

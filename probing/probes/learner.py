@@ -15,12 +15,13 @@ _AVERAGING_POWER = 9
 
 
 class Learner(nn.Module):
-    def __init__(self, probe: EdgeProbe, recipe: Recipe) -> None:
+    def __init__(self, probe: EdgeProbe, recipe: Recipe, by_loss: bool = False) -> None:
         super().__init__()
         self.probe = probe
         self.candidate = deepcopy(probe).requires_grad_(False) if recipe.average_weights else probe
         """What is scored on dev: the average, or the probe itself."""
         self.plateau = Plateau(recipe, recipe.learning_rate)
+        self._by_loss = by_loss
         self.steps = self.best_step = 0
         self.history: list[dict[str, float]] = []
         self._best = (-math.inf, -math.inf)
@@ -30,7 +31,7 @@ class Learner(nn.Module):
 
     def parameter_groups(self) -> list[list[nn.Parameter]]:
         """The inner matrices, which a high rate drives into saturation; then all the rest."""
-        output = [weight for weight in self.probe.head.parameters() if weight.ndim > 1][-1:]
+        output = self.probe.output_weights()
         is_inner = [p.ndim > 1 and not any(p is weight for weight in output) for p in self._trained]
         pairs = list(zip(self._trained, is_inner, strict=True))
         return [[p for p, inner in pairs if inner], [p for p, inner in pairs if not inner]]
@@ -59,14 +60,15 @@ class Learner(nn.Module):
     def check(self, dev: dict[str, float]) -> dict[str, float]:
         """Take in the candidate's dev scores; return this point of the curves."""
         point = {"step": self.steps, "learning_rate": self.plateau.learning_rate}
-        point["train/loss"] = float(torch.stack(self._losses).mean())
+        if self._losses:
+            point["train/loss"] = float(torch.stack(self._losses).mean())
         point |= {f"dev/{key}": dev[key] for key in ("f1", "accuracy", "loss")}
         self._losses.clear()
         self.history.append(point)
-        if (standing := (dev["f1"], -dev["loss"])) > self._best:
+        if (standing := (0 if self._by_loss else dev["f1"], -dev["loss"])) > self._best:
             self._best, self.best_step = standing, self.steps
             self._best_state = deepcopy(self.candidate.state_dict())
-        self.plateau.update(dev["f1"], dev["loss"])
+        self.plateau.update(None if self._by_loss else dev["f1"], dev["loss"])
         return point
 
     def best(self) -> EdgeProbe:

@@ -36,6 +36,7 @@ class EdgeProbeModule(pl.LightningModule):
         normalize: bool,
         seed: int,
         on_check: OnCheck,
+        fresh: bool = True,
     ) -> None:
         super().__init__()
         self.features = features
@@ -43,8 +44,9 @@ class EdgeProbeModule(pl.LightningModule):
         self._normalize, self._on_check = normalize, on_check
         self._step_seeds = torch.Generator().manual_seed(seed)
         self._dev_logits: list[Tensor] = []
-        self._set_offsets(probes, data)
-        self.learners = [Learner(probe, recipe) for probe in probes]
+        if fresh:
+            self._set_offsets(probes, data)
+        self.learners = [Learner(probe, recipe, by_loss=scorer.coding) for probe in probes]
         self._registered = nn.ModuleList(self.learners)
 
     @property
@@ -110,14 +112,19 @@ class EdgeProbeModule(pl.LightningModule):
 
     def _set_offsets(self, probes: Sequence[EdgeProbe], data: EdgeDataModule) -> None:
         if self._recipe.center_inputs:
-            means = offsets.mean_vectors(self._read, data.train, data.training_targets)
+            means = offsets.mean_vectors(self._read, data.train, data.train.placed)
             for probe in probes:
                 for layer, mean in probe.means().items():
                     mean.copy_(means[layer])
-        if self._recipe.prior_bias:
-            shares = offsets.label_shares(data.train, data.training_targets)
+        if self._recipe.prior_bias or self._scorer.coding:
+            shares = offsets.label_shares(data.train, data.train.placed)
             for probe in probes:
-                probe.logit_offset.copy_(shares.logit())
+                probe.logit_offset.copy_(self._scorer.logits_of(shares))
+                if (
+                    self._scorer.coding
+                ):  # Random logits would cost bits that the frequencies do not.
+                    for weight in probe.output_weights():
+                        nn.init.zeros_(weight)
 
     def _fill(self, logits: list[Tensor], probes: list[EdgeProbe], batch: Batch) -> None:
         layers = self._read(batch.pieces)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from probing.errors import ProbingError
 
-MODES = ("mix", "top", "cat", "lexical", "layer")
+MODES = ("mix", "top", "cat", "lexical", "layer", "layerwise", "cumulative")
 
 
 @dataclass
@@ -26,6 +26,10 @@ class ProbeOptions:
             raise ProbingError(f"probe.dropout={self.dropout} must be at least 0 and below 1.")
         if self.projection < 1:
             raise ProbingError(f"probe.projection={self.projection} must be at least 1.")
+
+    @property
+    def is_per_layer(self) -> bool:
+        return self.mode in ("layerwise", "cumulative")
 
 
 @dataclass

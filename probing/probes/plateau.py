@@ -7,6 +7,7 @@ from probing.probes.options import Recipe
 
 # A fall in dev loss counts as a gain if it is at least this share of the loss.
 _MIN_LOSS_GAIN = 0.01
+_NEGLIGIBLE_LOSS = 1e-4
 
 
 @dataclass
@@ -20,12 +21,14 @@ class Plateau:
     _score: float = -math.inf
     _loss: float = math.inf
 
-    def update(self, score: float, loss: float) -> None:
-        gained = score > self._score + self.recipe.min_gain
-        if gained:
-            self._score = score
+    def update(self, score: float | None, loss: float) -> None:
+        """Without a score, the loss alone is watched."""
+        gained = False
+        if score is not None and score > self._score + self.recipe.min_gain:
+            self._score, gained = score, True
         # F1 stays at 0 until some sigmoid passes 0.5; the loss shows the progress before that.
-        if self.recipe.watch_loss and loss < self._loss * (1 - _MIN_LOSS_GAIN) and score < 1:
+        watched = loss > _NEGLIGIBLE_LOSS if score is None else self.recipe.watch_loss and score < 1
+        if watched and loss < self._loss * (1 - _MIN_LOSS_GAIN):
             self._loss, gained = loss, True
         self.stale_checks = 0 if gained else self.stale_checks + 1
         self._checks_at_this_rate = 0 if gained else self._checks_at_this_rate + 1

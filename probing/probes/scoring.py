@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from probing.data.batches import TargetTable
-from probing.metrics.edge import EdgeCounts
+from probing.metrics.edge import EdgeCounts, ratio
 
 _CELLS_AT_ONCE = 2**21
 
@@ -27,15 +27,32 @@ class Scored:
 class Scorer:
     scored: Tensor  # [all labels]: which of them count in the headline F1.
     multi_label: bool
+    coding: bool = False
+    """For a code, the outputs must be a distribution, and a probe is as good as its loss."""
+
+    @property
+    def softmax(self) -> bool:
+        return self.coding and not self.multi_label
+
+    def logits_of(self, shares: Tensor) -> Tensor:
+        return shares.log() if self.softmax else shares.logit()
 
     def loss(self, logits: Tensor, gold: Tensor) -> Tensor:
+        if self.softmax:
+            return F.cross_entropy(logits, gold)
         return F.binary_cross_entropy_with_logits(logits, gold)
 
     def score(self, logits: Tensor, table: TargetTable) -> Scored:
         """`logits` has a row for each target; the rows of unplaced targets are not read."""
         placed = torch.zeros(len(table), dtype=torch.bool)
         placed[table.placed] = True
-        predicted = (logits >= 0) & placed[:, None]  # A sigmoid of at least 0.5.
+        if self.softmax:
+            best = logits.argmax(dim=1, keepdim=True)
+            probabilities, predicted = logits.softmax(dim=1), torch.arange(table.outputs) == best
+        else:
+            probabilities, predicted = logits.sigmoid(), logits >= 0
+        probabilities *= placed[:, None]
+        predicted &= placed[:, None]
         parts, loss = [], 0.0
         step = max(1, _CELLS_AT_ONCE // len(self.scored))
         for rows in (slice(start, start + step) for start in range(0, len(table), step)):
@@ -50,5 +67,6 @@ class Scorer:
             if count := int(known.sum()):
                 mean = self.loss(logits[rows][known], gold[known, : table.outputs].float())
                 loss += float(mean) * count
-        probabilities = logits.sigmoid().mul_(placed[:, None])
-        return Scored(probabilities, predicted, EdgeCounts.joined(parts), loss / int(placed.sum()))
+        return Scored(
+            probabilities, predicted, EdgeCounts.joined(parts), ratio(loss, int(placed.sum()))
+        )

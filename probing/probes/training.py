@@ -18,6 +18,7 @@ from probing.terminal import Update, progress
 
 _FEWEST_STEPS_BETWEEN_CHECKS = 100
 _MOST_STEPS_BETWEEN_CHECKS = 2000
+_FEWEST_STEPS_WHEN_CODING = 10
 _MOST_CHECKS = 250
 # jiant's steps between checks, and its most checks, where they are not 1000 and 250.
 _JIANT_SCHEDULES = {
@@ -32,16 +33,21 @@ _JIANT_SCHEDULES = {
 class Schedule:
     check_every: int
     max_steps: int
+    check_at_start: bool = False
 
     @classmethod
-    def of(cls, recipe: Recipe, steps_per_epoch: int, task: str, corpus: str) -> Self:
+    def of(
+        cls, recipe: Recipe, steps_per_epoch: int, task: str, corpus: str, coding: bool = False
+    ) -> Self:
         if recipe.name == "jiant":
             every, checks = _JIANT_SCHEDULES.get(corpus, _JIANT_SCHEDULES.get(task, (1000, 250)))
         else:
             epochs = math.ceil(_FEWEST_STEPS_BETWEEN_CHECKS / steps_per_epoch)
             every, checks = min(epochs * steps_per_epoch, _MOST_STEPS_BETWEEN_CHECKS), _MOST_CHECKS
-        every = recipe.check_every or every
-        return cls(every, recipe.max_steps or every * checks)
+        max_steps = recipe.max_steps or (recipe.check_every or every) * checks
+        if coding:  # A tiny prefix is overfitted long before the usual first check.
+            every = min(every, max(steps_per_epoch, _FEWEST_STEPS_WHEN_CODING))
+        return cls(recipe.check_every or every, max_steps, check_at_start=coding)
 
 
 def batching_of(recipe: Recipe) -> Batching:
@@ -72,6 +78,8 @@ def fit(module: EdgeProbeModule, data: EdgeDataModule, schedule: Schedule, title
             callbacks=[_Progress(update, schedule)],
         )
         try:
+            if schedule.check_at_start:  # If learning only harms, the untrained probe is kept.
+                trainer.validate(module, datamodule=data, verbose=False)
             trainer.fit(module, datamodule=data)
             if module.active and schedule.max_steps % schedule.check_every:
                 trainer.validate(module, datamodule=data, verbose=False)  # The last steps.

@@ -72,19 +72,24 @@ class _WeightedSum(torch.autograd.Function):
         return of_weights, *[None] * len(layers)
 
 
-def make_view(options: ProbeOptions, blocks: int) -> View:
+def make_views(options: ProbeOptions, blocks: int) -> list[View]:
+    """One for each probe of the run."""
     match options.mode:
         case "mix":
-            return ScalarMix(range(blocks + 1))
+            return [ScalarMix(range(blocks + 1))]
         case "top":
-            return Concatenation([blocks])
+            return [Concatenation([blocks])]
         case "cat":
-            return Concatenation([blocks, LEXICAL])
+            return [Concatenation([blocks, LEXICAL])]
         case "lexical":
-            return Concatenation([LEXICAL])
+            return [Concatenation([LEXICAL])]
+        case "layerwise":
+            return [Concatenation([layer]) for layer in range(blocks + 1)]
+        case "cumulative":
+            return [ScalarMix(range(layer + 1)) for layer in range(blocks + 1)]
     if options.layer is None or not 0 <= options.layer <= blocks:
         raise ProbingError(
             f"probe.layer={options.layer} is out of range: this model has layers 0 to {blocks}, "
             "where 0 is the embedding output."
         )
-    return Concatenation([options.layer])
+    return [Concatenation([options.layer])]

@@ -1,11 +1,12 @@
 """Name a run by what determines its result."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from probing import fingerprints
 from probing.encoder.checkpoint import initialiser_versions
 from probing.inputs import RunInputs
+from probing.settings import Control
 
 METHOD_VERSION = 1
 """Raised whenever a fix changes results, so that old results are not taken for new ones."""
@@ -15,9 +16,17 @@ def run_id(inputs: RunInputs) -> str:
     return fingerprints.of_values([_determinants(inputs)])[:16]
 
 
+def real_run_id(inputs: RunInputs) -> str | None:
+    """For a run on random labels, the name of the same run on the real ones."""
+    if inputs.corpus.real is None:
+        return None
+    settings = replace(inputs.settings, control=Control())
+    return run_id(replace(inputs, settings=settings, corpus=inputs.corpus.real))
+
+
 def content_fingerprints(inputs: RunInputs) -> dict[str, str]:
     return {
-        "data": inputs.corpus.fingerprint,
+        "data": (inputs.corpus.real or inputs.corpus).fingerprint,
         "weights": inputs.checkpoint.weights_fingerprint,
         "tokenizer": inputs.checkpoint.tokenizer_fingerprint,
     }
@@ -32,6 +41,7 @@ def _determinants(inputs: RunInputs) -> dict[str, Any]:
     probe = asdict(settings.probe)
     if settings.probe.mode != "layer":
         del probe["layer"]
+    mdl = {"cuts": inputs.cuts, "strict": settings.mdl.strict, "warm": settings.mdl.warm_start}
     control = asdict(settings.control) if settings.control.name != "none" else {}
     if settings.control.name == "random_encoder":
         control["libraries"] = initialiser_versions()
@@ -50,4 +60,5 @@ def _determinants(inputs: RunInputs) -> dict[str, Any]:
         "pooler": settings.pooler,
         "recipe": asdict(settings.recipe),
         "seed": settings.seed,
+        **({"mdl": mdl} if inputs.cuts else {}),
     }

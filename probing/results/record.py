@@ -17,7 +17,8 @@ FORMAT = 1
 FILE_NAME = "result.json"
 _REQUIRED_KEYS = ("format", "kind", "run_id", "config", "metrics")
 # Made from a record, and stale once it is replaced.
-_VIEWS = ("wandb.json", "metrics.csv", "curves.csv", "per_label.csv", "mix_weights.csv")
+_TABLES = ("metrics", "curves", "per_label", "mix_weights", "layers", "mdl_blocks")
+_VIEWS = ("wandb.json", *(f"{name}.csv" for name in _TABLES))
 
 Record = dict[str, Any]
 

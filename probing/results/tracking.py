@@ -11,7 +11,7 @@ from probing.errors import ProbingError, first_line
 from probing.results import record as records
 from probing.results.record import Record
 from probing.results.summary import run_name
-from probing.results.tables import tables_of, write_csv_files
+from probing.results.tables import curve_points, headline, tables_of, write_csv_files
 from probing.settings import TrainSettings
 from probing.terminal import messages
 
@@ -91,7 +91,7 @@ class Tracker:
             if any(self._has_it(entry) for entry in sent):
                 return
             self.start(record)
-            for point in record["training"]["history"]:
+            for point in curve_points(record):
                 self.log(point)
         import wandb
 
@@ -144,9 +144,10 @@ def _mode() -> Any:
 
 def _summary(record: Record) -> dict[str, Any]:
     """The chosen probe's scores, in place of the last points of the curves."""
-    groups = {**record["metrics"], "cost": record["cost"]}
-    summary = {f"{name}/{key}": value for name, of in groups.items() for key, value in of.items()}
-    return summary | {
+    return {
+        **headline(record),
+        **{f"cost/{key}": value for key, value in record["cost"].items()},
+        "loss": record["loss"],
         "corpus": record["data"]["description"],
         "best_step": record["training"]["best_step"],
         "converged": record["training"]["converged"],

@@ -42,6 +42,12 @@ CASES = {
     "pooler._target_=torch.nn.Identity": "cannot be run",
     "recipe.clip_norm=inf": "finite",
     "head._target_=torch.nn.Identity": "where [2, 14] is due",
+    "mdl.sizes=[8] mdl.fractions=[0.5]": "not both",
+    "mdl.sizes=[64,16]": "must increase",
+    "mdl.sizes=[]": "at least one cut",
+    "mdl.sizes=[600,900]": "None of the MDL cuts",
+    "mdl.fractions=[10,50]": "not percentages",
+    "mdl.strict=true": "need cuts",
     "output_dir=bad.json": "choose another output_dir",
 }
 

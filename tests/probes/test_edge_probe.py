@@ -14,7 +14,7 @@ from probing.probes.edge import EdgeProbe, ProbeShape
 from probing.probes.heads import MLPHead
 from probing.probes.options import ProbeOptions
 from probing.probes.pooling import AttentionPooler, MeanPooler
-from probing.probes.views import make_view
+from probing.probes.views import make_views
 
 # Nested, repeated, equal and reversed pairs; pieces 0, 6, 7 and 8 are in no span.
 SPANS = np.array([[[1, 4], [2, 3]], [[9, 10], [1, 4]], [[2, 3], [2, 3]], [[1, 4], [4, 6]]])
@@ -28,7 +28,7 @@ def table_of(spans, sentence=None):
 
 def probe_of(mode, width, blocks, labels):
     options = ProbeOptions(mode)
-    view = make_view(options, blocks)
+    (view,) = make_views(options, blocks)
     shape = ProbeShape(options, 2, labels, MLPHead, AttentionPooler)
     return EdgeProbe(view, dict.fromkeys(view.layers, width), shape)
 
@@ -70,7 +70,7 @@ def test_it_has_as_many_parameters_as_jiants(mode, extra):
     [("top", [12]), ("cat", [12, LEXICAL]), ("lexical", [LEXICAL]), ("layer", [5])],
 )
 def test_only_the_layer_mode_reads_the_layer_number(mode, layers):
-    assert make_view(ProbeOptions(mode, layer=5), 12).layers == layers
+    assert make_views(ProbeOptions(mode, layer=5), 12)[0].layers == layers
 
 
 def test_poolers_with_known_weights():

@@ -1,0 +1,2 @@
+# One probe for each layer, trained side by side.
+mode: layerwise
