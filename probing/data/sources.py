@@ -32,7 +32,8 @@ def load_corpus(task: Task, data: DataOptions, notes: Notes) -> Corpus:
     }
     if data.limit and any(split.sentences > data.limit for split in whole.values()):
         title = f"the first {data.limit:,} sentences of each split of {origin.title}"
-        origin = Origin(origin.name, title, origin.used_by_paper and False)
+        # The paper used all of a corpus, so a part of it is not comparable.
+        origin = Origin(origin.name, title, None if origin.used_by_paper is None else False)
     corpus = Corpus(task, origin, limited)
     corpus.check(notes)
     return corpus

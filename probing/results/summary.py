@@ -97,7 +97,7 @@ def _print_selectivity(record: Record, folder: Path) -> None:
     )
     if real is None:
         results.print(
-            "For the selectivity, run this with control=none, and then once more as it is."
+            "Selectivity needs the real run: run this with control=none, then repeat this one."
         )
         return
     for pair in zip(real.get("layers", [real]), record.get("layers", [record]), strict=True):
