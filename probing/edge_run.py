@@ -46,7 +46,7 @@ def run_edge_probe(
         )
         for number, learner in enumerate(module.learners)
     ]
-    best = max(fitted, key=lambda probe: probe.scored["dev"].metrics()["f1"])
+    best = max(fitted, key=lambda probe: probe.learner.standing)
     result |= edge_record.findings(plan, features, fitted, best)
     with record.staging(folder) as staged:
         artifacts.write_all(

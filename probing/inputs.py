@@ -32,7 +32,7 @@ class RunInputs:
         corpus = load_corpus(settings.task, settings.data, notes)
         messages.print(f"Data: {corpus.origin.description}")
         if settings.control.name == "random_labels":
-            corpus = with_random_labels(corpus, settings.control.seed)
+            corpus = with_random_labels(corpus, settings.control.seed, notes)
         sentences = corpus.splits["train"].sentences_with_targets
         cuts = resolve_cuts(settings.mdl, sentences, notes) if settings.mdl.is_on else []
         model = settings.model

@@ -8,16 +8,28 @@ from functools import cache
 from itertools import accumulate
 
 from probing.data.corpus import Corpus
-from probing.data.example import Example
+from probing.data.example import Example, Target
 from probing.data.splits import Split
+from probing.errors import quoted
+from probing.terminal import Notes
 
 
-def with_random_labels(corpus: Corpus, seed: int) -> Corpus:
-    """A target's type is the last word of its first span. Labels keep their training shares."""
+def with_random_labels(corpus: Corpus, seed: int, notes: Notes) -> Corpus:
+    """The labels are drawn with their shares in train."""
     train = corpus.splits["train"].examples
     counts = Counter(tuple(sorted(t.labels)) for example in train for t in example.targets)
     label_sets = sorted(counts)
     ends = list(accumulate(counts[labels] for labels in label_sets))
+
+    types = Counter(_type_of(example, t) for example in train for t in example.targets)
+    ((commonest, count),) = types.most_common(1)
+    if count > ends[-1] / 4:
+        message = (
+            f"{count / ends[-1]:.0%} of the training targets have the type {quoted(commonest)}"
+        )
+        notes.add(
+            "dominant_type", f"{message}, so the control is easy, and selectivity says little."
+        )
 
     @cache
     def labels_of(word: str) -> tuple[str, ...]:
@@ -25,8 +37,7 @@ def with_random_labels(corpus: Corpus, seed: int) -> Corpus:
         return label_sets[bisect_right(ends, draw * ends[-1] >> 256)]
 
     def relabelled(example: Example) -> Example:
-        words = example.words
-        targets = (replace(t, labels=labels_of(words[t.span1[1] - 1])) for t in example.targets)
+        targets = (replace(t, labels=labels_of(_type_of(example, t))) for t in example.targets)
         return replace(example, targets=tuple(targets))
 
     splits = {
@@ -34,3 +45,9 @@ def with_random_labels(corpus: Corpus, seed: int) -> Corpus:
         for name, split in corpus.splits.items()
     }
     return replace(corpus, splits=splits, real=corpus)
+
+
+def _type_of(example: Example, target: Target) -> str:
+    """The last word of the first span, punctuation aside: most whole sentences end alike."""
+    words = example.words[slice(*target.span1)]
+    return next((word for word in reversed(words) if any(map(str.isalnum, word))), words[-1])

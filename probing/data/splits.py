@@ -116,7 +116,8 @@ def _take(free: dict[int, int], wanted: float) -> list[int]:
         if taken < wanted and taken + size <= 1.5 * wanted and len(chosen) < len(free) - 2:
             chosen.append(number)
             taken += size
-    chosen = chosen or [min(free, key=free.__getitem__)]
+    if not chosen or (taken < wanted / 4 and len(chosen) < len(free) - 2):
+        chosen.append(min(sorted(free.keys() - set(chosen)), key=free.__getitem__))
     for number in chosen:
         del free[number]
     return chosen

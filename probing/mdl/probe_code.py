@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from probing.data.batches import TargetTable
 from probing.errors import ProbingError
 from probing.fitting import Fitter
@@ -14,7 +16,7 @@ from probing.probes.module import EdgeProbeModule
 from probing.terminal import messages
 
 _STRICT_SHARE = 0.1
-# Small prefixes check dev very often, so they stop on evenly spaced targets of a large dev set.
+# Small prefixes check dev very often, so they stop on a fixed sample of a large dev set.
 _STOPPING_TARGETS = 5000
 
 
@@ -72,8 +74,8 @@ class ProbeCode:
             kept = sentences - max(1, round(_STRICT_SHARE * sentences))
             train, stop = between(prefix, 0, kept), between(prefix, kept, sentences)
         else:
-            stride = math.ceil(len(self._dev.placed) / _STOPPING_TARGETS)
-            train, stop = prefix, self._dev.subset(self._dev.placed[::stride])
+            drawn = np.random.default_rng(0).permutation(self._dev.placed)[:_STOPPING_TARGETS]
+            train, stop = prefix, self._dev.subset(np.sort(drawn))
         if not (len(train.placed) and len(stop.placed)):
             raise ProbingError(
                 f"The first {sentences} sentences have too few targets that fit a window. "

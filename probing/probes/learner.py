@@ -24,7 +24,8 @@ class Learner(nn.Module):
         self._by_loss = by_loss
         self.steps = self.best_step = 0
         self.history: list[dict[str, float]] = []
-        self._best = (-math.inf, -math.inf)
+        self.standing = (-math.inf, -math.inf)
+        """How good the best snapshot is on dev; higher is better."""
         self._best_state = deepcopy(probe.state_dict())
         self._losses: list[torch.Tensor] = []
         self._trained, self._averaged = list(probe.parameters()), list(self.candidate.parameters())
@@ -65,8 +66,8 @@ class Learner(nn.Module):
         point |= {f"dev/{key}": dev[key] for key in ("f1", "accuracy", "loss")}
         self._losses.clear()
         self.history.append(point)
-        if (standing := (0 if self._by_loss else dev["f1"], -dev["loss"])) > self._best:
-            self._best, self.best_step = standing, self.steps
+        if (standing := (0 if self._by_loss else dev["f1"], -dev["loss"])) > self.standing:
+            self.standing, self.best_step = standing, self.steps
             self._best_state = deepcopy(self.candidate.state_dict())
         self.plateau.update(None if self._by_loss else dev["f1"], dev["loss"])
         return point

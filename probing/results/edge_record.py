@@ -95,6 +95,7 @@ def findings(plan: Plan, features: Features, fitted: Sequence[Fitted], best: Fit
         found["layers"] = [{"layer": n, **_of_probe(probe)} for n, probe in enumerate(fitted)]
         found["best_layer"] = next(n for n, probe in enumerate(fitted) if probe is best)
     if inputs.settings.probe.mode == "cumulative":
+        found["mix"] = found["layers"][-1]["mix"]  # Its measures are defined on all the layers.
         found["cumulative"] = {
             name: _of_curve([layer["metrics"][name]["f1"] for layer in found["layers"]])
             for name in best.scored

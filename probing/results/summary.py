@@ -9,7 +9,7 @@ from probing.results.tables import headline
 from probing.terminal import print_table, results
 
 # These change what a score means, so they stand beside it too.
-_CAVEATS = ("hit_step_cap", "unplaced_targets", "no_test")
+_CAVEATS = ("hit_step_cap", "unplaced_targets", "no_test", "dominant_type")
 
 
 def run_name(record: Record) -> str:
@@ -74,7 +74,7 @@ def _print_layers(record: Record) -> None:
     )
     for split, curve in record.get("cumulative", {}).items():
         layer, kl = (
-            "undefined, as the curve does not rise enough" if value is None else f"{value:.2f}"
+            "undefined for this curve" if value is None else f"{value:.2f}"
             for value in (curve["expected_layer"], curve["kl_from_uniform"])
         )
         results.print(f"{split}: expected layer {layer}; KL of the gains from uniform {kl}")

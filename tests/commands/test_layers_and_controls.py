@@ -16,8 +16,9 @@ def test_a_layer_of_layerwise_equals_that_layer_alone(train, options):
         alone.record["metrics"],
         alone.record.get("mdl"),
     )
-    assert done.record["metrics"]["dev"]["f1"] == max(
-        layer["metrics"]["dev"]["f1"] for layer in layers
+    key, best = ("loss", min) if options else ("f1", max)
+    assert done.record["metrics"]["dev"][key] == best(
+        layer["metrics"]["dev"][key] for layer in layers
     )
     counts, own = (json.loads((run.folder / "counts.json").read_text()) for run in (done, alone))
     assert counts["layers"][1]["test"] == own["test"]
@@ -31,6 +32,7 @@ def test_cumulative_ends_in_the_mix_and_reaches_wandb(train):
         mix["metrics"],
         mix["mix"],
     )
+    assert result["mix"] == mix["mix"]
     scores = [layer["metrics"]["dev"]["f1"] for layer in result["layers"]]
     assert sum(result["cumulative"]["dev"]["differential"]) == pytest.approx(scores[-1] - scores[0])
     (run,) = offline_runs()

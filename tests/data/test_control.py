@@ -7,6 +7,7 @@ from probing.data.corpus import Corpus, Origin
 from probing.data.example import Example, Target
 from probing.data.splits import Split
 from probing.data.task import Task
+from probing.terminal import Notes
 
 LABELS = "AAAAABBBCD"
 
@@ -22,7 +23,7 @@ def corpus_of(**words):
 
 
 def labels(corpus, split="train", seed=0):
-    examples = with_random_labels(corpus, seed).splits[split].examples
+    examples = with_random_labels(corpus, seed, Notes()).splits[split].examples
     return {example.words[0]: example.targets[0].labels[0] for example in examples}
 
 
@@ -45,3 +46,15 @@ def test_a_lookup_table_gets_the_seen_types_and_guesses_the_rest():
     seen, test = labels(corpus), labels(corpus, "test")
     accuracy = sum(seen.get(word, "A") == label for word, label in test.items()) / len(test)
     assert accuracy == pytest.approx(0.9 + 0.1 * 0.5, abs=0.005)
+
+
+@pytest.mark.parametrize(("last", "kinds"), [(".", []), ("too", ["dominant_type"])])
+def test_sentences_that_end_alike(last, kinds):
+    examples = [Example((f"w{n}", last), (Target((0, 2), None, (LABELS[n],)),)) for n in range(10)]
+    corpus, notes = (
+        Corpus(Task(), Origin("files", "", None), {"train": Split.of(examples)}),
+        Notes(),
+    )
+    found = with_random_labels(corpus, 0, notes).label_counts["train"]
+    assert [note["kind"] for note in notes.entries] == kinds
+    assert (len(found) == 1) == bool(kinds)

@@ -137,6 +137,11 @@ def test_table_labels_and_words_stay_as_typed():
             [(0, 1), (1, 2)],
         ),
         ("text,label,word\n我去银行了,x,银行", [(1, 2)]),
+        ("text,label,word\n中国人 在 中国,x,中国", [(2, 3)]),
+        ("text,label,word\nmy_var is var,x,var", [(2, 3)]),
+        ('text,label,char_start,char_end,"notes, misc"\n  big dog,x,2,5,', [(0, 1)]),
+        ('text, label, start, end\n"a, b c", x, 2, 3', [(2, 3)]),
+        ('text\tlabel\tnote\none two\ta\t"first\nsecond\tpart"', [(0, 2)]),
     ],
 )
 def test_table_spans(table, spans):
@@ -160,6 +165,9 @@ def test_a_stray_quote_in_a_tsv_swallows_no_rows():
     [
         "Ann\tB-PER\tNNP\nsang\tO\tVBD\n",
         "# newdoc id = a\n# text = Ann sang\n1\tAnn\tB-PER\t-\t-\n2\tsang\tO\t-\t-\n",
+        "# id: 1\nAnn NNP B-PER\nsang VBD O\n",
+        "Word\tNER-tag\nAnn\tB-PER\nsang\tO\n",
+        "Ann\tPER\nsang\tO\n\nSo\tO\n",
         "# id 7\tdomain=en\nAnn _ _ B-PER\nsang _ _ O\n",
         "Ann\t0\t3\tNNP\tB_PER\nsang\t4\t8\tVBD\tO\n",
         "text\tlabel\nAnn\tB-PER\nsang\tO\n\nSo\tO\n",
@@ -184,3 +192,8 @@ def test_conllu_with_chunk_tags_in_its_last_column_serves_both():
 def test_line_ends_inside_a_cell_count_in_its_offsets():
     path = write("a", 'text,label,char_start,char_end\r\n"Dear all,\r\nthe bank",x,15,19\r\n')
     assert labelled(read(path)[0]) == [("x", "bank")]
+
+
+def test_plain_tags_with_an_underscore_stay_whole():
+    (example, _) = read(write("a", "#newdocs\tL_EN\nsi\tL_ES\n\nno\tL_ES\n"))
+    assert labelled(example) == [("L_EN", "#newdocs"), ("L_ES", "si")]

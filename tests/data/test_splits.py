@@ -57,3 +57,15 @@ def test_large_documents_stay_in_train_if_small_ones_will_do():
         10,
         60,
     ]
+
+
+def test_tiny_documents_alone_do_not_make_a_dev_set():
+    sizes = [100] * 5 + [2, 3]
+    records = [
+        example(f"{d}-{n}", document=f"{d}") for d, size in enumerate(sizes) for n in range(size)
+    ]
+    assert [len(part) for part in cut(records, ["dev", "test"], 0, Notes()).values()] == [
+        300,
+        105,
+        100,
+    ]

@@ -2,13 +2,15 @@
 
 import csv
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
 from probing.data import limits
 from probing.data.formats.reading import Reading
 from probing.data.text_file import Line, TextFile
+from probing.errors import ProbingError
 
 _DELIMITERS = "\t,;|"
 _LINES_BEFORE_HEADER = 30
@@ -23,8 +25,6 @@ class Header:
     line: int
     delimiter: str
     names: list[str]
-    padded: bool
-    """In "a, b, c" the spaces belong to the delimiter; elsewhere they count in offsets."""
 
 
 def plain_name(name: str) -> str:
@@ -39,8 +39,7 @@ def find_header(lines: list[str], fits: Callable[[list[str]], bool]) -> Header |
             if delimiter in line:
                 names = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
                 if fits([plain_name(name) for name in names]):
-                    stripped = [name.strip() for name in names]
-                    return Header(number, delimiter, stripped, f"{delimiter} " in line)
+                    return Header(number, delimiter, [name.strip() for name in names])
     return None
 
 
@@ -54,7 +53,7 @@ def rows(
     reading.count("title_rows", "{n} lines above a table's header are not data.", titles)
     width = max(index for index, name in enumerate(header.names, 1) if name)
     names = [plain_name(name) for name in header.names[:width]]
-    split = list(_split(file, lines[header.line :], header, needed))
+    split = list(_split(file, lines[header.line - 1 :], header, needed))
     labels = {cells[label_at].strip() for _, cells in split if len(cells) > label_at} - {""}
     for number, cells in split:
         if not any(cell.strip() for cell in cells):
@@ -65,9 +64,10 @@ def rows(
                 f"the row has {len(cells)} cells, but the header names {width}. Give it a cell for "
                 f"each, with quotes around a text that holds {header.delimiter!r}.",
             )
-        if any("\n" in cell or "\r" in cell for cell in cells):
+        if broken := [at for at, cell in enumerate(cells) if "\n" in cell or "\r" in cell]:
             plain = lines[number - 1][1].split(header.delimiter)
-            if len(plain) == len(cells) and plain[label_at].strip() in labels and label_at:
+            is_whole_row = len(plain) == len(cells) and plain[label_at].strip() in labels
+            if is_whole_row and broken[0] < label_at:
                 cause = "a quote opens in this row and swallows the next ones."
                 raise file.error(number, f"{cause} {_QUOTING_ADVICE}")
             reading.count("long_cells", "{n} rows have a quoted cell of several lines.")
@@ -79,19 +79,29 @@ def rows(
             yield number, cells
 
 
-def _split(file: TextFile, body: list[Line], header: Header, needed: int) -> Iterator[Row]:
-    if header.delimiter == "\t":
-        plain = [(number, line.rstrip("\r\n").split("\t")) for number, line in body if line.strip()]
-        # Scripts write TSV without quoting, where an opening quote would swallow the next rows.
-        stray = any('"' in c and not _QUOTED_CELL.fullmatch(c) for _, row in plain for c in row)
-        if stray and all(len(row) >= needed for _, row in plain):
-            yield from plain
-            return
+def _split(file: TextFile, lines: list[Line], header: Header, needed: int) -> Iterable[Row]:
+    """Scripts write TSV without quoting, where an opening quote would swallow the next rows."""
+    if header.delimiter != "\t":
+        return _split_quoted(file, lines, header)
+    plain = [(n, line.rstrip("\r\n").split("\t")) for n, line in lines[1:] if line.strip()]
+    stray = any('"' in c and not _QUOTED_CELL.fullmatch(c) for _, row in plain for c in row)
+    if not stray or any(len(row) < needed for _, row in plain):
+        return _split_quoted(file, lines, header)
+    if any(len(row) < len(header.names) for _, row in plain):  # Perhaps cells of several lines.
+        with suppress(ProbingError):
+            quoted = list(_split_quoted(file, lines, header))
+            if all(len(row) in (0, len(header.names)) for _, row in quoted):
+                return quoted
+    return plain
+
+
+def _split_quoted(file: TextFile, lines: list[Line], header: Header) -> Iterator[Row]:
     csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_CHARACTERS))
-    texts = (line for _, line in body)
-    reader = csv.reader(
-        texts, delimiter=header.delimiter, skipinitialspace=header.padded, strict=True
-    )
+    # In "a, b, c" the spaces belong to the delimiter; elsewhere they count in character offsets.
+    gaps, gap = len(header.names) - 1, f"{header.delimiter} "
+    padded = all(line.count(gap) >= gaps for _, line in lines if line.strip())
+    texts = (line for _, line in lines[1:])
+    reader = csv.reader(texts, delimiter=header.delimiter, skipinitialspace=padded, strict=True)
     number = header.line + 1
     try:
         for cells in reader:

@@ -29,7 +29,7 @@ _NAMES = {
 }
 _SPAN_ROLES = ("start", "end", "char_start", "char_end", "word")
 _WHOLE_NUMBER = re.compile(r"([-+]?\d{1,18})([.,]0*)?")
-_UNSPACED = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR")
+_UNSPACED = ("CJK", "HANGUL", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR")
 _WORD = re.compile(r"\S+")
 
 
@@ -197,8 +197,11 @@ def _find(text: str, word: str) -> Span:
     pattern = r"\s+".join(map(re.escape, word.split()))
     found: list[Span] = []
     for flags in (re.NOFLAG, re.IGNORECASE):
-        spans = (match.span() for match in re.finditer(pattern, text, flags))
-        found = found or [s for s in spans if not any(_inside_a_word(text, edge) for edge in s)]
+        spans = [match.span() for match in re.finditer(pattern, text, flags)]
+        whole = [s for s in spans if not any(_inside_a_word(text, edge) for edge in s)]
+        # Where a script needs no spaces but the text has them, they settle it.
+        spaced = [m.span() for m in re.finditer(rf"(?<!\w){pattern}(?!\w)", text, flags)]
+        found = found or [span for span in whole if span in spaced] or whole
     if len(found) != 1:
         raise _BadRow(
             f"the target word {quoted(word)} stands {len(found)} times in the text. "
@@ -225,6 +228,7 @@ def _words(text: str, cuts: list[int]) -> list[Span]:
 def _inside_a_word(text: str, edge: int) -> bool:
     """Scripts that are written without spaces have no boundaries to go by."""
     return 0 < edge < len(text) and all(
-        unicodedata.category(c)[0] in "LMN" and not unicodedata.name(c, "").startswith(_UNSPACED)
+        (c == "_" or unicodedata.category(c)[0] in "LMN")
+        and not unicodedata.name(c, "").startswith(_UNSPACED)
         for c in text[edge - 1 : edge + 1]
     )

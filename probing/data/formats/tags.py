@@ -11,10 +11,11 @@ from probing.data.text_file import TextFile
 from probing.errors import ProbingError, quoted
 
 _CHUNK_TAG = re.compile(r"O|[BIESLUM][-_].+|[BI]")
-_DOCUMENT_START = re.compile(r"\s*-DOCSTART-|#\s*newdoc")
+_DOCUMENT_START = re.compile(r"\s*-DOCSTART-|# newdoc\b")
 _COMMENT = re.compile(r"# \S")
+_KEYED_COMMENT = re.compile(r"# [\w.-]+ ?[:=]")
 _WORD_HEADERS = {"word", "words", "token", "tokens", "text", "form"}
-_TAG_HEADERS = {"tag", "tags", "label", "labels", "ner", "nertag", "nertags", "pos", "upos", "xpos"}
+_TAG_HEADER = re.compile(r"\w*(tag|label)s?|ner|[ux]?pos")
 
 Row = tuple[int, list[str]]
 
@@ -77,9 +78,9 @@ def _holds_words(rows: Sequence[list[str]]) -> bool:
 def _chunk_columns(rows: Sequence[list[str]]) -> list[int]:
     def holds_chunks(tags: list[str]) -> bool:
         fitting = [tag for tag in tags if _CHUNK_TAG.fullmatch(tag)]
-        # B and I alone may be plain labels, such as grades, if others stand beside them.
-        typed = any(len(tag) > 1 for tag in fitting) or fitting.count("O") > len(tags) / 3
-        return len(fitting) > len(tags) / 2 and (typed or len(fitting) == len(tags))
+        typed = any(tag[1:2] == "-" or tag[:2] in ("B_", "I_") for tag in fitting)
+        # Beside other labels, such as grades or PER, a bare B, I or O is a plain tag.
+        return len(fitting) > len(tags) / 2 and (typed or set(tags) <= {"B", "I", "O"})
 
     return [index for index in range(1, _width(rows)) if holds_chunks(_column(rows, index))]
 
@@ -89,14 +90,14 @@ def _is_comment(line: str, width: int) -> bool:
     cells = _cells(line)
     if not line.startswith("#"):
         return False
-    if _COMMENT.match(line) and ("\t" in line or "=" in line or ":" in line):
-        return len(cells) != width or cells[0] != "#" or "=" in cells
-    return len(cells) == 1 or (bool(_COMMENT.match(line)) and len(cells) != width)
+    if len(cells) == 1 or _KEYED_COMMENT.match(line):
+        return True
+    return bool(_COMMENT.match(line)) and (len(cells) != width or cells[0] != "#")
 
 
 def _is_header(line: str) -> bool:
     names = {plain_name(cell) for cell in _cells(line)}
-    return bool(names & _WORD_HEADERS and names & _TAG_HEADERS)
+    return bool(names & _WORD_HEADERS) and any(map(_TAG_HEADER.fullmatch, names))
 
 
 def _sentences(file: TextFile, reading: Reading) -> Iterator[tuple[str | None, list[Row]]]:
