@@ -20,6 +20,7 @@ from yaml import YAMLError
 
 from probing.cli import schema
 from probing.cli.config_errors import explain, refuse_shadowed_options, refuse_unknown_keys
+from probing.cli.help_page import help_page
 from probing.errors import ProbingError, first_line
 from probing.terminal import messages
 
@@ -59,6 +60,9 @@ def launch(config_name: str, command: Callable[[Any], None]) -> None:
             raise
 
     schema.register()
+    if sys.argv[1:] in (["--help"], ["-h"]):
+        print(help_page(CONF, config_name))
+        return
     if isinstance(sys.stdout, io.TextIOWrapper):  # A label may not fit the terminal's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
     # Makes Hydra raise to us, instead of printing a traceback and exiting.

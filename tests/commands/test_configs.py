@@ -67,3 +67,8 @@ def test_help_does_not_import_torch(name):
 def test_a_finished_run_does_not_import_torch(train, quick):
     assert train("data=sample").code == 0
     assert "nothing was computed" in without_torch("probing.train", *quick, "data=sample")
+
+
+def test_the_quick_help_equals_hydras(command):
+    quick, hydras = command("train", "--help").out, command("train", "seed=0", "--help").out
+    assert quick.split() == hydras.split()
