@@ -1,9 +1,9 @@
 defaults:
   - train_schema
-  - task: dependencies
-  - probe: mix
   - head: mlp
   - pooler: attention
+  - task: dependencies  # after head and pooler, since a task may have its own
+  - probe: mix
   - model: bert-base
   - control: none
   - mdl: none

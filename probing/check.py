@@ -5,7 +5,7 @@ from probing.settings import TrainSettings
 
 
 def _check(settings: TrainSettings) -> None:
-    from probing.inputs import RunInputs
+    from probing.runs.inputs import RunInputs
 
     inputs = RunInputs.find(settings, build)  # Bad data is refused before torch is imported.
 

@@ -11,6 +11,7 @@ from probing.mdl.cuts import MdlOptions
 from probing.probes.options import ProbeOptions, Recipe
 
 _LARGEST_SEED = 2**32 - 1
+_STRUCTURAL = ("probing.probes.heads.LinearHead", "probing.probes.pooling.MeanPooler")
 
 
 def _one_of(key: str, value: str, options: tuple[str, ...]) -> None:
@@ -107,3 +108,29 @@ class TrainSettings:
         for key in ("head", "pooler"):
             if "_target_" not in getattr(self, key):
                 raise ProbingError(f"{key} needs a _target_: the dotted name of its class.")
+        if self.task.is_tree:
+            self._refuse_edge_settings()
+        elif self.recipe.name == "hewitt":
+            raise ProbingError("recipe=hewitt is for the tree tasks. Use recipe=fast or jiant.")
+
+    def _refuse_edge_settings(self) -> None:
+        usual = ProbeOptions()
+        classes = (self.head["_target_"], self.pooler["_target_"])
+        for given, what, reason in (
+            (self.mdl.is_on, "MDL", "a code needs label probabilities, and this probe gives none"),
+            (self.control.name == "random_labels", "control=random_labels", "a tree has no labels"),
+            (
+                self.recipe.name == "jiant",
+                "recipe=jiant",
+                "its reference schedule is recipe=hewitt",
+            ),
+            (classes != _STRUCTURAL, "Another head or pooler", "it maps the mean piece linearly"),
+            (self.probe.dropout != usual.dropout, "probe.dropout", "this probe has no dropout"),
+            (
+                self.probe.projection != usual.projection,
+                "probe.projection",
+                "its size is task.rank",
+            ),
+        ):
+            if given:
+                raise ProbingError(f"{what} has no meaning for task={self.task.name}: {reason}.")

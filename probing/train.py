@@ -6,12 +6,11 @@ from probing.settings import TrainSettings
 
 def _train(settings: TrainSettings) -> None:
     # Imported here, so that --help and typos are answered at once.
-    from probing import run
     from probing.results.summary import print_summary
+    from probing.runs.train import train
 
-    outcome = run.train(settings, build)
-    corpus = outcome.inputs.corpus.origin.description
-    print_summary(outcome.record, outcome.folder, corpus, outcome.was_stored)
+    outcome = train(settings, build)
+    print_summary(outcome.record, outcome.folder, outcome.was_stored)
 
 
 def main() -> None:

@@ -28,6 +28,8 @@ def explain(error: BaseException) -> str:
             f"'{error.override}' is not an override. Write key=value; put a value with a comma, "
             "a space, an equals sign or an accent in two pairs of quotes: \"key='value'\"."
         )
+    if re.match(r"In 'task/\w+': Could not override", str(error)):
+        return "This command takes no tree task. For a treebank's arcs, use task=dependencies."
     cause = _deepest_config_error(error)
     if isinstance(cause, MissingMandatoryValue):
         return (

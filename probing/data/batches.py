@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 import torch
@@ -52,6 +52,7 @@ class TargetTable:
     record: Indices  # [N]
     sentence: Indices  # [N]
     outputs: int  # K
+    whole_records: ClassVar[bool] = False
 
     @classmethod
     def of(cls, split: Split, spans: Indices, labels: Sequence[str], outputs: int) -> Self:
@@ -78,16 +79,22 @@ class TargetTable:
         return type(self)(spans, gold, record, sentence, self.outputs)
 
     def batch(self, targets: Indices) -> Batch:
-        expanded = [_expand(spans) for spans in self.spans[targets].transpose(1, 0, 2)]
-        pieces = np.unique(np.concatenate([members for members, _, _ in expanded]))
-        spans = []
-        for members, span_of_member, span_of_target in expanded:
-            own, members = np.unique(members, return_inverse=True)
-            arrays = (np.searchsorted(pieces, own), members, span_of_member, span_of_target)
-            a, b, c, d = map(torch.from_numpy, arrays)
-            spans.append(SpanBatch(a, b, c, d, int(span_of_member[-1]) + 1))
+        pieces, spans = gather_spans(self.spans[targets])
         gold = self.gold[targets].toarray()[:, : self.outputs].astype(np.float32)
         return Batch(targets, pieces, spans, torch.from_numpy(gold))
+
+
+def gather_spans(spans: Indices) -> tuple[Indices, list[SpanBatch]]:
+    """The pieces that lie inside these spans [N, spans, 2], and the spans as places among them."""
+    expanded = [_expand(of_place) for of_place in spans.transpose(1, 0, 2)]
+    pieces = np.unique(np.concatenate([members for members, _, _ in expanded]))
+    gathered = []
+    for members, span_of_member, span_of_target in expanded:
+        own, members = np.unique(members, return_inverse=True)
+        arrays = (np.searchsorted(pieces, own), members, span_of_member, span_of_target)
+        a, b, c, d = map(torch.from_numpy, arrays)
+        gathered.append(SpanBatch(a, b, c, d, int(span_of_member[-1]) + 1))
+    return pieces, gathered
 
 
 def _expand(spans: Indices) -> tuple[Indices, Indices, Indices]:

@@ -98,15 +98,18 @@ class Corpus:
                     f"The {name} split{source} has no targets for task={self.task.name}. "
                     "Check that the file has that annotation, and that data.limit is not too small."
                 )
-        self.check_targets()
-        self._check_labels()
+        if not self.task.is_tree:
+            self.check_targets()
+            self._check_labels()
         if self.multi_label and self.task.multi_label is None:
             notes.add(
                 "multi_label", "some targets have no label or several: the task is multi-label."
             )
         for name in self.splits:
             if name != "train":
-                self._note_surprises(name, notes)
+                if not self.task.is_tree:
+                    self._note_unseen_labels(name, notes)
+                self._note_overlap(name, notes)
 
     def check_targets(self) -> None:
         for example in self._examples():
@@ -144,7 +147,7 @@ class Corpus:
                 "To score them all, set 'task.scored_labels=.*'."
             )
 
-    def _note_surprises(self, name: str, notes: Notes) -> None:
+    def _note_unseen_labels(self, name: str, notes: Notes) -> None:
         counts = self.label_counts[name]
         unseen = {label: counts[label] for label in self.all_labels[len(self.labels) :]}
         notes.add(
@@ -153,6 +156,8 @@ class Corpus:
             f"misses: {quoted([label for label, count in unseen.items() if count], 200)}.",
             sum(unseen.values()),
         )
+
+    def _note_overlap(self, name: str, notes: Notes) -> None:
         repeated, total = self.overlap(name), self.splits[name].sentences
         message = f"{repeated:,} of {total:,} {name} sentences also occur in train."
         notes.add("overlap", message, repeated)

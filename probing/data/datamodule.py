@@ -1,17 +1,42 @@
-"""The LightningDataModule of an edge task."""
+"""The LightningDataModule of a probe."""
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 import numpy as np
 import pytorch_lightning as pl
 
-from probing.data.batches import Batch, Indices, TargetTable
+from probing.data.batches import Indices
 
 _EVALUATION_TARGETS = 1024
 _EVALUATION_PIECES = 4096
 _BUCKET_WINDOW = 10_000
+
+
+class Table(Protocol):
+    """A split's N targets: labelled spans, or the words of trees."""
+
+    whole_records: ClassVar[bool]
+    """Whether a batch must hold all the targets of a record, or none."""
+
+    @property
+    def spans(self) -> Indices: ...  # [N, spans, 2]
+
+    @property
+    def record(self) -> Indices: ...  # [N]
+
+    @property
+    def sentence(self) -> Indices: ...  # [N]
+
+    @property
+    def placed(self) -> Indices: ...
+
+    def batch(self, targets: Indices) -> Any: ...
+
+
+T = TypeVar("T", bound=Table)
 
 
 @dataclass(frozen=True)
@@ -27,7 +52,7 @@ class Batching:
 class TrainingBatches:
     """Epoch after epoch without end, in an order that the seed alone decides."""
 
-    def __init__(self, table: TargetTable, targets: Indices, batching: Batching, seed: int) -> None:
+    def __init__(self, table: Table, targets: Indices, batching: Batching, seed: int) -> None:
         self._table, self._seed, self._by_length = table, seed, batching.by_length
         unit = (table.sentence if batching.unit == "sentence" else table.record)[targets]
         order = np.argsort(unit, kind="stable")
@@ -35,7 +60,7 @@ class TrainingBatches:
         size = max(batching.size, round(batching.min_targets * len(self._units) / len(targets)))
         self.steps_per_epoch = math.ceil(len(self._units) / size)
 
-    def __iter__(self) -> Iterator[Batch]:
+    def __iter__(self) -> Iterator[Any]:
         draws = np.random.default_rng(self._seed)
         while True:
             order = draws.permutation(len(self._units))
@@ -54,23 +79,26 @@ class TrainingBatches:
 class EvaluationBatches:
     """Each of these targets once, in batches of bounded size."""
 
-    def __init__(self, table: TargetTable, targets: Indices) -> None:
+    def __init__(self, table: Table, targets: Indices) -> None:
         self._table = table
         spans = table.spans[targets]
         pieces = (spans[:, :, 1] - spans[:, :, 0]).sum(axis=1)
         load = np.maximum(pieces / _EVALUATION_PIECES, 1 / _EVALUATION_TARGETS)
         ends = np.flatnonzero(np.diff(load.cumsum().astype(int))) + 1
+        if table.whole_records:
+            record = table.record[targets]
+            ends = np.setdiff1d(np.searchsorted(record, record[ends]), [0])
         self._batches = np.split(targets, ends) if len(targets) else []
 
     def __len__(self) -> int:
         return len(self._batches)
 
-    def __iter__(self) -> Iterator[Batch]:
+    def __iter__(self) -> Iterator[Any]:
         return map(self._table.batch, self._batches)
 
 
-class EdgeDataModule(pl.LightningDataModule):
-    def __init__(self, train: TargetTable, dev: TargetTable, batching: Batching, seed: int) -> None:
+class ProbeDataModule(pl.LightningDataModule, Generic[T]):
+    def __init__(self, train: T, dev: T, batching: Batching, seed: int) -> None:
         super().__init__()
         self.train, self.dev = train, dev
         self.training_batches = TrainingBatches(train, train.placed, batching, seed)

@@ -9,7 +9,7 @@ from probing.data import limits
 from probing.data.example import Example
 from probing.data.formats import conll2012, conllu, jiant, semeval, table, tags, trees
 from probing.data.formats.reading import Reading
-from probing.data.task import TASK_NAMES, Task
+from probing.data.task import EDGE_TASKS, TREE_TASKS, Task
 from probing.data.text_file import TextFile
 from probing.errors import file_error, quoted
 
@@ -24,15 +24,15 @@ class Format:
     read: Callable[[TextFile, Reading], Iterator[Example]]
 
 
-JIANT = Format("jiant JSONL", TASK_NAMES, jiant.read)
-CONLLU = Format("CoNLL-U", ("pos", "dependencies", "morphology"), conllu.read)
+JIANT = Format("jiant JSONL", EDGE_TASKS, jiant.read)
+CONLLU = Format("CoNLL-U", ("pos", "dependencies", "morphology", *TREE_TASKS), conllu.read)
 TREES = Format("Penn-style trees", ("constituents", "pos"), trees.read)
 TAGS = Format("tag columns", ("entities", "custom", "pos"), tags.read)
 CONLL2012 = Format(
     "CoNLL-2012", ("srl", "coref", "entities", "constituents", "pos"), conll2012.read
 )
 SEMEVAL = Format("SemEval-2010 task 8", ("relations",), semeval.read)
-TABLE = Format("a CSV or TSV table", TASK_NAMES, table.read)
+TABLE = Format("a CSV or TSV table", EDGE_TASKS, table.read)
 
 
 def read_examples(path: Path, reading: Reading) -> list[Example]:
@@ -88,6 +88,8 @@ def _read_file(path: Path, reading: Reading) -> list[Example]:
     found = recognise(file, reading)
     if reading.task.name not in found.tasks:
         cause = f"this is {found.name}, which has no labels for task={reading.task.name}."
+        if reading.task.is_tree:
+            raise file.error(None, f"{cause} Give a CoNLL-U file.")
         raise file.error(None, f"{cause} Use one of: task={', task='.join(found.tasks)}.")
     examples = []
     for example in found.read(file, reading):

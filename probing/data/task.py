@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from probing.errors import ProbingError
 
-TASK_NAMES = (
+EDGE_TASKS = (
     "dependencies",
     "pos",
     "constituents",
@@ -17,6 +17,8 @@ TASK_NAMES = (
     "morphology",
     "custom",
 )
+TREE_TASKS = ("tree_distance", "tree_depth")
+TASK_NAMES = EDGE_TASKS + TREE_TASKS
 
 
 @dataclass
@@ -51,6 +53,9 @@ class Task:
     feature: str | None = None
     columns: Columns = field(default_factory=Columns)
     label_separator: str | None = None
+    rank: int = 128
+    punctuation: str = "upos"
+    """The CoNLL-U column that tells a tree task which words not to score."""
 
     def __post_init__(self) -> None:
         if self.name not in TASK_NAMES:
@@ -59,6 +64,10 @@ class Task:
             raise ProbingError(f"task.spans={self.spans} must be 1, 2 or null.")
         if self.column not in ("auto", "xpos", "upos"):
             raise ProbingError(f"task.column={self.column} is not one of: auto, xpos, upos.")
+        if self.rank < 1:
+            raise ProbingError(f"task.rank={self.rank} must be at least 1.")
+        if self.punctuation not in ("upos", "xpos"):
+            raise ProbingError(f"task.punctuation={self.punctuation} must be upos or xpos.")
         if self.name == "morphology" and not self.feature:
             raise ProbingError("task=morphology needs a feature, such as task.feature=Case.")
         try:
@@ -66,6 +75,10 @@ class Task:
         except re.error as error:
             message = f"task.scored_labels is not a regular expression ({error})."
             raise ProbingError(message) from error
+
+    @property
+    def is_tree(self) -> bool:
+        return self.name in TREE_TASKS
 
     def scores(self, label: str) -> bool:
         matches = re.fullmatch(self.scored_labels, label, re.DOTALL)

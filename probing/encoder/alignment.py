@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
-from typing import Any
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import Any, Self
 
 from transformers import AutoTokenizer
 
@@ -11,6 +12,7 @@ from probing.encoder.architecture import Architecture
 from probing.encoder.checkpoint import Checkpoint
 from probing.encoder.forward import PieceIds
 from probing.encoder.loading import quiet_transformers
+from probing.encoder.pairs import PairTemplate
 from probing.errors import ProbingError, first_line
 
 _TRIAL_WORDS = ("Taller", "trees", "sat", "here", ".")
@@ -28,12 +30,25 @@ class AlignedWords:
     substituted: int
     """How many words had no pieces of their own, and stand as the unknown token."""
 
+    def with_words_cut_to(self, pieces: int) -> Self:
+        """Itself, if no word is longer."""
+        if len(self.ids) <= pieces or all(b - a <= pieces for a, b in pairwise(self.starts)):
+            return self
+        words = [self.ids[a : min(b, a + pieces)] for a, b in pairwise(self.starts)]
+        flat = tuple(piece for ids in words for piece in ids)
+        return type(self)(flat, [0, *accumulate(map(len, words))], self.substituted)
+
+    def first_words(self, count: int) -> Self:
+        return type(self)(
+            self.ids[: self.starts[count]], self.starts[: count + 1], self.substituted
+        )
+
 
 class Aligner:
     """Gives words the ids that they have in running text."""
 
-    def __init__(self, tokenizer: Any, max_length: int) -> None:
-        self.tokenizer = tokenizer
+    def __init__(self, tokenizer: Any, max_length: int, has_segments: bool = False) -> None:
+        self.tokenizer, self.max_length, self._has_segments = tokenizer, max_length, has_segments
         self.prefix, self.suffix = _special_tokens(tokenizer)
         self.capacity = max_length - len(self.prefix) - len(self.suffix)
         if self.capacity < _SHORTEST_WINDOW:
@@ -43,6 +58,10 @@ class Aligner:
         self._special = set(tokenizer.all_special_ids) - {tokenizer.unk_token_id}
         self._known: dict[str, PieceIds] = {}
         self._space = self._space_before_words()
+
+    @cached_property
+    def pairs(self) -> PairTemplate:
+        return PairTemplate.of(self.tokenizer, self._has_segments)
 
     def align(self, sentences: Iterable[Sequence[str]]) -> list[AlignedWords]:
         spelled = [self._spell(words, self._space) for words in sentences]
@@ -133,7 +152,7 @@ def load_aligner(
             f"model.max_length={max_length} is too long: "
             f"{checkpoint.name} reads at most {architecture.positions} pieces."
         )
-    return Aligner(tokenizer, max_length)
+    return Aligner(tokenizer, max_length, architecture.has_segments)
 
 
 def _special_tokens(tokenizer: Any) -> tuple[PieceIds, PieceIds]:

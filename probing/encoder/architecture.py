@@ -46,6 +46,7 @@ class Architecture:
     vocabulary: int
     left_context_only: bool
     layers_share_a_scale: bool
+    has_segments: bool
 
 
 def load_config(checkpoint: Checkpoint) -> PretrainedConfig:
@@ -88,4 +89,5 @@ def describe(checkpoint: Checkpoint) -> Architecture:
         vocabulary=config.vocab_size,
         left_context_only=decoder_only or bool(getattr(config, "is_decoder", False)),
         layers_share_a_scale=kind in _POST_NORM,
+        has_segments=(getattr(config, "type_vocab_size", None) or 0) > 1,
     )

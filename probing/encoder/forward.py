@@ -14,7 +14,7 @@ LEXICAL = -1
 """Stands among layer numbers for the word-piece embedding alone, without position or context."""
 
 PieceIds = tuple[int, ...]
-"""One input of the encoder, special tokens included."""
+"""One input of the encoder, special tokens included. See `in_second_segment`."""
 
 _BATCH_PIECES = 1024
 _BATCH_PIECES_GPU = 16384
@@ -24,6 +24,25 @@ _EMBEDDING_NORMS = (
     "layernorm_embedding",
     "word_embeddings_layernorm",
 )
+
+
+def in_second_segment(piece: int) -> int:
+    """A negative id stands for a piece with segment id 1, so an input's ids say all about it."""
+    return ~piece
+
+
+def padded(sequences: Sequence[PieceIds]) -> tuple[Tensor, Tensor]:
+    """Ids and mask [B, T]. Padding goes on the right, and the mask comes from lengths, not ids."""
+    ids = pad_sequence([torch.tensor(sequence) for sequence in sequences], batch_first=True)
+    lengths = torch.tensor([len(sequence) for sequence in sequences])
+    return ids, torch.arange(ids.shape[1]) < lengths[:, None]
+
+
+def model_inputs(ids: Tensor, mask: Tensor) -> dict[str, Tensor]:
+    """The keyword arguments of a transformers model."""
+    second = ids < 0
+    inputs = {"input_ids": torch.where(second, ~ids, ids), "attention_mask": mask.long()}
+    return inputs | ({"token_type_ids": second.long()} if second.any() else {})
 
 
 class _DeepEnough(Exception):
@@ -82,21 +101,19 @@ class FrozenEncoder(nn.Module):
     def forward(self, sequences: Sequence[PieceIds], layers: Sequence[int]) -> list[Tensor]:
         """For each layer, the float32 vectors [T, D] of all the sequences, one after another."""
         embedded = self.load().get_input_embeddings().weight.shape[0]
-        if max(map(max, sequences)) >= embedded:
+        ids, mask = (tensor.to(self.device) for tensor in padded(sequences))
+        pieces = model_inputs(ids, mask)["input_ids"]
+        if pieces.max() >= embedded:
             raise ProbingError(
                 f"The tokenizer gives pieces beyond the model's {embedded:,} embeddings. "
                 "Name the model's own with model.tokenizer=."
             )
-        # Padding goes on the right, and the mask comes from lengths, never from ids.
-        ids = pad_sequence([torch.tensor(s) for s in sequences], batch_first=True).to(self.device)
-        lengths = torch.tensor([len(s) for s in sequences], device=self.device)
-        mask = torch.arange(ids.shape[1], device=self.device) < lengths[:, None]  # [B, T]
         states: dict[int, Tensor] = {}
         if max(layers) >= 0:
             with torch.autocast(self.device.type, torch.bfloat16, self.precision == "bf16"):
                 states.update(enumerate(self._hidden_states(ids, mask, max(layers))))
         if LEXICAL in layers:
-            states[LEXICAL] = self._lexical(ids)
+            states[LEXICAL] = self._lexical(pieces)
         self.encoded_pieces += sum(map(len, sequences))
         vectors = [states[layer][mask].float() for layer in layers]
         if not all(v.sum().isfinite() for v in vectors):
@@ -122,8 +139,7 @@ class FrozenEncoder(nn.Module):
     def _full_pass(self, ids: Tensor, mask: Tensor) -> Sequence[Tensor]:
         cache = {"use_cache": False} if getattr(self.model.config, "use_cache", False) else {}
         output = self.model(
-            input_ids=ids,
-            attention_mask=mask.long(),
+            **model_inputs(ids, mask),
             output_hidden_states=True,
             return_dict=True,
             **cache,

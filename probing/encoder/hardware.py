@@ -1,4 +1,7 @@
-"""Choose the device and the encoder's precision."""
+"""Choose the device, the threads and the encoder's precision."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 
@@ -17,6 +20,18 @@ def choose_precision(setting: str, device: torch.device) -> str:
     if setting != "auto":
         return setting
     return "bf16" if _has_native_bf16(device) else "32"
+
+
+@contextmanager
+def torch_settings(threads: int | None) -> Iterator[None]:
+    """A run leaves the caller's thread count and random state as it found them."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads or before)
+    try:
+        with torch.random.fork_rng(devices=[]):
+            yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def _has_native_bf16(device: torch.device) -> bool:

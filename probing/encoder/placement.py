@@ -1,5 +1,6 @@
 """Place every target of a corpus on the pieces of the encoder's inputs."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,46 +35,60 @@ def place_targets(corpus: Corpus, aligner: Aligner, notes: Notes) -> Placement:
     examples = {name: [e for e in s.examples if e.targets] for name, s in corpus.splits.items()}
     texts = list(dict.fromkeys(e.words for of_split in examples.values() for e in of_split))
     aligned = dict(zip(texts, aligner.align(texts), strict=True))
-    inputs = _Inputs(aligner)
+    inputs = Inputs(aligner)
     spans = {}
     for name, of_split in examples.items():
-        rows = [row for e in of_split for row in inputs.place(e, aligned[e.words])]
+        rows = [row for e in of_split for row in inputs.place(aligned[e.words], _edges(e))]
         spans[name] = np.array(rows, dtype=np.int64).reshape(-1, corpus.spans, 2)
         _note_unplaced(name, of_split, spans[name], aligner.capacity, notes)
-    _note_alignment(list(aligned.values()), aligner, notes)
-    return Placement(list(inputs.first_piece), spans)
+    note_alignment(list(aligned.values()), aligner, notes)
+    return Placement(inputs.sequences, spans)
 
 
-class _Inputs:
+class Inputs:
+    """Gathers the encoder's distinct inputs, and numbers their pieces one after another."""
+
     def __init__(self, aligner: Aligner) -> None:
-        self._aligner = aligner
-        self.first_piece: dict[PieceIds, int] = {}
+        self.aligner = aligner
+        self._first_piece: dict[PieceIds, int] = {}
         self._pieces = 0
 
-    def place(self, example: Example, text: AlignedWords) -> list[list[int]]:
-        capacity, whole = self._aligner.capacity, (0, len(example.words))
+    @property
+    def sequences(self) -> list[PieceIds]:
+        return list(self._first_piece)
+
+    def add(self, sequence: PieceIds) -> int:
+        """The number of its first piece."""
+        if sequence not in self._first_piece:
+            self._first_piece[sequence] = self._pieces
+            self._pieces += len(sequence)
+        return self._first_piece[sequence]
+
+    def place(self, text: AlignedWords, targets: Iterable[Sequence[int]]) -> list[list[int]]:
+        """Each target's span edges, from words to pieces, all in one window."""
+        capacity, whole = self.aligner.capacity, (0, len(text.starts) - 1)
         windows = Windows(text.starts, capacity) if len(text.ids) > capacity else None
         shifts: dict[Span, int] = {}
         rows = []
-        for target in example.targets:
-            edges = [edge for span in target.spans for edge in span]
+        for edges in targets:
             window = windows.holding(min(edges), max(edges)) if windows else whole
             if window is None:
                 rows.append([UNPLACED] * len(edges))
                 continue
             if window not in shifts:
-                shifts[window] = self._add(text, window)
+                shifts[window] = self._add_window(text, window)
             rows.append([text.starts[edge] + shifts[window] for edge in edges])
         return rows
 
-    def _add(self, text: AlignedWords, window: Span) -> int:
+    def _add_window(self, text: AlignedWords, window: Span) -> int:
         """What turns a piece's place in the text into its number among all the inputs' pieces."""
         start, end = text.starts[window[0]], text.starts[window[1]]
-        sequence = self._aligner.prefix + text.ids[start:end] + self._aligner.suffix
-        if sequence not in self.first_piece:
-            self.first_piece[sequence] = self._pieces
-            self._pieces += len(sequence)
-        return self.first_piece[sequence] + len(self._aligner.prefix) - start
+        prefix, suffix = self.aligner.prefix, self.aligner.suffix
+        return self.add(prefix + text.ids[start:end] + suffix) + len(prefix) - start
+
+
+def _edges(example: Example) -> list[list[int]]:
+    return [[edge for span in target.spans for edge in span] for target in example.targets]
 
 
 def _note_unplaced(
@@ -95,7 +110,7 @@ def _note_unplaced(
     notes.add("unplaced_targets", f"{fact}, and {outcome}: {named}.", len(unplaced))
 
 
-def _note_alignment(texts: list[AlignedWords], aligner: Aligner, notes: Notes) -> None:
+def note_alignment(texts: list[AlignedWords], aligner: Aligner, notes: Notes) -> None:
     long = sum(len(text.ids) > aligner.capacity for text in texts)
     message = f"{long:,} texts have over {aligner.capacity} pieces, and go through windows."
     notes.add("windowed_texts", message, long)

@@ -2,14 +2,13 @@
 
 import time
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 
-from probing.data.datamodule import TrainingBatches
 from probing.encoder.caching import locate, missing
 from probing.encoder.forward import FrozenEncoder
-from probing.plan import Plan
-from probing.probes.training import batching_of
+from probing.runs.plan import Plan
 
 # A block multiplies each piece by about 12 D^2 weights, at two operations each.
 _BLOCK_OPERATIONS = 24
@@ -29,7 +28,7 @@ class Estimate:
     training_seconds: float
 
 
-def estimate(plan: Plan) -> Estimate:
+def estimate(plan: Plan[Any, Any]) -> Estimate:
     request, encoder = plan.request, plan.encoder.build()
     groups = missing(request, locate(request, plan.store)[0])
     total_bytes = request.size(range(len(request.sequences)), len(request.layers))
@@ -37,9 +36,8 @@ def estimate(plan: Plan) -> Estimate:
     new_pieces = sum(len(request.sequences[i]) for indices in groups.values() for i in indices)
     fits = not new_bytes or total_bytes <= plan.store.budget()
 
-    settings, table = plan.inputs.settings, plan.tables["train"]
-    batches = TrainingBatches(table, table.placed, batching_of(settings.recipe), settings.seed)
-    schedule = plan.schedule(batches.steps_per_epoch)
+    settings, data = plan.inputs.settings, plan.data()
+    batches, schedule = data.training_batches, plan.schedule(data)
     steps = min(
         schedule.max_steps, schedule.check_every * (_USUAL_CHECKS + settings.recipe.patience)
     )

@@ -9,9 +9,10 @@ import torch
 from probing.data.corpus import Corpus
 from probing.encoder.store import readable_size
 from probing.errors import quoted
-from probing.inputs import RunInputs
-from probing.plan import Plan
 from probing.preview.estimate import estimate
+from probing.runs.edge.plan import EdgePlan
+from probing.runs.inputs import RunInputs
+from probing.runs.tree.plan import TreePlan
 from probing.terminal import print_table, results
 
 _LABELS_SHOWN = 60
@@ -19,15 +20,28 @@ _TARGETS_SHOWN = 5
 
 
 def print_preview(inputs: RunInputs) -> None:
-    plan, corpus = Plan.make(inputs), inputs.corpus
+    corpus = inputs.corpus
+    plan = TreePlan(inputs) if corpus.task.is_tree else EdgePlan(inputs)
     kind = "several labels" if corpus.multi_label else "one label"
-    results.print(f"\nTask: {corpus.task.name}; {corpus.spans} span(s) and {kind} for a target")
+    shape = f"{corpus.spans} span(s) and {kind} for a target"
+    results.print(f"\nTask: {corpus.task.name}; {'whole trees' if corpus.task.is_tree else shape}")
     results.print(f"Corpus: {corpus.origin.description}")
     _print_counts(corpus)
-    _print_labels(corpus)
-    _print_majority_baseline(plan)
+    if isinstance(plan, TreePlan):
+        _print_chain_baseline(plan)
+    else:
+        _print_labels(corpus)
+        _print_majority_baseline(plan)
     _print_targets(plan)
     _print_cost(plan)
+
+
+def _print_chain_baseline(plan: TreePlan) -> None:
+    results.print("Baseline, a linear chain:")
+    for name, scorer in plan.scorers().items():
+        counts = scorer.chain().counts
+        correct, targets = sum(counts["correct"]), sum(counts["targets"])
+        results.print(f"  {name}: {scorer.headline} {correct:,} / {targets:,}")
 
 
 def _print_counts(corpus: Corpus) -> None:
@@ -60,7 +74,7 @@ def _print_labels(corpus: Corpus) -> None:
     print_table(["label", *counts, "in F1"], rows)
 
 
-def _print_majority_baseline(plan: Plan) -> None:
+def _print_majority_baseline(plan: EdgePlan) -> None:
     """The same answer for every target, scored as a probe's would be."""
     corpus, train = plan.inputs.corpus, plan.tables["train"]
     shares = train.gold.sum(axis=0)[: train.outputs] / len(train)
@@ -74,7 +88,7 @@ def _print_majority_baseline(plan: Plan) -> None:
             results.print(f"  {name}: F1 {scores['f1']:.4f}, accuracy {scores['accuracy']:.4f}")
 
 
-def _print_targets(plan: Plan) -> None:
+def _print_targets(plan: EdgePlan | TreePlan) -> None:
     table, sequences = plan.tables["train"], plan.request.sequences
     examples = plan.inputs.corpus.splits["train"].examples
     targets = [(example, target) for example in examples for target in example.targets]
@@ -84,7 +98,7 @@ def _print_targets(plan: Plan) -> None:
         example, target = targets[index]
         results.print(f"  {quoted(' '.join(example.words), 90)}")
         results.print(f"    label {', '.join(target.labels) or '(none)'}")
-        for (first, end), (start, stop) in zip(target.spans, table.spans[index], strict=True):
+        for (first, end), (start, stop) in zip(target.spans, table.spans[index], strict=False):
             at = bisect_right(starts, start) - 1
             ids = sequences[at][start - starts[at] : stop - starts[at]]
             pieces = plan.aligner.tokenizer.convert_ids_to_tokens(list(ids))
@@ -92,7 +106,7 @@ def _print_targets(plan: Plan) -> None:
             results.print(f"    [{first}, {end}) {words} -> {quoted(pieces, 120)}")
 
 
-def _print_cost(plan: Plan) -> None:
+def _print_cost(plan: EdgePlan | TreePlan) -> None:
     cost, budget = estimate(plan), readable_size(plan.store.budget())
     results.print(
         f"\nEncoder: {plan.request.encoder_name}; {len(plan.request.layers)} layer(s) read"

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from probing.data.batches import SpanBatch
 from probing.probes.dropout import Dropout
 from probing.probes.options import ProbeOptions
+from probing.probes.probe import Probe
 from probing.probes.views import View
 
 
@@ -24,15 +25,14 @@ class ProbeShape:
     pooler: Callable[..., Any]
 
 
-class EdgeProbe(nn.Module):
+class EdgeProbe(Probe):
     """Each span has its own projection and pooler; the head reads them side by side."""
 
     logit_offset: Tensor
 
     def __init__(self, view: View, widths: Mapping[int, int], shape: ProbeShape) -> None:
-        super().__init__()
+        super().__init__(view)
         width, projected = view.width(widths), shape.options.projection
-        self.view = view
         self.dropout = Dropout(shape.options.dropout)
         self.projections = nn.ModuleList(nn.Linear(width, projected) for _ in range(shape.spans))
         poolers = [shape.pooler(width=projected) for _ in range(shape.spans)]

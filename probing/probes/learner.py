@@ -6,16 +6,16 @@ from copy import deepcopy
 import torch
 from torch import nn
 
-from probing.probes.edge import EdgeProbe
 from probing.probes.options import Recipe
 from probing.probes.plateau import Plateau
+from probing.probes.probe import Probe
 
 # The average looks back over about a ninth of the steps so far, so it suits any length of run.
 _AVERAGING_POWER = 9
 
 
 class Learner(nn.Module):
-    def __init__(self, probe: EdgeProbe, recipe: Recipe, by_loss: bool = False) -> None:
+    def __init__(self, probe: Probe, recipe: Recipe, by_loss: bool = False) -> None:
         super().__init__()
         self.probe = probe
         self.candidate = deepcopy(probe).requires_grad_(False) if recipe.average_weights else probe
@@ -63,7 +63,7 @@ class Learner(nn.Module):
         point = {"step": self.steps, "learning_rate": self.plateau.learning_rate}
         if self._losses:
             point["train/loss"] = float(torch.stack(self._losses).mean())
-        point |= {f"dev/{key}": dev[key] for key in ("f1", "accuracy", "loss")}
+        point |= {f"dev/{key}": dev[key] for key in ("f1", "accuracy", "loss") if key in dev}
         self._losses.clear()
         self.history.append(point)
         if (standing := (0 if self._by_loss else dev["f1"], -dev["loss"])) > self.standing:
@@ -72,6 +72,6 @@ class Learner(nn.Module):
         self.plateau.update(None if self._by_loss else dev["f1"], dev["loss"])
         return point
 
-    def best(self) -> EdgeProbe:
+    def best(self) -> Probe:
         self.candidate.load_state_dict(self._best_state)
         return self.candidate.eval()

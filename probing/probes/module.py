@@ -2,52 +2,67 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 import pytorch_lightning as pl
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from probing.data.batches import Batch, Indices, TargetTable
-from probing.data.datamodule import EdgeDataModule, EvaluationBatches
+from probing.data.batches import Indices
+from probing.data.datamodule import EvaluationBatches, Table
 from probing.encoder.features import Features
 from probing.errors import ProbingError
-from probing.probes import offsets
-from probing.probes.edge import EdgeProbe
 from probing.probes.learner import Learner
 from probing.probes.options import Recipe
-from probing.probes.scoring import Scored, Scorer
+from probing.probes.probe import Probe
 
 OnCheck = Callable[[int, dict[str, float]], None]
 """Takes a probe's number and a point of its curves."""
 
 
-class EdgeProbeModule(pl.LightningModule):
+class Tally(Protocol):
+    """Gathers one probe's outputs over a split."""
+
+    def add(self, output: Any, batch: Any) -> None: ...
+
+    def metrics(self) -> dict[str, float]: ...
+
+
+@dataclass(frozen=True)
+class Fitting:
+    """What the probes of a run share."""
+
+    features: Features
+    recipe: Recipe
+    normalize: bool
+    seed: int
+    on_check: OnCheck
+
+    def read(self, pieces: Indices) -> dict[int, Tensor]:
+        layers: dict[int, Tensor] = self.features(pieces)
+        if self.normalize:
+            return {k: F.layer_norm(v, v.shape[1:], eps=1e-12) for k, v in layers.items()}
+        return layers
+
+
+class ProbeModule(pl.LightningModule):
     """Probes share each batch's features and nothing else, so each equals one trained alone."""
 
-    def __init__(
-        self,
-        features: Features,
-        probes: Sequence[EdgeProbe],
-        scorer: Scorer,
-        recipe: Recipe,
-        data: EdgeDataModule,
-        normalize: bool,
-        seed: int,
-        on_check: OnCheck,
-        fresh: bool = True,
-    ) -> None:
+    def __init__(self, fitting: Fitting, probes: Sequence[Probe], by_loss: bool) -> None:
         super().__init__()
-        self.features = features
-        self._scorer, self._recipe, self._dev = scorer, recipe, data.dev
-        self._normalize, self._on_check = normalize, on_check
-        self._step_seeds = torch.Generator().manual_seed(seed)
-        self._dev_logits: list[Tensor] = []
-        if fresh:
-            self._set_offsets(probes, data)
-        self.learners = [Learner(probe, recipe, by_loss=scorer.coding) for probe in probes]
+        self.features, self._fitting = fitting.features, fitting
+        self._step_seeds = torch.Generator().manual_seed(fitting.seed)
+        self._dev_tallies: list[Tally] = []
+        self.learners = [Learner(probe, fitting.recipe, by_loss) for probe in probes]
         self._registered = nn.ModuleList(self.learners)
+
+    def _loss(self, output: Any, batch: Any) -> Tensor:
+        raise NotImplementedError
+
+    def _dev_tally(self) -> Tally:
+        raise NotImplementedError
 
     @property
     def active(self) -> list[Learner]:
@@ -55,18 +70,18 @@ class EdgeProbeModule(pl.LightningModule):
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         groups = [{"params": g} for learner in self.learners for g in learner.parameter_groups()]
-        return torch.optim.Adam(groups, amsgrad=self._recipe.amsgrad, fused=True)
+        return torch.optim.Adam(groups, amsgrad=self._fitting.recipe.amsgrad, fused=True)
 
-    def transfer_batch_to_device(self, batch: Batch, device: torch.device, _: int) -> Batch:
+    def transfer_batch_to_device(self, batch: Any, device: torch.device, _: int) -> Any:
         return batch.to(device)
 
-    def training_step(self, batch: Batch, _: int) -> Tensor:
-        layers = self._read(batch.pieces)
+    def training_step(self, batch: Any, _: int) -> Tensor:
+        layers = self._fitting.read(batch.pieces)
         seed = int(torch.randint(2**62, (), generator=self._step_seeds))
         losses = []
         for learner in self.active:
             seed_generators(seed, self.device)  # Its dropout is the same whoever trains beside it.
-            losses.append(self._scorer.loss(learner.probe(layers, batch.spans), batch.gold))
+            losses.append(self._loss(learner.probe(layers, batch.spans), batch))
             learner.note_loss(losses[-1])
         return torch.stack(losses).sum()
 
@@ -82,60 +97,36 @@ class EdgeProbeModule(pl.LightningModule):
             learner.finish_step()
 
     def on_validation_epoch_start(self) -> None:
-        self._dev_logits = [torch.zeros(len(self._dev), self._dev.outputs) for _ in self.active]
+        self._dev_tallies = [self._dev_tally() for _ in self.active]
 
-    def validation_step(self, batch: Batch, _: int) -> None:
-        self._fill(self._dev_logits, [learner.candidate for learner in self.active], batch)
+    def validation_step(self, batch: Any, _: int) -> None:
+        self._tally(self._dev_tallies, [learner.candidate for learner in self.active], batch)
 
     def on_validation_epoch_end(self) -> None:
-        for learner, logits in zip(self.active, self._dev_logits, strict=True):
-            dev = self._scorer.score(logits, self._dev).metrics()
+        for learner, tally in zip(self.active, self._dev_tallies, strict=True):
+            dev = tally.metrics()
             if not math.isfinite(dev["loss"]):
                 raise ProbingError(
                     f"The probe's loss is not finite at step {learner.steps}. "
                     "Lower recipe.learning_rate, or set probe.normalize=true."
                 )
-            self._on_check(self.learners.index(learner), learner.check(dev))
-        self._dev_logits = []
+            self._fitting.on_check(self.learners.index(learner), learner.check(dev))
+        self._dev_tallies = []
         self.trainer.should_stop = not self.active
 
     @torch.no_grad()
-    def evaluate(self, table: TargetTable) -> list[Scored]:
-        """Score each probe's best snapshot."""
+    def _tally_best(self, table: Table, tallies: Sequence[Tally]) -> None:
+        """Run each probe's best snapshot over the table."""
         device = self.features.encoder.device
         self.to(device)  # Lightning moves a module to the CPU when it has fitted it.
         probes = [learner.best() for learner in self.learners]
-        logits = [torch.zeros(len(table), table.outputs) for _ in probes]
         for batch in EvaluationBatches(table, table.placed):
-            self._fill(logits, probes, batch.to(device))
-        return [self._scorer.score(of_probe, table) for of_probe in logits]
+            self._tally(tallies, probes, batch.to(device))
 
-    def _set_offsets(self, probes: Sequence[EdgeProbe], data: EdgeDataModule) -> None:
-        if self._recipe.center_inputs:
-            means = offsets.mean_vectors(self._read, data.train, data.train.placed)
-            for probe in probes:
-                for layer, mean in probe.means().items():
-                    mean.copy_(means[layer])
-        if self._recipe.prior_bias or self._scorer.coding:
-            shares = offsets.label_shares(data.train, data.train.placed)
-            for probe in probes:
-                probe.logit_offset.copy_(self._scorer.logits_of(shares))
-                if (
-                    self._scorer.coding
-                ):  # Random logits would cost bits that the frequencies do not.
-                    for weight in probe.output_weights():
-                        nn.init.zeros_(weight)
-
-    def _fill(self, logits: list[Tensor], probes: list[EdgeProbe], batch: Batch) -> None:
-        layers = self._read(batch.pieces)
-        for of_probe, probe in zip(logits, probes, strict=True):
-            of_probe[batch.targets] = probe(layers, batch.spans).cpu()
-
-    def _read(self, pieces: Indices) -> dict[int, Tensor]:
-        layers: dict[int, Tensor] = self.features(pieces)
-        if self._normalize:
-            return {k: F.layer_norm(v, v.shape[1:], eps=1e-12) for k, v in layers.items()}
-        return layers
+    def _tally(self, tallies: Sequence[Tally], probes: Sequence[Probe], batch: Any) -> None:
+        layers = self._fitting.read(batch.pieces)
+        for tally, probe in zip(tallies, probes, strict=True):
+            tally.add(probe(layers, batch.spans), batch)
 
 
 def seed_generators(seed: int, device: torch.device) -> None:

@@ -28,7 +28,11 @@ class Plateau:
             self._score, gained = score, True
         # F1 stays at 0 until some sigmoid passes 0.5; the loss shows the progress before that.
         watched = loss > _NEGLIGIBLE_LOSS if score is None else self.recipe.watch_loss and score < 1
-        if watched and loss < self._loss * (1 - _MIN_LOSS_GAIN):
+        if self.recipe.name == "hewitt":
+            due = self._loss - self.recipe.min_gain
+        else:
+            due = self._loss * (1 - _MIN_LOSS_GAIN)
+        if watched and loss < due:
             self._loss, gained = loss, True
         self.stale_checks = 0 if gained else self.stale_checks + 1
         self._checks_at_this_rate = 0 if gained else self._checks_at_this_rate + 1

@@ -11,8 +11,8 @@ from typing import Any, Self
 import pytorch_lightning as pl
 from pytorch_lightning.plugins.environments import LightningEnvironment
 
-from probing.data.datamodule import Batching, EdgeDataModule
-from probing.probes.module import EdgeProbeModule
+from probing.data.datamodule import Batching, ProbeDataModule
+from probing.probes.module import ProbeModule
 from probing.probes.options import Recipe
 from probing.terminal import Update, progress
 
@@ -20,6 +20,7 @@ _FEWEST_STEPS_BETWEEN_CHECKS = 100
 _MOST_STEPS_BETWEEN_CHECKS = 2000
 _FEWEST_STEPS_WHEN_CODING = 10
 _MOST_CHECKS = 250
+_HEWITT_EPOCHS = 40
 # jiant's steps between checks, and its most checks, where they are not 1000 and 250.
 _JIANT_SCHEDULES = {
     "spr": (100, 100),
@@ -41,6 +42,8 @@ class Schedule:
     ) -> Self:
         if recipe.name == "jiant":
             every, checks = _JIANT_SCHEDULES.get(corpus, _JIANT_SCHEDULES.get(task, (1000, 250)))
+        elif recipe.name == "hewitt":
+            every, checks = steps_per_epoch, _HEWITT_EPOCHS
         else:
             epochs = math.ceil(_FEWEST_STEPS_BETWEEN_CHECKS / steps_per_epoch)
             every, checks = min(epochs * steps_per_epoch, _MOST_STEPS_BETWEEN_CHECKS), _MOST_CHECKS
@@ -56,7 +59,7 @@ def batching_of(recipe: Recipe) -> Batching:
     )
 
 
-def fit(module: EdgeProbeModule, data: EdgeDataModule, schedule: Schedule, title: str) -> None:
+def fit(module: ProbeModule, data: ProbeDataModule[Any], schedule: Schedule, title: str) -> None:
     device = module.features.encoder.device
     with _quiet_lightning(), progress(title) as update:
         trainer = pl.Trainer(
@@ -104,8 +107,12 @@ class _Progress(pl.Callback):
         self._end = min(
             trainer.global_step + checks * self._schedule.check_every, self._schedule.max_steps
         )
-        scores = [point["dev/f1"] for learner in module.learners for point in learner.history]
-        self._status = f"best dev F1 {max(scores):.4f}" if scores else ""
+        if points := [point for learner in module.learners for point in learner.history]:
+            self._status = (
+                f"best dev F1 {max(point['dev/f1'] for point in points):.4f}"
+                if "dev/f1" in points[0]
+                else f"best dev loss {min(point['dev/loss'] for point in points):.4f}"
+            )
         self._update(trainer.global_step, self._end, self._status)
 
     def on_train_batch_end(self, trainer: pl.Trainer, *_: Any) -> None:

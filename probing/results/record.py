@@ -15,10 +15,9 @@ from probing.locking import holding
 
 FORMAT = 1
 FILE_NAME = "result.json"
+SENT_FILE = "wandb.json"
+CSV_TABLES = ("metrics", "curves", "per_label", "mix_weights", "layers", "mdl_blocks")
 _REQUIRED_KEYS = ("format", "kind", "run_id", "config", "metrics")
-# Made from a record, and stale once it is replaced.
-_TABLES = ("metrics", "curves", "per_label", "mix_weights", "layers", "mdl_blocks")
-_VIEWS = ("wandb.json", *(f"{name}.csv" for name in _TABLES))
 
 Record = dict[str, Any]
 
@@ -53,8 +52,9 @@ def staging(folder: Path) -> Iterator[Path]:
         try:
             yield scratch
             folder.mkdir(exist_ok=True)
-            for name in (FILE_NAME, *_VIEWS):
-                (folder / name).unlink(missing_ok=True)
+            tables = (folder / f"{name}.csv" for name in CSV_TABLES)  # Views of the old record.
+            for stale in (folder / FILE_NAME, folder / SENT_FILE, *tables):
+                stale.unlink(missing_ok=True)
             for path in sorted(scratch.iterdir(), key=lambda path: path.name == FILE_NAME):
                 path.replace(folder / path.name)
         finally:

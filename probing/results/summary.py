@@ -3,13 +3,13 @@
 from pathlib import Path
 
 from probing.errors import quoted
-from probing.results import record as records
+from probing.results import selectivity, tree_drawing
 from probing.results.record import Record
 from probing.results.tables import headline
 from probing.terminal import print_table, results
 
 # These change what a score means, so they stand beside it too.
-_CAVEATS = ("hit_step_cap", "unplaced_targets", "no_test", "dominant_type")
+_CAVEATS = ("hit_step_cap", "unplaced_targets", "no_test", "dominant_type", "no_punctuation")
 
 
 def run_name(record: Record) -> str:
@@ -18,32 +18,19 @@ def run_name(record: Record) -> str:
     mode = f"layer {probe['layer']}" if probe["mode"] == "layer" else probe["mode"]
     parts = [config["task"]["name"], config["model"]["label"], mode]
     parts += [control] if control != "none" else []
-    parts += ["MDL"] if record["scoring"]["chosen_by"] == "loss" else []
+    parts += (
+        ["MDL"] if record["kind"] == "edge" and record["scoring"]["chosen_by"] == "loss" else []
+    )
     return " / ".join([*parts, f"seed {config['seed']}"])
 
 
-def print_summary(record: Record, folder: Path, corpus: str, was_stored: bool) -> None:
+def print_summary(record: Record, folder: Path, was_stored: bool) -> None:
     results.print(f"\n{run_name(record)}", style="bold")
-    results.print(f"Corpus: {corpus}")
-    labels, scored = list(record["per_label"]["dev"]), record["scoring"]["labels"]
-    columns = {"f1": "F1", "precision": "precision", "recall": "recall", "accuracy": "accuracy"}
-    if len(scored) < len(labels):
-        columns["f1_all_labels"] = "F1, all labels"
-    print_table(
-        ["split", *columns.values(), "targets"],
-        [
-            [
-                split,
-                *(f"{scores[key]:.4f}" for key in columns),
-                f"{record['data']['targets'][split]:,}",
-            ]
-            for split, scores in record["metrics"].items()
-        ],
-    )
-    if left_out := [label for label in labels if label not in scored]:
-        results.print(
-            f"F1 covers {len(scored)} of {len(labels)} labels, not {quoted(left_out, 70)}"
-        )
+    results.print(f"Corpus: {record['data']['description']}")
+    if record["kind"] == "tree":
+        _print_tree_scores(record)
+    else:
+        _print_edge_scores(record)
     if "mix" in record:
         weights = " ".join(f"{weight:.2f}" for weight in record["mix"]["weights"])
         results.print(f"Mixing weights, from layer 0: {weights}")
@@ -65,12 +52,48 @@ def print_summary(record: Record, folder: Path, corpus: str, was_stored: bool) -
     results.print(f"Results: {folder}")
 
 
+def _shown(score: float | None) -> str:
+    return "undefined" if score is None else f"{score:.4f}"
+
+
+def _print_edge_scores(record: Record) -> None:
+    labels, scored = list(record["per_label"]["dev"]), record["scoring"]["labels"]
+    columns = {"f1": "F1", "precision": "precision", "recall": "recall", "accuracy": "accuracy"}
+    if len(scored) < len(labels):
+        columns["f1_all_labels"] = "F1, all labels"
+    targets = record["data"]["targets"]
+    rows = [
+        [split, *(_shown(scores[key]) for key in columns), f"{targets[split]:,}"]
+        for split, scores in record["metrics"].items()
+    ]
+    print_table(["split", *columns.values(), "targets"], rows)
+    if left_out := [label for label in labels if label not in scored]:
+        results.print(
+            f"F1 covers {len(scored)} of {len(labels)} labels, not {quoted(left_out, 70)}"
+        )
+
+
+def _print_tree_scores(record: Record) -> None:
+    names = {"uuas": "UUAS", "root_accuracy": "root accuracy", "spearman": "Spearman"}
+    rows = [
+        [split, names[key], _shown(record["metrics"][split][key]), _shown(of_chain)]
+        for split, chain in record["chain_baseline"].items()
+        for key, of_chain in chain.items()
+    ]
+    print_table(["split", "score", "probe", "linear chain"], rows)
+    results.print(
+        f"Punctuation is found by {record['scoring']['punctuation'].upper()}. Spearman covers "
+        f"sentences of 5 to 50 words. {tree_drawing.FILE_NAME} shows a few predictions."
+    )
+
+
 def _print_layers(record: Record) -> None:
     rows = [headline(layer) for layer in record["layers"]]
-    keys = [key for key in ("dev/f1", "test/f1", "mdl/compression") if key in rows[0]]
+    measures = ("f1", "uuas", "root_accuracy", "spearman", "compression")
+    keys = [key for key in rows[0] if key.split("/")[-1] in measures]
     results.print(f"Those are the scores of layer {record['best_layer']}, the best on dev.")
     print_table(
-        ["layer", *keys], [[f"{n}", *(f"{r[k]:.4f}" for k in keys)] for n, r in enumerate(rows)]
+        ["layer", *keys], [[f"{n}", *(_shown(r[k]) for k in keys)] for n, r in enumerate(rows)]
     )
     for split, curve in record.get("cumulative", {}).items():
         layer, kl = (
@@ -92,16 +115,11 @@ def _print_code(code: Record, loss: str) -> None:
 
 
 def _print_selectivity(record: Record, folder: Path) -> None:
-    real = records.read(
-        folder.with_name(folder.name.replace(record["run_id"], record["control_of"]))
-    )
-    if real is None:
+    if (of_probes := selectivity.beside(record, folder)) is None:
         results.print(
             "Selectivity needs the real run: run this with control=none, then repeat this one."
         )
-        return
-    for pair in zip(real.get("layers", [real]), record.get("layers", [record]), strict=True):
-        of_real, of_control = (probe["metrics"] for probe in pair)
-        gaps = (f"{s} {of_real[s]['accuracy'] - of_control[s]['accuracy']:.4f}" for s in of_real)
-        place = f", layer {pair[0]['layer']}" if "layer" in pair[0] else ""
-        results.print(f"Selectivity (real accuracy less this){place}: {', '.join(gaps)}")
+    for layer, gaps in enumerate(of_probes or ()):
+        place = f", layer {layer}" if "layers" in record else ""
+        shown = ", ".join(f"{split} {gap:.4f}" for split, gap in gaps.items())
+        results.print(f"Selectivity (real accuracy less this){place}: {shown}")

@@ -14,14 +14,14 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def tables_of(record: Record) -> dict[str, Table]:
-    scored = set(record["scoring"]["labels"])
-    tables = {
-        "per_label": [
+    tables = {}
+    if "per_label" in record:
+        scored = set(record["scoring"]["labels"])
+        tables["per_label"] = [
             {"split": split, "label": label, "scored": label in scored, **scores}
             for split, labels in record["per_label"].items()
             for label, scores in labels.items()
         ]
-    }
     if "mix" in record:
         weights = enumerate(record["mix"]["weights"])
         tables["mix_weights"] = [{"layer": layer, "weight": weight} for layer, weight in weights]
@@ -43,7 +43,8 @@ def tables_of(record: Record) -> dict[str, Table]:
 def headline(probe: Record) -> dict[str, Any]:
     """The single numbers of a record, or of one of its layers, under flat names."""
     groups = probe["metrics"] | {key: probe[key] for key in ("mdl", "mix") if key in probe}
-    groups |= {f"cumulative/{name}": of for name, of in probe.get("cumulative", {}).items()}
+    for part in ("cumulative", "chain_baseline"):
+        groups |= {f"{part}/{name}": of for name, of in probe.get(part, {}).items()}
     return {
         f"{name}/{key}": value
         for name, group in groups.items()

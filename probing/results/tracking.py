@@ -9,20 +9,20 @@ from typing import Any, Self
 from probing import atomic
 from probing.errors import ProbingError, first_line
 from probing.results import record as records
+from probing.results import selectivity, tree_drawing
 from probing.results.record import Record
 from probing.results.summary import run_name
 from probing.results.tables import curve_points, headline, tables_of, write_csv_files
-from probing.settings import TrainSettings
+from probing.settings import LoggerOptions
 from probing.terminal import messages
 
-_SENT_FILE = "wandb.json"
 _SENT_FORMAT = 1
 
 
 class Tracker:
-    def __init__(self, settings: TrainSettings, output_dir: Path, folder: Path) -> None:
-        self._options, self._output_dir, self._folder = settings.logger, output_dir, folder
-        self._destination = {"entity": settings.logger.entity, "project": settings.logger.project}
+    def __init__(self, options: LoggerOptions, output_dir: Path, folder: Path) -> None:
+        self._options, self._output_dir, self._folder = options, output_dir, folder
+        self._destination = {"entity": options.entity, "project": options.project}
         self._run: Any = None
 
     def __enter__(self) -> Self:
@@ -98,12 +98,17 @@ class Tracker:
         for name, rows in tables_of(record).items():
             table = wandb.Table(columns=list(rows[0]), data=[list(row.values()) for row in rows])
             self._run.log({name: table})
+        if (drawing := self._folder / tree_drawing.FILE_NAME).is_file():
+            self._run.log({"trees": wandb.Html(drawing.read_text(encoding="utf-8"), inject=False)})
         self._run.summary.update(_summary(record))
+        if "control_of" in record and (gaps := selectivity.beside(record, self._folder)):
+            of_best = gaps[record.get("best_layer", 0)]
+            self._run.summary.update({f"{s}/selectivity": gap for s, gap in of_best.items()})
         if not self._run.disabled:
             offline_folder = self._run_folder() if self._run.offline else None
             entry = {**self._destination, "offline_folder": offline_folder}
             marker = {"format": _SENT_FORMAT, "sent_to": [*sent, entry]}
-            atomic.write_text(self._folder / _SENT_FILE, json.dumps(marker) + "\n")
+            atomic.write_text(self._folder / records.SENT_FILE, json.dumps(marker) + "\n")
 
     def _has_it(self, entry: dict[str, str | None]) -> bool:
         """An offline log counts while it exists; whether it was uploaded, only W&B knows."""
@@ -119,7 +124,7 @@ class Tracker:
 
     def _sent(self) -> list[dict[str, str | None]]:
         try:
-            return list(json.loads((self._folder / _SENT_FILE).read_bytes())["sent_to"])
+            return list(json.loads((self._folder / records.SENT_FILE).read_bytes())["sent_to"])
         except (OSError, ValueError, KeyError, TypeError):
             return []
 
@@ -147,7 +152,7 @@ def _summary(record: Record) -> dict[str, Any]:
     return {
         **headline(record),
         **{f"cost/{key}": value for key, value in record["cost"].items()},
-        "loss": record["loss"],
+        "loss": record.get("loss"),
         "corpus": record["data"]["description"],
         "best_step": record["training"]["best_step"],
         "converged": record["training"]["converged"],

@@ -38,7 +38,8 @@ def without_torch(*arguments):
 
 @pytest.mark.parametrize("option", OPTIONS)
 def test_every_option_composes(option):
-    assert isinstance(settings_of(option, "probe.layer=1"), TrainSettings)
+    task = ["task=tree_depth"] if option == "recipe=hewitt" else []
+    assert isinstance(settings_of(option, *task, "probe.layer=1"), TrainSettings)
 
 
 def test_srl_scores_core_roles_and_modifiers_only():

@@ -46,9 +46,10 @@ def test_selectivity_is_shown_once_the_real_run_is_there(train, task):
         "run this with control=none" in train(*SMALL, f"task={task}", "control=random_labels").out
     )
     real = train(*SMALL, f"task={task}").record
-    control = train(*SMALL, f"task={task}", "control=random_labels")
+    control = train(*SMALL, f"task={task}", "control=random_labels", "logger=wandb")
     assert control.record["control_of"] == real["run_id"]
     assert control.record["data"]["labels"] == real["data"]["labels"]
     gap = real["metrics"]["test"]["accuracy"] - control.record["metrics"]["test"]["accuracy"]
     assert gap != 0
     assert f"test {gap:.4f}" in control.out
+    assert offline_runs()[0].summary["test/selectivity"] == gap

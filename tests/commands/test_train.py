@@ -7,11 +7,11 @@ import transformers
 from safetensors import safe_open
 from sklearn.metrics import f1_score
 
-from probing.data.task import TASK_NAMES
+from probing.data.task import EDGE_TASKS
 from tests.support.models import hub_files, save_tiny, tiny_tokenizer
 from tests.support.reading import read_jsonl, record, write, write_jsonl
 
-TASKS = [name for name in TASK_NAMES if name != "custom"]
+TASKS = [name for name in EDGE_TASKS if name != "custom"]
 
 
 @pytest.mark.parametrize("task", TASKS)

@@ -6,12 +6,13 @@ from scipy import sparse
 
 from probing.cli.launch import CONF
 from probing.data.batches import TargetTable
-from probing.data.datamodule import EdgeDataModule
+from probing.data.datamodule import ProbeDataModule
 from probing.encoder.features import LiveFeatures
 from probing.errors import ProbingError
 from probing.probes.edge import EdgeProbe, ProbeShape
+from probing.probes.edge_module import EdgeProbeModule
 from probing.probes.heads import MLPHead
-from probing.probes.module import EdgeProbeModule
+from probing.probes.module import Fitting
 from probing.probes.options import ProbeOptions, Recipe
 from probing.probes.plateau import Plateau
 from probing.probes.pooling import AttentionPooler
@@ -41,9 +42,10 @@ def fitted(model, layers, chosen, schedule):
     for layer in layers:
         torch.manual_seed(0)
         probes.append(EdgeProbe(Concatenation([layer]), {layer: 32}, shape))
-    data = EdgeDataModule(train, dev, batching_of(chosen), seed=0)
+    data = ProbeDataModule(train, dev, batching_of(chosen), seed=0)
     scorer = Scorer(torch.ones(2, dtype=torch.bool), multi_label=False)
-    module = EdgeProbeModule(features, probes, scorer, chosen, data, False, 0, lambda *_: None)
+    fitting = Fitting(features, chosen, False, 0, lambda *_: None)
+    module = EdgeProbeModule(fitting, probes, scorer, train, dev)
     fit(module, data, schedule, "")
     return module, dev
 

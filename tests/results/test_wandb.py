@@ -2,8 +2,8 @@ from pathlib import Path
 
 import wandb
 
-from probing.edge_run import Plan
 from probing.errors import ProbingError
+from probing.runs.plan import Plan
 from tests.support.wandb_runs import offline_runs
 
 SMALL = ("data=sample", "data.limit=40", "recipe.check_every=20")

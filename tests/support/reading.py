@@ -40,3 +40,9 @@ def labelled(example):
         ("|".join(t.labels), *(" ".join(example.words[a:b]) for a, b in t.spans))
         for t in example.targets
     ]
+
+
+def conllu(words, heads, relation="dep"):
+    """One sentence. Heads count from 1, as in the file."""
+    rows = enumerate(zip(words, heads, strict=True), 1)
+    return "".join(f"{n}\t{w}\t_\tX\tX\t_\t{h}\t{relation}\t_\t_\n" for n, (w, h) in rows) + "\n"

@@ -16,12 +16,15 @@ class OpenTask(NamedTuple):
 
 _EWT = "UD English-EWT r2.16"
 _GUM = OpenTask(Origin("gum", "GUM 11.1, six genres", False), gum.load)
+_EWT_TREES = OpenTask(Origin("ud_ewt", f"{_EWT} (jiant has r2.2)", True), ewt.load_treebank)
 _EWT_TAGS = OpenTask(Origin("ud_ewt", _EWT, False), ewt.load_treebank)
 
 OPEN_TASKS = {
     "pos": _EWT_TAGS,
     "morphology": _EWT_TAGS,
-    "dependencies": OpenTask(Origin("ud_ewt", f"{_EWT} (jiant has r2.2)", True), ewt.load_treebank),
+    "dependencies": _EWT_TREES,
+    "tree_distance": _EWT_TREES,
+    "tree_depth": _EWT_TREES,
     "constituents": _GUM,
     "entities": _GUM,
     "coref": OpenTask(Origin("ontogum", "OntoGUM 11.1, six genres", False), gum.load),

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from probing.data import limits, trees
 from probing.data.example import Example, Target
 from probing.data.formats.reading import Reading
 from probing.data.text_file import Line, TextFile
@@ -14,6 +15,7 @@ _ROW = re.compile(r"\s*\d+([-.]\d+)?\s")
 _RANGE_OR_EMPTY_NODE = re.compile(r"\d+[-.]\d+")
 _COMMENT = re.compile(r"#\s*(newdoc|sent_id)[^=]*=?\s*(.*)")
 _COLUMNS = 10
+_PUNCTUATION = {"upos": ("PUNCT",), "xpos": ("''", ",", ".", ":", "``", "-LRB-", "-RRB-")}
 
 
 class Word(NamedTuple):
@@ -53,8 +55,13 @@ def read(file: TextFile, reading: Reading) -> Iterator[Example]:
         present = {pair.split("=")[0] for word in words for pair in word.feats.split("|")}
         message = f"no word has the feature {task.feature} in {file.path}, which has: "
         reading.count("feature_absent", message + (", ".join(sorted(present - {"_"})) or "none"))
+    if task.is_tree and not any(_is_punctuation(word, reading) for word in words):
+        tags = " ".join(_PUNCTUATION[task.punctuation])
+        message = f"no word of {file.path} has the {task.punctuation.upper()} {tags}, so any "
+        reading.count("no_punctuation", message + "punctuation is scored. See task.punctuation.")
+    has_arcs = task.name == "dependencies" or task.is_tree
     for sentence in sentences:
-        targets = _arcs(sentence, file) if task.name == "dependencies" else _tags(sentence, reading)
+        targets = _arcs(sentence, file, reading) if has_arcs else _tags(sentence, reading)
         line = sentence.words[0].line
         yield Example(
             sentence.forms,
@@ -112,20 +119,38 @@ def _pos_column(words: list[Word], reading: Reading) -> str:
     return "upos"
 
 
-def _arcs(sentence: Sentence, file: TextFile) -> Iterator[Target]:
+def _arcs(sentence: Sentence, file: TextFile, reading: Reading) -> Iterator[Target]:
     """span1 is the dependent and span2 its head. The root points at itself."""
-    heads = {str(position) for position in range(len(sentence.words) + 1)}
+    heads = list(_heads(sentence, file))
+    if reading.task.is_tree or reading.whole_trees:
+        if len(heads) > limits.TREE_WORDS:
+            cause = f"the tree has over {limits.TREE_WORDS:,} words. Divide it into sentences."
+            raise file.error(sentence.words[0].line, cause)
+        if fault := trees.tree_fault(heads):
+            raise file.error(sentence.words[fault[0]].line, fault[1])
+    for index, (word, head) in enumerate(zip(sentence.words, heads, strict=True)):
+        if reading.task.is_tree:
+            label = trees.PUNCTUATION if _is_punctuation(word, reading) else trees.WORD
+        elif not _is_given(label := word.deprel):
+            raise file.error(word.line, "the word has no DEPREL. Give every word its relation.")
+        yield Target((index, index + 1), (head, head + 1), (label,))
+
+
+def _heads(sentence: Sentence, file: TextFile) -> Iterator[int]:
+    valid = {str(position) for position in range(len(sentence.words) + 1)}
     for index, word in enumerate(sentence.words):
-        if word.head not in heads or word.head == str(index + 1):
+        if word.head not in valid or word.head == str(index + 1):
             raise file.error(
                 word.line,
                 f"the HEAD is {quoted(word.head)}. It must be 0 for the root, "
                 f"or the ID of another of the sentence's {len(sentence.words)} words.",
             )
-        if not _is_given(word.deprel):
-            raise file.error(word.line, "the word has no DEPREL. Give every word its relation.")
-        head = int(word.head) - 1 if word.head != "0" else index
-        yield Target((index, index + 1), (head, head + 1), (word.deprel,))
+        yield int(word.head) - 1 if word.head != "0" else index
+
+
+def _is_punctuation(word: Word, reading: Reading) -> bool:
+    column = reading.task.punctuation
+    return getattr(word, column) in _PUNCTUATION[column]
 
 
 def _tags(sentence: Sentence, reading: Reading) -> Iterator[Target]:

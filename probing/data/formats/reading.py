@@ -13,6 +13,8 @@ class Reading:
     encoding: str | None = None
     pos_column: str | None = None
     """Chosen by the first CoNLL-U file, so that all splits use one tag set."""
+    whole_trees: bool = False
+    """Whether the arcs of `dependencies` must form trees, as those of a tree task always must."""
     _counts: Counter[tuple[str, str]] = field(default_factory=Counter)
 
     def count(self, kind: str, message: str, times: int = 1) -> None:

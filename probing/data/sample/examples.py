@@ -2,12 +2,14 @@
 
 import random
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import combinations
 
 from probing.data.example import Example, Span, Target
 from probing.data.sample import lexicon
 from probing.data.sample.grammar import HEAD, Frame, Node, Sentence
 from probing.data.task import Task
+from probing.data.trees import PUNCTUATION, WORD
 
 _SIZES = {"train": 600, "dev": 150, "test": 150}
 _SEED = 2020
@@ -67,6 +69,10 @@ class _Annotations:
                 targets = [self.target(str(node.entity), node) for node in self.mentions]
             case "dependencies":
                 targets = sorted(self.arcs(), key=lambda target: target.span1)
+            case "tree_distance" | "tree_depth":
+                marks = [PUNCTUATION if word.upos == "PUNCT" else WORD for word in self.words]
+                arcs = sorted(self.arcs(), key=lambda target: target.span1)
+                targets = [replace(arc, labels=(marks[arc.span1[0]],)) for arc in arcs]
             case "coref":
                 pairs = combinations(self.mentions, 2)
                 targets = [

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from probing.data.batches import TargetTable
-from probing.data.datamodule import EdgeDataModule
 from probing.encoder.features import Features
-from probing.plan import Plan
-from probing.probes.module import EdgeProbeModule, OnCheck
-from probing.probes.training import batching_of, fit
+from probing.probes.edge_module import EdgeProbeModule
+from probing.probes.module import OnCheck
+from probing.probes.training import fit
+from probing.runs.edge.plan import EdgePlan
 
 
 @dataclass(frozen=True)
 class Fitter:
-    plan: Plan
+    plan: EdgePlan
     features: Features
 
     def fit(
@@ -27,21 +27,11 @@ class Fitter:
         on_check: OnCheck = lambda *_: None,
     ) -> EdgeProbeModule:
         """Nothing but `train` is learned from, and `dev` only chooses when to stop."""
-        plan, settings = self.plan, self.plan.inputs.settings
-        data = EdgeDataModule(train, dev, batching_of(settings.recipe), settings.seed)
+        plan, data = self.plan, self.plan.data(train, dev)
         probes = plan.new_probes(self.features.widths())
         for probe, state in zip(probes, warm_states, strict=False):
             probe.load_state_dict(state)
-        module = EdgeProbeModule(
-            self.features,
-            probes,
-            plan.scorer,
-            settings.recipe,
-            data,
-            plan.normalize,
-            settings.seed,
-            on_check,
-            fresh=not warm_states,
-        )
-        fit(module, data, plan.schedule(data.training_batches.steps_per_epoch), title)
+        fitting = plan.fitting(self.features, on_check)
+        module = EdgeProbeModule(fitting, probes, plan.scorer, train, dev, fresh=not warm_states)
+        fit(module, data, plan.schedule(data), title)
         return module

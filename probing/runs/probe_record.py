@@ -1,76 +1,85 @@
-"""The contents of an edge probe's record."""
+"""What the records of edge probes and of tree probes share."""
 
-import platform
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
-from importlib.metadata import version
+from typing import Any, Generic, Protocol, Self, TypeVar
 
-from probing import __version__
-from probing.data.datamodule import TrainingBatches
 from probing.encoder.features import Features, LiveFeatures
-from probing.inputs import RunInputs
 from probing.metrics import layers
-from probing.metrics.edge import THRESHOLD, label_scores
-from probing.plan import Plan
 from probing.probes.learner import Learner
-from probing.probes.scoring import Scored, Scorer
-from probing.probes.training import batching_of
+from probing.probes.module import OnCheck
 from probing.probes.views import ScalarMix
-from probing.results import identity
+from probing.results.identity import versions
 from probing.results.record import Record
+from probing.results.tables import curve_point
+from probing.runs import identity
+from probing.runs.inputs import RunInputs
+from probing.runs.keeping import Job
+from probing.runs.plan import Plan
 
-_LIBRARIES = ("torch", "pytorch-lightning", "transformers", "tokenizers", "torchmetrics", "numpy")
+
+class HasMetrics(Protocol):
+    def metrics(self) -> Mapping[str, Any]: ...
+
+
+S = TypeVar("S", bound=HasMetrics)
 
 
 @dataclass(frozen=True)
-class Fitted:
+class Fitted(Generic[S]):
     """One probe of a run, with its scores on dev and test, and its code if there is one."""
 
     learner: Learner
-    scored: Mapping[str, Scored]
+    scored: Mapping[str, S]
     code: Record | None
 
+    @classmethod
+    def each(
+        cls,
+        learners: Sequence[Learner],
+        scored: Mapping[str, Sequence[S]],
+        codes: Sequence[Record] | None = None,
+    ) -> list[Self]:
+        return [
+            cls(learner, {name: of[n] for name, of in scored.items()}, codes[n] if codes else None)
+            for n, learner in enumerate(learners)
+        ]
 
-def heading(inputs: RunInputs, run_id: str, scorer: Scorer) -> Record:
+
+def heading(kind: str, inputs: RunInputs, run_id: str) -> Record:
     """What is known before the run."""
     corpus = inputs.corpus
     return {
-        "kind": "edge",
+        "kind": kind,
         "run_id": run_id,
         "config": asdict(inputs.settings),
         "fingerprints": identity.content_fingerprints(inputs),
-        "versions": {
-            "probing": __version__,
-            "method": identity.METHOD_VERSION,
-            "python": platform.python_version(),
-            **{name: version(name) for name in _LIBRARIES},
-        },
-        "loss": "softmax" if scorer.softmax else "sigmoid",
+        "versions": versions(),
         "data": {
             "corpus": corpus.origin.name,
             "description": corpus.origin.description,
             "used_by_paper": corpus.origin.used_by_paper,
-            "labels": corpus.labels,
-            "spans": corpus.spans,
-            "multi_label": corpus.multi_label,
             "sentences": {name: split.sentences for name, split in corpus.splits.items()},
             "records": {name: len(split.examples) for name, split in corpus.splits.items()},
             "targets": {name: split.targets for name, split in corpus.splits.items()},
         },
-        "scoring": {
-            "labels": corpus.scored_labels,
-            "threshold": None if scorer.softmax else THRESHOLD,
-            "chosen_on": "dev",
-            "chosen_by": "loss" if scorer.coding else "f1",
-        },
-        **({"control_of": identity.real_run_id(inputs)} if corpus.real else {}),
     }
 
 
-def findings(plan: Plan, features: Features, fitted: Sequence[Fitted], best: Fitted) -> Record:
-    inputs, train = plan.inputs, plan.tables["train"]
-    batches = TrainingBatches(train, train.placed, batching_of(inputs.settings.recipe), 0)
-    schedule = plan.schedule(batches.steps_per_epoch)
+def curve_logger(inputs: RunInputs, job: Job) -> OnCheck:
+    per_layer = inputs.settings.probe.is_per_layer
+    return lambda number, point: job.tracker.log(curve_point(point, number if per_layer else None))
+
+
+def findings(
+    plan: Plan[Any, Any],
+    features: Features,
+    fitted: Sequence[Fitted[S]],
+    best: Fitted[S],
+    headline: str,
+) -> Record:
+    inputs, data = plan.inputs, plan.data()
+    schedule = plan.schedule(data)
     if capped := [probe.learner for probe in fitted if not probe.learner.plateau.reached]:
         improving = any(learner.plateau.stale_checks < 2 for learner in capped)
         inputs.notes.add(
@@ -81,15 +90,9 @@ def findings(plan: Plan, features: Features, fitted: Sequence[Fitted], best: Fit
             len(capped),
         )
     found = _of_probe(best)
-    found["training"] |= {"steps_per_epoch": batches.steps_per_epoch, **asdict(schedule)}
-    found["per_label"] = {
-        name: {
-            label: label_scores(*counts)
-            for label, counts in zip(
-                inputs.corpus.all_labels, of_split.counts.by_label.tolist(), strict=True
-            )
-        }
-        for name, of_split in best.scored.items()
+    found["training"] |= {
+        "steps_per_epoch": data.training_batches.steps_per_epoch,
+        **asdict(schedule),
     }
     if inputs.settings.probe.is_per_layer:
         found["layers"] = [{"layer": n, **_of_probe(probe)} for n, probe in enumerate(fitted)]
@@ -97,7 +100,7 @@ def findings(plan: Plan, features: Features, fitted: Sequence[Fitted], best: Fit
     if inputs.settings.probe.mode == "cumulative":
         found["mix"] = found["layers"][-1]["mix"]  # Its measures are defined on all the layers.
         found["cumulative"] = {
-            name: _of_curve([layer["metrics"][name]["f1"] for layer in found["layers"]])
+            name: _of_curve([layer["metrics"][name][headline] for layer in found["layers"]])
             for name in best.scored
         }
     found["precision"] = features.encoder.precision
@@ -112,7 +115,7 @@ def findings(plan: Plan, features: Features, fitted: Sequence[Fitted], best: Fit
     return found | {"notes": inputs.notes.entries}
 
 
-def _of_probe(probe: Fitted) -> Record:
+def _of_probe(probe: Fitted[S]) -> Record:
     learner = probe.learner
     found: Record = {
         "metrics": {name: of_split.metrics() for name, of_split in probe.scored.items()},

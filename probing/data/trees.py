@@ -1,0 +1,73 @@
+"""Dependency trees: what makes heads a tree, and the distances and depths in one."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from probing.data.example import Example
+
+Heads = Sequence[int]
+"""Each word's head, counted from 0. The root is its own head."""
+
+PUNCTUATION, WORD = "punctuation", "word"
+"""The labels of a tree task's arcs, which say whether the dependent is scored."""
+
+
+def heads_of(example: Example) -> list[int]:
+    return [target.spans[1][0] for target in example.targets]
+
+
+def punctuation_of(example: Example) -> NDArray[np.bool_]:
+    return np.array([target.labels == (PUNCTUATION,) for target in example.targets])
+
+
+def tree_fault(heads: Heads) -> tuple[int, str] | None:
+    """A word that keeps these heads from being a tree, and why. Messages count words from 1."""
+    roots = [word for word, head in enumerate(heads) if head == word]
+    if not roots:
+        return 0, "the sentence has no root. Give exactly one word the HEAD 0."
+    if len(roots) > 1:
+        cause = f"this is a second root, after word {roots[0] + 1}."
+        return roots[1], f"{cause} Give exactly one word the HEAD 0."
+    rooted = set(roots)
+    for word in range(len(heads)):
+        path: dict[int, None] = {}
+        while word not in rooted and word not in path:
+            path[word], word = None, heads[word]
+        if word in path:
+            cycle = list(path)[list(path).index(word) :]
+            shown = " -> ".join(str(member + 1) for member in [*cycle[:10], word])
+            return word, f"the heads form a cycle ({shown}). Attach one of its words elsewhere."
+        rooted.update(path)
+    return None
+
+
+def depths(heads: Heads) -> NDArray[np.float32]:
+    """
+    >>> depths([1, 1, 1, 2]).tolist()
+    [1.0, 0.0, 1.0, 2.0]
+    """
+    return _paths(heads).sum(axis=1)
+
+
+def distances(heads: Heads) -> NDArray[np.float32]:
+    """
+    >>> distances([1, 1, 1, 2])[0].tolist()
+    [0.0, 1.0, 2.0, 3.0]
+    """
+    paths = _paths(heads)
+    depth = paths.sum(axis=1)
+    return depth[:, None] + depth[None, :] - 2 * (paths @ paths.T)
+
+
+def _paths(heads: Heads) -> NDArray[np.float32]:
+    """[W, W]: row i marks the arcs between word i and the root, each by its dependent."""
+    paths = np.zeros((len(heads), len(heads)), dtype=np.float32)
+    head = np.asarray(heads)
+    words = above = np.arange(len(heads))
+    while (climbing := head[above] != above).any():
+        words, above = words[climbing], above[climbing]
+        paths[words, above] = 1
+        above = head[above]
+    return paths

@@ -1,0 +1,58 @@
+"""Scores of the structural probes, by the rules of Hewitt and Manning (2019)."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse, stats
+
+Values = NDArray[Any]
+Edge = tuple[int, int]
+Counts = Mapping[str, Sequence[float]]
+"""For each sentence: `words`, `spearman`, and `correct` out of `targets` edges or roots."""
+
+SPEARMAN_LENGTHS = range(5, 51)
+
+
+def spanning_tree(distances: Values, punctuation: NDArray[np.bool_]) -> list[Edge]:
+    """The minimum spanning tree over the words that are not punctuation.
+
+    >>> spanning_tree(abs(np.arange(4)[:, None] - np.arange(4)), np.array([0, 1, 0, 0], bool))
+    [(0, 2), (2, 3)]
+    """
+    kept = np.flatnonzero(~punctuation)
+    if len(kept) < 2:
+        return []
+    rows, columns = np.triu_indices(len(kept), 1)
+    # Ranks settle ties in row order, as the reference does; and scipy takes a 0 for no edge.
+    ranks = np.empty(len(rows))
+    ranks[np.argsort(distances[kept[rows], kept[columns]], kind="stable")] = np.arange(len(rows))
+    graph = sparse.csr_array((ranks + 1, (rows, columns)), shape=(len(kept), len(kept)))
+    first, second = sparse.csgraph.minimum_spanning_tree(graph, overwrite=True).nonzero()
+    return sorted(zip(kept[first].tolist(), kept[second].tolist(), strict=True))
+
+
+def shallowest(depths: Values, punctuation: NDArray[np.bool_]) -> int:
+    """The predicted root. Punctuation is passed over, unless there is nothing else."""
+    return int(np.argmin(depths if punctuation.all() else np.where(punctuation, np.inf, depths)))
+
+
+def spearman(predicted: Values, gold: Values) -> float:
+    """Between two rows, or the mean over the rows of two matrices. A constant row counts as 0."""
+    ranks = stats.rankdata(np.stack([predicted, gold]), axis=-1)
+    a, b = ranks - ranks.mean(axis=-1, keepdims=True)
+    spread = np.sqrt((a * a).sum(axis=-1) * (b * b).sum(axis=-1))
+    return float(np.mean((a * b).sum(axis=-1) / np.where(spread > 0, spread, 1)))
+
+
+def accuracy(counts: Counts) -> float:
+    """UUAS or root accuracy, pooled over the corpus."""
+    return sum(counts["correct"]) / (sum(counts["targets"]) or 1)
+
+
+def spearman_by_length(counts: Counts) -> float | None:
+    """The mean within each length from 5 to 50 words, then over the lengths that occur."""
+    words, values = np.asarray(counts["words"]), np.asarray(counts["spearman"])
+    means = [values[words == length].mean() for length in SPEARMAN_LENGTHS if length in words]
+    return float(np.mean(means)) if means else None

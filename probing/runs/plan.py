@@ -1,0 +1,104 @@
+"""All that can be worked out, and found wrong, before the encoder's weights are loaded."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from typing import Generic, TypeVar
+
+import torch
+
+from probing import environment
+from probing.data.datamodule import ProbeDataModule, Table
+from probing.encoder.alignment import load_aligner
+from probing.encoder.architecture import describe
+from probing.encoder.caching import open_features
+from probing.encoder.features import Features
+from probing.encoder.forward import PieceIds
+from probing.encoder.frozen import EncoderChoice
+from probing.encoder.hardware import torch_settings
+from probing.encoder.loading import RandomWeights
+from probing.encoder.store import FeatureStore
+from probing.probes.module import Fitting, OnCheck
+from probing.probes.probe import Probe
+from probing.probes.training import Schedule, batching_of
+from probing.probes.views import View, make_views
+from probing.runs.inputs import RunInputs
+from probing.settings import Control
+
+T = TypeVar("T", bound=Table)
+P = TypeVar("P", bound=Probe)
+
+
+def random_weights(control: Control) -> RandomWeights | None:
+    is_random = control.name == "random_encoder"
+    return RandomWeights(control.seed, control.keep_embeddings) if is_random else None
+
+
+class Plan(ABC, Generic[T, P]):
+    def __init__(self, inputs: RunInputs) -> None:
+        settings, checkpoint = inputs.settings, inputs.checkpoint
+        self.inputs = inputs
+        self.architecture = describe(checkpoint)
+        views = make_views(settings.probe, self.architecture.blocks)
+        if self.architecture.left_context_only:
+            message = "this model is a decoder: a span sees only its left context."
+            inputs.notes.add("left_context", message)
+        self.encoder = EncoderChoice(
+            checkpoint,
+            self.architecture,
+            random_weights(settings.control),
+            settings.precision,
+            settings.trainer.accelerator,
+        )
+        self.aligner = load_aligner(checkpoint, self.architecture, settings.model.max_length)
+        sequences, self.tables = self._place()
+        layers = list(dict.fromkeys(layer for view in views for layer in view.layers))
+        self.request = self.encoder.request(sequences, layers)
+        self.store = FeatureStore(environment.cache_dir(), settings.cache.budget_gb)
+
+    @abstractmethod
+    def _place(self) -> tuple[list[PieceIds], dict[str, T]]:
+        """The encoder's inputs, and each split's targets on their pieces."""
+
+    @abstractmethod
+    def _new_probe(self, view: View, widths: Mapping[int, int]) -> P: ...
+
+    @property
+    def normalize(self) -> bool:
+        given = self.inputs.settings.probe.normalize
+        return not self.architecture.layers_share_a_scale if given is None else given
+
+    def new_probes(self, widths: Mapping[int, int] | None = None) -> list[P]:
+        settings = self.inputs.settings
+        widths = widths or dict.fromkeys(self.request.layers, self.architecture.width)
+        probes = []
+        for view in make_views(settings.probe, self.architecture.blocks):
+            torch.default_generator.manual_seed(settings.seed)  # As if it were the only one.
+            probes.append(self._new_probe(view, widths))
+        return probes
+
+    def data(self, train: T | None = None, dev: T | None = None) -> ProbeDataModule[T]:
+        """The whole splits, unless parts are given."""
+        settings = self.inputs.settings
+        return ProbeDataModule(
+            self.tables["train"] if train is None else train,
+            self.tables["dev"] if dev is None else dev,
+            batching_of(settings.recipe),
+            settings.seed,
+        )
+
+    def schedule(self, data: ProbeDataModule[T]) -> Schedule:
+        recipe, corpus = self.inputs.settings.recipe, self.inputs.corpus
+        steps = data.training_batches.steps_per_epoch
+        coding = bool(self.inputs.cuts)
+        return Schedule.of(recipe, steps, corpus.task.name, corpus.origin.name, coding)
+
+    def fitting(self, features: Features, on_check: OnCheck) -> Fitting:
+        settings = self.inputs.settings
+        return Fitting(features, settings.recipe, self.normalize, settings.seed, on_check)
+
+    def torch_settings(self) -> AbstractContextManager[None]:
+        return torch_settings(self.inputs.settings.trainer.threads)
+
+    def open_features(self) -> AbstractContextManager[Features]:
+        return open_features(self.request, self.encoder.build(), self.store, self.inputs.notes)

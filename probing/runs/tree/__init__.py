@@ -1,0 +1,1 @@
+"""Runs of structural probes."""
