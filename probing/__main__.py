@@ -5,6 +5,7 @@ import sys
 COMMANDS = {
     "train": "train a probe on a frozen encoder, and score it",
     "check": "show what a run would read and cost, without training",
+    "similarity": "compare two models layer by layer, by RSA and CKA",
     "convert": "write a corpus file as jiant's edge JSONL",
     "cache": "list and prune the feature store",
 }
@@ -12,7 +13,7 @@ COMMANDS = {
 
 def main() -> None:
     for name, purpose in COMMANDS.items():
-        print(f"python -m probing.{name:<9} {purpose}")
+        print(f"python -m probing.{name:<11} {purpose}")
     print("\nEach takes key=value overrides, and has --help.")
     if set(sys.argv[1:]) - {"-h", "--help"}:
         sys.exit("Error: a command follows a dot, as in: python -m probing.train")

@@ -1,11 +1,13 @@
 """The typed settings of a run. conf/ holds the values that the commands start from."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Any
 
 from probing.data.options import DataOptions
 from probing.data.task import Task
+from probing.encoder.checkpoint import Checkpoint, find_checkpoint
 from probing.errors import ProbingError
 from probing.mdl.cuts import MdlOptions
 from probing.probes.options import ProbeOptions, Recipe
@@ -14,12 +16,16 @@ _LARGEST_SEED = 2**32 - 1
 _STRUCTURAL = ("probing.probes.heads.LinearHead", "probing.probes.pooling.MeanPooler")
 
 
-def _one_of(key: str, value: str, options: tuple[str, ...]) -> None:
+def one_of(key: str, value: str, options: tuple[str, ...]) -> None:
     if value not in options:
         raise ProbingError(f"{key}={value} is not one of: {', '.join(options)}.")
 
 
-def _check_seed(key: str, seed: int) -> None:
+def check_precision(precision: str) -> None:
+    one_of("precision", precision, ("auto", "32", "bf16"))
+
+
+def check_seed(key: str, seed: int) -> None:
     if not 0 <= seed <= _LARGEST_SEED:
         raise ProbingError(f"{key}={seed} must be between 0 and {_LARGEST_SEED}.")
 
@@ -40,6 +46,16 @@ class ModelOptions:
             # Every fine-tuning run has a checkpoint-500, so that name alone says nothing.
             self.label = "/".join(parts[-2:]) if parts[-1].startswith("checkpoint-") else parts[-1]
 
+    def find(self, key: str = "model") -> Checkpoint:
+        """`key` is the name of these settings, for messages."""
+        try:
+            return find_checkpoint(
+                self.path, self.revision, self.tokenizer, self.base, self.trust_remote_code
+            )
+        except ProbingError as error:
+            named = re.sub(r"\bmodel\.(?=path|tokenizer|base)", f"{key}.", str(error))
+            raise ProbingError(named) from error
+
 
 @dataclass
 class Control:
@@ -48,8 +64,8 @@ class Control:
     keep_embeddings: bool = False
 
     def __post_init__(self) -> None:
-        _one_of("control.name", self.name, ("none", "random_encoder", "random_labels"))
-        _check_seed("control.seed", self.seed)
+        one_of("control.name", self.name, ("none", "random_encoder", "random_labels"))
+        check_seed("control.seed", self.seed)
 
 
 @dataclass
@@ -58,7 +74,7 @@ class TrainerOptions:
     threads: int | None = None
 
     def __post_init__(self) -> None:
-        _one_of("trainer.accelerator", self.accelerator, ("auto", "cpu", "cuda"))
+        one_of("trainer.accelerator", self.accelerator, ("auto", "cpu", "cuda"))
         if self.threads is not None and self.threads < 1:
             raise ProbingError(f"trainer.threads={self.threads} must be at least 1, or null.")
 
@@ -71,7 +87,7 @@ class LoggerOptions:
     group: str | None = None
 
     def __post_init__(self) -> None:
-        _one_of("logger.name", self.name, ("wandb", "csv", "none"))
+        one_of("logger.name", self.name, ("wandb", "csv", "none"))
 
 
 @dataclass
@@ -103,8 +119,8 @@ class TrainSettings:
     force: bool = False
 
     def __post_init__(self) -> None:
-        _one_of("precision", self.precision, ("auto", "32", "bf16"))
-        _check_seed("seed", self.seed)
+        check_precision(self.precision)
+        check_seed("seed", self.seed)
         for key in ("head", "pooler"):
             if "_target_" not in getattr(self, key):
                 raise ProbingError(f"{key} needs a _target_: the dotted name of its class.")

@@ -21,14 +21,20 @@ _SECONDS_BETWEEN_LOG_LINES = 30
 class Notes:
     """Whatever a run skipped, substituted or windowed: counted, said once, kept in the record."""
 
-    def __init__(self) -> None:
+    def __init__(self, silent: bool = False) -> None:
+        self._silent = silent
         self.entries: list[dict[str, object]] = []
 
     def add(self, kind: str, message: str, count: int = 1) -> None:
         entry = {"kind": kind, "count": count, "message": message}
         if count and entry not in self.entries:
             self.entries.append(entry)
-            messages.print(f"Note: {message}", style="yellow")
+            if not self._silent:
+                messages.print(f"Note: {message}", style="yellow")
+
+
+def shown_score(score: float | None) -> str:
+    return "undefined" if score is None else f"{score:.4f}"
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:

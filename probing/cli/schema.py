@@ -6,6 +6,7 @@ from hydra.core.config_store import ConfigStore
 
 from probing.data.options import check_encoding
 from probing.data.task import Task
+from probing.runs.similarity.settings import SimilaritySettings
 from probing.settings import CacheOptions, TrainSettings
 
 
@@ -29,7 +30,12 @@ class CacheSettings:
 
 
 def register() -> None:
-    schemas = {"train": TrainSettings, "convert": ConvertSettings, "cache": CacheSettings}
+    schemas = {
+        "train": TrainSettings,
+        "convert": ConvertSettings,
+        "cache": CacheSettings,
+        "similarity": SimilaritySettings,
+    }
     for name, schema in schemas.items():
         # As a bare name, not a group, so that --help does not offer it as an option.
         ConfigStore.instance().store(name=f"{name}_schema", node=schema)

@@ -40,7 +40,7 @@ def read_examples(path: Path, reading: Reading) -> list[Example]:
         return _read_file(path, reading)
     return [
         replace(example, document=example.document or file.relative_to(path).as_posix())
-        for file in _files_in(path, reading)
+        for file in files_in(path, reading)
         for example in _read_file(file, reading)
     ]
 
@@ -99,7 +99,7 @@ def _read_file(path: Path, reading: Reading) -> list[Example]:
     return examples
 
 
-def _files_in(folder: Path, reading: Reading) -> list[Path]:
+def files_in(folder: Path, reading: Reading) -> list[Path]:
     """A CoNLL-2012 tree holds skeletons and automatic copies of each document too."""
     everything = sorted(
         path

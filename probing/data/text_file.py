@@ -33,6 +33,12 @@ _NOT_TEXT = {
 }
 _HEAD_LINES, _HEAD_CHARACTERS = 400, 20_000
 _UNDECODED = re.compile("[\udc80-\udcff]")
+LONE_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def is_text(value: object) -> bool:
+    """JSON can spell half of a character, which no tokenizer takes."""
+    return isinstance(value, str) and not LONE_SURROGATE.search(value)
 
 
 @dataclass(frozen=True)
@@ -40,6 +46,7 @@ class TextFile:
     path: Path
     encoding: str | None = None
     """Used when the file has no byte-order mark. Without it, such a file must be Unicode."""
+    longest_line: int = limits.LINE_CHARACTERS
 
     def error(self, line: int | None, cause: str) -> ProbingError:
         return file_error(self.path, line, cause)
@@ -53,7 +60,7 @@ class TextFile:
         number = 0
         try:
             with self._open() as stream:
-                while line := stream.readline(limits.LINE_CHARACTERS + 1):
+                while line := stream.readline(self.longest_line + 1):
                     number += 1
                     text = line.rstrip("\r\n")
                     end = line[len(text) :] if keep_ends else ""
@@ -109,8 +116,8 @@ class TextFile:
         return "utf-8"
 
     def _checked(self, number: int, line: str) -> str:
-        if len(line) > limits.LINE_CHARACTERS:
-            cause = f"the line has over {limits.LINE_CHARACTERS:,} characters. "
+        if len(line) > self.longest_line:
+            cause = f"the line has over {self.longest_line:,} characters. "
             raise self.error(number, cause + "Write one record on each line.")
         if "\0" in line:
             raise self.error(number, "it holds a NUL byte, so it is not text. Save it as UTF-8.")

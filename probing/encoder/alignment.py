@@ -30,6 +30,10 @@ class AlignedWords:
     substituted: int
     """How many words had no pieces of their own, and stand as the unknown token."""
 
+    @property
+    def words(self) -> int:
+        return len(self.starts) - 1
+
     def with_words_cut_to(self, pieces: int) -> Self:
         """Itself, if no word is longer."""
         if len(self.ids) <= pieces or all(b - a <= pieces for a, b in pairwise(self.starts)):

@@ -66,7 +66,7 @@ class Inputs:
 
     def place(self, text: AlignedWords, targets: Iterable[Sequence[int]]) -> list[list[int]]:
         """Each target's span edges, from words to pieces, all in one window."""
-        capacity, whole = self.aligner.capacity, (0, len(text.starts) - 1)
+        capacity, whole = self.aligner.capacity, (0, text.words)
         windows = Windows(text.starts, capacity) if len(text.ids) > capacity else None
         shifts: dict[Span, int] = {}
         rows = []

@@ -27,7 +27,7 @@ def align_words(
 
 
 def place_words(text: AlignedWords, inputs: Inputs) -> WordSpans:
-    words = [(word, word + 1) for word in range(len(text.starts) - 1)]
+    words = [(word, word + 1) for word in range(text.words)]
     return np.array(inputs.place(text, words), dtype=np.int64)
 
 

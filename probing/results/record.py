@@ -16,8 +16,8 @@ from probing.locking import holding
 FORMAT = 1
 FILE_NAME = "result.json"
 SENT_FILE = "wandb.json"
-CSV_TABLES = ("metrics", "curves", "per_label", "mix_weights", "layers", "mdl_blocks")
-_REQUIRED_KEYS = ("format", "kind", "run_id", "config", "metrics")
+CSV_TABLES = ("metrics", "curves", "per_label", "mix_weights", "layers", "mdl_blocks", "cka_matrix")
+_REQUIRED_KEYS = ("format", "kind", "run_id", "config", "data")
 
 Record = dict[str, Any]
 

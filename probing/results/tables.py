@@ -10,10 +10,13 @@ from probing.results.record import Record
 
 Table = list[dict[str, Any]]
 
+_SIMILARITIES = ("rsa", "cka", "cka_debiased")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def tables_of(record: Record) -> dict[str, Table]:
+    if record["kind"] == "similarity":
+        return _similarity_tables(record)
     tables = {}
     if "per_label" in record:
         scored = set(record["scoring"]["labels"])
@@ -40,8 +43,26 @@ def tables_of(record: Record) -> dict[str, Table]:
     return tables
 
 
+def _similarity_tables(record: Record) -> dict[str, Table]:
+    layers = []
+    for layer in record["layers"]:
+        row = {key: value for key, value in layer.items() if not key.endswith("_interval")}
+        for key in ("rsa", "cka_debiased"):
+            row[f"{key}_low"], row[f"{key}_high"] = layer[f"{key}_interval"] or (None, None)
+        layers.append(row)
+    plain, debiased = (record["cka_matrix"][key] for key in ("plain", "debiased"))
+    matrix = [
+        {"layer": i, "other_layer": j, "cka": cka, "cka_debiased": debiased[i][j]}
+        for i, row in enumerate(plain)
+        for j, cka in enumerate(row)
+    ]
+    return {"layers": layers, "cka_matrix": matrix}
+
+
 def headline(probe: Record) -> dict[str, Any]:
     """The single numbers of a record, or of one of its layers, under flat names."""
+    if probe.get("kind") == "similarity":
+        return {f"last_layer/{key}": probe["layers"][-1][key] for key in _SIMILARITIES}
     groups = probe["metrics"] | {key: probe[key] for key in ("mdl", "mix") if key in probe}
     for part in ("cumulative", "chain_baseline"):
         groups |= {f"{part}/{name}": of for name, of in probe.get(part, {}).items()}
@@ -60,6 +81,8 @@ def curve_point(point: dict[str, float], layer: int | None) -> dict[str, float]:
 
 
 def curve_points(record: Record) -> list[dict[str, float]]:
+    if record["kind"] == "similarity":  # The layer stands in for the step.
+        return [{"step": x["layer"]} | {k: x[k] for k in _SIMILARITIES} for x in record["layers"]]
     probes = record.get("layers", [record])
     points = (
         curve_point(p, probe.get("layer")) for probe in probes for p in probe["training"]["history"]
@@ -68,9 +91,11 @@ def curve_points(record: Record) -> list[dict[str, float]]:
 
 
 def write_csv_files(folder: Path, record: Record) -> None:
-    corpus = record["data"]["description"]
-    metrics = [{"split": s, **scores, "corpus": corpus} for s, scores in record["metrics"].items()]
-    tables = {"metrics": metrics, "curves": record["training"]["history"], **tables_of(record)}
+    tables, corpus = tables_of(record), {"corpus": record["data"]["description"]}
+    if "metrics" in record:
+        tables["metrics"] = [{"split": s, **of, **corpus} for s, of in record["metrics"].items()]
+    if history := record.get("training", {}).get("history"):
+        tables["curves"] = history
     for name, rows in tables.items():
         text = io.StringIO()
         writer = csv.DictWriter(text, list(rows[-1]))

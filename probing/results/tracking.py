@@ -10,8 +10,8 @@ from probing import atomic
 from probing.errors import ProbingError, first_line
 from probing.results import record as records
 from probing.results import selectivity, tree_drawing
+from probing.results.naming import run_name
 from probing.results.record import Record
-from probing.results.summary import run_name
 from probing.results.tables import curve_points, headline, tables_of, write_csv_files
 from probing.settings import LoggerOptions
 from probing.terminal import messages
@@ -154,8 +154,7 @@ def _summary(record: Record) -> dict[str, Any]:
         **{f"cost/{key}": value for key, value in record["cost"].items()},
         "loss": record.get("loss"),
         "corpus": record["data"]["description"],
-        "best_step": record["training"]["best_step"],
-        "converged": record["training"]["converged"],
+        **{k: v for k, v in record.get("training", {}).items() if k in ("best_step", "converged")},
         "precision": record["precision"],
         "notes": [note["message"] for note in record["notes"]],
     }

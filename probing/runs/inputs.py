@@ -7,7 +7,7 @@ from typing import Any, Self
 from probing.data.control import with_random_labels
 from probing.data.corpus import Corpus
 from probing.data.sources import load_corpus
-from probing.encoder.checkpoint import Checkpoint, find_checkpoint
+from probing.encoder.checkpoint import Checkpoint
 from probing.mdl.cuts import resolve_cuts
 from probing.settings import TrainSettings
 from probing.terminal import Notes, messages
@@ -35,8 +35,4 @@ class RunInputs:
             corpus = with_random_labels(corpus, settings.control.seed, notes)
         sentences = corpus.splits["train"].sentences_with_targets
         cuts = resolve_cuts(settings.mdl, sentences, notes) if settings.mdl.is_on else []
-        model = settings.model
-        checkpoint = find_checkpoint(
-            model.path, model.revision, model.tokenizer, model.base, model.trust_remote_code
-        )
-        return cls(settings, corpus, checkpoint, build, notes, cuts)
+        return cls(settings, corpus, settings.model.find(), build, notes, cuts)

@@ -14,24 +14,17 @@ from probing.encoder.architecture import describe
 from probing.encoder.caching import open_features
 from probing.encoder.features import Features
 from probing.encoder.forward import PieceIds
-from probing.encoder.frozen import EncoderChoice
+from probing.encoder.frozen import EncoderChoice, random_weights
 from probing.encoder.hardware import torch_settings
-from probing.encoder.loading import RandomWeights
 from probing.encoder.store import FeatureStore
 from probing.probes.module import Fitting, OnCheck
 from probing.probes.probe import Probe
 from probing.probes.training import Schedule, batching_of
 from probing.probes.views import View, make_views
 from probing.runs.inputs import RunInputs
-from probing.settings import Control
 
 T = TypeVar("T", bound=Table)
 P = TypeVar("P", bound=Probe)
-
-
-def random_weights(control: Control) -> RandomWeights | None:
-    is_random = control.name == "random_encoder"
-    return RandomWeights(control.seed, control.keep_embeddings) if is_random else None
 
 
 class Plan(ABC, Generic[T, P]):

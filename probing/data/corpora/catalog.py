@@ -75,3 +75,23 @@ SEMEVAL = OpenCorpus(
     "Hendrickx, Kim, Kozareva, Nakov, Ó Séaghdha, Padó, Pennacchiotti, Romano "
     "and Szpakowicz (2010)",
 )
+TAXINLI = OpenCorpus(
+    "mnli_taxinli",
+    f"{_GITHUB}/microsoft/TaxiNLI/60d89b03293c47b99288e24853a4cd3426bea437",
+    "C-UDA 1.0: computational use only, and whoever passes it on must bind the recipients to the "
+    "same terms. The full text is saved beside it as LICENSE",
+    "MNLI: Williams, Nangia and Bowman (2018); TaxiNLI: Joshi, Aditya, Sathe and Choudhury (2020)",
+)
+SQUAD = OpenCorpus(
+    "squad_v1.1",
+    f"{_GITHUB}/rajpurkar/SQuAD-explorer/eee5fdbf62f8613a7812b03419e6b29617b74fd1/dataset",
+    "CC BY-SA 4.0",
+    "Rajpurkar, Zhang, Lopyrev and Liang (2016)",
+)
+WIKITEXT = OpenCorpus(
+    "wikitext2",
+    f"{_GITHUB}/pytorch/examples/77f55b912142e11fcfdf5b530231fb9c52f181e8"
+    "/word_language_model/data/wikitext-2",
+    "CC BY-SA, as Wikipedia's text",
+    "Merity, Xiong, Bradbury and Socher (2016)",
+)

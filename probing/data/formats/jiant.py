@@ -8,13 +8,12 @@ from typing import Any
 
 from probing.data.example import Example, Span, Target, span_fault
 from probing.data.formats.reading import Reading
-from probing.data.text_file import TextFile
+from probing.data.text_file import LONE_SURROGATE, TextFile
 from probing.errors import quoted
 
 _RECORD_KEYS = ("text", "targets", "preds")
 _TARGET_KEYS = ("span1", "span2", "label", "preds")
 _CONTINUATION_PIECE = re.compile(r"##\w|\S+</w>$")
-_LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 _SHAPE = '{"text": "a b", "targets": [{"span1": [0, 1], "label": "X"}]}'
 
 
@@ -142,6 +141,6 @@ def _is_whole(number: Any) -> bool:
 
 
 def _whole_characters(text: str) -> str:
-    if not text.isascii() and (found := _LONE_SURROGATE.search(text)):
+    if not text.isascii() and (found := LONE_SURROGATE.search(text)):
         raise _BadRecord(f"{found[0]!a} is half of a character. Complete it or remove it.")
     return text

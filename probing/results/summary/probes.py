@@ -1,4 +1,4 @@
-"""The short table at the end of a run."""
+"""The summary of an edge probe or a tree probe."""
 
 from pathlib import Path
 
@@ -6,27 +6,10 @@ from probing.errors import quoted
 from probing.results import selectivity, tree_drawing
 from probing.results.record import Record
 from probing.results.tables import headline
-from probing.terminal import print_table, results
-
-# These change what a score means, so they stand beside it too.
-_CAVEATS = ("hit_step_cap", "unplaced_targets", "no_test", "dominant_type", "no_punctuation")
+from probing.terminal import print_table, results, shown_score
 
 
-def run_name(record: Record) -> str:
-    config = record["config"]
-    probe, control = config["probe"], config["control"]["name"]
-    mode = f"layer {probe['layer']}" if probe["mode"] == "layer" else probe["mode"]
-    parts = [config["task"]["name"], config["model"]["label"], mode]
-    parts += [control] if control != "none" else []
-    parts += (
-        ["MDL"] if record["kind"] == "edge" and record["scoring"]["chosen_by"] == "loss" else []
-    )
-    return " / ".join([*parts, f"seed {config['seed']}"])
-
-
-def print_summary(record: Record, folder: Path, was_stored: bool) -> None:
-    results.print(f"\n{run_name(record)}", style="bold")
-    results.print(f"Corpus: {record['data']['description']}")
+def print_scores(record: Record, folder: Path) -> None:
     if record["kind"] == "tree":
         _print_tree_scores(record)
     else:
@@ -42,18 +25,6 @@ def print_summary(record: Record, folder: Path, was_stored: bool) -> None:
         _print_code(record["mdl"], record["loss"])
     if "control_of" in record:
         _print_selectivity(record, folder)
-    for note in record["notes"]:
-        if note["kind"] in _CAVEATS:
-            results.print(f"Caution: {note['message']}", style="yellow")
-    if was_stored:
-        results.print(
-            "This run had finished before, so nothing was computed; force=true repeats it."
-        )
-    results.print(f"Results: {folder}")
-
-
-def _shown(score: float | None) -> str:
-    return "undefined" if score is None else f"{score:.4f}"
 
 
 def _print_edge_scores(record: Record) -> None:
@@ -63,7 +34,7 @@ def _print_edge_scores(record: Record) -> None:
         columns["f1_all_labels"] = "F1, all labels"
     targets = record["data"]["targets"]
     rows = [
-        [split, *(_shown(scores[key]) for key in columns), f"{targets[split]:,}"]
+        [split, *(shown_score(scores[key]) for key in columns), f"{targets[split]:,}"]
         for split, scores in record["metrics"].items()
     ]
     print_table(["split", *columns.values(), "targets"], rows)
@@ -76,7 +47,7 @@ def _print_edge_scores(record: Record) -> None:
 def _print_tree_scores(record: Record) -> None:
     names = {"uuas": "UUAS", "root_accuracy": "root accuracy", "spearman": "Spearman"}
     rows = [
-        [split, names[key], _shown(record["metrics"][split][key]), _shown(of_chain)]
+        [split, names[key], shown_score(record["metrics"][split][key]), shown_score(of_chain)]
         for split, chain in record["chain_baseline"].items()
         for key, of_chain in chain.items()
     ]
@@ -93,7 +64,7 @@ def _print_layers(record: Record) -> None:
     keys = [key for key in rows[0] if key.split("/")[-1] in measures]
     results.print(f"Those are the scores of layer {record['best_layer']}, the best on dev.")
     print_table(
-        ["layer", *keys], [[f"{n}", *(_shown(r[k]) for k in keys)] for n, r in enumerate(rows)]
+        ["layer", *keys], [[f"{n}", *(shown_score(r[k]) for k in keys)] for n, r in enumerate(rows)]
     )
     for split, curve in record.get("cumulative", {}).items():
         layer, kl = (

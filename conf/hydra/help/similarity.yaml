@@ -1,0 +1,19 @@
+defaults:
+  - default
+  - _self_
+
+template: |
+  python -m probing.similarity model.path=A other.path=B [text=NAME_OR_FILE] [tokens=N_OR_all]
+
+  Compares two models layer by layer on the same text, by RSA and CKA. Nothing is trained.
+
+  Examples
+    python -m probing.similarity model=bert-base other.path=./my-tuned-bert
+    python -m probing.similarity other.path=./my-tuned-bert text=sentences.txt tokens=all
+    python -m probing.similarity -m other.path=./my-tuned-bert text=wikipedia,mnli
+
+  text= is wikipedia, ewt, mnli, squad or sample; a text file with a sentence or a tab-separated
+  pair on each line; or any corpus file that the other commands read.
+
+  Settings and their values now (key.subkey=value); docs/similarity.md explains each
+  $CONFIG

@@ -1,0 +1,96 @@
+"""SQuAD v1.1 JSON."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from probing.data import limits
+from probing.data.text_file import TextFile, is_text
+from probing.errors import quoted
+
+_LAYOUT = "SQuAD v1.1 has data[].paragraphs[].{context, qas[].{id, question, answers}}."
+_KINDS = {list: "a list", str: "a string", int: "a whole number"}
+
+
+class _Fault(Exception):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    id: str
+    text: str
+    context: str
+    answers: tuple[tuple[int, str], ...]
+    """Each one's first character in the context, and its text."""
+    article: str = field(default="", compare=False)
+
+
+def recognise(file: TextFile) -> bool:
+    start = "".join(_whole(file).head())
+    keys = ("data", "paragraphs")
+    return start.lstrip().startswith("{") and all(re.search(rf'"{k}"\s*:', start) for k in keys)
+
+
+def read(file: TextFile) -> list[Question]:
+    try:
+        document = json.loads("\n".join(line for _, line in _whole(file).lines()))
+    except (ValueError, RecursionError) as error:
+        cause = f"this is not one JSON document ({getattr(error, 'msg', 'too large a value')})."
+        raise file.error(getattr(error, "lineno", None), f"{cause} {_LAYOUT}") from error
+    try:
+        questions = list(_questions(document))
+    except _Fault as fault:
+        raise file.error(None, str(fault)) from None
+    if not questions:
+        raise file.error(None, f"it holds no questions. {_LAYOUT}")
+    return questions
+
+
+def _whole(file: TextFile) -> TextFile:
+    """The official files are one line each."""
+    return replace(file, longest_line=limits.JSON_CHARACTERS)
+
+
+def _part(holder: Any, key: str, kind: type, place: str) -> Any:
+    value = holder.get(key) if isinstance(holder, dict) else None
+    if not (is_text(value) if kind is str else type(value) is kind):
+        raise _Fault(f"{place} needs '{key}' as {_KINDS[kind]}. {_LAYOUT}")
+    return value
+
+
+def _questions(document: Any) -> Iterator[Question]:
+    for number, article in enumerate(_part(document, "data", list, "the document"), 1):
+        for at, paragraph in enumerate(_part(article, "paragraphs", list, f"article {number}"), 1):
+            place = f"article {number}, paragraph {at}"
+            context = _part(paragraph, "context", str, place)
+            for index, entry in enumerate(_part(paragraph, "qas", list, place), 1):
+                text = _part(entry, "question", str, f"{place}, question {index}")
+                name = str(entry.get("id", f"{number}-{at}-{index}"))
+                answers = _answers(entry, context, f"{place}, question {quoted(name)}")
+                yield Question(name, text, context, answers, str(article.get("title") or number))
+
+
+def _answers(entry: dict[str, Any], context: str, place: str) -> tuple[tuple[int, str], ...]:
+    if entry.get("is_impossible") or entry.get("answers") == []:
+        raise _Fault(
+            f"{place} has no answer, as in SQuAD 2.0. Only SQuAD v1.1 is read, where every answer "
+            "is in its context: give a v1.1 file, or remove such questions."
+        )
+    answers = []
+    for answer in _part(entry, "answers", list, place):
+        start, text = _part(answer, "answer_start", int, place), _part(answer, "text", str, place)
+        if not text.strip():
+            raise _Fault(f"{place} has an empty answer. Give its text, or remove it.")
+        if start < 0 or not context.startswith(text, start):
+            found = context.find(text)
+            advice = f"It first stands at {found}" if found >= 0 else "It is not in the context"
+            raise _Fault(
+                f"{place}: the answer {quoted(text)} is not at its answer_start, {start}, where the "
+                f"context has {quoted(context[start : start + len(text)])}. {advice}; "
+                "offsets count characters from 0."
+            )
+        answers.append((start, text))
+    return tuple(answers)

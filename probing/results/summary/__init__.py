@@ -1,0 +1,28 @@
+"""The short table at the end of a run."""
+
+from pathlib import Path
+
+from probing.results.naming import run_name
+from probing.results.record import Record
+from probing.results.summary import probes, similarity
+from probing.terminal import results
+
+# These change what a score means, so they stand beside it too.
+_CAVEATS = ("hit_step_cap", "unplaced_targets", "no_test", "dominant_type", "no_punctuation")
+
+
+def print_summary(record: Record, folder: Path, was_stored: bool) -> None:
+    results.print(f"\n{run_name(record)}", style="bold")
+    results.print(f"Corpus: {record['data']['description']}")
+    if record["kind"] == "similarity":
+        similarity.print_scores(record)
+    else:
+        probes.print_scores(record, folder)
+    for note in record["notes"]:
+        if note["kind"] in _CAVEATS:
+            results.print(f"Caution: {note['message']}", style="yellow")
+    if was_stored:
+        results.print(
+            "This run had finished before, so nothing was computed; force=true repeats it."
+        )
+    results.print(f"Results: {folder}")

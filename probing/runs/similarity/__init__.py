@@ -1,0 +1,1 @@
+"""Runs that compare two models on one text."""

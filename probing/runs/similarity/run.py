@@ -1,0 +1,115 @@
+"""Compute a comparison: sample, encode with one model after the other, sum and write."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import asdict
+from functools import partial
+
+from torch import Tensor
+
+from probing import environment
+from probing.data.batches import Indices, gather_spans
+from probing.encoder.alignment import Aligner, load_aligner
+from probing.encoder.architecture import describe
+from probing.encoder.caching import open_features
+from probing.encoder.features import Features
+from probing.encoder.frozen import EncoderChoice, random_weights
+from probing.encoder.hardware import torch_settings
+from probing.encoder.store import FeatureStore
+from probing.metrics.layer_similarity import compare_layers
+from probing.probes.pooling import MeanPooler
+from probing.results import record
+from probing.results.identity import versions
+from probing.results.record import Record
+from probing.results.tables import curve_points
+from probing.runs.keeping import Job
+from probing.runs.similarity.compare import Comparison
+from probing.runs.similarity.sample import TokenSample, draw_sample
+from probing.terminal import progress
+
+
+def run_comparison(comparison: Comparison, job: Job) -> Record:
+    settings, notes = comparison.settings, comparison.notes
+    randoms = (None, random_weights(settings.control))
+    choices = [
+        EncoderChoice(
+            found, describe(found), random, settings.precision, settings.trainer.accelerator
+        )
+        for found, random in zip(comparison.checkpoints, randoms, strict=True)
+    ]
+    depths = [choice.architecture.blocks + 1 for choice in choices]
+    if depths[0] != depths[1]:
+        notes.add(
+            "different_depths",
+            f"the models have {depths[0] - 1} and {depths[1] - 1} blocks. Layers are paired by "
+            "their number; the CKA matrix has every pair.",
+        )
+    sample = draw_sample(comparison.texts.texts, _aligners(comparison, choices), settings, notes)
+    result = _heading(comparison, job.run_id, sample)
+    job.tracker.start(result)
+
+    store = FeatureStore(environment.cache_dir(), settings.cache.budget_gb)
+    encoders = [choice.build() for choice in choices]
+    with torch_settings(settings.trainer.threads), ExitStack() as opened:
+        readers = []
+        for choice, encoder, side, depth in zip(
+            choices, encoders, sample.sides, depths, strict=True
+        ):
+            request = choice.request(side.sequences, range(depth))
+            features = opened.enter_context(open_features(request, encoder, store, notes))
+            readers.append(partial(_token_vectors, features, side.spans))
+        with progress("Comparing layers") as update:
+            found = compare_layers(readers, depths, sample.groups, lambda done: update(done, 1, ""))
+
+    result |= asdict(found) | {"precision": encoders[0].precision, "notes": notes.entries}
+    for point in curve_points(result):
+        job.tracker.log(point)
+    with record.staging(job.folder) as staged:
+        return record.write(staged, result | job.cost(sum(e.encoded_pieces for e in encoders)))
+
+
+def _aligners(comparison: Comparison, choices: Sequence[EncoderChoice]) -> list[Aligner]:
+    """With one reach, or a long text would give one model more context than the other."""
+    models = (comparison.settings.model, comparison.settings.other)
+    own = [
+        load_aligner(choice.checkpoint, choice.architecture, model.max_length)
+        for choice, model in zip(choices, models, strict=True)
+    ]
+    reach = min(aligner.max_length for aligner in own)
+    return [
+        Aligner(aligner.tokenizer, reach, choice.architecture.has_segments)
+        for aligner, choice in zip(own, choices, strict=True)
+    ]
+
+
+def _token_vectors(
+    features: Features, spans: Indices, rows: Indices, layers: Sequence[int]
+) -> dict[int, Tensor]:
+    pieces, (tokens,) = gather_spans(spans[rows, None])
+    tokens = tokens.to(features.encoder.device)
+    vectors: dict[int, Tensor] = features(pieces, layers)
+    if len(pieces) > tokens.count:
+        pool = MeanPooler(0)
+        vectors = {
+            layer: pool(of_layer[tokens.members], tokens.span_of_member, tokens.count)
+            for layer, of_layer in vectors.items()
+        }
+    return {layer: of_layer[tokens.span_of_target] for layer, of_layer in vectors.items()}
+
+
+def _heading(comparison: Comparison, run_id: str, sample: TokenSample) -> Record:
+    return {
+        "kind": "similarity",
+        "run_id": run_id,
+        "config": asdict(comparison.settings),
+        "fingerprints": comparison.fingerprints,
+        "versions": versions(),
+        "unit": sample.unit,
+        "data": {
+            "corpus": comparison.texts.name,
+            "description": comparison.texts.description,
+            "sentences": {"text": len(comparison.texts.texts), "sampled": sample.texts},
+            "tokens": len(sample.sides[0].spans),
+            "groups": len(sample.groups),
+        },
+    }

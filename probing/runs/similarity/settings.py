@@ -1,0 +1,54 @@
+"""The typed settings of a comparison."""
+
+from dataclasses import dataclass, field
+
+from probing.data.options import check_encoding
+from probing.errors import ProbingError
+from probing.settings import (
+    CacheOptions,
+    Control,
+    LoggerOptions,
+    ModelOptions,
+    TrainerOptions,
+    check_precision,
+    check_seed,
+    one_of,
+)
+
+_FEWEST_TOKENS = 4
+
+
+@dataclass
+class SimilaritySettings:
+    model: ModelOptions
+    other: ModelOptions
+    text: str = "wikipedia"
+    plain_text: bool = False
+    encoding: str | None = None
+    tokens: str = "5000"
+    pool: float = 10.0
+    unit: str = "auto"
+    control: Control = field(default_factory=Control)
+    trainer: TrainerOptions = field(default_factory=TrainerOptions)
+    logger: LoggerOptions = field(default_factory=LoggerOptions)
+    cache: CacheOptions = field(default_factory=CacheOptions)
+    precision: str = "32"
+    seed: int = 0
+    output_dir: str = "outputs"
+    force: bool = False
+
+    def __post_init__(self) -> None:
+        check_precision(self.precision)
+        check_seed("seed", self.seed)
+        check_encoding(self.encoding)
+        one_of("unit", self.unit, ("auto", "word"))
+        one_of("control", self.control.name, ("none", "random_encoder"))
+        is_count = self.tokens.isdecimal() and len(self.tokens) < 19
+        if self.tokens != "all" and not (is_count and int(self.tokens) >= _FEWEST_TOKENS):
+            raise ProbingError(f"tokens={self.tokens} must be all, or {_FEWEST_TOKENS} or more.")
+        if not 1 <= self.pool < 1e9:
+            raise ProbingError(f"pool={self.pool} must be at least 1.")
+
+    @property
+    def sample_size(self) -> int | None:
+        return None if self.tokens == "all" else int(self.tokens)
