@@ -2,12 +2,12 @@ defaults:
   - train_schema
   - head: mlp
   - pooler: attention
-  - task: dependencies  # after head and pooler, since a task may have its own
+  - recipe: fast
+  - task: dependencies  # after those three, since a task may have its own
   - probe: mix
   - model: bert-base
   - control: none
   - mdl: none
-  - recipe: fast
   - data: auto
   - trainer: auto
   - logger: wandb

@@ -6,6 +6,7 @@ COMMANDS = {
     "train": "train a probe on a frozen encoder, and score it",
     "check": "show what a run would read and cost, without training",
     "similarity": "compare two models layer by layer, by RSA and CKA",
+    "finetune": "fine-tune a model on MNLI, SQuAD or parsing, or score one",
     "convert": "write a corpus file as jiant's edge JSONL",
     "cache": "list and prune the feature store",
 }

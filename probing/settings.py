@@ -126,8 +126,8 @@ class TrainSettings:
                 raise ProbingError(f"{key} needs a _target_: the dotted name of its class.")
         if self.task.is_tree:
             self._refuse_edge_settings()
-        elif self.recipe.name == "hewitt":
-            raise ProbingError("recipe=hewitt is for the tree tasks. Use recipe=fast or jiant.")
+        elif self.recipe.name in ("hewitt", "fast_tree"):
+            raise ProbingError(f"recipe={self.recipe.name} is for tree tasks. Use fast or jiant.")
 
     def _refuse_edge_settings(self) -> None:
         usual = ProbeOptions()

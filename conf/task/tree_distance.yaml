@@ -3,6 +3,7 @@
 defaults:
   - override /head: linear
   - override /pooler: mean
+  - override /recipe: fast_tree
 
 task:
   name: tree_distance

@@ -6,6 +6,7 @@ from hydra.core.config_store import ConfigStore
 
 from probing.data.options import check_encoding
 from probing.data.task import Task
+from probing.runs.finetune.settings import FinetuneSettings
 from probing.runs.similarity.settings import SimilaritySettings
 from probing.settings import CacheOptions, TrainSettings
 
@@ -35,6 +36,7 @@ def register() -> None:
         "convert": ConvertSettings,
         "cache": CacheSettings,
         "similarity": SimilaritySettings,
+        "finetune": FinetuneSettings,
     }
     for name, schema in schemas.items():
         # As a bare name, not a group, so that --help does not offer it as an option.

@@ -102,7 +102,12 @@ def _expand(spans: Indices) -> tuple[Indices, Indices, Indices]:
     lengths = spans[:, 1] - spans[:, 0]
     keys = spans[:, 0] * (lengths.max() + 1) + lengths
     _, first, span_of_target = np.unique(keys, return_index=True, return_inverse=True)
-    starts, lengths = spans[first, 0], lengths[first]
+    return *expand_spans(spans[first]), span_of_target
+
+
+def expand_spans(spans: Indices) -> tuple[Indices, Indices]:
+    """The member pieces of these spans [S, 2], and each member's span."""
+    starts, lengths = spans[:, 0], spans[:, 1] - spans[:, 0]
     span_of_member = np.repeat(np.arange(len(starts)), lengths)
     shift = starts - (np.cumsum(lengths) - lengths)
-    return np.arange(len(span_of_member)) + shift[span_of_member], span_of_member, span_of_target
+    return np.arange(len(span_of_member)) + shift[span_of_member], span_of_member

@@ -86,10 +86,10 @@ def recognise(file: TextFile, reading: Reading) -> Format:
 def _read_file(path: Path, reading: Reading) -> list[Example]:
     file = TextFile(path, reading.encoding)
     found = recognise(file, reading)
+    if reading.needs_trees and found is not CONLLU:
+        raise file.error(None, f"this is {found.name}, which holds no trees. Give a CoNLL-U file.")
     if reading.task.name not in found.tasks:
         cause = f"this is {found.name}, which has no labels for task={reading.task.name}."
-        if reading.task.is_tree:
-            raise file.error(None, f"{cause} Give a CoNLL-U file.")
         raise file.error(None, f"{cause} Use one of: task={', task='.join(found.tasks)}.")
     examples = []
     for example in found.read(file, reading):

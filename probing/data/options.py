@@ -7,13 +7,11 @@ from probing.errors import ProbingError
 
 
 @dataclass
-class DataOptions:
+class SourceOptions:
     source: str = "auto"
     train: str | None = None
     dev: str | None = None
     test: str | None = None
-    jiant_dir: str | None = None
-    jiant_corpus: str | None = None
     encoding: str | None = None
     limit: int | None = None
     seed: int = 0
@@ -21,18 +19,27 @@ class DataOptions:
     def __post_init__(self) -> None:
         if self.source not in ("auto", "open", "sample"):
             raise ProbingError(f"data.source={self.source} is not one of: auto, open, sample.")
-        for key in ("train", "dev", "test", "jiant_dir"):
-            if getattr(self, key) == "":
+        for key in ("train", "dev", "dev_mismatched", "test", "jiant_dir"):
+            if getattr(self, key, None) == "":
                 raise ProbingError(f"data.{key} is empty. Give a path, or leave the key out.")
+        if self.limit is not None and self.limit < 1:
+            raise ProbingError(f"data.limit={self.limit} must be at least 1, or null for all.")
+        check_encoding(self.encoding)
+
+
+@dataclass
+class DataOptions(SourceOptions):
+    jiant_dir: str | None = None
+    jiant_corpus: str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
         if (self.dev or self.test) and not self.train:
             raise ProbingError("data.dev and data.test need data.train too.")
         if self.train and self.jiant_dir:
             raise ProbingError("Give data.train or data.jiant_dir, not both.")
         if self.jiant_corpus and not self.jiant_dir:
             raise ProbingError("data.jiant_corpus needs data.jiant_dir too.")
-        if self.limit is not None and self.limit < 1:
-            raise ProbingError(f"data.limit={self.limit} must be at least 1, or null for all.")
-        check_encoding(self.encoding)
 
 
 def check_encoding(name: str | None) -> None:

@@ -1,7 +1,8 @@
 """Choose where a task's data comes from, and load it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 from probing.data import jiant_folder, splits
 from probing.data.corpora.download import Unreachable
@@ -17,6 +18,7 @@ from probing.data.task import Task
 from probing.errors import ProbingError
 from probing.terminal import Notes
 
+T = TypeVar("T")
 Loaded = tuple[Origin, Mapping[str, Sequence[Example]]]
 
 
@@ -49,19 +51,29 @@ def _load(data: DataOptions, reading: Reading, notes: Notes) -> Loaded:
         return _own_files(data, reading, notes)
     if task.name == "custom":
         raise ProbingError("task=custom probes your own labels: give them with data.train=FILE.")
-    if data.source == "sample":
-        return Origin("sample", "the generated sample", False), sample_splits(task)
+    wanted = OPEN_TASKS[task.name]
+    if (loaded := open_or_sample(data.source, lambda: wanted.load(reading), notes)) is not None:
+        return wanted.origin, loaded
+    return Origin("sample", sample_title(data.source), False), sample_splits(task)
+
+
+def open_or_sample(source: str, load: Callable[[], T], notes: Notes) -> T | None:
+    """The open corpus, or None if the sample is to be used."""
     try:
-        return OPEN_TASKS[task.name].origin, OPEN_TASKS[task.name].load(reading)
+        return None if source == "sample" else load()
     except Unreachable as error:
-        if data.source == "open":
+        if source == "open":
             raise ProbingError(f"{error} Or try the generated sample: data=sample.") from error
         notes.add(
             "fell_back_to_sample",
             f"USING THE GENERATED SAMPLE, whose scores say nothing about real text. {error}",
         )
-        title = "the generated sample, because the open corpus could not be downloaded"
-        return Origin("sample", title, False), sample_splits(task)
+        return None
+
+
+def sample_title(source: str) -> str:
+    why = "" if source == "sample" else ", because the open corpus could not be downloaded"
+    return f"the generated sample{why}"
 
 
 def _own_files(data: DataOptions, reading: Reading, notes: Notes) -> Loaded:

@@ -39,7 +39,7 @@ def load_adapted(checkpoint: Checkpoint, adapter: Path) -> PreTrainedModel:
             "save the merged model and give that."
         )
     saved = load_file(adapter / ADAPTER_WEIGHTS)
-    options = {}
+    options: dict[str, Any] = {}
     if config.task_type in ("SEQ_CLS", "TOKEN_CLS"):
         heads = [len(tensor) for key, tensor in saved.items() if key.endswith(_LABEL_LAYERS)]
         options = {"num_labels": heads[0]} if heads else {}

@@ -56,12 +56,16 @@ class Aligner:
         self.prefix, self.suffix = _special_tokens(tokenizer)
         self.capacity = max_length - len(self.prefix) - len(self.suffix)
         if self.capacity < _SHORTEST_WINDOW:
-            raise ProbingError(f"model.max_length={max_length} leaves no room for words. Raise it.")
+            raise ProbingError(f"A max_length of {max_length} leaves no room for words. Raise it.")
         stand_ins = (tokenizer.unk_token_id, tokenizer.eos_token_id, tokenizer.pad_token_id, 0)
         self._unknown = next(piece for piece in stand_ins if piece is not None)
         self._special = set(tokenizer.all_special_ids) - {tokenizer.unk_token_id}
         self._known: dict[str, PieceIds] = {}
         self._space = self._space_before_words()
+
+    def reaching(self, max_length: int) -> Self:
+        """The same, with inputs of at most that many pieces."""
+        return type(self)(self.tokenizer, min(max_length, self.max_length), self._has_segments)
 
     @cached_property
     def pairs(self) -> PairTemplate:

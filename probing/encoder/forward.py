@@ -31,9 +31,9 @@ def in_second_segment(piece: int) -> int:
     return ~piece
 
 
-def padded(sequences: Sequence[PieceIds]) -> tuple[Tensor, Tensor]:
+def padded(sequences: Sequence[PieceIds], pad_id: int = 0) -> tuple[Tensor, Tensor]:
     """Ids and mask [B, T]. Padding goes on the right, and the mask comes from lengths, not ids."""
-    ids = pad_sequence([torch.tensor(sequence) for sequence in sequences], batch_first=True)
+    ids = pad_sequence([torch.tensor(sequence) for sequence in sequences], True, pad_id)
     lengths = torch.tensor([len(sequence) for sequence in sequences])
     return ids, torch.arange(ids.shape[1]) < lengths[:, None]
 

@@ -39,23 +39,32 @@ def weights_key(checkpoint: Checkpoint, random: RandomWeights | None) -> str:
 
 def load_encoder(checkpoint: Checkpoint, random: RandomWeights | None = None) -> PreTrainedModel:
     """The stack of blocks, in float32 and eval mode, without task head or decoder."""
-    with torch.random.fork_rng(devices=[]), quiet_transformers():
-        try:
-            model = _random(checkpoint, random) if random else _trained(checkpoint)
-        except (ProbingError, MemoryError):
-            raise
-        except Exception as error:  # transformers and peft raise many unrelated types.
-            raise ProbingError(
-                f"model.path={checkpoint.name} cannot be loaded ({first_line(error)}). "
-                "Check that its files are whole and belong together."
-            ) from error
-    checkpoint.require_unchanged()
+    with torch.random.fork_rng(devices=[]), loading(checkpoint):
+        model = _random(checkpoint, random) if random else _trained(checkpoint)
     if hasattr(model, "encoder") and hasattr(model, "decoder"):
         model = model.get_encoder()
     return model.eval().requires_grad_(False)
 
 
-def load_pretrained(checkpoint: Checkpoint, model_class: Any, **options: Any) -> PreTrainedModel:
+@contextmanager
+def loading(checkpoint: Checkpoint) -> Iterator[None]:
+    try:
+        with quiet_transformers():
+            yield
+    except (ProbingError, MemoryError):
+        raise
+    except Exception as error:  # transformers and peft raise many unrelated types.
+        raise ProbingError(
+            f"model.path={checkpoint.name} cannot be loaded ({first_line(error)}). "
+            "Check that its files are whole and belong together."
+        ) from error
+    checkpoint.require_unchanged()
+
+
+def load_pretrained(
+    checkpoint: Checkpoint, model_class: Any, with_head: bool = False, **options: Any
+) -> PreTrainedModel:
+    """The encoder's weights must all be in the file; `with_head`, the others too."""
     model: PreTrainedModel
     model, report = model_class.from_pretrained(
         checkpoint.folder,
@@ -80,6 +89,11 @@ def load_pretrained(checkpoint: Checkpoint, model_class: Any, **options: Any) ->
             f"model.path={checkpoint.name}: {len(missing)} of the encoder's tensors are missing or "
             f"have the wrong shape, such as '{missing[0]}', so they would be random.{found} "
             "Save the transformers model itself with save_pretrained(), not a wrapper around it."
+        )
+    if with_head and not_loaded:
+        raise ProbingError(
+            f"model.path={checkpoint.name} has no head of this task's shape ('{min(not_loaded)}' "
+            "would be random). Give a model that was fine-tuned for it, or leave out eval_only."
         )
     return model
 

@@ -9,7 +9,7 @@ from safetensors.torch import save
 from torch import Tensor
 
 from probing import atomic
-from probing.results.record import writing
+from probing.results.record import progress_path, writing
 
 Block = dict[str, Any]
 State = dict[str, Tensor]
@@ -19,7 +19,7 @@ class Progress:
     """One file, replaced after each block. It is scratch: one that cannot be read is ignored."""
 
     def __init__(self, run_folder: Path) -> None:
-        self._path = run_folder.parent / ".progress" / f"{run_folder.name}.safetensors"
+        self._path = progress_path(run_folder).with_suffix(".safetensors")
 
     def load(self) -> tuple[list[list[Block]], list[State]]:
         """For each coded block, an entry for each probe; and the weights for a warm start."""

@@ -14,6 +14,7 @@ from probing.data.batches import Indices
 from probing.data.datamodule import EvaluationBatches, Table
 from probing.encoder.features import Features
 from probing.errors import ProbingError
+from probing.lightning import seed_generators
 from probing.probes.learner import Learner
 from probing.probes.options import Recipe
 from probing.probes.probe import Probe
@@ -127,10 +128,3 @@ class ProbeModule(pl.LightningModule):
         layers = self._fitting.read(batch.pieces)
         for tally, probe in zip(tallies, probes, strict=True):
             tally.add(probe(layers, batch.spans), batch)
-
-
-def seed_generators(seed: int, device: torch.device) -> None:
-    """torch.manual_seed visits every backend, which is too slow for each step."""
-    torch.default_generator.manual_seed(seed)
-    if device.type == "cuda":
-        torch.cuda.manual_seed(seed)

@@ -10,16 +10,25 @@ from probing.probes.pooling import MeanPooler
 from probing.probes.probe import Probe
 from probing.probes.views import View
 
-_INITIAL_RANGE = 0.05
+REFERENCE_RANGE = 0.05
+SMALL_RANGE = 0.01
+"""At a low rate, little of a large random start would be unlearned."""
 
 
 class StructuralProbe(Probe):
     """||B(h_i - h_j)||^2 for distances, or ||B h_i||^2 for depths. h is the mean of the pieces."""
 
-    def __init__(self, view: View, widths: Mapping[int, int], rank: int, pairwise: bool) -> None:
+    def __init__(
+        self,
+        view: View,
+        widths: Mapping[int, int],
+        rank: int,
+        pairwise: bool,
+        initial_range: float = SMALL_RANGE,
+    ) -> None:
         super().__init__(view)
         self.projection = nn.Linear(view.width(widths), rank, bias=False)
-        nn.init.uniform_(self.projection.weight, -_INITIAL_RANGE, _INITIAL_RANGE)
+        nn.init.uniform_(self.projection.weight, -initial_range, initial_range)
         self.pooler = MeanPooler(rank)
         self._pairwise = pairwise
 

@@ -1,17 +1,13 @@
 """Fit a module with a Lightning Trainer."""
 
-import logging
 import math
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Self
 
 import pytorch_lightning as pl
-from pytorch_lightning.plugins.environments import LightningEnvironment
 
 from probing.data.datamodule import Batching, ProbeDataModule
+from probing.lightning import quiet_trainer
 from probing.probes.module import ProbeModule
 from probing.probes.options import Recipe
 from probing.terminal import Update, progress
@@ -61,34 +57,22 @@ def batching_of(recipe: Recipe) -> Batching:
 
 def fit(module: ProbeModule, data: ProbeDataModule[Any], schedule: Schedule, title: str) -> None:
     device = module.features.encoder.device
-    with _quiet_lightning(), progress(title) as update:
-        trainer = pl.Trainer(
-            accelerator=device.type,
+    with (
+        progress(title) as update,
+        quiet_trainer(
+            device,
             devices=1,
             max_steps=schedule.max_steps,
             val_check_interval=schedule.check_every,
             check_val_every_n_epoch=None,
-            inference_mode=False,
-            num_sanity_val_steps=0,
-            deterministic="warn" if device.type == "cuda" else None,
-            # Snapshots, curves and progress are kept for each probe; Lightning's are not.
-            enable_checkpointing=False,
-            logger=False,
-            enable_progress_bar=False,
-            enable_model_summary=False,
-            # One process for each run, also inside a Slurm or MPI job.
-            plugins=[LightningEnvironment()],
             callbacks=[_Progress(update, schedule)],
-        )
-        try:
-            if schedule.check_at_start:  # If learning only harms, the untrained probe is kept.
-                trainer.validate(module, datamodule=data, verbose=False)
-            trainer.fit(module, datamodule=data)
-            if module.active and schedule.max_steps % schedule.check_every:
-                trainer.validate(module, datamodule=data, verbose=False)  # The last steps.
-        except SystemExit as stop:
-            # Lightning turns Ctrl-C and SIGTERM into exits, one of them with code 0.
-            raise KeyboardInterrupt from stop
+        ) as trainer,
+    ):
+        if schedule.check_at_start:  # If learning only harms, the untrained probe is kept.
+            trainer.validate(module, datamodule=data, verbose=False)
+        trainer.fit(module, datamodule=data)
+        if module.active and schedule.max_steps % schedule.check_every:
+            trainer.validate(module, datamodule=data, verbose=False)  # The last steps.
 
 
 class _Progress(pl.Callback):
@@ -117,17 +101,3 @@ class _Progress(pl.Callback):
 
     def on_train_batch_end(self, trainer: pl.Trainer, *_: Any) -> None:
         self._update(trainer.global_step, self._end, self._status)
-
-
-@contextmanager
-def _quiet_lightning() -> Iterator[None]:
-    """Its advice (workers, loggers, eval mode of the frozen encoder) does not apply here."""
-    logger = logging.getLogger("pytorch_lightning")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module="pytorch_lightning")
-            yield
-    finally:
-        logger.setLevel(level)

@@ -4,7 +4,7 @@ import json
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from filelock import FileLock
@@ -56,9 +56,15 @@ def staging(folder: Path) -> Iterator[Path]:
             for stale in (folder / FILE_NAME, folder / SENT_FILE, *tables):
                 stale.unlink(missing_ok=True)
             for path in sorted(scratch.iterdir(), key=lambda path: path.name == FILE_NAME):
+                shutil.rmtree(folder / path.name, ignore_errors=True)  # A model's folder.
                 path.replace(folder / path.name)
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
+
+
+def progress_path(folder: Path) -> Path:
+    """Where an unfinished run keeps what it needs to resume."""
+    return folder.parent / ".progress" / folder.name
 
 
 def read(folder: Path) -> Record | None:
@@ -77,6 +83,9 @@ def read(folder: Path) -> Record | None:
         raise file_error(path, None, f"{cause} Upgrade to open it.")
     if any(key not in record for key in _REQUIRED_KEYS):
         raise damaged
+    if "tuned_weights" in record.get("fingerprints", {}):  # The run's folder may have moved.
+        name = PureWindowsPath(record["checkpoint"]).name  # It knows both kinds of slash.
+        record["checkpoint"] = str(folder.resolve() / name)
     return record
 
 

@@ -64,7 +64,7 @@ def headline(probe: Record) -> dict[str, Any]:
     if probe.get("kind") == "similarity":
         return {f"last_layer/{key}": probe["layers"][-1][key] for key in _SIMILARITIES}
     groups = probe["metrics"] | {key: probe[key] for key in ("mdl", "mix") if key in probe}
-    for part in ("cumulative", "chain_baseline"):
+    for part in ("cumulative", "chain_baseline", "baseline"):
         groups |= {f"{part}/{name}": of for name, of in probe.get(part, {}).items()}
     return {
         f"{name}/{key}": value
@@ -83,7 +83,7 @@ def curve_point(point: dict[str, float], layer: int | None) -> dict[str, float]:
 def curve_points(record: Record) -> list[dict[str, float]]:
     if record["kind"] == "similarity":  # The layer stands in for the step.
         return [{"step": x["layer"]} | {k: x[k] for k in _SIMILARITIES} for x in record["layers"]]
-    probes = record.get("layers", [record])
+    probes = [probe for probe in record.get("layers", [record]) if "training" in probe]
     points = (
         curve_point(p, probe.get("layer")) for probe in probes for p in probe["training"]["history"]
     )
@@ -98,7 +98,7 @@ def write_csv_files(folder: Path, record: Record) -> None:
         tables["curves"] = history
     for name, rows in tables.items():
         text = io.StringIO()
-        writer = csv.DictWriter(text, list(rows[-1]))
+        writer = csv.DictWriter(text, list(dict.fromkeys(key for row in rows[::-1] for key in row)))
         writer.writeheader()
         writer.writerows({key: _as_text(cell) for key, cell in row.items()} for row in rows)
         # The mark makes Excel read the file as UTF-8.

@@ -35,9 +35,8 @@ def draw(lines: Sequence[Record]) -> str:
         width, top = max(width, sentence.right + _MARGIN), sentence.bottom + _MARGIN
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width:.0f}" height="{top:.0f}" '
-        'font-family="sans-serif" font-size="14">\n<rect width="100%" height="100%" fill="white"/>\n'
-        + "\n".join(parts)
-        + "\n</svg>\n"
+        'font-family="sans-serif" font-size="14">\n'
+        '<rect width="100%" height="100%" fill="white"/>\n' + "\n".join(parts) + "\n</svg>\n"
     )
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Generic, Protocol, Self, TypeVar
 
+from probing.encoder import lineage
 from probing.encoder.features import Features, LiveFeatures
 from probing.metrics import layers
 from probing.probes.learner import Learner
@@ -55,6 +56,7 @@ def heading(kind: str, inputs: RunInputs, run_id: str) -> Record:
         "config": asdict(inputs.settings),
         "fingerprints": identity.content_fingerprints(inputs),
         "versions": versions(),
+        "lineage": lineage.read(inputs.checkpoint),
         "data": {
             "corpus": corpus.origin.name,
             "description": corpus.origin.description,

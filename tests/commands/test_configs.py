@@ -8,6 +8,7 @@ from omegaconf import OmegaConf
 from probing.__main__ import COMMANDS
 from probing.cli import schema
 from probing.cli.launch import CONF
+from probing.runs.finetune.settings import FinetuneSettings
 from probing.settings import TrainSettings
 
 OPTIONS = sorted(
@@ -25,10 +26,10 @@ finally:
 """
 
 
-def settings_of(*overrides):
+def settings_of(*overrides, command="config"):
     schema.register()
     with initialize_config_dir(str(CONF), version_base="1.3"):
-        return OmegaConf.to_object(compose("config", list(overrides)))
+        return OmegaConf.to_object(compose(command, list(overrides)))
 
 
 def without_torch(*arguments):
@@ -38,7 +39,10 @@ def without_torch(*arguments):
 
 @pytest.mark.parametrize("option", OPTIONS)
 def test_every_option_composes(option):
-    task = ["task=tree_depth"] if option == "recipe=hewitt" else []
+    if option.startswith("downstream") or option.endswith("_blocks"):
+        assert isinstance(settings_of(option, command="finetune"), FinetuneSettings)
+        return
+    task = ["task=tree_depth"] if option in ("recipe=hewitt", "recipe=fast_tree") else []
     assert isinstance(settings_of(option, *task, "probe.layer=1"), TrainSettings)
 
 

@@ -46,3 +46,12 @@ def conllu(words, heads, relation="dep"):
     """One sentence. Heads count from 1, as in the file."""
     rows = enumerate(zip(words, heads, strict=True), 1)
     return "".join(f"{n}\t{w}\t_\tX\tX\t_\t{h}\t{relation}\t_\t_\n" for n, (w, h) in rows) + "\n"
+
+
+def squad_json(context, questions, **extra):
+    """One paragraph. A question is (text, answer_start, answer)."""
+    entries = [
+        {"id": str(n), "question": text, "answers": [{"answer_start": at, "text": answer}], **extra}
+        for n, (text, at, answer) in enumerate(questions)
+    ]
+    return json.dumps({"data": [{"paragraphs": [{"context": context, "qas": entries}]}]})

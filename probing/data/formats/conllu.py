@@ -122,7 +122,7 @@ def _pos_column(words: list[Word], reading: Reading) -> str:
 def _arcs(sentence: Sentence, file: TextFile, reading: Reading) -> Iterator[Target]:
     """span1 is the dependent and span2 its head. The root points at itself."""
     heads = list(_heads(sentence, file))
-    if reading.task.is_tree or reading.whole_trees:
+    if reading.needs_trees:
         if len(heads) > limits.TREE_WORDS:
             cause = f"the tree has over {limits.TREE_WORDS:,} words. Divide it into sentences."
             raise file.error(sentence.words[0].line, cause)

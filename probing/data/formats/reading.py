@@ -17,6 +17,10 @@ class Reading:
     """Whether the arcs of `dependencies` must form trees, as those of a tree task always must."""
     _counts: Counter[tuple[str, str]] = field(default_factory=Counter)
 
+    @property
+    def needs_trees(self) -> bool:
+        return self.whole_trees or self.task.is_tree
+
     def count(self, kind: str, message: str, times: int = 1) -> None:
         """Count something skipped or substituted. `{n}` in the message becomes the total."""
         self._counts[kind, message] += times

@@ -88,8 +88,8 @@ def _answers(entry: dict[str, Any], context: str, place: str) -> tuple[tuple[int
             found = context.find(text)
             advice = f"It first stands at {found}" if found >= 0 else "It is not in the context"
             raise _Fault(
-                f"{place}: the answer {quoted(text)} is not at its answer_start, {start}, where the "
-                f"context has {quoted(context[start : start + len(text)])}. {advice}; "
+                f"{place}: the answer {quoted(text)} is not at its answer_start, {start}, where "
+                f"the context has {quoted(context[start : start + len(text)])}. {advice}; "
                 "offsets count characters from 0."
             )
         answers.append((start, text))

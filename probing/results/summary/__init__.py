@@ -4,7 +4,7 @@ from pathlib import Path
 
 from probing.results.naming import run_name
 from probing.results.record import Record
-from probing.results.summary import probes, similarity
+from probing.results.summary import finetune, probes, similarity
 from probing.terminal import results
 
 # These change what a score means, so they stand beside it too.
@@ -16,6 +16,8 @@ def print_summary(record: Record, folder: Path, was_stored: bool) -> None:
     results.print(f"Corpus: {record['data']['description']}")
     if record["kind"] == "similarity":
         similarity.print_scores(record)
+    elif record["kind"] == "finetune":
+        finetune.print_scores(record)
     else:
         probes.print_scores(record, folder)
     for note in record["notes"]:

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from probing import environment
 from probing.data.batches import Indices, gather_spans
+from probing.encoder import lineage
 from probing.encoder.alignment import Aligner, load_aligner
 from probing.encoder.architecture import describe
 from probing.encoder.caching import open_features
@@ -76,10 +77,7 @@ def _aligners(comparison: Comparison, choices: Sequence[EncoderChoice]) -> list[
         for choice, model in zip(choices, models, strict=True)
     ]
     reach = min(aligner.max_length for aligner in own)
-    return [
-        Aligner(aligner.tokenizer, reach, choice.architecture.has_segments)
-        for aligner, choice in zip(own, choices, strict=True)
-    ]
+    return [aligner.reaching(reach) for aligner in own]
 
 
 def _token_vectors(
@@ -105,6 +103,8 @@ def _heading(comparison: Comparison, run_id: str, sample: TokenSample) -> Record
         "fingerprints": comparison.fingerprints,
         "versions": versions(),
         "unit": sample.unit,
+        "lineage": lineage.read(comparison.checkpoints[0]),
+        "other_lineage": lineage.read(comparison.checkpoints[1]),
         "data": {
             "corpus": comparison.texts.name,
             "description": comparison.texts.description,

@@ -6,7 +6,7 @@ from probing.data.tree_batches import TreeTable
 from probing.encoder.forward import PieceIds
 from probing.encoder.placement import Inputs
 from probing.encoder.words import align_words, place_words
-from probing.probes.structural import StructuralProbe
+from probing.probes.structural import REFERENCE_RANGE, SMALL_RANGE, StructuralProbe
 from probing.probes.tree_scoring import TreeScorer, gold_values
 from probing.probes.views import View
 from probing.runs.plan import Plan
@@ -35,4 +35,6 @@ class TreePlan(Plan[TreeTable, StructuralProbe]):
         }
 
     def _new_probe(self, view: View, widths: Mapping[int, int]) -> StructuralProbe:
-        return StructuralProbe(view, widths, self.inputs.corpus.task.rank, self.pairwise)
+        settings = self.inputs.settings
+        start = REFERENCE_RANGE if settings.recipe.name == "hewitt" else SMALL_RANGE
+        return StructuralProbe(view, widths, settings.task.rank, self.pairwise, start)

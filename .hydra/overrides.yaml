@@ -1,0 +1,10 @@
+- data=open
+- logger=none
+- output_dir=/tmp/x/out
+- task=tree_distance
+- probe=layer
+- probe.layer=7
+- recipe.learning_rate=2e-4
+- recipe.lr_patience=1
+- recipe.patience=2
+- recipe.lr_factor=0.25

@@ -1,0 +1,13 @@
+# The tree tasks' default. A noisy matrix lengthens every distance, so the rate is low and falls soon.
+defaults:
+  - fast
+  - _self_
+
+name: fast_tree
+learning_rate: 2.0e-4
+output_rate_factor: 32.0
+center_inputs: false
+prior_bias: false
+lr_patience: 1
+lr_factor: 0.25
+patience: 2

@@ -1,0 +1,1 @@
+"""Runs that fine-tune a model, or score a fine-tuned one."""
