@@ -13,6 +13,7 @@ from probing.terminal import Notes
 Item = TypeVar("Item")
 
 _SHARE = 0.1
+_MATCHED_GENRES = {"fiction", "government", "slate", "telephone", "travel"}
 _MISMATCHED_GENRES = {"facetoface", "letters", "nineeleven", "oup", "verbatim"}
 
 
@@ -22,10 +23,15 @@ def cut_texts(
     """MNLI never trains on five of its genres, so where they are mixed in, they are set apart."""
     matched = [item for item in items if item.genre not in _MISMATCHED_GENRES]
     mismatched = [item for item in items if item.genre in _MISMATCHED_GENRES]
+    is_mnli = matched and mismatched and all(item.genre in _MATCHED_GENRES for item in matched)
     splits = _cut(
-        matched or items, lambda item: item.texts[0].casefold(), "first text", seed, notes
+        matched if is_mnli else items,
+        lambda item: item.texts[0].casefold(),
+        "first text",
+        seed,
+        notes,
     )
-    if matched and mismatched:
+    if is_mnli:
         message = f"{len(mismatched):,} rows of MNLI's mismatched genres are not trained on."
         notes.add("mismatched_genres", message, len(mismatched))
         splits["dev_mismatched"] = mismatched
@@ -46,8 +52,9 @@ def _cut(
         raise ProbingError(f"data.train has one {unit}, too few to cut dev from. Give data.dev=.")
     ranked = sorted(sizes, key=lambda name: hashlib.sha256(f"{seed} {name}".encode()).digest())
     held, taken = set(), 0
-    for name in ranked[:-1]:
-        if taken < _SHARE * len(items):
+    for name in ranked:
+        # A unit that holds most of the data must stay in train.
+        if taken < _SHARE * len(items) and taken + sizes[name] <= len(items) / 2:
             held.add(name)
             taken += sizes[name]
     counts = f"{len(items) - taken:,} train, {taken:,} dev"

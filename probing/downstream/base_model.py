@@ -50,9 +50,7 @@ class BaseModel:
     def load(self, model_class: Any, pad_id: int, **settings: Any) -> PreTrainedModel:
         """To be scored as it is, a checkpoint must hold every weight, also its head's."""
         config = self.config()
-        # Without it, a decoder's classifier cannot find the last piece.
-        pad = {"pad_token_id": pad_id} if getattr(config, "pad_token_id", None) is None else {}
-        config.update(pad | settings)
+        config.update({"pad_token_id": pad_id, **settings})
         has_head = model_class.__name__ != "AutoModel"
         with loading(self.checkpoint):
             whole = self.eval_only and has_head

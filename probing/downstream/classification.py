@@ -38,9 +38,19 @@ class Classification(Downstream[_Input]):
         splits = self.corpus.splits
         if len({len(item.texts) for items in splits.values() for item in items}) > 1:
             raise ProbingError("Some files have one text and some two. Give all the same columns.")
+        if getattr(self.base.config(), "summary_type", None) == "last":
+            raise ProbingError(
+                "This model's classifier reads the last position, which is padding here. "
+                "Use another model."
+            )
+        is_paired = any(len(items[0].texts) == 2 for items in splits.values())
+        if is_paired and not self.aligner.pairs.middle:
+            notes.add("no_separator", "this tokenizer puts nothing between the texts of a pair.")
         gold = {name: [item.label for item in items] for name, items in splits.items()}
         needed = set(gold.get("train") or (x for of_split in gold.values() for x in of_split))
         outputs = self.options.labels or self._stored_labels()
+        if self.base.eval_only:
+            self._refuse_reordering(outputs)
         # A checkpoint may say ENTAILMENT for entailment, and LABEL_1 for 1.
         spelled = {label.casefold(): label for label in needed}
         labels = [
@@ -61,8 +71,19 @@ class Classification(Downstream[_Input]):
                 f"The data has {len(labels):,} different labels, where 2 to {limits.LABELS:,} can "
                 "be learned. Check the label column; downstream.columns.label names another."
             )
+        if "-1" in labels and "1" in labels and "0" in labels and "2" in labels:
+            message = "-1 is learned as a label. If it marks rows without one, write - instead."
+            notes.add("minus_one_label", message)
         self._note_unseen(gold, labels, notes)
         return labels
+
+    def _refuse_reordering(self, outputs: list[str]) -> None:
+        given, own = ([x.casefold() for x in names] for names in (outputs, self._stored_labels()))
+        if given != own and sorted(given) == sorted(own):
+            raise ProbingError(
+                f"The model names its outputs {quoted(own, 120)}, and downstream.labels has them "
+                "in another order. Leave it out, or mend id2label in the model's config.json."
+            )
 
     def _stored_labels(self) -> list[str]:
         names: Any = self.base.config().id2label

@@ -69,6 +69,7 @@ class Loader:
         reading.report(self.notes)
         if self.eval_only:
             found.pop("train", None)
+            self._note_training_data(source)
         if (limit := self.data.limit) and any(len(items) > limit for items in found.values()):
             found = {name: items[:limit] for name, items in found.items()}
             first = f"the first {limit:,} examples of each split of {source.description}"
@@ -114,6 +115,8 @@ class Loader:
         return Source("files", f"your files ({next(iter(paths.values())).name})"), found
 
     def _read(self, path: Path, reading: Reading) -> list[Any]:
+        if path.is_dir() and self.downstream.name != "dep":
+            raise file_error(path, None, "it is a folder. Give the file in it.")
         file = TextFile(path, self.data.encoding)
         items: list[Any]
         if self.downstream.name == "squad":
@@ -134,12 +137,30 @@ class Loader:
             return holding_out.cut_texts(items, seed, self.notes)
         return holding_out.cut_questions(items, seed, self.notes)
 
+    def _note_training_data(self, source: Source) -> None:
+        trained_on, risk = self._trained_on.get("corpus"), None
+        if source.name == "mnli_taxinli" and trained_on != source.name:
+            risk = "dev holds pairs of MNLI's training set, and dev_mismatched none"
+        elif source.name == "files" and trained_on == _SQUAD_PART:
+            risk = "this model was trained on most of SQuAD's dev set"
+        if risk:
+            message = f"{risk}. A score on what a model was trained on is too high."
+            self.notes.add("maybe_trained_on", message)
+
     def _note_overlap(self, found: Splits) -> None:
-        seen = set(found.get("train", ()))
+        seen = set(map(_wording, found.get("train", ())))
         for name in (name for name in found if name != "train"):
-            count = sum(item in seen for item in found[name])
+            count = sum(_wording(item) in seen for item in found[name])
             message = f"{count:,} of {len(found[name]):,} {name} examples also occur in train."
             self.notes.add("overlap", message, count)
+
+
+def _wording(item: Any) -> tuple[str, ...]:
+    """What the model reads of an item, whatever its label."""
+    if isinstance(item, squad.Question):
+        return item.text.casefold(), item.context.casefold()
+    is_text = isinstance(item, labelled_texts.LabelledText)
+    return tuple(map(str.casefold, item.texts if is_text else item.words))
 
 
 def _content(value: Any) -> Any:

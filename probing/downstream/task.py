@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
@@ -91,10 +92,12 @@ class Downstream(ABC, Generic[U]):
     def save(self, model: Any, folder: Path) -> None:
         model.save_pretrained(folder)
 
-    @property
+    @cached_property
     def pad_id(self) -> int:
-        tokenizer = self.aligner.tokenizer
-        return next(i for i in (tokenizer.pad_token_id, tokenizer.eos_token_id, 0) if i is not None)
+        """The model's own comes first: a decoder's classifier finds the last piece by it."""
+        tokenizer, own = self.aligner.tokenizer, getattr(self.base.config(), "pad_token_id", None)
+        known = (own, tokenizer.pad_token_id, tokenizer.eos_token_id, 0)
+        return next(piece for piece in known if piece is not None and piece >= 0)
 
     def inputs(self, sequences: Sequence[PieceIds]) -> dict[str, Tensor]:
         return model_inputs(*padded(sequences, self.pad_id))

@@ -15,7 +15,7 @@ from probing.encoder.checkpoint import Checkpoint, initialiser_versions
 from probing.errors import ProbingError, first_line
 
 # Weights that no hidden state of the encoder depends on.
-_UNUSED = ("pooler.", "decoder.")
+_UNUSED = ("pooler.", "decoder.", "qa_outputs.")
 
 
 @dataclass(frozen=True)

@@ -35,14 +35,16 @@ def weights(result):
     return load_file(Path(result["checkpoint"]) / "model.safetensors")
 
 
-@pytest.mark.parametrize(("name", "key"), [("mnli", "accuracy"), ("squad", "exact_match"), ("dep", "uas")])
+@pytest.mark.parametrize(
+    ("name", "key"), [("mnli", "accuracy"), ("squad", "exact_match"), ("dep", "uas")]
+)
 def test_a_model_learns_is_saved_and_is_probed(finetune, train, steady_bert, name, key):
     budget = ("data.limit=240", "training.epochs=3", "training.learning_rate=3e-3")
     task = (f"downstream={name}", *budget)
     result = finetune(*task, f"model.path={steady_bert}", "model.label=tiny", "logger=wandb").record
     assert result["metrics"]["dev"][key] > result["baseline"]["dev"][key] + 0.1
     folder = Path(result["checkpoint"])
-    assert folder.is_absolute() and folder.name == f"tiny-{name}-sample"
+    assert folder.is_absolute() and folder.name == f"tiny-{name}-sample-{result['run_id'][:4]}"
     _, report = CLASSES[name].from_pretrained(folder, output_loading_info=True)
     assert not report["missing_keys"] and not report["unexpected_keys"]
     assert transformers.AutoTokenizer.from_pretrained(folder).tokenize("[SEP]") == ["[SEP]"]
@@ -207,3 +209,27 @@ def test_mistakes_get_a_message_and_leave_no_result(finetune, overrides, message
     done = finetune(*overrides.split())
     assert (done.code, message in done.err) == (1, True), done.err
     assert not any(Path().rglob("result.json"))
+
+
+def test_a_decoders_classifier_reads_the_last_piece_whatever_the_tokenizer_pads_with(finetune):
+    names = dict(enumerate(["neutral", "contradiction", "entailment"]))
+    about = {"id2label": names, "initializer_range": 0.5, "pad_token_id": 4}
+    save_tiny(Path("nli"), "gpt2", CLASSES["mnli"], **about)
+    done = finetune("model.path=nli", "eval_only=true")
+    model = CLASSES["mnli"].from_pretrained("nli")
+    tokenizer = transformers.BertTokenizer.from_pretrained("nli")
+    for line in read_jsonl(done.folder / "predictions.dev.jsonl"):
+        ids = tokenizer(*line["texts"], return_tensors="pt")["input_ids"]
+        shares = model(ids).logits.softmax(dim=1)[0]
+        assert line["preds"]["proba"] == pytest.approx(shares.tolist(), abs=1e-4)
+    reordered = "downstream.labels=[entailment,neutral,contradiction]"
+    assert "in another order" in finetune("model.path=nli", "eval_only=true", reordered).err
+
+
+def test_an_unused_second_text_is_named_and_repeats_are_counted_whatever_their_label(finetune):
+    for split, labels in (("train", "ab"), ("dev", "ba")):
+        rows = [{"text": f"the {n}", "reply": "a", "label": x} for n, x in enumerate(labels)]
+        write(f"{split}.jsonl", "".join(json.dumps(row) + "\n" for row in rows))
+    done = finetune("data.train=train.jsonl", "data.dev=dev.jsonl")
+    assert "downstream.columns.text2 can take ['reply']" in done.err
+    assert "2 of 2 dev examples also occur in train" in done.err

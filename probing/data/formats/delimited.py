@@ -85,12 +85,13 @@ def _split(file: TextFile, lines: list[Line], header: Header, needed: int) -> It
         return _split_quoted(file, lines, header)
     plain = [(n, line.rstrip("\r\n").split("\t")) for n, line in lines[1:] if line.strip()]
     stray = any('"' in c and not _QUOTED_CELL.fullmatch(c) for _, row in plain for c in row)
-    if not stray or any(len(row) < needed for _, row in plain):
+    if not stray:
         return _split_quoted(file, lines, header)
     if any(len(row) < len(header.names) for _, row in plain):  # Perhaps cells of several lines.
         with suppress(ProbingError):
             quoted = list(_split_quoted(file, lines, header))
-            if all(len(row) in (0, len(header.names)) for _, row in quoted):
+            is_too_short = any(len(row) < needed for _, row in plain)
+            if is_too_short or all(len(row) in (0, len(header.names)) for _, row in quoted):
                 return quoted
     return plain
 

@@ -18,7 +18,10 @@ _NAMES = {
         *("sentence1", "premise", "prem", "text1", "texta", "question1", "question"),
         *("sentence", "text"),
     ),
-    "text2": ("sentence2", "hypothesis", "hyp", "text2", "textb", "question2", "sentence"),
+    "text2": (
+        *("sentence2", "hypothesis", "hyp", "text2", "textb", "textpair", "question2"),
+        *("sentence", "passage"),
+    ),
     "label": ("goldlabel", "label", "class", "isduplicate"),
     "genre": ("genre",),
 }
@@ -56,7 +59,7 @@ def read(
     if not any(line.strip() for line in head):
         raise file.error(None, "the file is empty. Give one that holds examples.")
     is_json = "".join(head[:3]).lstrip().startswith(("{", "[{"))
-    rows = _objects(file, columns) if is_json else _rows(file, head, reading, columns)
+    rows = _objects(file, reading, columns) if is_json else _rows(file, head, reading, columns)
     for number, cells in rows:
         label = cells["label"].strip()
         texts = tuple(cells[role].strip() for role in ("text", "text2") if role in cells)
@@ -102,14 +105,21 @@ def _unknown_names(file: TextFile, line: int, found: object) -> ProbingError:
     )
 
 
+def _note_columns(names: Sequence[str], roles: Mapping[str, int], reading: Reading) -> None:
+    message = ", ".join(f"{role} from {quoted(names[at])}" for role, at in roles.items())
+    unused = [name for at, name in enumerate(names) if name and at not in roles.values()]
+    if unused and "text2" not in roles:
+        message += f", and no second text; downstream.columns.text2 can take {quoted(unused, 90)}"
+    reading.count("columns", f"the table gives {message}.")
+
+
 def _rows(
     file: TextFile, head: list[str], reading: Reading, columns: TextColumns
 ) -> Iterator[tuple[int, Mapping[str, str]]]:
     if (header := _find_header(head, columns)) is None:
         raise _unknown_names(file, 1, head[0])
     roles = _roles(header.names, columns)
-    used = ", ".join(f"{role} from {quoted(header.names[at])}" for role, at in roles.items())
-    reading.count("columns", f"the table gives {used}.")
+    _note_columns(header.names, roles, reading)
     for number, cells in delimited.rows(
         file, header, max(roles.values()) + 1, roles["label"], reading
     ):
@@ -123,7 +133,9 @@ def _first_object(head: list[str]) -> dict[str, Any] | None:
     return None
 
 
-def _objects(file: TextFile, columns: TextColumns) -> Iterator[tuple[int, Mapping[str, str]]]:
+def _objects(
+    file: TextFile, reading: Reading, columns: TextColumns
+) -> Iterator[tuple[int, Mapping[str, str]]]:
     """The first object decides which keys are read."""
     keys: dict[str, str] = {}
     for number, line in file.lines():
@@ -134,7 +146,9 @@ def _objects(file: TextFile, columns: TextColumns) -> Iterator[tuple[int, Mappin
         if not keys:
             if not _has_text_and_label(list(record), columns):
                 raise _unknown_names(file, number, list(record))
-            keys = {role: list(record)[at] for role, at in _roles(list(record), columns).items()}
+            names, roles = list(record), _roles(list(record), columns)
+            _note_columns(names, roles, reading)
+            keys = {role: names[at] for role, at in roles.items()}
         cells = {role: record.get(key) for role, key in keys.items() if role != "genre"}
         for role, value in cells.items():
             if not (is_text(value) or (role == "label" and isinstance(value, int))):

@@ -8,7 +8,15 @@ from probing.results.summary import finetune, probes, similarity
 from probing.terminal import results
 
 # These change what a score means, so they stand beside it too.
-_CAVEATS = ("hit_step_cap", "unplaced_targets", "no_test", "dominant_type", "no_punctuation")
+_CAVEATS = (
+    "hit_step_cap",
+    "unplaced_targets",
+    "no_test",
+    "dominant_type",
+    "no_punctuation",
+    "maybe_trained_on",
+    "stale_lineage",
+)
 
 
 def print_summary(record: Record, folder: Path, was_stored: bool) -> None:

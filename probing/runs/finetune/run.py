@@ -38,7 +38,10 @@ def prepare_task(inputs: FinetuneInputs) -> Downstream[Any]:
     settings, checkpoint = inputs.settings, inputs.checkpoint
     base = BaseModel(checkpoint, settings.freeze, settings.truncate, settings.eval_only)
     aligner = load_aligner(checkpoint, describe(checkpoint), settings.model.max_length)
-    aligner = aligner.reaching(settings.downstream.max_length or aligner.max_length)
+    if (wanted := settings.downstream.max_length or aligner.max_length) > aligner.max_length:
+        message = f"the model reads at most {aligner.max_length} pieces, not {wanted}."
+        inputs.notes.add("max_length", message)
+    aligner = aligner.reaching(wanted)
     kind = _TASKS[settings.downstream.name]
     return kind(inputs.corpus, settings.downstream, base, aligner, inputs.notes)
 
@@ -52,8 +55,6 @@ def run_finetuning(inputs: FinetuneInputs, job: Job) -> Record:
     result: Record = _heading(inputs, job.run_id, task) | {"precision": precision}
     job.tracker.start(result)
     scratch = record.progress_path(job.folder)
-    if settings.force:
-        shutil.rmtree(scratch, ignore_errors=True)
 
     with record.staging(job.folder) as staged:
         output = None if settings.eval_only else staged / _model_name(inputs)
@@ -123,7 +124,8 @@ def _model_name(inputs: FinetuneInputs) -> str:
         "truncate": settings.truncate,
         "seed": settings.seed or None,
     }
-    return "-".join([*parts, *(f"{key}{n}" for key, n in extras.items() if n is not None)])
+    parts += [f"{key}{n}" for key, n in extras.items() if n is not None]
+    return "-".join([*parts, inputs.run_id[:4]])  # Runs differ in more than a name can say.
 
 
 def _finish_model(folder: Path, inputs: FinetuneInputs, result: Record) -> str:

@@ -26,7 +26,7 @@ from probing.results.tables import curve_points
 from probing.runs.keeping import Job
 from probing.runs.similarity.compare import Comparison
 from probing.runs.similarity.sample import TokenSample, draw_sample
-from probing.terminal import progress
+from probing.terminal import Notes, progress
 
 
 def run_comparison(comparison: Comparison, job: Job) -> Record:
@@ -45,8 +45,9 @@ def run_comparison(comparison: Comparison, job: Job) -> Record:
             f"the models have {depths[0] - 1} and {depths[1] - 1} blocks. Layers are paired by "
             "their number; the CKA matrix has every pair.",
         )
-    sample = draw_sample(comparison.texts.texts, _aligners(comparison, choices), settings, notes)
+    sample = _sample(comparison, choices)
     result = _heading(comparison, job.run_id, sample)
+    _note_training_text(result, notes)
     job.tracker.start(result)
 
     store = FeatureStore(environment.cache_dir(), settings.cache.budget_gb)
@@ -67,6 +68,26 @@ def run_comparison(comparison: Comparison, job: Job) -> Record:
         job.tracker.log(point)
     with record.staging(job.folder) as staged:
         return record.write(staged, result | job.cost(sum(e.encoded_pieces for e in encoders)))
+
+
+def _sample(comparison: Comparison, choices: Sequence[EncoderChoice]) -> TokenSample:
+    aligners, notes = _aligners(comparison, choices), comparison.notes
+    skip = any(
+        choice.architecture.left_context_only and not aligner.prefix
+        for choice, aligner in zip(choices, aligners, strict=True)
+    )
+    message = "each text's first token is left out: in a decoder, its vector outweighs all others."
+    notes.add("first_tokens", message, int(skip))
+    return draw_sample(comparison.texts.texts, aligners, comparison.settings, notes, int(skip))
+
+
+def _note_training_text(heading: Record, notes: Notes) -> None:
+    """The named texts are what fine-tuning holds out at data.seed=0."""
+    for history in filter(None, (heading["lineage"], heading["other_lineage"])):
+        data = history["data"]
+        if data["seed"] and data["corpus"].startswith(f"{heading['data']['corpus']}_"):
+            message = f"a model was tuned with data.seed={data['seed']}, and so on this text."
+            notes.add("maybe_trained_on", message)
 
 
 def _aligners(comparison: Comparison, choices: Sequence[EncoderChoice]) -> list[Aligner]:

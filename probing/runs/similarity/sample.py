@@ -39,27 +39,49 @@ class TokenSample:
 
 
 def draw_sample(
-    texts: Sequence[Text], aligners: Sequence[Aligner], settings: SimilaritySettings, notes: Notes
+    texts: Sequence[Text],
+    aligners: Sequence[Aligner],
+    settings: SimilaritySettings,
+    notes: Notes,
+    skip: int = 0,
 ) -> TokenSample:
-    aligned = _align(texts, aligners, notes)
+    """The first `skip` tokens of each text are never drawn."""
+    draws = np.random.default_rng(settings.seed)
+    aligned = _align(_candidates(texts, settings, draws), aligners, notes)
     unit = "piece" if settings.unit == "auto" and _split_alike(aligned, aligners) else "word"
     sizes = np.array(
-        [sum(len(p.ids) if unit == "piece" else p.words for p in text[0]) for text in aligned]
+        [
+            sum(len(p.ids) if unit == "piece" else p.words for p in text[0]) - skip
+            for text in aligned
+        ]
     )
     if sizes.sum() < FEWEST_ROWS:
         raise ProbingError(f"text={settings.text} has under {FEWEST_ROWS} {unit}s. Give more text.")
     if (settings.sample_size or 0) > sizes.sum():
-        message = f"the text has only {sizes.sum():,} {unit}s, so all of them are compared."
+        message = f"there are only {sizes.sum():,} {unit}s to draw from, so all are compared."
         notes.add("few_tokens", message)
-    drawn = _draw(sizes, settings)
+    drawn = _draw(sizes, settings, draws)
     sides = []
     for model, aligner in enumerate(aligners):
         inputs = Inputs(aligner)
-        spans = [_place(aligned[text][model], inputs, unit)[at] for text, at in drawn.items()]
+        spans = [
+            _place(aligned[text][model], inputs, unit)[at + skip] for text, at in drawn.items()
+        ]
         sides.append(Side(inputs.sequences, np.concatenate(spans)))
     # The questions of one paragraph share most of their tokens, so they are not independent.
     cores = [max((part.ids for part in aligned[text][0]), key=len) for text in drawn]
     return TokenSample(unit, sides, _groups(cores, list(map(len, drawn.values()))), len(drawn))
+
+
+def _candidates(
+    texts: Sequence[Text], settings: SimilaritySettings, draws: np.random.Generator
+) -> list[Text]:
+    """In random order, and no more than can be needed: a word has at least one piece."""
+    shuffled = [texts[number] for number in draws.permutation(len(texts))]
+    if settings.sample_size is None:
+        return shuffled
+    words = np.cumsum([sum(map(len, text)) - 1 for text in shuffled])
+    return shuffled[: int(np.searchsorted(words, settings.pool * settings.sample_size)) + 1]
 
 
 def _align(texts: Sequence[Text], aligners: Sequence[Aligner], notes: Notes) -> list[Aligned]:
@@ -101,18 +123,18 @@ def _split_alike(aligned: Sequence[Aligned], aligners: Sequence[Aligner]) -> boo
     return bool(first == second)
 
 
-def _draw(sizes: Indices, settings: SimilaritySettings) -> dict[int, Indices]:
-    """For each sampled text, in random order, the places of its sampled tokens."""
-    draws = np.random.default_rng(settings.seed)
-    order = draws.permutation(len(sizes))
-    ends = sizes[order].cumsum()
+def _draw(
+    sizes: Indices, settings: SimilaritySettings, draws: np.random.Generator
+) -> dict[int, Indices]:
+    """For each sampled text, the places of its sampled tokens."""
+    ends = sizes.cumsum()
     wanted = min(settings.sample_size or ends[-1], ends[-1])
     # Tokens from all over a large text would have all of it encoded.
     pool = ends[min(int(np.searchsorted(ends, settings.pool * wanted)), len(ends) - 1)]
     tokens = np.sort(draws.choice(pool, wanted, replace=False))
     texts, firsts = np.unique(np.searchsorted(ends, tokens, side="right"), return_index=True)
     return {
-        int(order[text]): of_text - (ends[text] - sizes[order[text]])
+        int(text): of_text - (ends[text] - sizes[text])
         for text, of_text in zip(texts, np.split(tokens, firsts[1:]), strict=True)
     }
 
