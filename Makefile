@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: run test lint format install
+.PHONY: run test bench lint format install
 
 run: $(INSTALLED)
 	$(BIN)/python -m probing.train task=srl probe=top $(ARGS)
 
 test: $(INSTALLED)
 	$(BIN)/python -m pytest -q -n 2 $(ARGS)
+
+bench: $(INSTALLED)
+	$(BIN)/python -m benchmarks $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import wraps
 from pathlib import Path
 from typing import Any
@@ -76,6 +76,13 @@ def launch(config_name: str, command: Callable[[Any], None]) -> None:
     except KeyboardInterrupt:
         messages.print("Interrupted. Finished runs and stored features are kept.")
         sys.exit(_INTERRUPTED)
+
+
+def compose_settings(config_name: str, overrides: Sequence[str]) -> Any:
+    """The typed settings that a command would get from these overrides."""
+    schema.register()
+    with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
+        return OmegaConf.to_object(hydra.compose(config_name, list(overrides)))
 
 
 def build(settings: dict[str, Any], **arguments: Any) -> Any:

@@ -2,12 +2,9 @@ import subprocess
 import sys
 
 import pytest
-from hydra import compose, initialize_config_dir
-from omegaconf import OmegaConf
 
 from probing.__main__ import COMMANDS
-from probing.cli import schema
-from probing.cli.launch import CONF
+from probing.cli.launch import CONF, compose_settings
 from probing.runs.finetune.settings import FinetuneSettings
 from probing.settings import TrainSettings
 
@@ -27,9 +24,7 @@ finally:
 
 
 def settings_of(*overrides, command="config"):
-    schema.register()
-    with initialize_config_dir(str(CONF), version_base="1.3"):
-        return OmegaConf.to_object(compose(command, list(overrides)))
+    return compose_settings(command, overrides)
 
 
 def without_torch(*arguments):

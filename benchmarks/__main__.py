@@ -1,0 +1,21 @@
+"""python -m benchmarks [NAME ...]"""
+
+import argparse
+
+from benchmarks import analyses, finetuning, similarity
+
+BENCHMARKS = {
+    "layers": analyses.layers,
+    "mdl": analyses.mdl,
+    "similarity": similarity.comparison,
+    "finetune": finetuning.steps,
+}
+
+parser = argparse.ArgumentParser("python -m benchmarks")
+parser.add_argument("names", nargs="*", help=f"any of {', '.join(BENCHMARKS)}; all by default")
+parser.add_argument("--repeats", type=int, default=3)
+arguments = parser.parse_args()
+if unknown := set(arguments.names) - BENCHMARKS.keys():
+    parser.error(f"there is no benchmark {min(unknown)}")
+for name in arguments.names or BENCHMARKS:
+    BENCHMARKS[name](arguments.repeats)

@@ -1,0 +1,48 @@
+"""What a comparison costs beyond encoding its sentences."""
+
+import os
+from tempfile import TemporaryDirectory
+from unittest.mock import patch
+
+import torch
+from transformers import AutoModel
+
+from benchmarks.timing import print_ratio, settings_of
+from probing.data.texts import load_texts
+from probing.encoder.alignment import load_aligner
+from probing.encoder.architecture import describe
+from probing.encoder.forward import PieceIds, model_inputs, padded
+from probing.encoder.loading import quiet_transformers
+from probing.runs.similarity.compare import compare
+from probing.runs.similarity.sample import draw_sample
+from probing.terminal import Notes
+
+_TUNED = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+_BATCH = 64
+
+
+def comparison(repeats: int) -> None:
+    settings = settings_of("similarity", "model=distilbert", f"other.path={_TUNED}", "force=true")
+    checkpoints, notes = [settings.model.find(), settings.other.find()], Notes(silent=True)
+    aligners = [load_aligner(checkpoint, describe(checkpoint)) for checkpoint in checkpoints]
+    texts = load_texts(settings.text, False, None, notes).texts
+    sides = draw_sample(texts, aligners, settings, notes).sides
+
+    def whole_run() -> None:
+        with TemporaryDirectory() as empty, patch.dict(os.environ, PROBING_CACHE=empty):
+            settings.output_dir = empty
+            compare(settings)
+
+    def encoding() -> None:
+        for checkpoint, side in zip(checkpoints, sides, strict=True):
+            with quiet_transformers():
+                _encode(AutoModel.from_pretrained(checkpoint.folder), side.sequences)
+
+    print_ratio("a comparison, against encoding its sentences", whole_run, encoding, repeats)
+
+
+@torch.inference_mode()
+def _encode(model: torch.nn.Module, sequences: list[PieceIds]) -> None:
+    ordered = sorted(sequences, key=len)
+    for first in range(0, len(ordered), _BATCH):
+        model(**model_inputs(*padded(ordered[first : first + _BATCH])), output_hidden_states=True)
