@@ -6,7 +6,7 @@ from functools import partial
 from tempfile import TemporaryDirectory
 
 from benchmarks.timing import print_ratio, settings_of
-from probing.cli.launch import build
+from probing.cli.composing import build
 from probing.runs.edge.fitting import Fitter
 from probing.runs.edge.plan import EdgePlan
 from probing.runs.inputs import RunInputs

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from statistics import median
 from typing import Any
 
-from probing.cli.launch import compose_settings
+from probing.cli.composing import compose_settings
 
 
 def settings_of(command: str, *overrides: str) -> Any:

@@ -13,6 +13,7 @@ defaults:
   - logger: wandb
   - _self_
   - multirun: null
+  - launcher: null
   - override hydra/output: quiet
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none

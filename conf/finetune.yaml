@@ -7,6 +7,7 @@ defaults:
   - trainer: auto
   - logger: wandb
   - multirun: null
+  - launcher: null
   - override hydra/output: quiet
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none

@@ -1,7 +1,23 @@
 """What a transformer encoder knows, and what fine-tuning changed.
 
-The commands, their config keys and the stored formats are the public interface.
-Submodules are internal, except for the names that docs/extending.md lists.
+The names in `__all__`, the commands, their config keys and the stored formats are the public
+interface. Submodules are internal, except for the names that docs/python.md lists.
 """
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from probing.errors import ProbingError
+
+if TYPE_CHECKING:
+    from probing.api import Result, apply_probe, compare_models, load_results, run_probe
+
 __version__ = "0.1.0"
+__all__ = ["ProbingError", "Result", "apply_probe", "compare_models", "load_results", "run_probe"]
+
+
+def __getattr__(name: str) -> object:
+    """On first use, since every submodule imports this file."""
+    if name not in __all__:
+        raise AttributeError(f"module 'probing' has no attribute {name!r}")
+    return getattr(import_module("probing.api"), name)

@@ -7,6 +7,9 @@ COMMANDS = {
     "check": "show what a run would read and cost, without training",
     "similarity": "compare two models layer by layer, by RSA and CKA",
     "finetune": "fine-tune a model on MNLI, SQuAD or parsing, or score one",
+    "study": "run all the analyses on a base model and its tuned versions, and report",
+    "report": "write tables, figures and a page from finished runs",
+    "dashboard": "save a W&B workspace for the runs",
     "convert": "write a corpus file as jiant's edge JSONL",
     "cache": "list and prune the feature store",
 }

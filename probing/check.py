@@ -1,6 +1,7 @@
 """python -m probing.check: show what a run would read and cost, without training."""
 
-from probing.cli.launch import build, launch
+from probing.cli.composing import build
+from probing.cli.launch import launch
 from probing.settings import TrainSettings
 
 

@@ -2,15 +2,13 @@
 
 from probing.cli.launch import launch
 from probing.runs.finetune.settings import FinetuneSettings
+from probing.runs.keeping import Outcome
 
 
-def _finetune(settings: FinetuneSettings) -> None:
-    # Imported here, so that --help and typos are answered at once.
-    from probing.results.summary import print_summary
-    from probing.runs.finetune.finetune import finetune
+def _finetune(settings: FinetuneSettings) -> Outcome:
+    from probing.runs.finetune.finetune import finetune  # Here, so that --help is quick.
 
-    outcome = finetune(settings)
-    print_summary(outcome.record, outcome.folder, outcome.was_stored)
+    return finetune(settings)
 
 
 def main() -> None:

@@ -4,6 +4,7 @@ import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import pytorch_lightning as pl
@@ -20,7 +21,7 @@ def quiet_trainer(device: torch.device, **options: Any) -> Iterator[pl.Trainer]:
         logger.setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module="pytorch_lightning")
+            warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
             yield pl.Trainer(
                 accelerator=device.type,
                 inference_mode=False,
@@ -33,6 +34,8 @@ def quiet_trainer(device: torch.device, **options: Any) -> Iterator[pl.Trainer]:
                 enable_model_summary=False,
                 # A run starts its own processes, also inside a Slurm or MPI job.
                 plugins=[LightningEnvironment()],
+                # In a Slurm job, Lightning would unpickle any hpc_ckpt file that lies there.
+                default_root_dir=Path(__file__).parent,
                 **options,
             )
     except SystemExit as stop:

@@ -10,7 +10,7 @@ from probing.data.task import Task
 from probing.encoder.checkpoint import Checkpoint, find_checkpoint
 from probing.errors import ProbingError
 from probing.mdl.cuts import MdlOptions
-from probing.probes.options import ProbeOptions, Recipe
+from probing.probes.options import MODES, ProbeOptions, Recipe
 
 _LARGEST_SEED = 2**32 - 1
 _STRUCTURAL = ("probing.probes.heads.LinearHead", "probing.probes.pooling.MeanPooler")
@@ -93,8 +93,12 @@ class LoggerOptions:
 @dataclass
 class CacheOptions:
     budget_gb: float | None = None
+    layers_for: list[str] | None = None
+    """Layer modes whose layers a probe's run stores too, if it has to encode."""
 
     def __post_init__(self) -> None:
+        for mode in self.layers_for or ():
+            one_of("cache.layers_for", mode, MODES)
         if self.budget_gb is not None and not 0 <= self.budget_gb < 1e9:
             raise ProbingError(f"cache.budget_gb={self.budget_gb} must be 0 or more gigabytes.")
 

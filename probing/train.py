@@ -1,16 +1,15 @@
 """python -m probing.train: train a probe on a frozen encoder, and score it."""
 
-from probing.cli.launch import build, launch
+from probing.cli.composing import build
+from probing.cli.launch import launch
+from probing.runs.keeping import Outcome
 from probing.settings import TrainSettings
 
 
-def _train(settings: TrainSettings) -> None:
-    # Imported here, so that --help and typos are answered at once.
-    from probing.results.summary import print_summary
-    from probing.runs.train import train
+def _train(settings: TrainSettings) -> Outcome:
+    from probing.runs.train import train  # Here, so that --help and typos are answered at once.
 
-    outcome = train(settings, build)
-    print_summary(outcome.record, outcome.folder, outcome.was_stored)
+    return train(settings, build)
 
 
 def main() -> None:

@@ -18,10 +18,17 @@ from omegaconf.errors import (
 
 from probing.errors import ProbingError, first_line
 
+_LAUNCHER_PACKAGES = {
+    "joblib": "hydra-joblib-launcher",
+    "submitit_slurm": "hydra-submitit-launcher",
+}
+
 
 def explain(error: BaseException) -> str:
     if isinstance(error, MissingConfigException) and error.missing_cfg_file and error.options:
         group, _, option = error.missing_cfg_file.rpartition("/")
+        if group == "hydra/launcher" and option in _LAUNCHER_PACKAGES:
+            return f"This launcher is not installed. Run: pip install {_LAUNCHER_PACKAGES[option]}"
         return f"{group}={option} is not an option. {_choices(option, error.options)}"
     if isinstance(error, OverrideParseException):
         return (

@@ -7,60 +7,40 @@ import sys
 import traceback
 from collections.abc import Callable, Sequence
 from functools import wraps
-from pathlib import Path
 from typing import Any
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
-from hydra.errors import HydraException
 from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
-from yaml import YAMLError
+from omegaconf import DictConfig
 
-from probing.cli import schema
-from probing.cli.config_errors import explain, refuse_shadowed_options, refuse_unknown_keys
+from probing.cli import schema, sweeps
+from probing.cli.composing import CONF, CONFIG_ERRORS, typed
+from probing.cli.config_errors import explain, refuse_shadowed_options
 from probing.cli.help_page import help_page
 from probing.errors import ProbingError, first_line
+from probing.results.summary import print_summary
+from probing.results.summary.jobs import JobState, scores_in_brief
+from probing.runs.keeping import Outcome
 from probing.terminal import messages
 
-_PACKAGE = Path(__file__).resolve().parent.parent
-# A wheel carries conf/ inside the package; a checkout has it beside.
-CONF = _PACKAGE / "conf" if (_PACKAGE / "conf/config.yaml").is_file() else _PACKAGE.parent / "conf"
+Command = Callable[[Any], Outcome | None]
 
 _FAILED, _INTERRUPTED = 1, 130
-_CONFIG_ERRORS = (HydraException, OmegaConfBaseException, YAMLError)
-_USER_ERRORS = (ProbingError, OSError, *_CONFIG_ERRORS)
+_USER_ERRORS = (ProbingError, OSError, *CONFIG_ERRORS)
 
 
-def launch(config_name: str, command: Callable[[Any], None]) -> None:
+def launch(config_name: str, command: Command) -> None:
     """Call `command` with the typed settings of each job."""
+    arguments = sys.argv[1:]
 
     @wraps(command)
     def job(config: DictConfig) -> None:
-        hydra_config = HydraConfig.get()
-        in_sweep = hydra_config.mode == RunMode.MULTIRUN
-        if in_sweep:
-            overrides = " ".join(hydra_config.overrides.task)
-            messages.print(f"\nJob {hydra_config.job.num + 1}: {overrides}", style="bold")
-        try:
-            refuse_shadowed_options(CONF, hydra_config)
-            settings = OmegaConf.to_object(config)
-            refuse_unknown_keys(settings, config)
-            command(settings)
-        except _USER_ERRORS as error:
-            _print_error(error)
-            # An exit would end the sweep; after an exception, Hydra goes on to the other jobs.
-            if in_sweep:
-                raise ProbingError("At least one job of the sweep failed; see above.") from None
-            sys.exit(_FAILED)
-        except Exception:
-            if in_sweep:  # A fault of ours. Hydra would show only the sweep's first.
-                traceback.print_exc()
-            raise
+        # Launchers pickle this function by value, so it must hold no more than these names.
+        _run_job(command, config, arguments)
 
     schema.register()
-    if sys.argv[1:] in (["--help"], ["-h"]):
+    if arguments in (["--help"], ["-h"]):
         print(help_page(CONF, config_name))
         return
     if isinstance(sys.stdout, io.TextIOWrapper):  # A label may not fit the terminal's encoding.
@@ -69,33 +49,72 @@ def launch(config_name: str, command: Callable[[Any], None]) -> None:
     os.environ["HYDRA_FULL_ERROR"] = "1"
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        hydra.main(version_base="1.3", config_path=str(CONF), config_name=config_name)(job)()
-    except _USER_ERRORS as error:
-        _print_error(error)
-        sys.exit(_FAILED)
+        try:
+            hydra.main(version_base="1.3", config_path=str(CONF), config_name=config_name)(job)()
+        finally:
+            sweeps.print_finished_sweep()
     except KeyboardInterrupt:
         messages.print("Interrupted. Finished runs and stored features are kept.")
         sys.exit(_INTERRUPTED)
+    except Exception as error:
+        if (cause := _cause(error) or _launchers_cause(error)) is None:
+            raise
+        messages.print(f"Error: {cause}", style="red")
+        sys.exit(_FAILED)
 
 
-def compose_settings(config_name: str, overrides: Sequence[str]) -> Any:
-    """The typed settings that a command would get from these overrides."""
-    schema.register()
-    with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
-        return OmegaConf.to_object(hydra.compose(config_name, list(overrides)))
+def _run_job(command: Command, config: DictConfig, arguments: Sequence[str]) -> None:
+    hydra_config = HydraConfig.get()
+
+    def run(in_sweep: bool) -> Outcome | None:
+        refuse_shadowed_options(CONF, hydra_config)
+        settings = typed(config)
+        if in_sweep:
+            sweeps.join_sweep(settings, hydra_config, arguments)
+        if outcome := command(settings):
+            print_summary(outcome.record, outcome.folder, outcome.was_stored)
+        return outcome
+
+    if hydra_config.mode != RunMode.MULTIRUN:
+        run(in_sweep=False)
+        return
+    name = " ".join(hydra_config.overrides.task)
+    messages.print(f"\nJob {int(hydra_config.job.num) + 1}: {name}", style="bold")
+    sweeps.write_state(hydra_config, JobState(name, "cut off"))
+    state = attempt(name, lambda: run(in_sweep=True))
+    sweeps.write_state(hydra_config, state)
+    if state.state == "failed":  # Hydra goes on to the other jobs, and raises this at the end.
+        raise ProbingError("At least one job of the sweep failed; see above.")
 
 
-def build(settings: dict[str, Any], **arguments: Any) -> Any:
-    """Instantiate a head or a pooler from its `_target_`."""
+def attempt(name: str, job: Callable[[], Outcome | None]) -> JobState:
+    """Run one job of many, whose failure must not stop the others."""
     try:
-        return hydra.utils.instantiate(settings, _convert_="all", **arguments)
-    except HydraException as error:
-        raise ProbingError(
-            f"{settings['_target_']} cannot be built ({first_line(error.__cause__ or error)}). "
-            "Check its name and its settings; docs/extending.md gives the interface."
-        ) from error
+        outcome = job()
+    except Exception as error:
+        if (cause := _cause(error)) is None:  # A fault of ours, or of the user's own code.
+            traceback.print_exc()
+            cause = f"{type(error).__name__}: {first_line(error)}"
+        messages.print(f"Error: {cause}", style="red")
+        return JobState(name, "failed", cause)
+    if outcome is None:
+        return JobState(name, "done")
+    state = "stored" if outcome.was_stored else "done"
+    return JobState(name, state, scores_in_brief(outcome.record))
 
 
-def _print_error(error: Exception) -> None:
-    message = explain(error) if isinstance(error, _CONFIG_ERRORS) else str(error)
-    messages.print(f"Error: {message}", style="red")
+def _cause(error: Exception) -> str | None:
+    if isinstance(error, CONFIG_ERRORS):
+        return explain(error)
+    return str(error) if isinstance(error, _USER_ERRORS) else None
+
+
+def _launchers_cause(error: Exception) -> str | None:
+    if isinstance(error, RuntimeError) and 'detect "srun"' in str(error):
+        return "Slurm's srun is not on PATH. Start this on a login node, or use launcher=joblib."
+    if type(error).__module__.startswith(("submitit", "joblib")):
+        return (
+            f"A job was refused or lost by its launcher: {str(error).strip()[:600]}\n"
+            "Check hydra.launcher.*, such as its memory. The same command runs what is missing."
+        )
+    return None

@@ -8,7 +8,8 @@ from probing.data.options import check_encoding
 from probing.data.task import Task
 from probing.runs.finetune.settings import FinetuneSettings
 from probing.runs.similarity.settings import SimilaritySettings
-from probing.settings import CacheOptions, TrainSettings
+from probing.runs.study.settings import StudySettings
+from probing.settings import CacheOptions, LoggerOptions, TrainSettings
 
 
 @dataclass
@@ -30,6 +31,19 @@ class CacheSettings:
     cache: CacheOptions = field(default_factory=CacheOptions)
 
 
+@dataclass
+class ReportSettings:
+    output_dir: str = "outputs"
+    base: str | None = None
+    logger: LoggerOptions = field(default_factory=LoggerOptions)
+
+
+@dataclass
+class DashboardSettings:
+    name: str = "Probing"
+    logger: LoggerOptions = field(default_factory=LoggerOptions)
+
+
 def register() -> None:
     schemas = {
         "train": TrainSettings,
@@ -37,6 +51,9 @@ def register() -> None:
         "cache": CacheSettings,
         "similarity": SimilaritySettings,
         "finetune": FinetuneSettings,
+        "report": ReportSettings,
+        "study": StudySettings,
+        "dashboard": DashboardSettings,
     }
     for name, schema in schemas.items():
         # As a bare name, not a group, so that --help does not offer it as an option.

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +22,7 @@ _BUFFER_BYTES = 256 * 2**20
 
 Places = dict[int, tuple[Path, int]]
 """For each stored sequence, by its index in the run: its shard and its first row there."""
+Groups = dict[tuple[int, ...], list[int]]
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,8 @@ class FeatureRequest:
     sequences: Sequence[PieceIds]
     layers: Sequence[int]
     width: int
+    spare_layers: Sequence[int] = ()
+    """Stored in the same pass for later runs, if they fit."""
 
     def size(self, sequences: Sequence[int], layers: int) -> int:
         """The bytes that these sequences take in that many layers: vectors, scales and index."""
@@ -91,13 +94,17 @@ def locate(request: FeatureRequest, store: FeatureStore) -> tuple[dict[int, Plac
     return found, damaged
 
 
-def missing(request: FeatureRequest, found: dict[int, Places]) -> dict[tuple[int, ...], list[int]]:
+def missing(request: FeatureRequest, found: dict[int, Places]) -> Groups:
     """The sequences to encode, grouped by the layers that they lack."""
     groups = defaultdict(list)
     for index in range(len(request.sequences)):
         if lacking := tuple(layer for layer in request.layers if index not in found[layer]):
             groups[lacking].append(index)
     return groups
+
+
+def size_of(request: FeatureRequest, groups: Groups) -> int:
+    return sum(request.size(indices, len(layers)) for layers, indices in groups.items())
 
 
 def _stored_features(
@@ -129,7 +136,8 @@ def _stored_features(
         with store.writing(request.encoder_key):
             groups = missing(request, claim())
             if groups:
-                _encode(request, groups, encoder, store, lease)
+                encoder.load()  # A broken model must fail before anything is pruned for it.
+                _encode(request, _widened(request, groups, store), encoder, store, lease)
             found = claim()
         if missing(request, found):
             raise OSError("features that were just written do not read back")
@@ -137,6 +145,16 @@ def _stored_features(
         store.make_room(0)
     layers = {layer: _stored_layer(found[layer], mapped) for layer in request.layers}
     return StoredFeatures(encoder, request.sequences, layers)
+
+
+def _widened(request: FeatureRequest, groups: Groups, store: FeatureStore) -> Groups:
+    if not request.spare_layers:
+        return groups
+    wide = replace(request, layers=[*request.layers, *request.spare_layers])
+    needed = {index for indices in groups.values() for index in indices}
+    lacking = missing(wide, locate(wide, store)[0])
+    widened = {k: own for k, of in lacking.items() if (own := [i for i in of if i in needed])}
+    return widened if store.make_room(size_of(request, widened)) else groups
 
 
 def _stored_layer(places: Places, mapped: dict[Path, HalfVectors]) -> StoredLayer:
@@ -148,14 +166,12 @@ def _stored_layer(places: Places, mapped: dict[Path, HalfVectors]) -> StoredLaye
 
 def _encode(
     request: FeatureRequest,
-    groups: dict[tuple[int, ...], list[int]],
+    groups: Groups,
     encoder: FrozenEncoder,
     store: FeatureStore,
     lease: Lease,
 ) -> None:
-    encoder.load()  # A broken model must fail before anything is pruned for it.
-    remaining = sum(request.size(indices, len(layers)) for layers, indices in groups.items())
-    if not store.make_room(remaining):
+    if not store.make_room(size_of(request, groups)):
         raise _NoRoom
     store.describe(request.encoder_key, request.encoder_name)
     total = sum(len(request.sequences[i]) for indices in groups.values() for i in indices)

@@ -1,18 +1,68 @@
-"""95% intervals."""
+"""95% intervals, and the tests that go with them."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
-from scipy import stats
+from scipy import optimize, special
 
-LEVEL = 0.95
+ALPHA = 0.05
+_SMALLEST_P = 1e-12
 
 
-def half_width(values: Sequence[float]) -> float:
-    """Of the t interval for the mean of independent values.
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    variances: tuple[tuple[float, int], ...] = ()
+    """Each independent part of its variance, with its degrees of freedom. Empty if unknown."""
 
-    >>> round(half_width([1, 2, 3]), 6)
-    2.484138
+    @classmethod
+    def of_mean(cls, values: Sequence[float]) -> Self:
+        count = len(values)
+        variances = ((float(np.var(values, ddof=1)) / count, count - 1),) if count > 1 else ()
+        return cls(float(np.mean(values)), variances)
+
+    def half_width(self, alpha: float = ALPHA) -> float:
+        """Each part gets its own t multiplier (Banerjee's rule).
+
+        >>> round(Estimate.of_mean([1, 2, 3]).half_width(), 6)
+        2.484138
+        """
+        squares = [part * special.stdtrit(free, alpha / 2) ** 2 for part, free in self.variances]
+        return math.sqrt(sum(squares)) if squares else math.inf
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        return self.value - self.half_width(), self.value + self.half_width()
+
+    @property
+    def p_zero(self) -> float:
+        """Two-sided, against a true value of 0."""
+        return self._p_beyond(abs(self.value))
+
+    def p_outside(self, margin: float) -> float:
+        """Against a true value beyond the margin. Under 0.05 just if the interval lies within."""
+        return self._p_beyond(margin - abs(self.value))
+
+    def _p_beyond(self, distance: float) -> float:
+        if distance <= _SMALLEST_P or not self.variances:
+            return 1.0
+        if self.half_width(_SMALLEST_P) <= distance:
+            return _SMALLEST_P
+        log_p = optimize.brentq(
+            lambda log: self.half_width(math.exp(log)) - distance, math.log(_SMALLEST_P), 0
+        )
+        return math.exp(log_p)
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Corrected for being one family of comparisons.
+
+    >>> holm([0.01, 0.04, 0.03])
+    [0.03, 0.06, 0.06]
     """
-    multiplier = stats.t.ppf((1 + LEVEL) / 2, len(values) - 1)
-    return float(multiplier * np.std(values, ddof=1) / np.sqrt(len(values)))
+    order, corrected = np.argsort(p_values), np.empty(len(p_values))
+    corrected[order] = np.maximum.accumulate(np.sort(p_values) * np.arange(len(order), 0, -1))
+    return corrected.clip(max=1).tolist()

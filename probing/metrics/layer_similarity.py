@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
-from probing.metrics.intervals import half_width
+from probing.metrics.intervals import Estimate
 from probing.metrics.similarity import FEWEST_ROWS, Terms, extended, normalised, terms
 
 Rows = NDArray[np.int64]
@@ -92,7 +92,7 @@ def _interval(score: float | None, of_groups: Sequence[float | None]) -> list[fl
     defined = [value for value in of_groups if value is not None]
     if score is None or len(defined) < max(2, len(of_groups)):
         return None
-    half = half_width(defined)
+    half = Estimate.of_mean(defined).half_width()
     return [max(-1.0, score - half), min(1.0, score + half)]
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from probing.encoder.caching import locate, missing
+from probing.encoder.caching import locate, missing, size_of
 from probing.encoder.forward import FrozenEncoder
 from probing.runs.plan import Plan
 
@@ -26,13 +26,14 @@ class Estimate:
     fits_budget: bool
     encoding_seconds: float
     training_seconds: float
+    piece_seconds: float
 
 
 def estimate(plan: Plan[Any, Any]) -> Estimate:
     request, encoder = plan.request, plan.encoder.build()
     groups = missing(request, locate(request, plan.store)[0])
     total_bytes = request.size(range(len(request.sequences)), len(request.layers))
-    new_bytes = sum(request.size(indices, len(layers)) for layers, indices in groups.items())
+    new_bytes = size_of(request, groups)
     new_pieces = sum(len(request.sequences[i]) for indices in groups.values() for i in indices)
     fits = not new_bytes or total_bytes <= plan.store.budget()
 
@@ -54,7 +55,13 @@ def estimate(plan: Plan[Any, Any]) -> Estimate:
         step_seconds += piece_seconds * sum(map(len, request.sequences)) / batches.steps_per_epoch
     encoding_seconds = piece_seconds * new_pieces if fits else 0.0
     return Estimate(
-        total_bytes, new_bytes, new_pieces, fits, encoding_seconds, steps * step_seconds
+        total_bytes,
+        new_bytes,
+        new_pieces,
+        fits,
+        encoding_seconds,
+        steps * step_seconds,
+        piece_seconds,
     )
 
 

@@ -43,9 +43,11 @@ class Fitting:
 
     def read(self, pieces: Indices) -> dict[int, Tensor]:
         layers: dict[int, Tensor] = self.features(pieces)
-        if self.normalize:
-            return {k: F.layer_norm(v, v.shape[1:], eps=1e-12) for k, v in layers.items()}
-        return layers
+        return normalized(layers) if self.normalize else layers
+
+
+def normalized(layers: dict[int, Tensor]) -> dict[int, Tensor]:
+    return {k: F.layer_norm(v, v.shape[1:], eps=1e-12) for k, v in layers.items()}
 
 
 class ProbeModule(pl.LightningModule):

@@ -12,6 +12,14 @@ from probing.metrics.edge import EdgeCounts, ratio
 _CELLS_AT_ONCE = 2**21
 
 
+def decide(logits: Tensor, softmax: bool) -> tuple[Tensor, Tensor]:
+    """Each label's probability, and whether it is predicted."""
+    if not softmax:
+        return logits.sigmoid(), logits >= 0
+    best = logits.argmax(dim=1, keepdim=True)
+    return logits.softmax(dim=1), torch.arange(logits.shape[1]) == best
+
+
 @dataclass(frozen=True)
 class Scored:
     probabilities: Tensor  # [N, K]; all 0 for a target that no window holds.
@@ -46,11 +54,7 @@ class Scorer:
         """`logits` has a row for each target; the rows of unplaced targets are not read."""
         placed = torch.zeros(len(table), dtype=torch.bool)
         placed[table.placed] = True
-        if self.softmax:
-            best = logits.argmax(dim=1, keepdim=True)
-            probabilities, predicted = logits.softmax(dim=1), torch.arange(table.outputs) == best
-        else:
-            probabilities, predicted = logits.sigmoid(), logits >= 0
+        probabilities, predicted = decide(logits, self.softmax)
         probabilities *= placed[:, None]
         predicted &= placed[:, None]
         parts, loss = [], 0.0

@@ -97,12 +97,19 @@ def write_csv_files(folder: Path, record: Record) -> None:
     if history := record.get("training", {}).get("history"):
         tables["curves"] = history
     for name, rows in tables.items():
-        text = io.StringIO()
-        writer = csv.DictWriter(text, list(dict.fromkeys(key for row in rows[::-1] for key in row)))
-        writer.writeheader()
-        writer.writerows({key: _as_text(cell) for key, cell in row.items()} for row in rows)
-        # The mark makes Excel read the file as UTF-8.
-        atomic.write_text(folder / f"{name}.csv", "\ufeff" + text.getvalue())
+        write_csv(folder / f"{name}.csv", rows)
+
+
+def columns_of(rows: Table) -> list[str]:
+    return list(dict.fromkeys(key for row in sorted(rows, key=len, reverse=True) for key in row))
+
+
+def write_csv(path: Path, rows: Table) -> None:
+    text = io.StringIO()
+    writer = csv.DictWriter(text, columns_of(rows))
+    writer.writeheader()
+    writer.writerows({key: _as_text(cell) for key, cell in row.items()} for row in rows)
+    atomic.write_text(path, "\ufeff" + text.getvalue())  # The mark makes Excel read UTF-8.
 
 
 def _as_text(cell: Any) -> Any:

@@ -41,11 +41,15 @@ class Outcome:
     was_stored: bool
 
 
+def folder_of(settings: Keeping, prefix: str, run_id: str) -> Path:
+    return Path(settings.output_dir).expanduser() / "runs" / f"{prefix}-{run_id}"
+
+
 def find_or_compute(
     settings: Keeping, prefix: str, run_id: str, started: float, compute: Callable[[Job], Record]
 ) -> Outcome:
     output_dir = Path(settings.output_dir).expanduser()
-    folder = output_dir / "runs" / f"{prefix}-{run_id}"
+    folder = folder_of(settings, prefix, run_id)
     with record.claim(folder), Tracker(settings.logger, output_dir, folder) as tracker:
         stored = None if settings.force else record.read(folder)
         result = stored or compute(Job(run_id, folder, tracker, started))

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import Generic, TypeVar
 
 import torch
@@ -18,6 +19,7 @@ from probing.encoder.frozen import EncoderChoice, random_weights
 from probing.encoder.hardware import torch_settings
 from probing.encoder.store import FeatureStore
 from probing.probes.module import Fitting, OnCheck
+from probing.probes.options import ProbeOptions
 from probing.probes.probe import Probe
 from probing.probes.training import Schedule, batching_of
 from probing.probes.views import View, make_views
@@ -46,8 +48,17 @@ class Plan(ABC, Generic[T, P]):
         self.aligner = load_aligner(checkpoint, self.architecture, settings.model.max_length)
         sequences, self.tables = self._place()
         layers = list(dict.fromkeys(layer for view in views for layer in view.layers))
-        self.request = self.encoder.request(sequences, layers)
+        self.request = replace(
+            self.encoder.request(sequences, layers), spare_layers=self._spare_layers(layers)
+        )
         self.store = FeatureStore(environment.cache_dir(), settings.cache.budget_gb)
+
+    def _spare_layers(self, own: list[int]) -> list[int]:
+        modes = ("mix" if x == "layer" else x for x in self.inputs.settings.cache.layers_for or ())
+        views = (
+            v for mode in modes for v in make_views(ProbeOptions(mode), self.architecture.blocks)
+        )
+        return sorted({layer for view in views for layer in view.layers} - set(own))
 
     @abstractmethod
     def _place(self) -> tuple[list[PieceIds], dict[str, T]]:

@@ -4,9 +4,11 @@ import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
 from probing import atomic
+from probing.errors import file_error, first_line
 from probing.probes.probe import Probe
 from probing.results import beside
 from probing.results.record import Record
@@ -32,6 +34,18 @@ def write(
         for layer, probe in enumerate(fitted):
             _write_probe(folder / f"probe.layer-{layer}.safetensors", probe.learner.best(), record)
     beside.write_counts(folder, counts)
+
+
+def load_probe(folder: Path, probe: Probe) -> None:
+    path = folder / "probe.safetensors"
+    try:
+        with safe_open(path, framework="pt") as file:
+            if int(file.metadata()["format"]) > PROBE_FORMAT:
+                raise file_error(path, None, "it has a newer format. Upgrade to open it.")
+            probe.load_state_dict({key: file.get_tensor(key) for key in list(file.keys())})
+    except (OSError, SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:
+        cause = f"it cannot be loaded ({first_line(error)}). Repeat the run with force=true."
+        raise file_error(path, None, cause) from error
 
 
 def _write_probe(path: Path, probe: Probe, record: Record) -> None:

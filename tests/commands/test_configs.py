@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from probing.__main__ import COMMANDS
-from probing.cli.launch import CONF, compose_settings
+from probing.cli.composing import CONF, compose_settings
 from probing.runs.finetune.settings import FinetuneSettings
 from probing.settings import TrainSettings
 
@@ -36,6 +36,12 @@ def without_torch(*arguments):
 def test_every_option_composes(option):
     if option.startswith("downstream") or option.endswith("_blocks"):
         assert isinstance(settings_of(option, command="finetune"), FinetuneSettings)
+        return
+    if option.startswith("size"):
+        assert settings_of(option, "base=a", command="study").tasks
+        return
+    if option == "multirun=paper_similarity":
+        assert settings_of(option, "other.path=a", command="similarity").other.path == "a"
         return
     task = ["task=tree_depth"] if option in ("recipe=hewitt", "recipe=fast_tree") else []
     assert isinstance(settings_of(option, *task, "probe.layer=1"), TrainSettings)

@@ -67,3 +67,15 @@ def test_a_sweep_has_a_run_for_each_job_and_outlives_a_failure(train, monkeypatc
     again = train(*SMALL, "logger=wandb", "seed=0,1,2", "-m")
     assert (again.code, again.out.count("nothing was computed")) == (0, 2)
     assert len(offline_runs()) == 4
+
+
+def test_losing_wandb_in_mid_run_loses_no_result(train, monkeypatch):
+    def broken(*_, **__):
+        raise BrokenPipeError("the service is gone")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(wandb.Run, "log", broken)
+        done = train(*SMALL, "logger=wandb")
+    assert done.err.count("W&B was lost") == 1
+    assert "nothing was computed" in train(*SMALL, "logger=wandb").out
+    assert offline_runs()[-1].summary["test/f1"] == done.record["metrics"]["test"]["f1"]

@@ -16,6 +16,8 @@ class OfflineRun:
     folder: Path
     name: str = ""
     project: str = ""
+    group: str = ""
+    job_type: str = ""
     exit_code: int | None = None
     config: dict = field(default_factory=dict)
     summary: dict = field(default_factory=dict)
@@ -37,6 +39,7 @@ def _read(log):
         match entry.WhichOneof("record_type"):
             case "run":
                 run.name, run.project = entry.run.display_name, entry.run.project
+                run.group, run.job_type = entry.run.run_group, entry.run.job_type
                 run.config |= _values(entry.run.config.update)
             case "history":
                 run.history.append(_values(entry.history.item))

@@ -16,7 +16,7 @@ template: |
 
   Put a value with a comma, an equals sign or an accent in quotes: "data.train='données.csv'"
 
-  Options (group=option); downstream is for probing.finetune
+  Options (group=option); downstream is for probing.finetune, and size for probing.study
   $APP_CONFIG_GROUPS
   Settings and their values now (key.subkey=value); docs/configuration.md explains each
   $CONFIG

@@ -6,3 +6,6 @@ sweep:
   dir: ${output_dir}/sweeps/${now:%Y-%m-%d_%H-%M-%S_%f}
   subdir: .
 output_subdir: null
+callbacks:
+  sweep_folder:
+    _target_: probing.cli.sweeps.SweepFolder

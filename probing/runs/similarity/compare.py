@@ -32,6 +32,10 @@ class Comparison:
         }
 
     @property
+    def prefix(self) -> str:
+        return f"similarity-{self.texts.name}"
+
+    @property
     def run_id(self) -> str:
         settings = self.settings
         return name_of(
@@ -64,6 +68,4 @@ def compare(settings: SimilaritySettings) -> Outcome:
 
         return run_comparison(comparison, job)
 
-    return find_or_compute(
-        settings, f"similarity-{texts.name}", comparison.run_id, started, compute
-    )
+    return find_or_compute(settings, comparison.prefix, comparison.run_id, started, compute)

@@ -1,0 +1,13 @@
+defaults:
+  - default
+  - _self_
+
+template: |
+  python -m probing.report [output_dir=DIR] [base=LABEL]
+
+  Reads every finished run below DIR, and writes DIR/report/: index.html, each table as CSV and
+  LaTeX, and each figure as PDF and PNG. It loads no model. base= is the label or the path of the
+  model that the others are compared with; it may be left out where the runs show it.
+
+  Settings and their values now (key.subkey=value); docs/study.md explains the report
+  $CONFIG

@@ -1,0 +1,11 @@
+# @package _global_
+# The paper's experiments, on the whole corpora.
+tasks: [dependencies, relations, coref, pos, constituents, entities, srl, spr,
+        tree_distance, tree_depth]
+seeds: [0, 1, 2]
+mdl_cuts: voita
+mdl_tasks: 8        # the first so many edge tasks also get a codelength,
+layerwise_tasks: 2  # a probe for each layer,
+control_tasks: 1    # and a run on random labels
+texts: [wikipedia, ewt, mnli, squad]  # for RSA and CKA
+pool: 10            # as in probing.similarity

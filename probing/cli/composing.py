@@ -1,0 +1,99 @@
+"""Between override strings and typed settings, outside a command's own launch."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path, PurePath
+from typing import Any
+
+import hydra
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import HydraException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from yaml import YAMLError, safe_load
+
+from probing.cli import schema
+from probing.cli.config_errors import explain, refuse_unknown_keys
+from probing.errors import ProbingError, first_line
+
+_PACKAGE = Path(__file__).resolve().parent.parent
+# A wheel carries conf/ inside the package; a checkout has it beside.
+CONF = _PACKAGE / "conf" if (_PACKAGE / "conf/config.yaml").is_file() else _PACKAGE.parent / "conf"
+CONFIG_ERRORS = (HydraException, OmegaConfBaseException, YAMLError)
+
+_READ_AS_VALUES = ("null", "true", "false", "inf", "nan")
+
+
+def typed(config: DictConfig) -> Any:
+    settings = OmegaConf.to_object(config)
+    refuse_unknown_keys(settings, config)
+    return settings
+
+
+def compose_here(config_name: str, overrides: Sequence[str]) -> Any:
+    """Inside a command, so that its --config-dir counts."""
+    try:
+        return typed(hydra.compose(config_name, list(overrides)))
+    except CONFIG_ERRORS as error:
+        raise ProbingError(explain(error)) from None
+
+
+def compose_settings(config_name: str, overrides: Sequence[str]) -> Any:
+    """The typed settings that a command would get from these overrides."""
+    schema.register()
+    with _no_other_hydra(), hydra.initialize_config_dir(str(CONF), version_base="1.3"):
+        return compose_here(config_name, overrides)
+
+
+@contextmanager
+def _no_other_hydra() -> Iterator[None]:
+    """The caller may be a Hydra application itself."""
+    theirs = GlobalHydra.instance().hydra
+    GlobalHydra.instance().clear()
+    try:
+        yield
+    finally:
+        GlobalHydra.instance().hydra = theirs
+
+
+def path_of(model: str) -> str:
+    """A preset's hub id. A folder of the same name wins."""
+    presets = {path.stem: path for path in CONF.glob("model/*.yaml")}
+    if model not in presets or Path(model).exists():
+        return model
+    return str(safe_load(presets[model].read_bytes())["path"])
+
+
+def override(key: str, value: object) -> str:
+    """
+    >>> override("data.train", "a, b.csv"), override("mdl.sizes", [4, 8]), override("task", "pos")
+    ('data.train="a, b.csv"', 'mdl.sizes=[4,8]', 'task=pos')
+    """
+    return f"{key}={_written(value)}"
+
+
+def _written(value: object) -> str:
+    if isinstance(value, str | PurePath):
+        text = re.sub(r"(\\*)\$\{", r"\1\1\\${", str(value))
+        is_plain = re.fullmatch(r"(?!_|\.\d)[A-Za-z_./][\w./-]*", text, re.ASCII)
+        quoted = QuotedString(text, Quote.double).with_quotes()
+        return text if is_plain and text.lower() not in _READ_AS_VALUES else quoted
+    if isinstance(value, Mapping):
+        return "{" + ",".join(f"{key}:{_written(part)}" for key, part in value.items()) + "}"
+    if isinstance(value, Sequence):
+        return f"[{','.join(map(_written, value))}]"
+    return json.dumps(value)
+
+
+def build(settings: dict[str, Any], **arguments: Any) -> Any:
+    """Instantiate a head or a pooler from its `_target_`."""
+    try:
+        return hydra.utils.instantiate(settings, _convert_="all", **arguments)
+    except HydraException as error:
+        raise ProbingError(
+            f"{settings['_target_']} cannot be built ({first_line(error.__cause__ or error)}). "
+            "Check its name and its settings; docs/extending.md gives the interface."
+        ) from error

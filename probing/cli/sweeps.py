@@ -1,0 +1,58 @@
+"""What the jobs of a sweep share, and how their states reach the process that launched them."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, ClassVar
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.experimental.callback import Callback
+from omegaconf import DictConfig
+
+from probing import atomic
+from probing.probes.options import MODES
+from probing.results.summary.jobs import JobState, print_jobs
+from probing.settings import TrainSettings
+
+
+class SweepFolder(Callback):
+    """Hydra calls no hook at the end of a sweep in which a job failed, so this keeps its folder."""
+
+    started: ClassVar[list[Path]] = []
+
+    def on_multirun_start(self, config: DictConfig, **_: Any) -> None:
+        self.started.append(Path(config.hydra.sweep.dir).resolve())
+
+
+def write_state(hydra_config: Any, state: JobState) -> None:
+    path = Path(hydra_config.runtime.output_dir) / "jobs" / f"{int(hydra_config.job.num):06}.json"
+    with suppress(OSError):  # The job reports a full disk itself.
+        atomic.write_text(path, json.dumps(asdict(state)))
+
+
+def print_finished_sweep() -> None:
+    while SweepFolder.started:
+        paths = sorted(SweepFolder.started.pop().glob("jobs/*.json"))
+        print_jobs([JobState(**json.loads(path.read_bytes())) for path in paths])
+
+
+def join_sweep(settings: Any, hydra_config: Any, arguments: Sequence[str]) -> None:
+    """One W&B group for the sweep, and one pass of the encoder for all its layer modes."""
+    if logger := getattr(settings, "logger", None):
+        name = hydra_config.runtime.choices.get("multirun")
+        logger.group = logger.group or name or f"sweep {Path(hydra_config.sweep.dir).name[:19]}"
+    if isinstance(settings, TrainSettings) and settings.cache.layers_for is None:
+        axes = dict(hydra_config.sweeper.get("params") or {})
+        axes |= dict(word.split("=", 1) for word in arguments if "=" in word)
+        modes = _values(axes.get("probe.mode") or axes.get("probe") or settings.probe.mode)
+        is_swept = len(modes) > 1 or len(_values(axes.get("probe.layer", 0))) > 1
+        settings.cache.layers_for = [mode for mode in modes if is_swept and mode in MODES]
+
+
+def _values(axis: object) -> list[str]:
+    override = OverridesParser.create().parse_override(f"key={axis}")
+    if override.is_choice_sweep() and override.value_type.name == "GLOB_CHOICE_SWEEP":  # type: ignore[union-attr]
+        return override.value().filter(list(MODES))  # type: ignore[union-attr]
+    return list(override.sweep_string_iterator()) if override.is_sweep_override() else [str(axis)]

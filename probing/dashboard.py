@@ -1,0 +1,19 @@
+"""python -m probing.dashboard: save a W&B workspace for the runs."""
+
+from probing.cli.launch import launch
+from probing.cli.schema import DashboardSettings
+from probing.terminal import results
+
+
+def _dashboard(settings: DashboardSettings) -> None:
+    from probing.reporting.workspace import save_workspace  # Here, so that --help is quick.
+
+    results.print(f"Dashboard: {save_workspace(settings.name, settings.logger)}")
+
+
+def main() -> None:
+    launch("dashboard", _dashboard)
+
+
+if __name__ == "__main__":
+    main()

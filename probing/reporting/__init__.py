@@ -1,0 +1,1 @@
+"""From records to a report. Nothing here loads a model or imports torch."""

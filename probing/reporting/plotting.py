@@ -1,0 +1,130 @@
+"""Draw a figure as PDF and PNG."""
+
+import math
+import textwrap
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import matplotlib as mpl
+from matplotlib import ticker
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure as Canvas
+from matplotlib.lines import Line2D
+
+from probing.reporting.content import Figure, Panel, Style
+
+_DPI = 150
+_SETTINGS: Any = {
+    "font.size": 9,
+    "axes.titlesize": 9.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.formatter.useoffset": False,
+    "axes.grid": True,
+    "grid.color": "#E8E8E8",
+    "axes.axisbelow": True,
+    "lines.markersize": 4,
+    "lines.linewidth": 1.3,
+    "text.parse_math": False,  # A label such as PRP$ is no formula.
+    "pdf.fonttype": 42,  # Publishers refuse the default Type 3 fonts.
+}
+_PANEL_WIDTH, _PANEL_HEIGHT, _NARROWEST = 3.0, 2.4, 4.8  # Inches.
+_LETTER_WIDTH, _LONGEST_NAME = 0.075, 50
+
+
+def draw(figure: Figure, folder: Path) -> float:
+    """Returns its width in inches."""
+    with mpl.rc_context(), warnings.catch_warnings():
+        mpl.rcdefaults()  # The user's own style may run LaTeX on the labels.
+        mpl.rcParams.update(_SETTINGS)
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        canvas = _canvas(figure)
+        canvas.savefig(folder / f"{figure.name}.png", dpi=_DPI)
+        canvas.set_layout_engine("none")
+        canvas.savefig(folder / f"{figure.name}.pdf", metadata={"CreationDate": None})
+    return canvas.get_figwidth()
+
+
+def _canvas(figure: Figure) -> Canvas:
+    panels = figure.panels
+    drawn = [series for panel in panels for series in panel.series if series.points]
+    styles = list(dict.fromkeys(series.style for series in drawn))
+    names = list(
+        dict.fromkeys(p.x for series in drawn for p in series.points if isinstance(p.x, str))
+    )
+    columns = 2 if len(panels) == 4 else min(3, len(panels))
+    rows = math.ceil(len(panels) / columns)
+    width = max(_NARROWEST, _PANEL_WIDTH * columns + 1.5 * bool(names))
+    height = 1 + len(names) * (0.2 + 0.1 * len(styles)) if names else _PANEL_HEIGHT * rows
+    longest = min(_LONGEST_NAME, max(len(style.name) for style in styles))
+    across = max(1, min(len(styles), int(width / (0.7 + _LETTER_WIDTH * longest))))
+    canvas = Canvas(
+        (width, height + 0.2 * math.ceil(len(styles) / across) + 0.1), layout="constrained"
+    )
+    shared = (
+        {"sharex": figure.shares_scale, "sharey": True}
+        if names
+        else {"sharey": figure.shares_scale}
+    )
+    grid = canvas.subplots(rows, columns, squeeze=False, **shared).flatten()  # type: ignore[call-overload]
+    for axes, panel in zip(grid, panels, strict=False):
+        axes.set_title(textwrap.fill(panel.title, 38))
+        if names:
+            _dots(axes, panel, names, styles)
+        else:
+            _curves(axes, panel)
+    for unused in grid[len(panels) :]:
+        unused.set_visible(False)
+    handles = [Line2D([], [], **_pen(style, joined=not names)) for style in styles]
+    legend = canvas.legend(
+        handles, ["x"] * len(styles), loc="outside lower center", ncols=across, frameon=False
+    )
+    for text, style in zip(legend.get_texts(), styles, strict=True):
+        text.set_text(textwrap.fill(style.name, _LONGEST_NAME))  # legend() would drop `_name`.
+    return canvas
+
+
+def _pen(style: Style, joined: bool = True) -> dict[str, Any]:
+    return {
+        "color": style.colour,
+        "marker": style.marker,
+        "linestyle": style.line if joined else "",
+    }
+
+
+def _curves(axes: Axes, panel: Panel) -> None:
+    for series in panel.series:
+        xs: Any = [point.x for point in series.points]
+        axes.plot(xs, [point.y for point in series.points], **_pen(series.style))
+        if any(point.interval for point in series.points):
+            low, high = zip(*(p.interval or (p.y, p.y) for p in series.points), strict=True)
+            axes.fill_between(xs, low, high, color=series.style.colour, alpha=0.15, linewidth=0)
+    if panel.reference is not None:
+        axes.axhline(panel.reference, color="#808080", linewidth=0.9, linestyle=":")
+    if panel.log_x:
+        axes.set_xscale("log")
+        axes.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 3)))
+        axes.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:,.0f}"))
+        axes.xaxis.set_minor_formatter(ticker.NullFormatter())
+    else:
+        axes.xaxis.set_major_locator(
+            ticker.MaxNLocator(7, integer=True, steps=[1, 2, 4, 5, 10], min_n_ticks=1)
+        )
+    axes.set(xlabel=panel.x_label, ylabel=panel.y_label)
+    axes.tick_params(labelleft=True)
+
+
+def _dots(axes: Axes, panel: Panel, names: Sequence[str], styles: Sequence[Style]) -> None:
+    for series in (series for series in panel.series if series.points):
+        shift = 0.7 * ((styles.index(series.style) + 0.5) / len(styles) - 0.5)
+        at = [names.index(point.x) + shift for point in series.points]
+        low, high = zip(*(p.interval or (p.y, p.y) for p in series.points), strict=True)
+        axes.hlines(at, low, high, color=series.style.colour)
+        axes.plot([point.y for point in series.points], at, **_pen(series.style, joined=False))
+    if panel.reference is not None:
+        axes.axvline(panel.reference, color="#000000", linewidth=0.9)
+    axes.set_yticks(range(len(names)), [textwrap.fill(name, 30) for name in names])
+    axes.set(xlabel=panel.y_label, ylim=(len(names) - 0.5, -0.5))
+    axes.grid(False, axis="y")

@@ -1,0 +1,1 @@
+"""Each module turns the runs into one section of the report."""

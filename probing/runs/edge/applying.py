@@ -1,0 +1,135 @@
+"""Run a saved edge probe on new sentences."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from probing.data.batches import Indices, gather_spans
+from probing.data.example import span_fault
+from probing.encoder.alignment import load_aligner
+from probing.encoder.architecture import describe
+from probing.encoder.features import LiveFeatures
+from probing.encoder.frozen import EncoderChoice, random_weights
+from probing.encoder.placement import UNPLACED, Inputs
+from probing.errors import ProbingError, file_error, quoted
+from probing.probes.edge import EdgeProbe, ProbeShape
+from probing.probes.module import normalized
+from probing.probes.options import ProbeOptions
+from probing.probes.scoring import decide
+from probing.probes.views import make_views
+from probing.results import record as records
+from probing.runs import probe_files
+from probing.runs.inputs import Builder
+from probing.settings import Control, ModelOptions
+
+_TARGETS_AT_ONCE = 1000
+_BUILT_IN = {
+    *(f"probing.probes.heads.{name}Head" for name in ("MLP", "Linear")),
+    *(f"probing.probes.pooling.{name}Pooler" for name in ("Attention", "Mean")),
+}
+
+
+class SavedProbe:
+    def __init__(self, folder: Path, build: Builder, trust_code: bool) -> None:
+        record = records.read(folder)
+        if record is None or record["kind"] != "edge":
+            raise file_error(folder, None, "it holds no edge probe. Give such a run's folder.")
+        self._folder, self._record, self._config = folder, record, record["config"]
+        self._build, self._trust_code = build, trust_code
+        for part in (self._config[key] for key in ("head", "pooler")):
+            is_plain = all(isinstance(x, int | float) for k, x in part.items() if k != "_target_")
+            if not trust_code and not (part["_target_"] in _BUILT_IN and is_plain):
+                raise ProbingError(
+                    f"This probe runs {quoted(part, 120)}. If you trust that, pass trust_code=True."
+                )
+
+    def predict(
+        self,
+        sentences: Sequence[Sequence[str]],
+        targets: Sequence[Sequence[Any]] | None,
+        path: str | None,
+    ) -> list[list[dict[str, Any]]]:
+        if any(isinstance(words, str) for words in sentences):
+            raise ProbingError("Give each sentence as a list of words, such as text.split().")
+        if targets is None:
+            targets = [[(n, n + 1) for n in range(len(words))] for words in sentences]
+        if len(targets) != len(sentences):
+            raise ProbingError("Give one list of targets for each sentence.")
+        encoder = self._encoder(path)
+        inputs = Inputs(
+            load_aligner(
+                encoder.checkpoint, encoder.architecture, self._config["model"]["max_length"]
+            )
+        )
+        spans = self._place(sentences, targets, inputs)
+        found = iter(self._predictions(encoder, inputs, spans))
+        return [[{"target": target} | next(found) for target in of] for of in targets]
+
+    def _encoder(self, path: str | None) -> EncoderChoice:
+        options = ModelOptions(**self._config["model"] | {"trust_remote_code": self._trust_code})
+        checkpoint = (replace(options, path=path, revision=None) if path else options).find()
+        known = self._record["fingerprints"]
+        if (checkpoint.weights_fingerprint, checkpoint.tokenizer_fingerprint) != (
+            known["weights"],
+            known["tokenizer"],
+        ):
+            raise ProbingError(
+                f"{checkpoint.name} is not the model that this probe was trained on: its weights, "
+                "config or tokenizer differ. Pass that one as model=."
+            )
+        random = random_weights(Control(**self._config["control"]))
+        return EncoderChoice(checkpoint, describe(checkpoint), random, self._record["precision"])
+
+    def _place(
+        self, sentences: Sequence[Sequence[str]], targets: Sequence[Sequence[Any]], inputs: Inputs
+    ) -> Indices:
+        count, rows = self._record["data"]["spans"], []
+        for number, (text, of_text) in enumerate(
+            zip(inputs.aligner.align(sentences), targets, strict=True)
+        ):
+            edges = [np.ravel(target).tolist() for target in of_text]
+            for own in edges:
+                if len(own) != 2 * count or not all(isinstance(edge, int) for edge in own):
+                    shape = "(start, end)" if count == 1 else "((start, end), (start2, end2))"
+                    raise ProbingError(f"Sentence {number}: this probe's targets are {shape}.")
+                for span in zip(own[::2], own[1::2], strict=True):
+                    if fault := span_fault(span, text.words):
+                        raise ProbingError(f"Sentence {number}: {fault}")
+            placed = inputs.place(text, edges)
+            if any(UNPLACED in row for row in placed):
+                raise ProbingError(f"Sentence {number}: a target is longer than the model reads.")
+            rows += placed
+        return np.array(rows, dtype=np.int64).reshape(-1, count, 2)
+
+    @torch.no_grad()
+    def _predictions(
+        self, encoder: EncoderChoice, inputs: Inputs, spans: Indices
+    ) -> Iterator[dict[str, Any]]:
+        if not len(spans):
+            return
+        record, labels = self._record, self._record["data"]["labels"]
+        options = ProbeOptions(**self._config["probe"])
+        view = make_views(options, encoder.architecture.blocks)[record.get("best_layer", 0)]
+        features = LiveFeatures(encoder.build(), inputs.sequences, view.layers)
+        head, pooler = (partial(self._build, self._config[key]) for key in ("head", "pooler"))
+        shape = ProbeShape(options, spans.shape[1], len(labels), head, pooler)
+        with torch.random.fork_rng(devices=[]):
+            probe = EdgeProbe(view, features.widths(), shape)
+        probe_files.load_probe(self._folder, probe)
+        device = features.encoder.device
+        probe.to(device).eval()
+        for first in range(0, len(spans), _TARGETS_AT_ONCE):
+            pieces, batch = gather_spans(spans[first : first + _TARGETS_AT_ONCE])
+            layers = features(pieces)
+            layers = normalized(layers) if record["encoder"]["normalized"] else layers
+            logits = probe(layers, [span.to(device) for span in batch]).cpu()
+            for shares, chosen in zip(*decide(logits, record["loss"] == "softmax"), strict=True):
+                yield {
+                    "labels": [label for label, fires in zip(labels, chosen, strict=True) if fires],
+                    "probabilities": dict(zip(labels, shares.tolist(), strict=True)),
+                }

@@ -1,0 +1,1 @@
+"""Many runs that together compare a base model with its tuned versions."""

@@ -1,0 +1,44 @@
+"""python -m probing.study: every analysis of a base model and its tuned versions."""
+
+from functools import partial
+
+from probing.cli.composing import build, compose_here, path_of
+from probing.cli.launch import attempt, launch
+from probing.cli.schema import ReportSettings
+from probing.errors import ProbingError
+from probing.report import write_report
+from probing.results.summary.jobs import print_jobs
+from probing.runs.study.settings import StudySettings
+from probing.settings import ModelOptions
+from probing.terminal import messages
+
+
+def _study(settings: StudySettings) -> None:
+    # Imported here, so that --help and typos are answered at once.
+    from probing.preview.study import print_plan
+    from probing.runs.study.jobs import Study
+
+    base, *tuned = (ModelOptions(path_of(name)) for name in (settings.base, *settings.tuned))
+    study = Study(settings, base, tuned, compose_here, build)
+    print_plan(study)
+    if settings.plan_only:
+        return
+    states = []
+    for number, job in enumerate(study.jobs, 1):
+        messages.print(f"\nJob {number} of {len(study.jobs)}: {job.name}", style="bold")
+        states.append(attempt(job.name, partial(study.run, job)))
+        messages.print(states[-1].detail * (states[-1].state != "failed"))
+    print_jobs(states)
+    failed = sum(state.state == "failed" for state in states)
+    if failed < len(states):
+        write_report(ReportSettings(settings.output_dir, study.base_fingerprints, study.logger))
+    if failed:
+        raise ProbingError(f"{failed} of the study's jobs failed; the table gives each cause.")
+
+
+def main() -> None:
+    launch("study", _study)
+
+
+if __name__ == "__main__":
+    main()

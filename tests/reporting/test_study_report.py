@@ -1,0 +1,278 @@
+"""One small study, and everything that is made from its records."""
+
+import csv
+import html
+import json
+import random
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from probing.reporting import plotting
+from probing.results.finding import find_records
+from tests.commands.test_configs import without_torch
+from tests.support.models import save_tiny
+from tests.support.wandb_runs import offline_runs
+
+LABELS = ["<b>x</b>", "PRP$_$", "=1+1", "\\input{a}%&#中"]
+TUNED = "_$t^$<img src=x>"
+STUDY = (
+    "base=base",
+    f"tuned=['{TUNED}']",
+    "tasks=['task=custom data.train=own.jsonl',tree_distance,tree_depth]",
+    "overrides=['recipe.max_steps=40','recipe.warmup_steps=5','recipe.learning_rate=0.004']",
+    *("data=sample", "data.limit=100", "precision=32"),
+    *("layerwise_tasks=1", "control_tasks=1"),
+)
+
+
+def write_own_data():
+    draws, words = random.Random(0), ["farmer", "horse", "teacher", "village"]
+    with Path("own.jsonl").open("w") as out:
+        for number in range(300):
+            kinds = draws.choices(range(4), k=4)
+            text = " ".join([*(words[kind] for kind in kinds), f"<script>{number}</script>"])
+            labels = [
+                LABELS[kind] if draws.random() < 0.8 else draws.choice(LABELS) for kind in kinds
+            ]
+            targets = [{"span1": [n, n + 1], "label": label} for n, label in enumerate(labels)]
+            print(json.dumps({"text": text, "targets": targets}), file=out)
+
+
+@pytest.fixture(scope="module")
+def studied(tmp_path_factory):
+    from probing import finetune, study
+
+    folder = tmp_path_factory.mktemp("study")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        patch.setenv("PROBING_CACHE", str(folder / "cache"))
+        save_tiny("base")
+        save_tiny(TUNED, seed=5, initializer_range=1.0)
+        write_own_data()
+        tuning = ["model.path=base", "data=sample", "data.limit=16", "logger=none", "precision=32"]
+        patch.setattr(sys, "argv", ["finetune", *tuning, "freeze=null,0,1", "-m"])
+        finetune.main()
+        patch.setattr(sys, "argv", ["study", *STUDY])
+        study.main()
+    return folder
+
+
+@pytest.fixture
+def copied(studied, tmp_path, monkeypatch):
+    """The study's folder, to change. Its figures are not drawn again, which saves seconds."""
+    ignored = shutil.ignore_patterns("wandb", "report", "cache")
+    shutil.copytree(studied, tmp_path, ignore=ignored, dirs_exist_ok=True)
+    monkeypatch.setattr(plotting, "draw", lambda f, folder: (folder / f"{f.name}.png").touch() or 1)
+
+
+@pytest.fixture
+def report(copied, command):
+    return lambda *overrides: command("report", "logger=none", *overrides)
+
+
+def table(name, root=Path()):
+    with (root / f"outputs/report/tables/{name}.csv").open(
+        encoding="utf-8-sig", newline=""
+    ) as file:
+        return list(csv.DictReader(file))
+
+
+def run_of(label, mode, root=Path(), task="custom", control="none", is_mdl=False):
+    ((folder, record),) = [
+        (folder, r)
+        for folder, r in find_records(root / "outputs").records.items()
+        if "probe" in (c := r["config"])
+        and (c["model"]["label"], c["probe"]["mode"], c["task"]["name"]) == (label, mode, task)
+        and (c["control"]["name"], "mdl" in r) == (control, is_mdl)
+    ]
+    return folder, record
+
+
+def copy_run(folder, name, change):
+    target = shutil.copytree(folder, Path("outputs/other machine/runs") / name)
+    record = json.loads((target / "result.json").read_text()) | {"run_id": name}
+    change(record)
+    (target / "result.json").write_text(json.dumps(record))
+
+
+def test_the_page_shows_the_records_numbers_and_hostile_text_as_text(studied):
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not on PATH")
+    from playwright.sync_api import sync_playwright
+
+    address, requests, errors = (studied / "outputs/report/index.html").as_uri(), [], []
+    with sync_playwright() as driver:
+        page = driver.chromium.launch(executable_path=chromium).new_page()
+        page.on("request", lambda request: requests.append(request.url))
+        page.on("console", lambda message: errors.append(message.text))
+        page.on("pageerror", errors.append)
+        page.goto(address)
+        for mode in ("top", "mix"):
+            runs = [("base", mode, "none"), ("base", "lexical", "none")]
+            runs += [("base", mode, "random_encoder"), (TUNED, mode, "none")]
+            base, *others = (
+                100 * run_of(label, of, studied, control=control)[1]["metrics"]["test"]["f1"]
+                for label, of, control in runs
+            )
+            shown = page.locator(f"#scores_{mode} td:not(.text) > :first-child").all_inner_texts()
+            numbers = [float(text.replace("−", "-")) for text in shown]
+            assert numbers == pytest.approx([base, *(x - base for x in others)], abs=0.0501)
+        bits = run_of(TUNED, "mix", studied, is_mdl=True)[1]["mdl"]["codelength_bits"]
+        assert f"{bits:,.0f}" in page.inner_text("#codelength")
+        text = page.inner_text("body")
+        assert TUNED in text and "<script>" in text and sum(x in text for x in LABELS) >= 2
+        assert page.locator("body b, script, img:not([src^='data:'])").count() == 0
+        assert (
+            page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 9
+        )
+    assert errors == []
+    assert [url for url in requests if not url.startswith("data:")] == [address]
+
+
+def test_the_latex_tables_compile(studied):
+    if not shutil.which("pdflatex"):
+        pytest.skip("pdflatex is not on PATH")
+    from probing.reporting.latex import escaped
+
+    tables = [path.read_text() for path in sorted(studied.glob("outputs/report/tables/*.tex"))]
+    anything = escaped("".join(map(chr, [*range(0x180), 0x2028, 0x1F600])) + "".join(LABELS))
+    packages = r"\usepackage[T1]{fontenc}\usepackage{array,booktabs}"
+    body = "\n\n".join([*tables, anything])
+    source = rf"\documentclass{{article}}{packages}\begin{{document}}{body}\end{{document}}"
+    Path("all.tex").write_text(source)
+    command = ["pdflatex", "-draftmode", "-halt-on-error", "-no-shell-escape", "all.tex"]
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True)
+    assert len(tables) > 10 and done.returncode == 0, done.stdout[-2000:]
+
+
+def test_a_differences_interval_equals_scipys_paired_bootstrap(studied):
+    counts = [
+        json.loads((run_of(label, "top", studied)[0] / "counts.json").read_text())["test"]
+        for label in (TUNED, "base")
+    ]
+
+    def gap(drawn, axis):
+        sums = [[np.array(of[k])[drawn].sum(axis) for k in ("tp", "fp", "fn")] for of in counts]
+        return np.subtract(*(2 * tp / (2 * tp + fp + fn) for tp, fp, fn in sums))
+
+    sentences = len(counts[0]["tp"])
+    error = stats.bootstrap([np.arange(sentences)], gap, method="basic", rng=0).standard_error
+    row = next(row for row in table("scores_top", studied) if row["model"] == TUNED)
+    half = float(row["difference_high"]) - float(row["difference"])
+    assert half == pytest.approx(stats.t.ppf(0.975, sentences - 1) * error, rel=0.08)
+    assert (row["verdict"] == "lower") == (float(row["p_holm"]) < 0.05)
+
+
+def test_layers_are_chosen_on_dev_and_reported_on_test(studied):
+    layers = run_of("base", "layerwise", studied)[1]["layers"]
+    row = table("scores_layerwise", studied)[0]
+    chosen = layers[int(row["layer"])]["metrics"]
+    assert chosen["dev"]["f1"] == max(layer["metrics"]["dev"]["f1"] for layer in layers)
+    assert float(row["score"]) == chosen["test"]["f1"]
+
+
+def test_each_example_is_a_real_flip_and_no_cell_is_a_formula(studied):
+    rows = table("labels_1", studied)
+    for row in rows:
+        label = row["label"].removeprefix("'")
+        gold, before, after = (label in row[k] for k in ("gold", "base predicts", "model predicts"))
+        assert before != after and (after == gold) == (float(row["difference"]) > 0)
+    assert rows and not any(cell.startswith("=") for row in rows for cell in row.values())
+
+
+def test_every_key_of_the_dashboard_is_in_an_offline_run(studied):
+    from probing.reporting.workspace import workspace
+
+    runs, view = offline_runs(studied / "outputs"), workspace("name", "team", "project")
+    curves = {key for run in runs for point in run.history for key in point}
+    summaries = {key for run in runs for key in run.summary}
+    for panel in (panel for section in view.sections for panel in section.panels):
+        match type(panel).__name__:
+            case "BarPlot":
+                assert set(panel.metrics) <= summaries
+            case "LinePlot":
+                assert any({panel.x, *panel.y} <= p.keys() for run in runs for p in run.history)
+            case _:
+                (key,) = getattr(panel, "media_keys", None) or [panel.table_name]
+                assert any(name == key or name.startswith(f"{key}.") for name in curves), key
+    assert {order.item.name for order in view.runset_settings.order} <= runs[0].config.keys()
+    assert {run.group for run in runs} == {"study of base"}
+    assert [run.job_type for run in runs].count("report") == 1
+
+
+def test_the_dashboard_needs_a_login(command):
+    done = command("dashboard")
+    assert (done.code, "wandb login" in done.err) == (1, True)
+
+
+def test_a_study_runs_only_what_is_missing(copied, command):
+    shutil.rmtree(run_of(TUNED, "top")[0])
+    done = command("study", *STUDY, "logger=none")
+    assert done.code == 0 and "20 jobs: 19 stored, 1 done" in done.out
+    assert done.out.index("time, roughly") < done.out.index("20 jobs")
+
+
+def test_the_command_for_a_missing_cell_makes_that_very_run(report, command):
+    lost = [run_of("base", "top", control="random_encoder"), run_of(TUNED, "mix", is_mdl=True)]
+    lost.append(run_of(TUNED, "layerwise", task="tree_depth"))
+    for folder, _ in lost:
+        shutil.rmtree(folder)
+    assert report().code == 0
+
+    lines = re.findall("<pre>(.*?)</pre>", Path("outputs/report/index.html").read_text())
+    assert len(lines) == 3
+    made = {command("train", *shlex.split(html.unescape(x))[3:]).record["run_id"] for x in lines}
+    assert made == {record["run_id"] for _, record in lost}
+
+
+def test_runs_that_differ_are_shown_apart_and_seeds_are_paired(report):
+    (base, _), (tuned, _) = run_of("base", "top"), run_of(TUNED, "top")
+    copy_run(tuned, "recipe", lambda r: r["config"]["recipe"].update(patience=9))
+    copy_run(tuned, "data", lambda r: r["fingerprints"].update(data="f" * 64))
+    copy_run(base, "unpaired", lambda r: r["config"].update(seed=5))
+    copy_run(base, "repeat", lambda r: r["config"].update(precision="bf16"))
+    shutil.copytree(base, "outputs/a plain copy")
+    assert report("base=base").code == 0
+    rows = [row for row in table("scores_top") if row["model"] == TUNED]
+    assert [(row["seeds"], row["paired_seeds"]) for row in rows] == [
+        ("1", "1"),
+        ("1", ""),
+        ("1", ""),
+    ]
+    assert table("scores_top")[0]["seeds"] == "2"
+    reasons = " ".join(row["what sets it apart"] for row in table("apart"))
+    assert "recipe.patience is 9, not 4" in reasons and "other data or splits" in reasons
+    assert sum("repeats" in row["note"] for row in table("notes") if row["of"] == "the report") == 1
+
+
+def test_damage_is_said_and_gives_no_false_interval(report):
+    (run_of("base", "mix")[0] / "counts.json").write_text("{")
+    (run_of(TUNED, "top")[0] / "result.json").write_text("{")
+    Path("outputs/report").mkdir()
+    Path("outputs/report/mine.txt").write_text("kept")
+    done = report()
+    assert done.code == 1 and "this result is damaged" in done.out and "no interval" in done.out
+    assert {row["difference_low"] for row in table("scores_mix")} == {""}
+    assert Path("outputs/report/mine.txt").read_text() == "kept"
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [("base=nobody", "Set base= to one of"), ("output_dir=base", "no finished run")],
+)
+def test_mistakes_get_a_message(report, override, message):
+    done = report(override)
+    assert (done.code, message in done.err) == (1, True)
+
+
+def test_a_report_imports_no_torch(studied):
+    shutil.copytree(run_of("base", "top", studied)[0], "outputs/one")
+    assert "What base knows" in without_torch("probing.report", "logger=none")
