@@ -2,13 +2,14 @@
 
 import argparse
 
-from benchmarks import analyses, finetuning, similarity
+from benchmarks import analyses, finetuning, reporting, similarity
 
 BENCHMARKS = {
     "layers": analyses.layers,
     "mdl": analyses.mdl,
     "similarity": similarity.comparison,
     "finetune": finetuning.steps,
+    "report": reporting.report,
 }
 
 parser = argparse.ArgumentParser("python -m benchmarks")

@@ -21,6 +21,7 @@ def steps(repeats: int) -> None:
 
 def _steps_of(name: str, repeats: int) -> None:
     budget = (
+        "precision=32",
         "data=open",
         "data.limit=500",
         f"training.max_steps={_STEPS}",

@@ -9,7 +9,7 @@ from probing.cli.composing import compose_settings
 
 
 def settings_of(command: str, *overrides: str) -> Any:
-    return compose_settings(command, ["logger=none", "precision=32", *overrides])
+    return compose_settings(command, ["logger=none", *overrides])
 
 
 def print_ratio(

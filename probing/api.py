@@ -9,12 +9,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
-from probing import environment
+from probing import environment, fingerprints
 from probing.cli.composing import build, compose_settings, override, path_of
 from probing.errors import ProbingError
 from probing.results.finding import find_records
 from probing.results.naming import flat_fields
 from probing.results.tables import headline
+from probing.results.terms import terms_of
 from probing.runs.keeping import Outcome
 
 if TYPE_CHECKING:
@@ -68,23 +69,29 @@ def compare_models(
 
 
 def load_results(output_dir: str | PathLike[str] = "outputs") -> list[dict[str, Any]]:
-    """One flat row for each finished run below the folder, or for each of its layers."""
+    """One flat row for each finished run below the folder, or for each of its layers.
+
+    Average or subtract only rows that have the same `condition`.
+    """
     found = find_records(Path(output_dir).expanduser())
     if found.unreadable:
         raise ProbingError(found.unreadable[0])
     rows = []
     for folder, record in found.records.items():
+        config, terms = record["config"], terms_of(record)
         about = flat_fields(record) | {
-            "data": record["fingerprints"]["data"],
+            "condition": fingerprints.of_values([terms])[:12],
+            "weights": record["fingerprints"]["weights"][:12],
+            "control_seed": config.get("control", {}).get("seed"),
+            "loss": record.get("loss"),
+            **{key: config.get(key) for key in ("freeze", "truncate")},
             "folder": str(folder),
         }
         for probe in record.get("layers", [record]):
-            is_similarity = record["kind"] == "similarity"
-            rows.append(
-                about
-                | {"layer": probe.get("layer")}
-                | (probe if is_similarity else headline(probe))
-            )
+            layer = config["probe"]["layer"] if " " in (about["mode"] or "") else probe.get("layer")
+            is_best = layer == record["best_layer"] if "best_layer" in record else None
+            scores = probe if record["kind"] == "similarity" else headline(probe)
+            rows.append(about | {"layer": layer, "is_best_on_dev": is_best} | scores)
     return rows
 
 

@@ -9,7 +9,6 @@ from probing.errors import ProbingError
 from probing.report import write_report
 from probing.results.summary.jobs import print_jobs
 from probing.runs.study.settings import StudySettings
-from probing.settings import ModelOptions
 from probing.terminal import messages
 
 
@@ -18,8 +17,7 @@ def _study(settings: StudySettings) -> None:
     from probing.preview.study import print_plan
     from probing.runs.study.jobs import Study
 
-    base, *tuned = (ModelOptions(path_of(name)) for name in (settings.base, *settings.tuned))
-    study = Study(settings, base, tuned, compose_here, build)
+    study = Study(settings, compose_here, build, path_of)
     print_plan(study)
     if settings.plan_only:
         return

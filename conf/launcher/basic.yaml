@@ -2,3 +2,6 @@
 # One job after another, in this process.
 defaults:
   - override /hydra/launcher: basic
+
+hydra:
+  mode: MULTIRUN

@@ -95,5 +95,5 @@ def build(settings: dict[str, Any], **arguments: Any) -> Any:
     except HydraException as error:
         raise ProbingError(
             f"{settings['_target_']} cannot be built ({first_line(error.__cause__ or error)}). "
-            "Check its name and its settings; docs/extending.md gives the interface."
+            "Check its name and its settings; docs/python.md gives the interface."
         ) from error

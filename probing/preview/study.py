@@ -6,6 +6,7 @@ from typing import Self
 
 from probing import environment
 from probing.data.texts import load_texts
+from probing.encoder.checkpoint import Checkpoint
 from probing.encoder.store import FeatureStore, readable_size
 from probing.results import record
 from probing.runs import identity
@@ -62,8 +63,9 @@ def print_plan(study: Study) -> None:
         cost = costs[job.encoder]
         cost.jobs += 1
         if isinstance(job.settings, SimilaritySettings):
-            _add_comparison(study, job.settings, list(forecasts.values()), cost)
-        elif inputs := _unfinished(study, job.settings):
+            models = (study.base_checkpoint, job.checkpoint)
+            _add_comparison(job.settings, models, list(forecasts.values()), cost)
+        elif inputs := _unfinished(study, job.settings, job.checkpoint):
             forecast = forecasts[job.what] = forecasts.get(job.what) or _Forecast.of(inputs)
             new = sum(count for key, count in forecast.pieces.items() if key not in cost.encoded)
             cost.encoded |= forecast.pieces.keys()
@@ -90,20 +92,22 @@ def print_plan(study: Study) -> None:
         )
 
 
-def _unfinished(study: Study, settings: TrainSettings) -> RunInputs | None:
-    notes, checkpoint = Notes(silent=True), study.checkpoints[settings.model.path]
+def _unfinished(study: Study, settings: TrainSettings, checkpoint: Checkpoint) -> RunInputs | None:
+    notes = Notes(silent=True)
     corpus = study.corpora(settings.task, settings.data, notes)
     inputs = RunInputs.of(settings, corpus, checkpoint, study.build, notes)
     return None if _is_finished(settings, prefix_of(settings), identity.run_id(inputs)) else inputs
 
 
 def _add_comparison(
-    study: Study, settings: SimilaritySettings, probes: list[_Forecast], cost: _Cost
+    settings: SimilaritySettings,
+    models: tuple[Checkpoint, Checkpoint],
+    probes: list[_Forecast],
+    cost: _Cost,
 ) -> None:
     notes = Notes(silent=True)
     texts = load_texts(settings.text, settings.plain_text, settings.encoding, notes)
-    model, other = (study.checkpoints[of.path] for of in (settings.model, settings.other))
-    comparison = Comparison(settings, texts, (model, other), notes)
+    comparison = Comparison(settings, texts, models, notes)
     if _is_finished(settings, comparison.prefix, comparison.run_id):
         cost.finished += 1
     elif probes:

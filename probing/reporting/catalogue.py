@@ -1,16 +1,18 @@
 """All the runs of a report, sorted by condition, layer mode, model and control."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from probing.errors import ProbingError
-from probing.reporting.conditions import Condition, group_runs, probe_task, probe_terms
+from probing.reporting.conditions import Condition, group_runs
 from probing.reporting.content import Missing, Style
 from probing.reporting.models import Model, key_of, name_models
 from probing.reporting.run import Run, Seeds
 from probing.results.finding import find_records
+from probing.results.identity import METHOD_VERSION
 from probing.results.naming import run_name
 
 _GREY = "#808080"
@@ -50,9 +52,10 @@ class Catalogue:
         self.unreadable = found.unreadable
         self.runs = [Run(record, folder) for folder, record in found.records.items()]
         self.models = name_models(self.runs, base)
+        self.is_base_inferred = base is None and len(self.models) > 1
         self.base, *self.others = self.models.values()
         self.left_out: list[str] = []
-        self.conditions = group_runs(self.of_kind("edge", "tree"), probe_task, probe_terms)
+        self.conditions = group_runs(self.of_kind("edge", "tree"))
         self._places: dict[Condition, dict[Place, dict[int, Run]]] = {}
         for condition in self.conditions:
             places = self._places.setdefault(condition, {})
@@ -64,8 +67,8 @@ class Catalogue:
         """A second run with the same seed is no second observation."""
         if (first := seeds.setdefault(run.config["seed"], run)) is not run:
             self.left_out.append(
-                f"{run.folder.name} ({run_name(run.record)}) repeats {first.folder.name} with "
-                "another precision or library, so only the latter counts."
+                f"{run.folder.name} ({run_name(run.record)}) repeats {first.folder.name} on "
+                "the same seed, so only the latter counts."
             )
 
     def of_kind(self, *kinds: str) -> list[Run]:
@@ -95,7 +98,25 @@ class Catalogue:
     def lexical_style(self) -> Style:
         return Style("lexical", _GREY, "+", ":")
 
-    def missing(self, place: Place, seeds: list[int]) -> Missing:
+    @cached_property
+    def depths(self) -> dict[tuple[str, str], int]:
+        """Of the models that were probed."""
+        return {key_of(r): r.record["encoder"]["blocks"] for r in self.of_kind("edge", "tree")}
+
+    @property
+    def probed_others(self) -> list[Model]:
+        return [model for model in self.others if model.key in self.depths]
+
+    def missing_in(self, row: Sequence[Place]) -> Iterator[Missing]:
+        """What each place lacks of the first one's seeds."""
+        seeds = set(self.at(row[0])) or {seed for place in row for seed in self.at(place)}
+        for place in row:
+            layer = int(place.mode.partition(" ")[2] or 0)
+            lacking = sorted(seeds - self.at(place).keys())
+            if lacking and layer <= self.depths.get(place.model, layer):
+                yield self._missing(place, lacking)
+
+    def _missing(self, place: Place, seeds: list[int]) -> Missing:
         """The run that would fill a place, modelled on one of the same condition."""
         config: dict[str, Any] = dict(place.condition.runs[0].config)
         mode, _, layer = place.mode.partition(" ")
@@ -104,6 +125,8 @@ class Catalogue:
         config["model"] = model.settings | {"max_length": config["model"]["max_length"]}
         config["control"] = vars(place.control)
         what = f"{place.condition.title}, {place.mode}, {self.style(model, place.control).name}"
+        if place.condition.runs[0].record["versions"]["method"] != METHOD_VERSION:
+            what += " (the others have another method version, so repeat them too)"
         return Missing(what, config, seeds)
 
 

@@ -1,13 +1,14 @@
-"""Which runs may be averaged or subtracted: those with the same data, probe and training."""
+"""Group the runs that may be averaged or subtracted, and say what sets the groups apart."""
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
 
 from probing.reporting.run import Run
+from probing.results.terms import terms_of
 
 _PAPER_ORDER = (
     "pos",
@@ -30,58 +31,37 @@ class Condition:
     """Why it is not joined with others of its task."""
 
 
-def group_runs(
-    runs: Sequence[Run], task_of: Callable[[Run], str], terms_of: Callable[[Run], Mapping[str, Any]]
-) -> list[Condition]:
-    by_task: dict[str, dict[str, list[Run]]] = defaultdict(lambda: defaultdict(list))
+def group_runs(runs: Sequence[Run]) -> list[Condition]:
+    groups, by_title = defaultdict(list), defaultdict(list)
     for run in runs:
-        by_task[task_of(run)][json.dumps(terms_of(run), sort_keys=True)].append(run)
+        groups[json.dumps(terms_of(run.record), sort_keys=True)].append(run)
+    for key in sorted(groups, key=lambda key: (-len(groups[key]), key)):
+        by_title[_title(groups[key][0])].append(key)
     conditions = []
-    for task in sorted(by_task, key=_in_paper_order):
-        groups = sorted(by_task[task].items(), key=lambda group: (-len(group[1]), group[0]))
-        terms = [dict(flattened(json.loads(key))) for key, _ in groups]
-        for number, (_, of_group) in enumerate(groups):
-            if len(groups) == 1:
-                conditions.append(Condition(task, of_group, None))
+    for title in sorted(by_title, key=_in_paper_order):
+        terms = [dict(flattened(json.loads(key))) for key in by_title[title]]
+        for number, key in enumerate(by_title[title]):
+            if len(terms) == 1:
+                conditions.append(Condition(title, groups[key], None))
             else:
                 apart = _differences(terms[number], terms[0 if number else 1])
-                conditions.append(Condition(f"{task} [{number + 1}]", of_group, apart))
+                conditions.append(Condition(f"{title} [{number + 1}]", groups[key], apart))
     return conditions
 
 
-def probe_task(run: Run) -> str:
-    task, data = run.config["task"], run.config["data"]
-    about = [task["feature"]] if task["name"] == "morphology" else []
-    about += [PurePath(data["train"]).name] if data["train"] else []
-    about += ["sample"] if run.fields["corpus"] == "sample" else []
-    about += ["MDL"] if run.fields["is_mdl"] else []
-    return task["name"] + (f" ({', '.join(about)})" if about else "")
-
-
-def probe_terms(run: Run) -> dict[str, Any]:
-    """The encoder's precision is left out: it moves a score less than a thread count does."""
-    record, config = run.record, run.config
-    is_tree, task = record["kind"] == "tree", config["task"]
-    scoring = ("rank", "punctuation") if is_tree else ("scored_labels", "unscored_labels")
-    code = {"cuts": record["mdl"]["cuts"]} if "mdl" in record else {}
-    return {
-        **data_terms(run),
-        "loss": record.get("loss"),
-        "mdl": code and code | {key: config["mdl"][key] for key in ("strict", "warm_start")},
-        "task": {key: task[key] for key in scoring}
-        | {"multi_label": record["data"].get("multi_label")},
-        "probe": {key: x for key, x in config["probe"].items() if key not in ("mode", "layer")},
-        **{key: config[key] for key in ("recipe", "head", "pooler")},
-        "model.max_length": config["model"]["max_length"],
-    }
-
-
-def data_terms(run: Run) -> dict[str, Any]:
-    record = run.record
-    return {
-        "data": record["fingerprints"]["data"][:12],
-        "method version": record["versions"]["method"],
-    }
+def _title(run: Run) -> str:
+    config, data = run.config, run.record["data"]
+    if run.record["kind"] == "similarity":
+        return data["description"] if data["corpus"] == "files" else data["corpus"]
+    is_sample = data["corpus"] == "sample"
+    about = [
+        run.fields["task_name"] == "morphology" and config["task"]["feature"],
+        config["data"]["train"] and PurePath(config["data"]["train"]).name,
+        "sample" if is_sample else data.get("is_part") and "a part",
+        config.get("eval_only") and "scored as it is",
+        run.fields["is_mdl"] and "MDL",
+    ]
+    return run.fields["task_name"] + f" ({', '.join(filter(None, about))})" * any(about)
 
 
 def flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

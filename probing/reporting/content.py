@@ -97,6 +97,7 @@ class Section:
     title: str
     parts: list[Table | Figure] = field(default_factory=list)
     findings: list[str] = field(default_factory=list)
+    cautions: list[str] = field(default_factory=list)
     missing: list[Missing] = field(default_factory=list)
     conditions: list[Condition] = field(default_factory=list)
     """Those that are not the catalogue's own."""

@@ -69,15 +69,18 @@ def _roles(runs: Sequence[Run]) -> Iterator[tuple[Run, str]]:
 def _evident_base(runs: Sequence[Run], keys: list[ModelKey]) -> list[ModelKey]:
     histories = (run.record.get(key) for run in runs for key in ("lineage", "other_lineage"))
     parents = {history["base"]["weights"] for history in histories if history}
-    clues = (
-        keys,
-        [key for key in keys if key[0] in parents],
-        [key_of(run) for run in runs if "tuned_weights" in run.record["fingerprints"]],
-        [key_of(run) for run in runs if run.record["kind"] == "similarity"],
-        [
-            key_of(run)
-            for run in runs
-            if run.fields["mode"] == "lexical" or run.fields["control_name"] == "random_encoder"
-        ],
+    baselines = (
+        run
+        for run in runs
+        if run.fields["mode"]
+        and (run.fields["mode"] == "lexical" or run.fields["control_name"] == "random_encoder")
     )
-    return next((clue[:1] for clue in clues if len(set(clue)) == 1), [])
+    clues = (
+        {key for key in keys if key[0] in parents},
+        {key_of(run) for run in runs if "tuned_weights" in run.record["fingerprints"]},
+        set(map(key_of, baselines)),
+    )
+    # A comparison may be written either way round, so it decides only where nothing else does.
+    decisive = {key for clue in clues if len(clue) == 1 for key in clue}
+    compared = {key_of(run) for run in runs if run.record["kind"] == "similarity"}
+    return keys if len(keys) == 1 else list(decisive or compared)

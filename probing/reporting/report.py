@@ -44,7 +44,7 @@ def assemble(root: Path, base: str | None, command_for: Callable[[Missing], str]
     return Report(
         f"What changed from {name}" if catalogue.others else f"What {name} knows",
         [finding for section in sections for finding in section.findings],
-        provenance.cautions(catalogue),
+        provenance.cautions(catalogue) + [x for section in sections for x in section.cautions],
         [section for section in sections if section.parts],
         {cell.what: command_for(cell) for section in sections for cell in section.missing},
         {of[key] for of in fields for key in ("kind", "control_name")}

@@ -101,6 +101,11 @@ def any_of(runs: Seeds) -> Run:
     return runs[min(runs)]
 
 
+def chosen_layers(runs: Seeds) -> str:
+    layers = {run.record["best_layer"] for run in runs.values() if "best_layer" in run.record}
+    return ", ".join(map(str, sorted(layers)))
+
+
 @lru_cache(maxsize=32)
 def _counts(run: Run) -> Record:
     return json.loads((run.folder / "counts.json").read_bytes())

@@ -15,7 +15,7 @@ _WITHOUT_RECORDS = ("wandb", "sweeps")
 @dataclass(frozen=True)
 class Found:
     records: dict[Path, Record]
-    """By folder. Of the copies of one run, only the first."""
+    """By folder. Of the copies of one run, only the most complete."""
     unreadable: list[str]
 
 
@@ -27,7 +27,9 @@ def find_records(root: Path) -> Found:
     for folder in _folders(root):
         try:
             if record := records.read(folder):
-                by_id.setdefault(record["run_id"], (folder, record))
+                first, _ = by_id.setdefault(record["run_id"], (folder, record))
+                if first != folder and len(list(folder.iterdir())) > len(list(first.iterdir())):
+                    by_id[record["run_id"]] = folder, record
         except (ProbingError, OSError) as error:
             unreadable.append(str(error))
     return Found(dict(by_id.values()), unreadable)

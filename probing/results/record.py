@@ -17,7 +17,7 @@ FORMAT = 1
 FILE_NAME = "result.json"
 SENT_FILE = "wandb.json"
 CSV_TABLES = ("metrics", "curves", "per_label", "mix_weights", "layers", "mdl_blocks", "cka_matrix")
-_REQUIRED_KEYS = ("format", "kind", "run_id", "config", "data")
+_REQUIRED_KEYS = ("format", "kind", "run_id", "config", "data", "fingerprints", "versions", "notes")
 
 Record = dict[str, Any]
 

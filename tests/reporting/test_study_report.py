@@ -216,8 +216,8 @@ def test_the_dashboard_needs_a_login(command):
 def test_a_study_runs_only_what_is_missing(copied, command):
     shutil.rmtree(run_of(TUNED, "top")[0])
     done = command("study", *STUDY, "logger=none")
-    assert done.code == 0 and "20 jobs: 19 stored, 1 done" in done.out
-    assert done.out.index("time, roughly") < done.out.index("20 jobs")
+    assert done.code == 0 and "21 jobs: 20 stored, 1 done" in done.out
+    assert done.out.index("time, roughly") < done.out.index("21 jobs")
 
 
 def test_the_command_for_a_missing_cell_makes_that_very_run(report, command):
@@ -276,3 +276,63 @@ def test_mistakes_get_a_message(report, override, message):
 def test_a_report_imports_no_torch(studied):
     shutil.copytree(run_of("base", "top", studied)[0], "outputs/one")
     assert "What base knows" in without_torch("probing.report", "logger=none")
+
+
+def keep_only(*folders):
+    for folder in set(find_records(Path("outputs")).records) - set(folders):
+        shutil.rmtree(folder)
+
+
+def test_single_layers_are_one_family_and_the_best_on_dev_is_reported(report):
+    runs = [run_of(label, "top")[0] for label in ("base", TUNED)]
+    for layer, dev in ((1, 0.9), (2, 0.1)):
+        for number, folder in enumerate(runs):
+
+            def as_layer(record, layer=layer, dev=dev):
+                record["config"]["probe"].update(mode="layer", layer=layer)
+                record["metrics"]["dev"]["f1"] = dev
+
+            copy_run(folder, f"layer{layer}-{number}", as_layer)
+    keep_only(*Path("outputs/other machine/runs").iterdir())
+    assert "Reading the single layer that is best on dev" in report("base=base").out
+    best, single = (table(name)[1] for name in ("scores_best_layer", "scores_layer_1"))
+    assert best["layer"] == "1" and float(single["p_holm"]) == pytest.approx(
+        2 * float(best["p_holm"])
+    )
+
+
+def test_a_codelength_ratio_gets_a_t_interval_over_seeds(report):
+    (base, of_base), (tuned, of_tuned) = (run_of(x, "mix", is_mdl=True) for x in ("base", TUNED))
+    assert "one seed, so not tested" in report().out
+    logs = [np.log(of_base["mdl"]["codelength_bits"] / of_tuned["mdl"]["codelength_bits"])]
+    for seed, bits in ((1, 500), (2, 520)):
+        for name, folder, own in (("a", base, 600), ("b", tuned, bits)):
+
+            def reseeded(record, seed=seed, own=own):
+                record["config"]["seed"], record["mdl"]["codelength_bits"] = seed, own
+
+            copy_run(folder, f"{name}{seed}", reseeded)
+        logs.append(np.log(600 / bits))
+    assert "the data cannot tell that from 1" in report().out
+    row = table("codelength")[1]
+    expected = np.exp(stats.ttest_1samp(logs, 0).confidence_interval())
+    assert [float(row[key]) for key in ("ratio_low", "ratio_high")] == pytest.approx(expected)
+
+
+def test_the_baselines_show_the_base_even_if_a_comparison_is_written_the_other_way(report):
+    (folder,) = Path("outputs/runs").glob("similarity-*")
+    kept = [run_of("base", "lexical")[0], run_of(TUNED, "top")[0]]
+
+    def swapped(record):
+        config, found = record["config"], record["fingerprints"]
+        config["model"], config["other"] = config["other"], config["model"]
+        found["weights"], found["other_weights"] = found["other_weights"], found["weights"]
+
+    copy_run(folder, "swapped", swapped)
+    keep_only(*kept, Path("outputs/other machine/runs/swapped"))
+    assert "What changed from base" in report().out
+
+
+def test_a_study_refuses_an_override_that_it_would_ignore(copied, command):
+    done = command("study", *STUDY, "overrides=['model.revision=v2']")
+    assert (done.code, "would be ignored" in done.err) == (1, True)

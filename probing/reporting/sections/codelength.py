@@ -10,9 +10,11 @@ from probing.metrics.intervals import ALPHA, Estimate, holm
 from probing.reporting import content
 from probing.reporting.catalogue import NO_CONTROL, Catalogue, Place
 from probing.reporting.content import Cell, Panel, Point, Section, Series, Style, Table
-from probing.reporting.run import Seeds, shared_seeds
+from probing.reporting.run import Seeds, chosen_layers, shared_seeds
 
 _LARGEST_LOG = 20
+_DIFFERS, _OPEN = "beyond chance", "the data cannot tell that from 1"
+_UNTESTED = "one seed, so not tested"
 
 
 @dataclass
@@ -22,11 +24,14 @@ class _Code:
     runs: Seeds
     log_ratio: Estimate | None
     """Of the base's codelength over this one."""
+    paired_seeds: int
+    base_seeds: int
     p: float | None = None
 
     @property
     def row(self) -> str:
-        return f"{self.place.condition.title}, {self.place.mode}".replace(" (MDL)", "")
+        title = self.place.condition.title
+        return f"{title.removesuffix(' (MDL)')}, {self.place.mode}"
 
     @property
     def ratio(self) -> Point | None:
@@ -49,8 +54,13 @@ def section(catalogue: Catalogue) -> Section:
         logs = [
             math.log(_bits(base, seed) / _bits(runs, seed)) for seed in shared_seeds(base, runs)
         ]
-        log_ratio = Estimate.of_mean(logs) if logs and place != of_base else None
-        codes.append(_Code(place, catalogue.style(model, place.control), runs, log_ratio))
+        has_ratio = logs and place != of_base and place.control.name != "random_labels"
+        log_ratio = Estimate.of_mean(logs) if has_ratio else None
+        codes.append(
+            _Code(
+                place, catalogue.style(model, place.control), runs, log_ratio, len(logs), len(base)
+            )
+        )
     if not codes:
         return found
     tested = [
@@ -83,14 +93,13 @@ def _add_ratios(found: Section, codes: Sequence[_Code]) -> None:
         [Panel("", "task", "base codelength / model's codelength", series, 1)],
     )
     for style, of_model in by_model.items():
-        shown = [f"{ratio.y:.2f} on {code.row.replace(', ', ' ')}" for code, ratio in of_model]
-        sure = [code.row.replace(", ", " ") for code, _ in of_model if (code.p or 1) < ALPHA]
-        if all(code.p is None for code, _ in of_model):
-            claim = "With one seed there is no interval, so this shows no change by itself."
-        else:
-            claim = f"That differs from 1 beyond chance on {content.listed(sure) or 'none'}."
+        claims = defaultdict(list)
+        for code, ratio in of_model:
+            claim = _UNTESTED if code.p is None else _DIFFERS if code.p < ALPHA else _OPEN
+            claims[claim].append(f"{ratio.y:.2f} on {code.row.replace(', ', ' ')}")
+        parts = (f"{content.listed(ratios)} ({claim})" for claim, ratios in claims.items())
         found.findings.append(
-            f"The base's codelength over that of {style.name} is {content.listed(shown)}. {claim}"
+            f"The base's codelength over that of {style.name} is {'; '.join(parts)}."
         )
 
 
@@ -101,10 +110,15 @@ def _table(codes: Sequence[_Code]) -> Table:
         ratio, compression = code.ratio, code.mean("uniform_bits") / bits.value
         low, high = (ratio and ratio.interval) or (None, None)
         spread = f"{low:.2f} to {high:.2f}" if low else "one seed" * bool(ratio)
+        if ratio and len(code.runs) + code.base_seeds > 2 * code.paired_seeds:
+            spread += f"; on the {code.paired_seeds} that both have"
         rows.append(
             [
                 Cell(code.row),
-                Cell(code.style.name),
+                Cell(
+                    code.style.name,
+                    f"layer {layers}" if (layers := chosen_layers(code.runs)) else "",
+                ),
                 Cell(
                     f"{bits.value:,.0f}",
                     f"± {bits.half_width():,.0f}" if bits.variances else "one seed",
@@ -153,10 +167,6 @@ def _add_learning_curves(found: Section, codes: Sequence[_Code]) -> None:
 
 def _add_missing(found: Section, catalogue: Catalogue, places: Sequence[Place]) -> None:
     real = [place for place in places if place.control == NO_CONTROL and place.mode != "lexical"]
-    probed = {catalogue.base.key, *(p.model for p in catalogue.places(*catalogue.conditions))}
+    models = (catalogue.base, *catalogue.probed_others)
     for condition, mode in dict.fromkeys((place.condition, place.mode) for place in real):
-        row = [Place(condition, mode, key) for key in catalogue.models if key in probed]
-        seeds = catalogue.at(row[0]) or {seed for place in row for seed in catalogue.at(place)}
-        for place in row:
-            if lacking := sorted(set(seeds) - catalogue.at(place).keys()):
-                found.missing.append(catalogue.missing(place, lacking))
+        found.missing += catalogue.missing_in([Place(condition, mode, m.key) for m in models])

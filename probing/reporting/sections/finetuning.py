@@ -1,12 +1,10 @@
 """The fine-tuned models' own scores, and the freeze and truncation curves."""
 
-from typing import Any
-
 from probing.metrics import bootstrap
 from probing.metrics.intervals import Estimate
 from probing.reporting import content
 from probing.reporting.catalogue import Catalogue
-from probing.reporting.conditions import Condition, data_terms, group_runs
+from probing.reporting.conditions import Condition, group_runs
 from probing.reporting.content import Cell, Panel, Section, Series, Table
 from probing.reporting.models import Model, key_of
 from probing.reporting.run import MEASURES, Run, Seeds, any_of
@@ -20,7 +18,7 @@ Variants = dict[tuple[tuple[str, str], int | None, int | None], dict[int, Run]]
 
 def section(catalogue: Catalogue) -> Section:
     found = Section("Fine-tuning")
-    conditions = group_runs(catalogue.of_kind("finetune"), _task, _terms)
+    conditions = group_runs(catalogue.of_kind("finetune"))
     found.conditions += conditions
     rows, values, panels = [], [], []
     for condition in conditions:
@@ -64,29 +62,6 @@ def section(catalogue: Catalogue) -> Section:
             )
         )
     return found
-
-
-def _task(run: Run) -> str:
-    about = (
-        ["sample"]
-        if run.fields["corpus"] == "sample"
-        else ["a part"] * run.record["data"]["is_part"]
-    )
-    about += ["scored as it is"] * run.config["eval_only"]
-    return run.fields["task_name"] + f" ({', '.join(about)})" * bool(about)
-
-
-def _terms(run: Run) -> dict[str, Any]:
-    unimportant = ("columns", "checkpoint_minutes", "accumulate")
-    groups = ["downstream"] + ["training"] * (not run.config["eval_only"])
-    return (
-        data_terms(run)
-        | {
-            group: {key: x for key, x in run.config[group].items() if key not in unimportant}
-            for group in groups
-        }
-        | {"model.max_length": run.config["model"]["max_length"]}
-    )
 
 
 def _score(runs: Seeds, measure: str, split: str = "") -> Estimate:

@@ -15,6 +15,9 @@ _CAUTIONS = {
     "hit_step_cap": "stopped at a cap on steps, so their scores may be too low",
     "unplaced_targets": "have targets that fit no window, which count as misses",
     "no_test": "have no test split, so they report dev, which also chose the probe",
+    "dominant_type": "have random labels that one word type dominates, so selectivity says little",
+    "no_punctuation": "found no punctuation to leave out of their tree scores",
+    "stale_lineage": "score a model whose history no longer fits its weights",
     "maybe_trained_on": "may score a model on what it was trained on",
 }
 
@@ -50,15 +53,20 @@ def cautions(catalogue: Catalogue) -> list[str]:
             run.lacks_counts for run in runs
         ),
     }
+    told["share over a tenth of their dev or test sentences with another split"] = sum(
+        map(_overlaps_much, runs)
+    )
     found = [f"{count:,} of {len(runs):,} runs {text}." for text, count in told.items() if count]
-    if single := sum(len(catalogue.at(place)) == 1 for place in places):
-        found.append(
-            f"{'All' if single == len(places) else 'Some'} probes have one seed, so their "
-            "intervals cover the choice of sentences, but not the luck of training."
-        )
     if places and catalogue.others:
         found.append("Each claim holds for that checkpoint; another fine-tuning run may differ.")
+    if catalogue.is_base_inferred:
+        found.append(f"The runs suggest {catalogue.base.name} as the base; base= names another.")
     return [f"Left out: {cause}" for cause in catalogue.unreadable] + found
+
+
+def _overlaps_much(run: Run) -> bool:
+    smallest = min(run.record["data"]["sentences"].values())
+    return any(x["kind"] == "overlap" and x["count"] > smallest / 10 for x in run.record["notes"])
 
 
 def _models(catalogue: Catalogue) -> Table:

@@ -15,8 +15,7 @@ def section(catalogue: Catalogue) -> Section:
             continue
         of_real = replace(place, control=NO_CONTROL)
         real, control = catalogue.at(of_real), catalogue.at(place)
-        if lacking := sorted(control.keys() - real.keys()):
-            found.missing.append(catalogue.missing(of_real, lacking))
+        found.missing += catalogue.missing_in([place, of_real])
         if not (seeds := shared_seeds(real, control)):
             continue
         real, control = ({seed: runs[seed] for seed in seeds} for runs in (real, control))

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from probing.reporting.catalogue import Catalogue, control_of
-from probing.reporting.conditions import data_terms, group_runs
+from probing.reporting.conditions import group_runs
 from probing.reporting.content import Cell, Panel, Point, Section, Series, Style, Table
 from probing.reporting.models import key_of
 from probing.reporting.run import Run, any_of
@@ -14,7 +14,7 @@ _MEASURES = {"rsa": "RSA", "cka_debiased": "debiased CKA"}
 
 def section(catalogue: Catalogue) -> Section:
     found = Section("Representational similarity")
-    texts = group_runs(catalogue.of_kind("similarity"), _text, _terms)
+    texts = group_runs(catalogue.of_kind("similarity"))
     found.conditions += texts
     shown: dict[str, dict[Style, Run]] = {}
     for text in texts:
@@ -45,22 +45,6 @@ def section(catalogue: Catalogue) -> Section:
         found.parts.append(_table(shown))
         found.findings = _findings(shown, catalogue)
     return found
-
-
-def _text(run: Run) -> str:
-    data = run.record["data"]
-    return data["description"] if data["corpus"] == "files" else data["corpus"]
-
-
-def _terms(run: Run) -> dict[str, Any]:
-    sampling = {key: run.config[key] for key in ("tokens", "pool")}
-    lengths = [run.config[role]["max_length"] for role in ("model", "other")]
-    return (
-        data_terms(run)
-        | sampling
-        | {key: run.record[key] for key in ("unit", "precision")}
-        | {"max_length": lengths}
-    )
 
 
 def _style(catalogue: Catalogue, run: Run) -> Style:

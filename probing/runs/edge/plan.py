@@ -52,5 +52,5 @@ class EdgePlan(Plan[TargetTable, EdgeProbe]):
             except Exception as error:  # The user's own code may raise anything.
                 raise ProbingError(
                     f"The probe cannot be run ({first_line(error)}). "
-                    "Check head.* and pooler.*; docs/extending.md gives their interface."
+                    "Check head.* and pooler.*; docs/python.md gives their interface."
                 ) from error

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
+from probing.encoder.checkpoint import Checkpoint
 from probing.errors import ProbingError
 from probing.runs.inputs import Builder
 from probing.runs.keeping import Outcome
@@ -20,6 +21,10 @@ Composer = Callable[[str, Sequence[str]], Any]
 """From a command's config name and overrides to its typed settings."""
 
 _SHARED = ("trainer", "cache", "output_dir", "force")
+_SET_BY_THE_STUDY = re.compile(
+    r"\W*(trainer|cache|output_dir|force|logger|precision|seed|control=|control\.name|mdl=|probe=|probe\.mode"
+    r"|model(?!\.max_length))"
+)
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,7 @@ class StudyJob:
     encoder: str
     what: str
     settings: TrainSettings | SimilaritySettings
+    checkpoint: Checkpoint
 
     @property
     def name(self) -> str:
@@ -37,31 +43,42 @@ class Study:
     def __init__(
         self,
         settings: StudySettings,
-        base: ModelOptions,
-        tuned: Sequence[ModelOptions],
         compose: Composer,
         build: Builder,
+        path_of: Callable[[str], str],
     ) -> None:
         self.settings, self.build, self.corpora = settings, build, Corpora()
-        self._base, self._compose = base, cache(compose)
-        self.logger = replace(
-            settings.logger, group=settings.logger.group or f"study of {base.label}"
-        )
-        self.checkpoints = {m.path: m.find() for m in (base, *tuned)}
-        found = self.checkpoints[base.path]
-        self.base_fingerprints = f"{found.weights_fingerprint} {found.tokenizer_fingerprint}"
-        if len({c.weights_fingerprint for c in self.checkpoints.values()}) <= len(tuned):
+        self._compose, self._path_of = cache(compose), path_of
+        self._base, *tuned = models = self._models()
+        group = settings.logger.group or f"study of {self._base.label}"
+        self.logger = replace(settings.logger, group=group)
+        checkpoints = [model.find() for model in models]
+        if len({found.weights_fingerprint for found in checkpoints}) < len(models):
             raise ProbingError("Two of base and tuned have the same weights. Name each model once.")
-        self.jobs = [*self._probes(base), *self._probes(base, is_random=True)]
-        for model in tuned:
-            self.jobs += [*self._probes(model), *self._comparisons(model)]
+        self.base_checkpoint = base = checkpoints[0]
+        self.base_fingerprints = f"{base.weights_fingerprint} {base.tokenizer_fingerprint}"
+        self.jobs = [*self._probes(self._base, base), *self._probes(self._base, base, True)]
+        for model, found in zip(tuned, checkpoints[1:], strict=True):
+            self.jobs += [*self._probes(model, found), *self._comparisons(model, found)]
+
+    def _models(self) -> list[ModelOptions]:
+        models = [
+            replace(self._compose("config", tuple(_words(name))).model)
+            if name.startswith(("model=", "model.path="))
+            else ModelOptions(self._path_of(name))
+            for name in (self.settings.base, *self.settings.tuned)
+        ]
+        labels = [model.label for model in models]
+        return [replace(m, label=m.path) if labels.count(m.label) > 1 else m for m in models]
 
     def run(self, job: StudyJob) -> Outcome:
         if isinstance(job.settings, SimilaritySettings):
             return compare(job.settings)
         return train(job.settings, self.build, self.corpora)
 
-    def _probes(self, model: ModelOptions, is_random: bool = False) -> Iterator[StudyJob]:
+    def _probes(
+        self, model: ModelOptions, found: Checkpoint, is_random: bool = False
+    ) -> Iterator[StudyJob]:
         study, edge_tasks = self.settings, 0
         encoder = f"{model.label}" + ", random" * is_random
         for task in study.tasks:
@@ -72,20 +89,22 @@ class Study:
                 # The mix comes first, as it stores the layers of the others.
                 analyses = ["probe=mix", "probe=top"]
                 analyses += ["probe=lexical"] * (model is self._base and not is_random)
+                analyses += ["probe=layerwise"] * (edge_tasks <= study.layerwise_tasks)
                 if not is_random:
-                    analyses += ["probe=layerwise"] * (edge_tasks <= study.layerwise_tasks)
-                    analyses += [f"probe=mix mdl={study.mdl_cuts}"] * (edge_tasks <= study.mdl_tasks)
+                    analyses += [f"probe=mix mdl={study.mdl_cuts}"] * (
+                        edge_tasks <= study.mdl_tasks
+                    )
                     analyses += ["probe=top control=random_labels"] * (
                         edge_tasks <= study.control_tasks
                     )
             for analysis in analyses:
                 probe = self._probe(task, analysis + " control=random_encoder" * is_random)
-                own = replace(model, max_length=probe.model.max_length)
+                own = replace(model, max_length=model.max_length or probe.model.max_length)
                 for seed in study.seeds:
                     settings = replace(
                         probe, model=own, seed=seed, precision=study.precision, **self._shared()
                     )
-                    yield StudyJob(encoder, f"{task} {analysis}", settings)
+                    yield StudyJob(encoder, f"{task} {analysis}", settings, found)
 
     def _probe(self, task: str, analysis: str) -> TrainSettings:
         data = self.settings.data
@@ -93,16 +112,21 @@ class Study:
             data.limit is not None
         )
         own = _words(task) if "=" in task else [f"task={task}"]
+        for word in filter(_SET_BY_THE_STUDY.match, (*self.settings.overrides, *own)):
+            raise ProbingError(
+                f"{word} would be ignored, since the study sets that for each job. Use the study's "
+                "own key, or for a model: \"base='model.path=NAME model.revision=BRANCH'\"."
+            )
         return self._compose("config", (*usual, *self.settings.overrides, *own, *analysis.split()))
 
-    def _comparisons(self, model: ModelOptions) -> Iterator[StudyJob]:
+    def _comparisons(self, model: ModelOptions, found: Checkpoint) -> Iterator[StudyJob]:
         study = self.settings
         usual = self._compose("similarity", ("other.path=.", f"pool={study.pool}"))
         for text in (
             ["sample"] * bool(study.texts) if study.data.source == "sample" else study.texts
         ):
             settings = replace(usual, model=self._base, other=model, text=text, **self._shared())
-            yield StudyJob(f"{model.label}", f"similarity text={text}", settings)
+            yield StudyJob(f"{model.label}", f"similarity text={text}", settings, found)
 
     def _shared(self) -> dict[str, Any]:
         return {key: getattr(self.settings, key) for key in _SHARED} | {"logger": self.logger}
