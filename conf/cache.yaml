@@ -1,7 +1,5 @@
 defaults:
   - cache_schema
+  - every_command
   - _self_
-  - override hydra/output: quiet
-  - override hydra/job_logging: none
-  - override hydra/hydra_logging: none
   - override hydra/help: cache

@@ -1,5 +1,6 @@
 defaults:
   - train_schema
+  - every_command
   - head: mlp
   - pooler: attention
   - recipe: fast
@@ -14,9 +15,6 @@ defaults:
   - _self_
   - multirun: null
   - launcher: null
-  - override hydra/output: quiet
-  - override hydra/job_logging: none
-  - override hydra/hydra_logging: none
   - override hydra/help: train
 
 precision: auto    # of the encoder: auto, 32 or bf16

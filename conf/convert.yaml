@@ -1,8 +1,6 @@
 defaults:
   - convert_schema
+  - every_command
   - task: custom
   - _self_
-  - override hydra/output: quiet
-  - override hydra/job_logging: none
-  - override hydra/hydra_logging: none
   - override hydra/help: convert

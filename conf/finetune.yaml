@@ -1,5 +1,6 @@
 defaults:
   - finetune_schema
+  - every_command
   - _self_
   - downstream: mnli
   - model: bert-base
@@ -8,9 +9,6 @@ defaults:
   - logger: wandb
   - multirun: null
   - launcher: null
-  - override hydra/output: quiet
-  - override hydra/job_logging: none
-  - override hydra/hydra_logging: none
   - override hydra/help: finetune
 
 # downstream/ sets epochs, learning rates and batch_size, which is a whole step's on all devices.

@@ -1,8 +1,6 @@
 defaults:
   - report_schema
+  - every_command
   - logger: wandb
   - _self_
-  - override hydra/output: quiet
-  - override hydra/job_logging: none
-  - override hydra/hydra_logging: none
   - override hydra/help: report

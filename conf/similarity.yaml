@@ -1,5 +1,6 @@
 defaults:
   - similarity_schema
+  - every_command
   - model: bert-base
   - control: none    # random_encoder draws the other model's weights afresh
   - trainer: auto
@@ -7,9 +8,6 @@ defaults:
   - _self_
   - multirun: null
   - launcher: null
-  - override hydra/output: quiet
-  - override hydra/job_logging: none
-  - override hydra/hydra_logging: none
   - override hydra/help: similarity
 
 other:

@@ -1,13 +1,11 @@
 defaults:
   - study_schema
+  - every_command
   - _self_
   - data: auto
   - size: quick
   - trainer: auto
   - logger: wandb
-  - override hydra/output: quiet
-  - override hydra/job_logging: none
-  - override hydra/hydra_logging: none
   - override hydra/help: study
 
 base: ???          # a preset, a folder or a hub id

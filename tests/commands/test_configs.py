@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -78,3 +79,8 @@ def test_a_finished_run_does_not_import_torch(train, quick):
 def test_the_quick_help_equals_hydras(command):
     quick, hydras = command("train", "--help").out, command("train", "seed=0", "--help").out
     assert quick.split() == hydras.split()
+
+
+def test_a_run_writes_nothing_beside_its_output_folder(train):
+    assert train("data=sample", "data.limit=10").code == 0
+    assert {path.name for path in Path().iterdir()} == {"outputs", "cache"}

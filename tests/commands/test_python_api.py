@@ -19,11 +19,6 @@ from tests.support.reading import read_jsonl, write
 SMALL = {"data": "sample", "data.limit": 30, "recipe.max_steps": 40, "probe.projection": 32}
 
 
-def test_the_public_names():
-    names = ["ProbingError", "Result", "apply_probe", "compare_models", "load_results", "run_probe"]
-    assert probing.__all__ == names and all(callable(getattr(probing, name)) for name in names)
-
-
 def test_the_example_runs(tiny_bert, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["notebook.py", str(tiny_bert)])
     runpy.run_path(str(Path(__file__).parents[2] / "examples/notebook.py"))

@@ -58,7 +58,7 @@ def read(
     head, columns = file.head(), columns or TextColumns()
     if not any(line.strip() for line in head):
         raise file.error(None, "the file is empty. Give one that holds examples.")
-    is_json = "".join(head[:3]).lstrip().startswith(("{", "[{"))
+    is_json = "".join("".join(head[:3]).split()).startswith(("{", "[{"))
     rows = _objects(file, reading, columns) if is_json else _rows(file, head, reading, columns)
     for number, cells in rows:
         label = cells["label"].strip()

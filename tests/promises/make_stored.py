@@ -1,0 +1,71 @@
+"""Makes the stored runs of a new format: python -m tests.promises.make_stored
+
+Older formats' folders are never made again, since they stand for what users have on disk.
+"""
+
+import json
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import transformers
+
+import probing
+from probing import finetune
+from probing.results.record import FORMAT
+
+SENTENCES = [("Dogs", "bark"), ("Cats", "sleep"), ("Dogs", "sleep"), ("Cats", "bark")]
+DATA = {"data.train": "own.conllu", "data.dev": "own.conllu", "data.test": "own.conllu"}
+PROBE = DATA | {"recipe.max_steps": 20, "precision": "32"}
+EDGE = PROBE | {"probe.projection": 4, "head.hidden": 4}
+
+
+def write_inputs():
+    rows = "1\t{}\t_\tNOUN\tNNS\t_\t2\tnsubj\t_\t_\n2\t{}\t_\tVERB\tVBP\t_\t0\troot\t_\t_\n\n"
+    Path("own.conllu").write_text("".join(rows.format(*words) for words in SENTENCES))
+    Path("own.csv").write_text("text,label\n" + "".join(f"{a} {b},{b}\n" for a, b in SENTENCES))
+    pieces = [
+        "[PAD]",
+        "[UNK]",
+        "[CLS]",
+        "[SEP]",
+        "[MASK]",
+        "dogs",
+        "cats",
+        "bark",
+        "sleep",
+        *"abcd",
+    ]
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "max_position_embeddings": 16}
+    config = transformers.BertConfig(
+        vocab_size=len(pieces), num_hidden_layers=1, num_attention_heads=1, **sizes
+    )
+    transformers.set_seed(0)
+    transformers.BertModel(config).save_pretrained("base")
+    transformers.BertTokenizer(vocab={x: n for n, x in enumerate(pieces)}).save_pretrained("base")
+
+
+def main():
+    folder = Path(__file__).parent / f"format-{FORMAT}"
+    folder.mkdir()
+    os.chdir(folder)
+    os.environ["PROBING_CACHE"] = "cache"
+    write_inputs()
+    files = ["data.train=own.csv", "data.dev=own.csv"]
+    sys.argv[1:] = ["model.path=base", *files, "precision=32", "logger=none"]
+    finetune.main()
+    (record,) = Path("outputs/runs").glob("finetune-*/result.json")
+    tuned = Path(json.loads(record.read_text())["checkpoint"]).relative_to(Path.cwd())
+    record.write_text(record.read_text().replace(str(Path.cwd()), "/elsewhere"))
+    for model in ("base", tuned):
+        probing.run_probe(model, "dependencies", "mix", EDGE)
+    probing.run_probe("base", "pos", "layerwise", EDGE | {"mdl.sizes": [2]})
+    probing.run_probe("base", "tree_depth", "top", PROBE | {"task.rank": 2})
+    probing.compare_models("base", tuned, "own.conllu")
+    for scratch in [Path("cache"), *Path("outputs/runs").glob(".*")]:
+        shutil.rmtree(scratch)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,97 @@
+"""What a release offered keeps working, and what users stored with it opens."""
+
+import json
+import shutil
+from dataclasses import asdict
+from pathlib import Path
+
+import pytest
+
+import probing
+from probing.__main__ import COMMANDS
+from probing.cli.composing import CONF, compose_settings
+from probing.encoder import lineage
+from probing.encoder.checkpoint import find_checkpoint
+from probing.reporting.conditions import flattened
+from probing.reporting.report import assemble
+from probing.results.finding import find_records
+from tests.promises.make_stored import EDGE
+from tests.support.reading import read_jsonl
+
+HERE = Path(__file__).parent
+REQUIRED = {
+    "config": [],
+    "similarity": ["other.path=a"],
+    "finetune": [],
+    "study": ["base=a"],
+    "report": [],
+    "dashboard": [],
+    "convert": ["input=a", "output=b"],
+    "cache": [],
+}
+
+
+def interface():
+    found = {"python": probing.__all__, "commands": list(COMMANDS)}
+    for name, overrides in REQUIRED.items():
+        found[f"{name} keys"] = [
+            key for key, _ in flattened(asdict(compose_settings(name, overrides)))
+        ]
+    for group in (path for path in CONF.iterdir() if path.is_dir() and path.name != "hydra"):
+        found[f"{group.name} options"] = sorted(path.stem for path in group.glob("*.yaml"))
+    return found
+
+
+@pytest.fixture(params=sorted(path.name for path in HERE.glob("format-*")))
+def stored(request, tmp_path):
+    shutil.copytree(HERE / request.param, tmp_path, dirs_exist_ok=True)
+    return find_records(Path("outputs")).records
+
+
+def test_the_interface_only_grows():
+    """Add each new name to interface.txt, and never take one out."""
+    lines = (line.split(": ") for line in (HERE / "interface.txt").read_text().splitlines())
+    assert {name: set(of.split()) for name, of in lines} == {
+        k: set(v) for k, v in interface().items()
+    }
+
+
+def test_stored_records_and_counts_make_a_whole_report(stored):
+    assert {record["kind"] for record in stored.values()} == {
+        "edge",
+        "tree",
+        "similarity",
+        "finetune",
+    }
+    assert len({row["run_id"] for row in probing.load_results()}) == len(stored) == 6
+    report = assemble(Path("outputs"), None, lambda cell: "")
+    assert report.title == "What changed from base" and not report.unreadable
+    assert not any("counts.json" in caution for caution in report.cautions)
+
+
+def test_a_stored_probe_repeats_its_stored_predictions(stored):
+    for folder in (folder for folder, record in stored.items() if record["kind"] == "edge"):
+        line = read_jsonl(folder / "predictions.dev.jsonl")[0]
+        targets = [[t[key] for key in t if key.startswith("span")] for t in line["targets"]]
+        (found,) = probing.apply_probe(folder, [line["text"].split()], [targets])
+        shares = [x for target in found for x in target["probabilities"].values()]
+        expected = [x for target in line["targets"] for x in target["preds"]["proba"]]
+        assert shares == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_stored_model_knows_its_base(stored):
+    (record,) = (record for record in stored.values() if record["kind"] == "finetune")
+    history = lineage.read(find_checkpoint(record["checkpoint"]))
+    assert history["base"]["weights"] == find_checkpoint("base").weights_fingerprint
+
+
+def test_a_known_run_keeps_its_name(stored):
+    """Only a new METHOD_VERSION may change it."""
+    assert probing.run_probe("base", "dependencies", "mix", EDGE).folder in stored
+
+
+def test_a_newer_format_is_refused(stored):
+    path = next(iter(stored)) / "result.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 99}))
+    with pytest.raises(probing.ProbingError, match=r"has format 99.*Upgrade"):
+        probing.load_results()
