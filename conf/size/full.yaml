@@ -3,6 +3,7 @@
 tasks: [dependencies, relations, coref, pos, constituents, entities, srl, spr,
         tree_distance, tree_depth]
 seeds: [0, 1, 2]
+edge_overrides: []  # for the edge probes, before the user's overrides
 mdl_cuts: voita
 mdl_tasks: 8        # the first so many edge tasks also get a codelength,
 layerwise_tasks: 2  # a probe for each layer,

@@ -1,7 +1,10 @@
 # @package _global_
 # A first look, on the first sentences of each split. full.yaml explains each key.
-tasks: [dependencies, relations, entities, srl, tree_distance, tree_depth]
+tasks: [dependencies, relations, entities, tree_distance]
 seeds: [0]
+# Stops once a check gains under a point. That underfits the baselines most.
+edge_overrides: ["recipe.batch_size=16", "recipe.min_gain=0.01", "recipe.watch_loss=false",
+                 "recipe.lr_patience=1", "recipe.patience=2"]
 mdl_cuts: coarse
 mdl_tasks: 2
 layerwise_tasks: 0

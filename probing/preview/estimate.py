@@ -15,7 +15,7 @@ _BLOCK_OPERATIONS = 24
 _SHARE_OF_PEAK_SPEED = 0.9
 _SHARE_OF_STEP_IN_PRODUCTS = 0.6
 _SECONDS_OF_STEP_OVERHEAD = 0.003
-_USUAL_CHECKS = 20
+_USUAL_CHECKS, _USUAL_GAIN = 20, 0.001
 
 
 @dataclass(frozen=True)
@@ -39,9 +39,11 @@ def estimate(plan: Plan[Any, Any]) -> Estimate:
 
     settings, data = plan.inputs.settings, plan.data()
     batches, schedule = data.training_batches, plan.schedule(data)
-    steps = min(
-        schedule.max_steps, schedule.check_every * (_USUAL_CHECKS + settings.recipe.patience)
+    # Gains fall about as the square of the checks so far, so a higher bar is missed sooner.
+    checks = _USUAL_CHECKS * min(
+        1.0, (_USUAL_GAIN / (settings.recipe.min_gain or _USUAL_GAIN)) ** 0.5
     )
+    steps = min(schedule.max_steps, schedule.check_every * round(checks + settings.recipe.patience))
     cuts = plan.inputs.cuts or [1]  # Each prefix of an MDL run costs about its share of a run.
     steps = round(steps * sum(cuts) / cuts[-1])
     batch = next(iter(batches))

@@ -11,6 +11,7 @@ from probing.reporting.run import Seeds, shared_seeds
 
 _FEWEST_TARGETS = 10
 _LABELS_EACH_WAY = 2
+_LEAST_CHANGE = 0.005
 _NO_EXAMPLE = {"example": "(none found)", "gold": "", "base predicts": "", "model predicts": ""}
 
 
@@ -48,8 +49,8 @@ def _changes(base: Seeds, runs: Seeds) -> list[dict[str, Any]]:
         if own["support"] >= _FEWEST_TARGETS
     ]
     changes.sort(key=lambda change: change["difference"])
-    chosen = [x for x in changes[:_LABELS_EACH_WAY] if x["difference"] < 0]
-    chosen += [x for x in changes[-_LABELS_EACH_WAY:] if x["difference"] > 0]
+    chosen = [x for x in changes[:_LABELS_EACH_WAY] if x["difference"] < -_LEAST_CHANGE]
+    chosen += [x for x in changes[-_LABELS_EACH_WAY:] if x["difference"] > _LEAST_CHANGE]
     files = (of[seeds[0]].folder / f"predictions.{first.split}.jsonl" for of in (base, runs))
     flips = find_flips(next(files), next(files), {x["label"]: x["difference"] > 0 for x in chosen})
     return [change | flips.get(change["label"], _NO_EXAMPLE) for change in chosen]
@@ -72,7 +73,7 @@ def _table(name: str, model: str, values: list[dict[str, Any]], is_folded: bool)
     ]
     caption = (
         f"Among labels with at least {_FEWEST_TARGETS} targets. The extremes of many labels "
-        "overstate a change and are not tested, so take them as leads."
+        "overstate a change and are not tested, so take them as leads. Brackets mark the spans."
     )
     header = ["task", "label", "a prediction that flipped", "base F1", "Δ F1"]
     return Table(

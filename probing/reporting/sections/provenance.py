@@ -11,6 +11,7 @@ from probing.reporting.content import Cell, Section, Table, plain_table
 from probing.reporting.run import MEASURES, Run
 from probing.results.naming import run_name
 
+_COARSE_GAIN = 0.005
 _CAUTIONS = {
     "hit_step_cap": "stopped at a cap on steps, so their scores may be too low",
     "unplaced_targets": "have targets that fit no window, which count as misses",
@@ -48,6 +49,9 @@ def cautions(catalogue: Catalogue) -> list[str]:
         ),
         "use only the first sentences of each split (data.limit)": sum(
             run.record["data"]["description"].startswith("the first ") for run in runs
+        ),
+        "stop early (recipe.min_gain), which lowers the baselines' scores most": sum(
+            run.config["recipe"]["min_gain"] >= _COARSE_GAIN for run in catalogue.of_kind("edge")
         ),
         "lack a whole counts.json, so their scores have no interval": sum(
             run.lacks_counts for run in runs

@@ -82,7 +82,8 @@ class Study:
         study, edge_tasks = self.settings, 0
         encoder = f"{model.label}" + ", random" * is_random
         for task in study.tasks:
-            if self._probe(task, "").task.is_tree:
+            is_tree = self._probe(task, "").task.is_tree
+            if is_tree:
                 analyses = ["probe=layerwise"]
             else:
                 edge_tasks += 1
@@ -98,7 +99,11 @@ class Study:
                         edge_tasks <= study.control_tasks
                     )
             for analysis in analyses:
-                probe = self._probe(task, analysis + " control=random_encoder" * is_random)
+                probe = self._probe(
+                    task,
+                    analysis + " control=random_encoder" * is_random,
+                    () if is_tree else study.edge_overrides,
+                )
                 own = replace(model, max_length=model.max_length or probe.model.max_length)
                 for seed in study.seeds:
                     settings = replace(
@@ -106,7 +111,7 @@ class Study:
                     )
                     yield StudyJob(encoder, f"{task} {analysis}", settings, found)
 
-    def _probe(self, task: str, analysis: str) -> TrainSettings:
+    def _probe(self, task: str, analysis: str, of_size: Sequence[str] = ()) -> TrainSettings:
         data = self.settings.data
         usual = [f"data.source={data.source}"] + [f"data.limit={data.limit}"] * (
             data.limit is not None
@@ -117,7 +122,9 @@ class Study:
                 f"{word} would be ignored, since the study sets that for each job. Use the study's "
                 "own key, or for a model: \"base='model.path=NAME model.revision=BRANCH'\"."
             )
-        return self._compose("config", (*usual, *self.settings.overrides, *own, *analysis.split()))
+        return self._compose(
+            "config", (*usual, *of_size, *self.settings.overrides, *own, *analysis.split())
+        )
 
     def _comparisons(self, model: ModelOptions, found: Checkpoint) -> Iterator[StudyJob]:
         study = self.settings

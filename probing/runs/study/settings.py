@@ -23,6 +23,7 @@ class StudySettings:
     base: str
     tasks: list[str]
     seeds: list[int]
+    edge_overrides: list[str]
     mdl_cuts: str
     mdl_tasks: int
     layerwise_tasks: int
