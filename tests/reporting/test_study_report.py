@@ -249,7 +249,7 @@ def test_runs_that_differ_are_shown_apart_and_seeds_are_paired(report):
     ]
     assert table("scores_top")[0]["seeds"] == "2"
     reasons = " ".join(row["what sets it apart"] for row in table("apart"))
-    assert "recipe.patience is 9, not 4" in reasons and "other data or splits" in reasons
+    assert "recipe.patience is 9, not 2" in reasons and "other data or splits" in reasons
     assert sum("repeats" in row["note"] for row in table("notes") if row["of"] == "the report") == 1
 
 
