@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: run test test-slurm bench lint format install
+.PHONY: run test test-slurm fuzz bench lint format install
 
 run: $(INSTALLED)
 	$(BIN)/python -m probing.train task=srl probe=top $(ARGS)
@@ -12,6 +12,10 @@ test: $(INSTALLED)
 
 test-slurm: $(INSTALLED)
 	tests/sweeps/with_slurm.sh $(BIN)/python -m pytest -q tests/sweeps/test_slurm.py
+
+fuzz: $(INSTALLED)
+	$(BIN)/python -m pip install -q -c constraints.txt atheris
+	$(BIN)/python -m tests.faults.fuzz $(ARGS)
 
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -11,6 +11,7 @@ from probing.data.formats import conll2012, conllu, jiant, semeval, table, tags,
 from probing.data.formats.reading import Reading
 from probing.data.task import EDGE_TASKS, TREE_TASKS, Task
 from probing.data.text_file import TextFile
+from probing.data.tidying import Tidier
 from probing.errors import file_error, quoted
 
 _CONLL_FILE = re.compile(r".*conll(\.gz)?")
@@ -91,11 +92,11 @@ def _read_file(path: Path, reading: Reading) -> list[Example]:
     if reading.task.name not in found.tasks:
         cause = f"this is {found.name}, which has no labels for task={reading.task.name}."
         raise file.error(None, f"{cause} Use one of: task={', task='.join(found.tasks)}.")
-    examples = []
+    examples, tidied = [], Tidier(reading)
     for example in found.read(file, reading):
         if len(example.words) > limits.SENTENCE_WORDS:
             raise example.error(f"the text has over {limits.SENTENCE_WORDS:,} words. Divide it.")
-        examples.append(example)
+        examples.append(tidied(example))
     return examples
 
 

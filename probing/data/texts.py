@@ -48,6 +48,7 @@ def load_texts(given: str, plain: bool, encoding: str | None, notes: Notes) -> T
     elif given and path.exists():
         paths = files.files_in(path, reading) if path.is_dir() else [path]
         found = [t for p in paths for t in _of_file(TextFile(p, encoding), plain, reading)]
+        found = [tuple(tuple(map(reading.composed, words)) for words in t) for t in found]
         name, description = "files", f"your text ({path.resolve().name})"
     else:
         raise ProbingError(f"text={given} is neither a file nor one of: {', '.join(NAMES)}.")

@@ -120,7 +120,7 @@ class Loader:
         file = TextFile(path, self.data.encoding)
         items: list[Any]
         if self.downstream.name == "squad":
-            items = squad.read(file)
+            items = [squad.composed(question, reading) for question in squad.read(file)]
         elif self.downstream.name == "mnli":
             items = list(labelled_texts.read(file, reading, self.downstream.columns))
         else:

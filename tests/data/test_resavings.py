@@ -3,11 +3,16 @@
 import csv
 import gzip
 import io
+import unicodedata
 
 import pytest
 
+from probing.data.formats import squad
+from probing.data.formats.reading import Reading
+from probing.data.task import Task
+from probing.data.text_file import TextFile
 from probing.errors import ProbingError
-from tests.support.reading import FIXTURES, read, write
+from tests.support.reading import FIXTURES, labelled, read, squad_json, write
 
 FILES = {
     "edges.jsonl": "custom",
@@ -46,6 +51,23 @@ def test_a_legacy_encoding_is_never_guessed(name):
     with pytest.raises(ProbingError, match=r"data, line \d+: .*data.encoding=cp1252"):
         read(resaved, FILES[name])
     assert read(resaved, FILES[name], encoding="cp1252") == read(FIXTURES / name, FILES[name])
+
+
+@pytest.mark.parametrize("name", [name for name in FILES if name != "senses.csv"])
+def test_decomposed_accents_give_the_composed_files_examples(name):
+    text = (FIXTURES / name).read_text(encoding="utf-8")
+    decomposed = unicodedata.normalize("NFD", text)
+    assert decomposed != text
+    assert read(write("data", decomposed), FILES[name]) == read(FIXTURES / name, FILES[name])
+
+
+def test_offsets_count_the_characters_of_a_decomposed_file():
+    table = "text,label,char_start,char_end\ncafe\u0301 noir,e\u0301,6,10\n"
+    (example,) = read(write("a.csv", table))
+    assert example.words == ("café", "noir") and labelled(example) == [("é", "noir")]
+    file = TextFile(write("a.json", squad_json("cafe\u0301 noir", [("?", 6.0, "noir")])))
+    question = squad.composed(squad.read(file)[0], Reading(Task()))
+    assert (question.context, question.answers) == ("café noir", ((5, "noir"),))
 
 
 @pytest.mark.parametrize("delimiter", ";\t,|")

@@ -46,21 +46,19 @@ def recognise(head: list[str]) -> bool:
 
 
 def read(file: TextFile, reading: Reading) -> Iterator[Example]:
-    sentences = list(read_sentences(file))
-    words = [word for sentence in sentences for word in sentence.words]
     task = reading.task
     if task.name == "pos" and reading.pos_column is None:
-        reading.pos_column = _pos_column(words, reading)
-    if task.name == "morphology" and not any(_feature(word, task.feature) for word in words):
-        present = {pair.split("=")[0] for word in words for pair in word.feats.split("|")}
+        reading.pos_column = _pos_column(file, reading)
+    if task.name == "morphology" and not any(_feature(w, task.feature) for w in _words(file)):
+        present = {pair.split("=")[0] for word in _words(file) for pair in word.feats.split("|")}
         message = f"no word has the feature {task.feature} in {file.path}, which has: "
         reading.count("feature_absent", message + (", ".join(sorted(present - {"_"})) or "none"))
-    if task.is_tree and not any(_is_punctuation(word, reading) for word in words):
+    if task.is_tree and not any(_is_punctuation(word, reading) for word in _words(file)):
         tags = " ".join(_PUNCTUATION[task.punctuation])
         message = f"no word of {file.path} has the {task.punctuation.upper()} {tags}, so any "
         reading.count("no_punctuation", message + "punctuation is scored. See task.punctuation.")
     has_arcs = task.name == "dependencies" or task.is_tree
-    for sentence in sentences:
+    for sentence in read_sentences(file):
         targets = _arcs(sentence, file, reading) if has_arcs else _tags(sentence, reading)
         line = sentence.words[0].line
         yield Example(
@@ -92,6 +90,10 @@ def read_sentences(file: TextFile) -> Iterator[Sentence]:
             yield Sentence(words, sent_id, document)
 
 
+def _words(file: TextFile) -> Iterator[Word]:
+    return (word for sentence in read_sentences(file) for word in sentence.words)
+
+
 def _word(file: TextFile, row: Line, expected_id: int) -> Word | None:
     number, line = row
     cells = [cell.strip(" ") or cell for cell in line.split("\t")] if "\t" in line else line.split()
@@ -110,10 +112,10 @@ def _word(file: TextFile, row: Line, expected_id: int) -> Word | None:
     return Word(number, form, upos, xpos, feats, head, deprel)
 
 
-def _pos_column(words: list[Word], reading: Reading) -> str:
+def _pos_column(file: TextFile, reading: Reading) -> str:
     if reading.task.column != "auto":
         return reading.task.column
-    if sum(_is_given(word.xpos) for word in words) > len(words) / 2:
+    if sum(1 if _is_given(word.xpos) else -1 for word in _words(file)) > 0:
         return "xpos"
     reading.count("upos", "the words have no XPOS tags, or few, so their UPOS tags are the labels.")
     return "upos"

@@ -61,8 +61,9 @@ def read(
     is_json = "".join("".join(head[:3]).split()).startswith(("{", "[{"))
     rows = _objects(file, reading, columns) if is_json else _rows(file, head, reading, columns)
     for number, cells in rows:
-        label = cells["label"].strip()
-        texts = tuple(cells[role].strip() for role in ("text", "text2") if role in cells)
+        label = reading.composed(cells["label"].strip())
+        given = (cells[role].strip() for role in ("text", "text2") if role in cells)
+        texts = tuple(map(reading.composed, given))
         if not label:
             cause = "the label is empty. Give the row one, or write - to skip it."
             raise file.error(number, cause)

@@ -1,5 +1,6 @@
 """What the readers of one run's files share."""
 
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -24,6 +25,13 @@ class Reading:
     def count(self, kind: str, message: str, times: int = 1) -> None:
         """Count something skipped or substituted. `{n}` in the message becomes the total."""
         self._counts[kind, message] += times
+
+    def composed(self, text: str) -> str:
+        """Some systems save `é` as two characters, which many tokenizers cut differently."""
+        if text.isascii() or unicodedata.is_normalized("NFC", text):
+            return text
+        self.count("composed", "{n} words, texts or labels are respelled in Unicode's form NFC.")
+        return unicodedata.normalize("NFC", text)
 
     def report(self, notes: Notes) -> None:
         for (kind, message), total in self._counts.items():

@@ -5,8 +5,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
+from unicodedata import normalize
 
 from probing.data import limits
+from probing.data.formats.reading import Reading
 from probing.data.text_file import TextFile, is_text
 from probing.errors import quoted
 
@@ -49,6 +51,19 @@ def read(file: TextFile) -> list[Question]:
     return questions
 
 
+def composed(question: Question, reading: Reading) -> Question:
+    """In Unicode's form NFC, unless an answer starts or ends inside a letter."""
+    context, answers = reading.composed(question.context), question.answers
+    if context is not question.context:
+        answers = tuple(
+            (len(normalize("NFC", question.context[:start])), normalize("NFC", text))
+            for start, text in answers
+        )
+    if not all(context.startswith(text, start) for start, text in answers):
+        return question
+    return replace(question, text=reading.composed(question.text), context=context, answers=answers)
+
+
 def _whole(file: TextFile) -> TextFile:
     """The official files are one line each."""
     return replace(file, longest_line=limits.JSON_CHARACTERS)
@@ -56,6 +71,8 @@ def _whole(file: TextFile) -> TextFile:
 
 def _part(holder: Any, key: str, kind: type, place: str) -> Any:
     value = holder.get(key) if isinstance(holder, dict) else None
+    if type(value) is float and value.is_integer():  # pandas writes 19 as 19.0.
+        value = int(value)
     if not (is_text(value) if kind is str else type(value) is kind):
         raise _Fault(f"{place} needs '{key}' as {_KINDS[kind]}. {_LAYOUT}")
     return value

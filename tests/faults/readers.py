@@ -1,0 +1,98 @@
+"""Every reader, with files to start from, and what must hold of whatever it returns."""
+
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from probing.data import trees
+from probing.data.example import span_fault
+from probing.data.files import read_examples
+from probing.data.formats import jiant, labelled_texts, squad
+from probing.data.formats.reading import Reading
+from probing.data.splits import Split
+from probing.data.task import Task
+from probing.data.text_file import TextFile, is_text
+from probing.data.texts import load_texts
+from probing.errors import ProbingError
+from probing.terminal import Notes
+from tests.support.reading import FIXTURES, conllu, squad_json
+
+
+@dataclass(frozen=True)
+class Reader:
+    checks: list[Callable[[Path], None]]
+    seeds: list[str]
+
+    def survives(self, path):
+        for check in self.checks:
+            with suppress(ProbingError):
+                check(path)
+
+
+def examples_are_sound(task, path):
+    examples = read_examples(path, Reading(task))
+    for example in Split.of(examples).examples:
+        assert all(map(is_text, example.words))
+        for target in example.targets:
+            assert all(map(is_text, target.labels))
+            assert not any(span_fault(span, len(example.words)) for span in target.spans)
+        json.dumps(jiant.to_record(example, multi_label=True))
+        if task.is_tree:
+            assert trees.tree_fault(trees.heads_of(example)) is None
+
+
+def pairs_are_sound(path):
+    for item in labelled_texts.read(TextFile(path), Reading(Task())):
+        assert item.label and all(text and is_text(text) for text in (*item.texts, item.label))
+
+
+def questions_are_sound(path):
+    for read in squad.read(TextFile(path)):
+        question = squad.composed(read, Reading(Task()))
+        assert question.answers and is_text(question.text) and is_text(question.context)
+        assert all(question.context.startswith(text, at) for at, text in question.answers)
+
+
+def texts_are_sound(path):
+    for text in load_texts(str(path), False, None, Notes(silent=True)).texts:
+        assert len(text) in (1, 2) and all(words and all(map(is_text, words)) for words in text)
+
+
+def _edges(fixture, *tasks, more=()):
+    tasks = [Task(task) if isinstance(task, str) else task for task in tasks]
+    seeds = [(FIXTURES / fixture).read_text(encoding="utf-8"), *more]
+    return Reader([partial(examples_are_sound, task) for task in tasks], seeds)
+
+
+_PAIR = {"sentence1": "A cat sat.", "sentence2": "It sat.", "gold_label": "yes", "genre": "oup"}
+_SQUAD = squad_json("The café is in Rome.", [("Where?", 15, "Rome"), ("What?", 4, "café")])
+_TABLES = [
+    'text\tlabel\tword\tword2\nthe "big" cat\ta|b\tcat\tbig\n',
+    'Text;Label;start;end;doc\n"a\nb c";x;0;2;d1\nd e;y;1;2;d2\n',
+]
+
+READERS = {
+    "jiant": _edges("edges.jsonl", "custom", "relations"),
+    "conllu": _edges(
+        "words.conllu",
+        "dependencies",
+        "pos",
+        "tree_depth",
+        Task("morphology", feature="Number"),
+        more=[conllu("abc", [2, 0, 2])],
+    ),
+    "trees": _edges("trees.ptb", "constituents", "pos"),
+    "tags": _edges("tags.conll", "entities", "pos", more=["word\ttag\na\tDT\ncat\tNN\n\nb\tDT\n"]),
+    "conll2012": _edges("parts.gold_conll", "coref", "srl", "entities", "constituents", "pos"),
+    "semeval": _edges("relations.txt", "relations"),
+    "table": _edges("senses.csv", "custom", Task(label_separator="|"), more=_TABLES),
+    "labelled_texts": Reader(
+        [pairs_are_sound],
+        [f"{json.dumps(_PAIR)}\n" * 2, 'premise\thypothesis\tlabel\nA "b\tc\tyes\nd\te\t-\n'],
+    ),
+    "squad": Reader([questions_are_sound], [_SQUAD]),
+    "texts": Reader([texts_are_sound], ["A cat sat here.\nOne text.\tIts pair.\n", _SQUAD]),
+}
