@@ -18,7 +18,7 @@ fuzz: $(INSTALLED)
 	$(BIN)/python -m tests.faults.fuzz $(ARGS)
 
 bench: $(INSTALLED)
-	$(BIN)/python -m benchmarks $(ARGS)
+	$(BIN)/python -u -m benchmarks $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -2,9 +2,15 @@
 
 import argparse
 
-from benchmarks import analyses, finetuning, reporting, similarity
+from benchmarks import analyses, finetuning, reporting, runs, scale, similarity, steps
+from probing.terminal import messages
 
 BENCHMARKS = {
+    "steps": steps.steps,
+    "runs": runs.whole_runs,
+    "sweep": runs.sweep,
+    "start": runs.start_up,
+    "scale": scale.scale,
     "layers": analyses.layers,
     "mdl": analyses.mdl,
     "similarity": similarity.comparison,
@@ -18,5 +24,6 @@ parser.add_argument("--repeats", type=int, default=3)
 arguments = parser.parse_args()
 if unknown := set(arguments.names) - BENCHMARKS.keys():
     parser.error(f"there is no benchmark {min(unknown)}")
+messages.quiet = True
 for name in arguments.names or BENCHMARKS:
     BENCHMARKS[name](arguments.repeats)

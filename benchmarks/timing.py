@@ -1,7 +1,7 @@
 """Time two things in turn, and print their ratio."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from statistics import median
 from typing import Any
 
@@ -22,9 +22,12 @@ def print_ratio(
             start = time.perf_counter()
             work()
             seconds[work].append(time.perf_counter() - start)
-    ratios = [a / b for a, b in zip(seconds[measured], seconds[baseline], strict=True)]
-    print(
-        f"{title}: {median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f} over {repeats}); "
-        f"{median(seconds[measured]):.1f} s against {median(seconds[baseline]):.1f} s",
-        flush=True,
+    print(ratio_line(title, seconds[measured], seconds[baseline]))
+
+
+def ratio_line(title: str, measured: Sequence[float], baseline: Sequence[float]) -> str:
+    ratios = [a / b for a, b in zip(measured, baseline, strict=True)]
+    return (
+        f"{title}: {median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f} over "
+        f"{len(ratios)}); {median(measured):.3g} s against {median(baseline):.3g} s"
     )

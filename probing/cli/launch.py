@@ -1,5 +1,6 @@
 """Run a command under Hydra, so that a user's mistake ends in one message and no traceback."""
 
+import gc
 import io
 import os
 import signal
@@ -26,6 +27,8 @@ from probing.terminal import messages
 
 Command = Callable[[Any], Outcome | None]
 
+# By default, Python searches a growing corpus for cycles again and again while it is read.
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _FAILED, _INTERRUPTED = 1, 130
 _USER_ERRORS = (ProbingError, OSError, *CONFIG_ERRORS)
 
@@ -47,6 +50,7 @@ def launch(config_name: str, command: Command) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     # Makes Hydra raise to us, instead of printing a traceback and exiting.
     os.environ["HYDRA_FULL_ERROR"] = "1"
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         try:
@@ -106,6 +110,11 @@ def attempt(name: str, job: Callable[[], Outcome | None]) -> JobState:
 def _cause(error: Exception) -> str | None:
     if isinstance(error, CONFIG_ERRORS):
         return explain(error)
+    if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
+        return (
+            f"Memory ran out ({first_line(error)}). Free some, or lower model.max_length; "
+            "for a probe, lower recipe.batch_size; for fine-tuning, raise training.accumulate."
+        )
     return str(error) if isinstance(error, _USER_ERRORS) else None
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import ClassVar, Self
 
 import numpy as np
@@ -11,24 +12,38 @@ from scipy import sparse
 from torch import Tensor
 
 from probing.data.splits import Split
+from probing.transfer import sent
 
 Indices = NDArray[np.int64]
 
 
+_MEMBERS_IN_A_PART = 2**15
+
+
 @dataclass(frozen=True)
 class SpanBatch:
-    """The S distinct first (or second) spans of a batch, which have M members in all."""
+    """The S distinct first (or second) spans of a batch, which have M members in all.
 
-    pieces: Tensor  # The batch's pieces that lie in any of these spans.
-    members: Tensor  # [M] indices into `pieces`, span after span.
+    Indices that would count 0, 1, 2, ... through all the rows are None; see `rows_of`.
+    """
+
+    pieces: Tensor | None  # The batch's pieces that lie in any of these spans.
+    members: Tensor | None  # [M] indices into `pieces`, span after span.
     span_of_member: Tensor  # [M]
-    span_of_target: Tensor  # [N]
+    span_of_target: Tensor | None  # [N]
     count: int
+    parts: Sequence[tuple[slice, slice]]
+    """The members and the spans of each part that is small enough to pool at once."""
 
     def to(self, device: torch.device) -> Self:
-        tensors = (self.pieces, self.members, self.span_of_member, self.span_of_target)
-        pieces, members, span_of_member, span_of_target = (t.to(device) for t in tensors)
-        return type(self)(pieces, members, span_of_member, span_of_target, self.count)
+        indices = (self.pieces, self.members, self.span_of_target)
+        pieces, members, of_target = (None if t is None else sent(t, device) for t in indices)
+        of_member = sent(self.span_of_member, device)
+        return type(self)(pieces, members, of_member, of_target, self.count, self.parts)
+
+
+def rows_of(vectors: Tensor, indices: Tensor | None) -> Tensor:
+    return vectors if indices is None else vectors.index_select(0, indices)
 
 
 @dataclass(frozen=True)
@@ -39,8 +54,10 @@ class Batch:
     gold: Tensor  # [N, K]
 
     def to(self, device: torch.device) -> Self:
+        if device.type == "cpu":
+            return self
         spans = [span.to(device) for span in self.spans]
-        return type(self)(self.targets, self.pieces, spans, self.gold.to(device))
+        return type(self)(self.targets, self.pieces, spans, sent(self.gold, device))
 
 
 @dataclass(frozen=True)
@@ -80,21 +97,45 @@ class TargetTable:
 
     def batch(self, targets: Indices) -> Batch:
         pieces, spans = gather_spans(self.spans[targets])
-        gold = self.gold[targets].toarray()[:, : self.outputs].astype(np.float32)
+        # scipy's own indexing of rows takes several times as long.
+        ends = self.gold.indptr
+        cells, row = expand_spans(np.column_stack([ends[targets], ends[targets + 1]]))
+        gold = np.zeros((len(targets), self.gold.shape[1]), dtype=np.float32)
+        gold[row, self.gold.indices[cells]] = self.gold.data[cells]
+        gold = np.ascontiguousarray(gold[:, : self.outputs])
         return Batch(targets, pieces, spans, torch.from_numpy(gold))
 
 
 def gather_spans(spans: Indices) -> tuple[Indices, list[SpanBatch]]:
     """The pieces that lie inside these spans [N, spans, 2], and the spans as places among them."""
     expanded = [_expand(of_place) for of_place in spans.transpose(1, 0, 2)]
-    pieces = np.unique(np.concatenate([members for members, _, _ in expanded]))
-    gathered = []
-    for members, span_of_member, span_of_target in expanded:
-        own, members = np.unique(members, return_inverse=True)
-        arrays = (np.searchsorted(pieces, own), members, span_of_member, span_of_target)
-        a, b, c, d = map(torch.from_numpy, arrays)
-        gathered.append(SpanBatch(a, b, c, d, int(span_of_member[-1]) + 1))
+    distinct = [np.unique(members, return_inverse=True) for members, _, _ in expanded]
+    pieces, places = np.unique(np.concatenate([own for own, _ in distinct]), return_inverse=True)
+    gathered, at = [], 0
+    for (own, members), (_, span_of_member, span_of_target) in zip(distinct, expanded, strict=True):
+        count = int(span_of_member[-1]) + 1
+        gathered.append(
+            SpanBatch(
+                _unless_all(places[at : (at := at + len(own))], len(pieces)),
+                _unless_all(members, len(own)),
+                torch.from_numpy(span_of_member),
+                _unless_all(span_of_target, count),
+                count,
+                _parts(span_of_member, count),
+            )
+        )
     return pieces, gathered
+
+
+def _unless_all(indices: Indices, rows: int) -> Tensor | None:
+    is_all = len(indices) == rows and (indices[1:] > indices[:-1]).all()
+    return None if is_all else torch.from_numpy(indices)
+
+
+def _parts(span_of_member: Indices, count: int) -> list[tuple[slice, slice]]:
+    spans = [*dict.fromkeys(span_of_member[::_MEMBERS_IN_A_PART].tolist()), count]
+    members = np.searchsorted(span_of_member, spans).tolist()
+    return [(slice(*a), slice(*b)) for a, b in zip(pairwise(members), pairwise(spans), strict=True)]
 
 
 def _expand(spans: Indices) -> tuple[Indices, Indices, Indices]:

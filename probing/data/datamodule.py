@@ -1,7 +1,7 @@
 """The LightningDataModule of a probe."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
@@ -68,7 +68,8 @@ class TrainingBatches:
                 order = self._bucketed(order)
             batches = np.array_split(order, self.steps_per_epoch)
             for index in draws.permutation(len(batches)):
-                yield self._table.batch(np.concatenate([self._units[u] for u in batches[index]]))
+                units = np.sort(batches[index]).tolist()  # So most spans are in order already.
+                yield self._table.batch(np.concatenate([self._units[unit] for unit in units]))
 
     def _bucketed(self, order: Indices) -> Indices:
         """jiant sorts each 10,000 records by length; ours is the stretch that the targets cover."""
@@ -102,9 +103,11 @@ class ProbeDataModule(pl.LightningDataModule, Generic[T]):
         super().__init__()
         self.train, self.dev = train, dev
         self.training_batches = TrainingBatches(train, train.placed, batching, seed)
+        self.stretches: Iterable[Any] = ()
+        """The training batches with their features, a few at a time. Fitting sets it."""
 
-    def train_dataloader(self) -> TrainingBatches:
-        return self.training_batches
+    def train_dataloader(self) -> Iterable[Any]:
+        return self.stretches
 
     def val_dataloader(self) -> EvaluationBatches:
         return EvaluationBatches(self.dev, self.dev.placed)

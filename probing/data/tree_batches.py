@@ -9,7 +9,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from probing.data.batches import Indices, SpanBatch, gather_spans
+from probing.data.batches import Indices, SpanBatch, gather_spans, rows_of
+from probing.transfer import sent
 
 _CELLS_IN_A_GROUP = 2**16
 
@@ -32,7 +33,7 @@ class TreeBatch:
 
     def to(self, device: torch.device) -> Self:
         slots, lengths, gold = (
-            [tensor.to(device) for tensor in part]
+            [sent(tensor, device) for tensor in part]
             for part in (self.spans.slots, self.lengths, self.gold)
         )
         words = WordBatch(self.spans.words.to(device), slots)
@@ -66,11 +67,12 @@ class TreeTable:
         trees, firsts, sizes = np.unique(
             self.record[targets], return_index=True, return_counts=True
         )
+        word_of = rows_of(torch.arange(words.count), words.span_of_target)
         slots, records, lengths, gold = [], [], [], []
         for group in _groups(sizes):
             # Padding repeats a sentence's last word; the loss leaves it out.
             places = np.minimum(np.arange(sizes[group[0]]), sizes[group, None] - 1)
-            slots.append(words.span_of_target[firsts[group, None] + places])
+            slots.append(word_of[firsts[group, None] + places])
             records.append(trees[group])
             lengths.append(torch.from_numpy(sizes[group]))
             gold.append(_padded([self.gold[tree] for tree in trees[group]]))

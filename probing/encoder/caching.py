@@ -2,15 +2,23 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from probing.encoder import shards
-from probing.encoder.features import Features, LiveFeatures, StoredFeatures, StoredLayer
+from probing.encoder.features import (
+    Features,
+    LiveFeatures,
+    ResidentFeatures,
+    StoredFeatures,
+    StoredLayer,
+)
 from probing.encoder.forward import FrozenEncoder, PieceIds
+from probing.encoder.hardware import room_for_features
 from probing.encoder.shards import DamagedShard, HalfVectors
 from probing.encoder.store import FeatureStore, Lease, readable_size
 from probing.errors import ProbingError
@@ -52,12 +60,15 @@ def open_features(
     lease = Lease(store)
     try:
         features: Features
+        size = request.size(range(len(request.sequences)), len(request.layers))
         try:
-            features = _stored_features(request, encoder, store, lease, notes)
+            features = stored = _stored_features(request, encoder, store, lease, notes)
             encoder.unload()
+            if size <= room_for_features(encoder.device):
+                with suppress(torch.OutOfMemoryError):  # Another process took the room.
+                    features = ResidentFeatures(stored)
         except _NoRoom:
             lease.release()
-            size = request.size(range(len(request.sequences)), len(request.layers))
             beside = " beside those that other runs are using" if size <= store.budget() else ""
             notes.add(
                 "live_features",

@@ -1,7 +1,8 @@
 """One interface to a run's vectors, whether they are stored or computed as they are asked for."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -10,8 +11,15 @@ from torch import Tensor, nn
 
 from probing.encoder.forward import FrozenEncoder, PieceIds
 from probing.encoder.shards import HalfVectors
+from probing.transfer import pinned, sent
 
 Indices = NDArray[np.int64]
+Fetched = Callable[[], dict[int, Tensor]]
+"""Gives vectors that are ready on the host, by doing what is left on the device."""
+Rows = tuple[Tensor, Tensor | None]
+"""Vectors in float16, and their scales unless those are all 1."""
+
+_PIECES_AT_ONCE = 2**16
 
 
 class Features(nn.Module):
@@ -28,22 +36,30 @@ class Features(nn.Module):
 
     def forward(self, pieces: Indices, layers: Sequence[int] | None = None) -> dict[int, Tensor]:
         """For each layer, or for just those given, the float32 vectors [T, D] of these pieces."""
-        sequence = np.searchsorted(self._starts, pieces, side="right") - 1
-        layers = layers or self.layers
-        vectors = self._read(sequence, pieces - self._starts[sequence], layers)
-        return dict(zip(layers, vectors, strict=True))
+        return self.fetch(pieces, layers or self.layers)()
+
+    def fetch(self, pieces: Indices, layers: Sequence[int]) -> Fetched:
+        """The host's part of reading, which another thread may do in advance."""
+        raise NotImplementedError
 
     def widths(self) -> dict[int, int]:
         return {layer: v.shape[1] for layer, v in self(np.zeros(1, dtype=np.int64)).items()}
 
-    def _read(self, sequence: Indices, position: Indices, layers: Sequence[int]) -> list[Tensor]:
-        raise NotImplementedError
+    def _places(self, pieces: Indices) -> tuple[Indices, Indices]:
+        """Each piece's sequence, and its position there."""
+        sequence = np.searchsorted(self._starts, pieces, side="right") - 1
+        return sequence, pieces - self._starts[sequence]
 
 
 class LiveFeatures(Features):
     """Runs the encoder for every batch, and rounds as the store does, so that scores agree."""
 
-    def _read(self, sequence: Indices, position: Indices, layers: Sequence[int]) -> list[Tensor]:
+    def fetch(self, pieces: Indices, layers: Sequence[int]) -> Fetched:
+        return partial(self._encode, *self._places(pieces), layers)
+
+    def _encode(
+        self, sequence: Indices, position: Indices, layers: Sequence[int]
+    ) -> dict[int, Tensor]:
         distinct, which = np.unique(sequence, return_inverse=True)
         wanted = [self.sequences[index] for index in distinct]
         order: list[int] = []
@@ -54,9 +70,10 @@ class LiveFeatures(Features):
         starts = np.empty(len(wanted), dtype=np.int64)
         starts[order] = np.cumsum([0, *(len(wanted[index]) for index in order)])[:-1]
         rows = torch.from_numpy(starts[which] + position).to(self.encoder.device)
-        return [
-            HalfVectors.of(torch.cat(part)[rows]).float() for part in zip(*encoded, strict=True)
-        ]
+        return {
+            layer: HalfVectors.of(torch.cat(parts)[rows]).float()
+            for layer, *parts in zip(layers, *encoded, strict=True)
+        }
 
 
 @dataclass(frozen=True)
@@ -82,21 +99,58 @@ class StoredFeatures(Features):
         self._values = {k: [shard.values.numpy() for shard in x.shards] for k, x in layers.items()}
         self._scaled = {k: any((s.scales != 1).any() for s in x.shards) for k, x in layers.items()}
 
-    def _read(self, sequence: Indices, position: Indices, layers: Sequence[int]) -> list[Tensor]:
+    def fetch(self, pieces: Indices, layers: Sequence[int]) -> Fetched:
+        copied, device = self.copy(pieces, layers), self.encoder.device
+        return lambda: {
+            layer: _restored(sent(values, device), None if scales is None else sent(scales, device))
+            for layer, (values, scales) in copied.items()
+        }
+
+    def copy(self, pieces: Indices, layers: Sequence[int]) -> dict[int, Rows]:
+        sequence, position = self._places(pieces)
         # Neighbouring pieces of a sequence are neighbouring rows: copy them as one slice.
         breaks = (np.diff(sequence) != 0) | (np.diff(position) != 1)
         firsts = np.flatnonzero(np.concatenate([[True], breaks]))
         lengths = np.diff(firsts, append=len(sequence))
         sequence, position = sequence[firsts], position[firsts]
-        result = []
+        copied = {}
         for number in layers:
-            layer, values = self._stored[number], self._values[number]
+            layer, values, scales = self._stored[number], self._values[number], None
             starts = layer.first_row[sequence] + position
             runs = np.stack([layer.shard_of[sequence], starts, starts + lengths], axis=1).tolist()
             half = np.concatenate([values[shard][start:end] for shard, start, end in runs])
-            vectors = torch.from_numpy(half).to(self.encoder.device).float()
             if self._scaled[number]:
                 scales = torch.cat([layer.shards[shard].scales[a:b] for shard, a, b in runs])
-                vectors *= scales.to(vectors.device)[:, None]
-            result.append(vectors)
-        return result
+            copied[number] = pinned(torch.from_numpy(half), self.encoder.device), scales
+        return copied
+
+
+class ResidentFeatures(Features):
+    """Holds all of a run's stored vectors on the device."""
+
+    def __init__(self, stored: StoredFeatures) -> None:
+        super().__init__(stored.encoder, stored.sequences, stored.layers)
+        device, count = self.encoder.device, int(self._starts[-1])
+        self._held: dict[int, Rows] = {}
+        for layer, width in stored.widths().items():
+            values = torch.empty(count, width, dtype=torch.float16, device=device)
+            scales = []
+            for first in range(0, count, _PIECES_AT_ONCE):
+                end = min(count, first + _PIECES_AT_ONCE)
+                values[first:end], of_part = stored.copy(np.arange(first, end), [layer])[layer]
+                scales += [] if of_part is None else [of_part]
+            self._held[layer] = values, torch.cat(scales).to(device) if scales else None
+
+    def fetch(self, pieces: Indices, layers: Sequence[int]) -> Fetched:
+        def gather() -> dict[int, Tensor]:
+            rows = sent(torch.from_numpy(pieces), self.encoder.device)
+            return {
+                layer: _restored(values[rows], None if scales is None else scales[rows])
+                for layer, (values, scales) in ((layer, self._held[layer]) for layer in layers)
+            }
+
+        return gather
+
+
+def _restored(values: Tensor, scales: Tensor | None) -> Tensor:
+    return values.float() if scales is None else values.float().mul_(scales[:, None])

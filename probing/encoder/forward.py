@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
+from probing.encoder.packing import pack_weights
 from probing.errors import ProbingError
 
 LEXICAL = -1
@@ -63,6 +64,7 @@ class FrozenEncoder(nn.Module):
         self.encoded_pieces = 0
         self._blocks: list[nn.Module] = []
         self._ignores_padding = True
+        self._batch_pieces = _BATCH_PIECES_GPU if device.type == "cuda" else _BATCH_PIECES
 
     def train(self, mode: bool = True) -> Self:
         """The model's dropout stays off, whatever mode the owner is put in."""
@@ -74,6 +76,8 @@ class FrozenEncoder(nn.Module):
             self.model = self._load().to(self.device)
             self._blocks = self._blocks_to_stop_at()
             self._ignores_padding = self._padding_changes_nothing()
+            if self.device.type == "cpu":
+                pack_weights(self.model, self.precision)
         return self.model
 
     def unload(self) -> None:
@@ -81,16 +85,14 @@ class FrozenEncoder(nn.Module):
 
     def batches(self, sequences: Sequence[PieceIds]) -> Iterator[list[int]]:
         """Indices into `sequences`, grouped by length so that little is padding."""
-        limit = _BATCH_PIECES_GPU if self.device.type == "cuda" else _BATCH_PIECES
         self.load()
         shortest_share = 0.7 if self._ignores_padding else 1
         batch: list[int] = []
         for index in sorted(range(len(sequences)), key=lambda i: -len(sequences[i])):
             if batch:
                 longest = len(sequences[batch[0]])
-                if (len(batch) + 1) * longest > limit or len(
-                    sequences[index]
-                ) < shortest_share * longest:
+                is_full = (len(batch) + 1) * longest > self._batch_pieces
+                if is_full or len(sequences[index]) < shortest_share * longest:
                     yield batch
                     batch = []
             batch.append(index)
@@ -100,6 +102,20 @@ class FrozenEncoder(nn.Module):
     @torch.no_grad()
     def forward(self, sequences: Sequence[PieceIds], layers: Sequence[int]) -> list[Tensor]:
         """For each layer, the float32 vectors [T, D] of all the sequences, one after another."""
+        size = len(sequences) * max(map(len, sequences))
+        if size <= self._batch_pieces or len(sequences) == 1:
+            try:
+                return self._encode(sequences, layers)
+            except torch.OutOfMemoryError:
+                if len(sequences) == 1:
+                    raise
+                self._batch_pieces = size // 2
+        # Outside the handler, whose traceback holds the failed batch's memory.
+        middle = len(sequences) // 2
+        halves = self(sequences[:middle], layers), self(sequences[middle:], layers)
+        return [torch.cat(of_layer) for of_layer in zip(*halves, strict=True)]
+
+    def _encode(self, sequences: Sequence[PieceIds], layers: Sequence[int]) -> list[Tensor]:
         embedded = self.load().get_input_embeddings().weight.shape[0]
         ids, mask = (tensor.to(self.device) for tensor in padded(sequences))
         pieces = model_inputs(ids, mask)["input_ids"]
@@ -115,7 +131,8 @@ class FrozenEncoder(nn.Module):
         if LEXICAL in layers:
             states[LEXICAL] = self._lexical(pieces)
         self.encoded_pieces += sum(map(len, sequences))
-        vectors = [states[layer][mask].float() for layer in layers]
+        rows = mask.flatten().nonzero().squeeze(1)
+        vectors = [states[layer].flatten(0, 1).index_select(0, rows).float() for layer in layers]
         if not all(v.sum().isfinite() for v in vectors):
             raise ProbingError(
                 "The encoder returned NaN or infinite values. "

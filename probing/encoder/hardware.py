@@ -1,11 +1,14 @@
 """Choose the device, the threads and the encoder's precision."""
 
+import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
 
 from probing.errors import ProbingError
+
+_SHARE_FOR_FEATURES = 0.6
 
 
 def choose_device(accelerator: str = "auto") -> torch.device:
@@ -20,6 +23,15 @@ def choose_precision(setting: str, device: torch.device) -> str:
     if setting != "auto":
         return setting
     return "bf16" if _has_native_bf16(device) else "32"
+
+
+def room_for_features(device: torch.device) -> int:
+    """In bytes. A CPU needs no copy, since it reads the store's mapped files."""
+    if device.type != "cuda":
+        return 0
+    gc.collect()  # A sweep's last job may still hold its own.
+    torch.cuda.empty_cache()
+    return int(torch.cuda.mem_get_info(device)[0] * _SHARE_FOR_FEATURES)
 
 
 @contextmanager

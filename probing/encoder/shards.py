@@ -35,9 +35,9 @@ class HalfVectors:
 
     @classmethod
     def of(cls, vectors: Tensor) -> Self:
-        excess = vectors.abs().amax(dim=1) / 2**15
+        excess = torch.maximum(vectors.amax(dim=1), -vectors.amin(dim=1)) / 2**15
         scales = excess.clamp(min=1).log2().ceil().exp2()
-        return cls((vectors / scales[:, None]).half(), scales)
+        return cls((vectors / scales[:, None] if scales.max() > 1 else vectors).half(), scales)
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:

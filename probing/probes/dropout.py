@@ -1,21 +1,31 @@
 """Dropout with cheap masks."""
 
+from functools import lru_cache
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-_LEVELS = 2**16
+_POOL = 2**21
 
 
 class Dropout(nn.Dropout):
-    """On a CPU, torch's masks cost half as much as the probe's matrix products; NumPy's do not."""
+    """On a CPU, drawing a mask costs half as much as the probe's matrix products. So a mask is a
+    stretch of a long one that is drawn once, and torch's generator chooses only where it starts."""
 
-    def forward(self, input: Tensor) -> Tensor:
+    def forward(self, input: Tensor, shift: Tensor | None = None) -> Tensor:
+        """`shift` is added afterwards, in the same pass over memory."""
         if not self.training or self.p in (0, 1) or input.device.type != "cpu":
-            return super().forward(input)
-        # Seeded from torch's generator, so that one seed still decides everything.
-        bits = np.random.SFC64(int(torch.randint(2**62, ())))
-        draws = bits.random_raw((input.numel() + 3) // 4).view(np.uint16)[: input.numel()]
-        mask = (draws >= round(self.p * _LEVELS)).astype(np.float32)
-        mask *= 1 / (1 - self.p)
-        return input * torch.from_numpy(mask).view(input.shape)
+            dropped = super().forward(input)
+            return dropped if shift is None else dropped + shift
+        pool, size = _long_mask(self.p), input.numel()
+        starts = torch.randint(_POOL, (size // _POOL + 1,)).tolist()
+        parts = [pool[at : at + min(_POOL, size - n * _POOL)] for n, at in enumerate(starts)]
+        mask = (torch.cat(parts) if len(parts) > 1 else parts[0]).view(input.shape)
+        return input * mask if shift is None else torch.addcmul(shift, input, mask)
+
+
+@lru_cache(maxsize=4)
+def _long_mask(p: float) -> Tensor:
+    kept = np.random.default_rng(round(p * 2**32)).random(2 * _POOL) >= p
+    return torch.from_numpy(kept.astype(np.float32) / np.float32(1 - p))

@@ -7,9 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from probing.data.batches import SpanBatch
+from probing.data.batches import SpanBatch, rows_of
 from probing.probes.dropout import Dropout
+from probing.probes.heads import apply_head
 from probing.probes.options import ProbeOptions
+from probing.probes.pooling import pool_spans
 from probing.probes.probe import Probe
 from probing.probes.views import View
 
@@ -44,30 +46,28 @@ class EdgeProbe(Probe):
             self.register_buffer(_mean_name(layer), torch.zeros(1, widths[layer]))
 
     def means(self) -> dict[int, Tensor]:
-        return {layer: self.get_buffer(_mean_name(layer)) for layer in self.view.layers}
+        return {layer: getattr(self, _mean_name(layer)) for layer in self.view.layers}
 
     def output_weights(self) -> list[nn.Parameter]:
         """The head's last matrix, if it has one."""
         return [weight for weight in self.head.parameters() if weight.ndim > 1][-1:]
 
     def forward(self, layers: Mapping[int, Tensor], spans: Sequence[SpanBatch]) -> Tensor:
-        vectors = self.dropout(self.view(layers)) - self.view(self.means())  # [T, D]
+        return self.classify(self.view(layers), self.view(self.means()), spans)
+
+    def classify(self, vectors: Tensor, mean: Tensor, spans: Sequence[SpanBatch]) -> Tensor:
+        vectors = self.dropout(vectors, shift=-mean)  # [T, D]
         pooled = []
         for projection, pooler, span in zip(self.projections, self.poolers, spans, strict=True):
             # A piece is projected once, however many spans hold it.
-            projected = projection(_rows(vectors, span.pieces))
-            members = projected.index_select(0, span.members)  # [M, 256]
-            of_spans = pooler(members, span.span_of_member, span.count)  # [S, 256]
-            pooled.append(of_spans.index_select(0, span.span_of_target))  # [N, 256]
-        logits: Tensor = self.head(torch.cat(pooled, dim=1))  # [N, K]
-        if logits.shape != (expected := (len(pooled[0]), len(self.logit_offset))):
+            projected = projection(rows_of(vectors, span.pieces))
+            pooled.append(pool_spans(pooler, projected, span))  # [S, 256]
+        logits = apply_head(self.head, pooled, [span.span_of_target for span in spans])  # [N, K]
+        targets = len(pooled[0] if spans[0].span_of_target is None else spans[0].span_of_target)
+        if logits.shape != (expected := (targets, len(self.logit_offset))):
             raise ValueError(f"the head returns {list(logits.shape)} where {list(expected)} is due")
         return logits + self.logit_offset
 
 
 def _mean_name(layer: int) -> str:
     return f"mean_{layer}" if layer >= 0 else "mean_lexical"
-
-
-def _rows(vectors: Tensor, increasing: Tensor) -> Tensor:
-    return vectors if len(increasing) == len(vectors) else vectors.index_select(0, increasing)

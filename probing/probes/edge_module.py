@@ -1,15 +1,20 @@
 """The LightningModule of edge probes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from probing.data.batches import Batch, TargetTable
-from probing.probes import offsets
+from probing.lightning import seed_generators
+from probing.probes import offsets, stacking
 from probing.probes.edge import EdgeProbe
 from probing.probes.module import Fitting, ProbeModule
 from probing.probes.scoring import Scored, Scorer
+
+# On a CPU one probe fills the cores, and a stack only overflows their caches.
+_STACKS_ON = ("cuda",)
 
 
 class _Logits:
@@ -47,6 +52,14 @@ class EdgeProbeModule(ProbeModule):
         tallies = [_Logits(self._scorer, table) for _ in self.learners]
         self._tally_best(table, tallies)
         return [tally.scored() for tally in tallies]
+
+    def _outputs(
+        self, probes: Sequence[Any], layers: Mapping[int, Tensor], spans: Any, seed: int
+    ) -> Iterable[Tensor]:
+        if self.device.type in _STACKS_ON and stacking.can_stack(probes, spans):
+            seed_generators(seed, self.device)
+            return stacking.stacked_logits(probes, layers, spans).unbind()
+        return super()._outputs(probes, layers, spans, seed)
 
     def _loss(self, output: Tensor, batch: Batch) -> Tensor:
         return self._scorer.loss(output, batch.gold)

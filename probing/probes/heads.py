@@ -1,7 +1,13 @@
 """Heads: from a target's pooled spans [N, width] to one logit for each label [N, K]."""
 
-from torch import nn
+from collections.abc import Iterable, Sequence
+from typing import Any, cast
 
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from probing.data.batches import rows_of
 from probing.probes.dropout import Dropout
 
 
@@ -23,3 +29,17 @@ class MLPHead(nn.Sequential):
 class LinearHead(nn.Linear):
     def __init__(self, width: int, labels: int) -> None:
         super().__init__(width, labels)
+
+
+def apply_head(head: nn.Module, pooled: Sequence[Tensor], rows: Sequence[Tensor | None]) -> Tensor:
+    """`pooled` has the distinct first and second spans, and `rows` each target's among them."""
+    if type(head) is not MLPHead or len(pooled) == 1:
+        return head(torch.cat(list(map(rows_of, pooled, rows)), dim=1))
+    # The first layer is a sum over the two spans, so a span is multiplied once for all its targets.
+    first, *rest = cast(Iterable[Any], head)
+    left, right = first.weight.split([spans.shape[1] for spans in pooled], dim=1)
+    hidden = rows_of(F.linear(pooled[0], left), rows[0])
+    hidden = hidden + rows_of(F.linear(pooled[1], right, first.bias), rows[1])
+    for layer in rest:
+        hidden = layer(hidden)
+    return hidden

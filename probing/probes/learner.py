@@ -47,16 +47,25 @@ class Learner(nn.Module):
         self._losses.append(loss.detach())
 
     def clip_gradients(self) -> None:
-        nn.utils.clip_grad_norm_(self._trained, self.plateau.recipe.clip_norm, foreach=True)
+        most = self.plateau.recipe.clip_norm
+        gradients = [weight.grad for weight in self._trained if weight.grad is not None]
+        norm = torch.stack(torch._foreach_norm(gradients)).norm()
+        if not norm.is_cpu or norm > most:  # To look at a GPU's value would mean waiting for it.
+            nn.utils.clip_grads_with_norm_(self._trained, most, norm)
 
     @torch.no_grad()
     def finish_step(self) -> None:
         if self.candidate is not self.probe:
             share = _AVERAGING_POWER / (_AVERAGING_POWER + self.steps)
             torch._foreach_lerp_([*self._averaged], [*self._trained], share)
-            for own, trained in zip(self.candidate.buffers(), self.probe.buffers(), strict=True):
-                own.copy_(trained)
+        for weight in self._trained:
+            weight.grad = None
         self.steps += 1
+
+    def prepare_check(self) -> None:
+        """A user's head may keep running statistics, which the average needs too."""
+        for own, trained in zip(self.candidate.buffers(), self.probe.buffers(), strict=True):
+            own.copy_(trained)
 
     def check(self, dev: dict[str, float]) -> dict[str, float]:
         """Take in the candidate's dev scores; return this point of the curves."""

@@ -1,7 +1,7 @@
 """The LightningModule: a frozen encoder's features, and the probes that learn from them."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -12,12 +12,16 @@ from torch import Tensor, nn
 
 from probing.data.batches import Indices
 from probing.data.datamodule import EvaluationBatches, Table
-from probing.encoder.features import Features
+from probing.encoder.features import Features, Fetched
 from probing.errors import ProbingError
 from probing.lightning import seed_generators
 from probing.probes.learner import Learner
 from probing.probes.options import Recipe
 from probing.probes.probe import Probe
+from probing.transfer import read_ahead
+
+# On a CPU, a thread that reads ahead would take a core from the matrix products.
+_READS_AHEAD_ON = ("cuda",)
 
 OnCheck = Callable[[int, dict[str, float]], None]
 """Takes a probe's number and a point of its curves."""
@@ -42,8 +46,15 @@ class Fitting:
     on_check: OnCheck
 
     def read(self, pieces: Indices) -> dict[int, Tensor]:
-        layers: dict[int, Tensor] = self.features(pieces)
-        return normalized(layers) if self.normalize else layers
+        return self.fetch(pieces)()
+
+    def fetch(self, pieces: Indices) -> Fetched:
+        fetched = self.features.fetch(pieces, self.features.layers)
+        return (lambda: normalized(fetched())) if self.normalize else fetched
+
+
+Step = tuple[Any, Fetched]
+"""A batch, and its vectors."""
 
 
 def normalized(layers: dict[int, Tensor]) -> dict[int, Tensor]:
@@ -59,6 +70,8 @@ class ProbeModule(pl.LightningModule):
         self._step_seeds = torch.Generator().manual_seed(fitting.seed)
         self._dev_tallies: list[Tally] = []
         self.learners = [Learner(probe, fitting.recipe, by_loss) for probe in probes]
+        self.automatic_optimization = False
+        self.steps = 0
         self._registered = nn.ModuleList(self.learners)
 
     def _loss(self, output: Any, batch: Any) -> Tensor:
@@ -76,30 +89,46 @@ class ProbeModule(pl.LightningModule):
         return torch.optim.Adam(groups, amsgrad=self._fitting.recipe.amsgrad, fused=True)
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, _: int) -> Any:
-        return batch.to(device)
+        return batch  # Each step sends its own.
 
-    def training_step(self, batch: Any, _: int) -> Tensor:
-        layers = self._fitting.read(batch.pieces)
+    def feed(self, batches: Iterable[Any]) -> Generator[Step, None, None]:
+        steps = ((batch, self._fitting.fetch(batch.pieces)) for batch in batches)
+        return read_ahead(steps) if self.features.encoder.device.type in _READS_AHEAD_ON else steps
+
+    def training_step(self, stretch: Iterable[Step], _: int) -> None:
+        """Several steps, since Lightning's loop around each would cost a tenth of it."""
+        (optimizer,), active = self.trainer.optimizers, self.active
+        for batch, layers in stretch:
+            self.backward_pass(active, batch.to(self.device), layers())
+            rates = (rate for learner in self.learners for rate in learner.learning_rates())
+            for group, rate in zip(optimizer.param_groups, rates, strict=True):
+                group["lr"] = rate
+            optimizer.step()
+            for learner in active:
+                learner.finish_step()
+            self.steps += 1
+
+    def backward_pass(
+        self, active: Sequence[Learner], batch: Any, layers: Mapping[int, Tensor]
+    ) -> None:
         seed = int(torch.randint(2**62, (), generator=self._step_seeds))
-        losses = []
-        for learner in self.active:
-            seed_generators(seed, self.device)  # Its dropout is the same whoever trains beside it.
-            losses.append(self._loss(learner.probe(layers, batch.spans), batch))
-            learner.note_loss(losses[-1])
-        return torch.stack(losses).sum()
-
-    def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
-        rates = [rate for learner in self.learners for rate in learner.learning_rates()]
-        for group, rate in zip(optimizer.param_groups, rates, strict=True):
-            group["lr"] = rate
-        for learner in self.active:
+        outputs = self._outputs([learner.probe for learner in active], layers, batch.spans, seed)
+        losses = [self._loss(output, batch) for output in outputs]
+        torch.autograd.backward(losses)
+        for learner, loss in zip(active, losses, strict=True):
+            learner.note_loss(loss)
             learner.clip_gradients()
 
-    def on_train_batch_end(self, *_: Any) -> None:
-        for learner in self.active:
-            learner.finish_step()
+    def _outputs(
+        self, probes: Sequence[Any], layers: Mapping[int, Tensor], spans: Any, seed: int
+    ) -> Iterable[Any]:
+        for probe in probes:
+            seed_generators(seed, self.device)  # Its dropout is the same whoever trains beside it.
+            yield probe(layers, spans)
 
     def on_validation_epoch_start(self) -> None:
+        for learner in self.active:
+            learner.prepare_check()
         self._dev_tallies = [self._dev_tally() for _ in self.active]
 
     def validation_step(self, batch: Any, _: int) -> None:
@@ -120,13 +149,12 @@ class ProbeModule(pl.LightningModule):
     @torch.no_grad()
     def _tally_best(self, table: Table, tallies: Sequence[Tally]) -> None:
         """Run each probe's best snapshot over the table."""
-        device = self.features.encoder.device
-        self.to(device)  # Lightning moves a module to the CPU when it has fitted it.
+        self.to(self.features.encoder.device)  # Lightning leaves a fitted module on the CPU.
         probes = [learner.best() for learner in self.learners]
         for batch in EvaluationBatches(table, table.placed):
-            self._tally(tallies, probes, batch.to(device))
+            self._tally(tallies, probes, batch)
 
     def _tally(self, tallies: Sequence[Tally], probes: Sequence[Probe], batch: Any) -> None:
-        layers = self._fitting.read(batch.pieces)
+        layers, batch = self._fitting.read(batch.pieces), batch.to(self.device)
         for tally, probe in zip(tallies, probes, strict=True):
             tally.add(probe(layers, batch.spans), batch)

@@ -6,6 +6,24 @@ A pooler is built with `width`, reports `output_width`, and is called with the m
 
 import torch
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+from probing.data.batches import SpanBatch, rows_of
+
+
+def pool_spans(pooler: nn.Module, vectors: Tensor, batch: SpanBatch) -> Tensor:
+    """From the vectors of the spans' pieces to those of the spans [S, D]."""
+    if len(batch.parts) == 1:
+        return pooler(rows_of(vectors, batch.members), batch.span_of_member, batch.count)
+
+    def pool(vectors: Tensor, members: slice, spans: slice) -> Tensor:
+        own = vectors[members] if batch.members is None else vectors[batch.members[members]]
+        return pooler(own, batch.span_of_member[members] - spans.start, spans.stop - spans.start)
+
+    # Thousands of long spans have gigabytes of members, so the backward pass gathers them again.
+    return torch.cat(
+        [checkpoint(pool, vectors, *part, use_reentrant=False) for part in batch.parts]
+    )
 
 
 class AttentionPooler(nn.Module):
@@ -18,10 +36,10 @@ class AttentionPooler(nn.Module):
 
     def forward(self, vectors: Tensor, span: Tensor, spans: int) -> Tensor:
         scores = self.score(vectors).squeeze(1)  # [M]
-        highest = scores.new_zeros(spans).scatter_reduce_(
+        highest = scores.new_zeros(spans).scatter_reduce(
             0, span, scores.detach(), "amax", include_self=False
         )
-        return _weighted_mean(vectors, (scores - highest[span]).exp(), span, spans)
+        return _weighted_mean(vectors, (scores - highest.index_select(0, span)).exp(), span, spans)
 
 
 class MeanPooler(nn.Module):

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor, nn
 
+from probing.data.batches import rows_of
 from probing.data.tree_batches import WordBatch
 from probing.probes.pooling import MeanPooler
 from probing.probes.probe import Probe
@@ -35,7 +36,7 @@ class StructuralProbe(Probe):
     def forward(self, layers: Mapping[int, Tensor], batch: WordBatch) -> list[Tensor]:
         spans = batch.words
         # The map is linear, so the mean can be taken after it, in fewer dimensions.
-        members = self.projection(self.view(layers)).index_select(0, spans.members)
+        members = rows_of(self.projection(self.view(layers)), spans.members)
         words = self.pooler(members, spans.span_of_member, spans.count)  # [S, rank]
         if not self._pairwise:
             depths = words.square().sum(dim=1)

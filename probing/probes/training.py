@@ -1,7 +1,10 @@
 """Fit a module with a Lightning Trainer."""
 
 import math
+from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, Self
 
 import pytorch_lightning as pl
@@ -17,6 +20,7 @@ _MOST_STEPS_BETWEEN_CHECKS = 2000
 _FEWEST_STEPS_WHEN_CODING = 10
 _MOST_CHECKS = 250
 _HEWITT_EPOCHS = 40
+_STEPS_IN_A_STRETCH = 16
 # jiant's steps between checks, and its most checks, where they are not 1000 and 250.
 _JIANT_SCHEDULES = {
     "spr": (100, 100),
@@ -48,6 +52,21 @@ class Schedule:
             every = min(every, max(steps_per_epoch, _FEWEST_STEPS_WHEN_CODING))
         return cls(recipe.check_every or every, max_steps, check_at_start=coding)
 
+    @property
+    def stretches_between_checks(self) -> int:
+        return math.ceil(min(self.check_every, self.max_steps) / _STEPS_IN_A_STRETCH)
+
+    def stretches(self) -> Iterator[int]:
+        """The steps of each. A last, shorter interval has as many, so it too ends on a check.
+
+        >>> list(Schedule(check_every=21, max_steps=43).stretches())
+        [10, 11, 10, 11, 0, 1]
+        """
+        parts = self.stretches_between_checks
+        for done in range(0, self.max_steps, self.check_every):
+            steps = min(self.check_every, self.max_steps - done)
+            yield from ((steps + part) // parts for part in range(parts))
+
 
 def batching_of(recipe: Recipe) -> Batching:
     return Batching(
@@ -56,23 +75,22 @@ def batching_of(recipe: Recipe) -> Batching:
 
 
 def fit(module: ProbeModule, data: ProbeDataModule[Any], schedule: Schedule, title: str) -> None:
-    device = module.features.encoder.device
     with (
         progress(title) as update,
+        closing(module.feed(data.training_batches)) as steps,
         quiet_trainer(
-            device,
+            module.features.encoder.device,
             devices=1,
-            max_steps=schedule.max_steps,
-            val_check_interval=schedule.check_every,
+            max_epochs=1,
+            val_check_interval=schedule.stretches_between_checks,
             check_val_every_n_epoch=None,
             callbacks=[_Progress(update, schedule)],
         ) as trainer,
     ):
+        data.stretches = (islice(steps, count) for count in schedule.stretches())
         if schedule.check_at_start:  # If learning only harms, the untrained probe is kept.
             trainer.validate(module, datamodule=data, verbose=False)
         trainer.fit(module, datamodule=data)
-        if module.active and schedule.max_steps % schedule.check_every:
-            trainer.validate(module, datamodule=data, verbose=False)  # The last steps.
 
 
 class _Progress(pl.Callback):
@@ -89,7 +107,7 @@ class _Progress(pl.Callback):
         plateaus = [learner.plateau for learner in module.active]
         checks = max((p.recipe.patience - p.stale_checks for p in plateaus), default=0)
         self._end = min(
-            trainer.global_step + checks * self._schedule.check_every, self._schedule.max_steps
+            module.steps + checks * self._schedule.check_every, self._schedule.max_steps
         )
         if points := [point for learner in module.learners for point in learner.history]:
             self._status = (
@@ -97,7 +115,7 @@ class _Progress(pl.Callback):
                 if "dev/f1" in points[0]
                 else f"best dev loss {min(point['dev/loss'] for point in points):.4f}"
             )
-        self._update(trainer.global_step, self._end, self._status)
+        self._update(module.steps, self._end, self._status)
 
-    def on_train_batch_end(self, trainer: pl.Trainer, *_: Any) -> None:
-        self._update(trainer.global_step, self._end, self._status)
+    def on_train_batch_end(self, trainer: pl.Trainer, module: Any, *_: Any) -> None:
+        self._update(module.steps, self._end, self._status)

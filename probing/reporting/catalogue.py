@@ -12,7 +12,7 @@ from probing.reporting.content import Missing, Style
 from probing.reporting.models import Model, key_of, name_models
 from probing.reporting.run import Run, Seeds
 from probing.results.finding import find_records
-from probing.results.identity import METHOD_VERSION
+from probing.results.identity import METHOD_VERSIONS
 from probing.results.naming import run_name
 
 _GREY = "#808080"
@@ -125,7 +125,8 @@ class Catalogue:
         config["model"] = model.settings | {"max_length": config["model"]["max_length"]}
         config["control"] = vars(place.control)
         what = f"{place.condition.title}, {place.mode}, {self.style(model, place.control).name}"
-        if place.condition.runs[0].record["versions"]["method"] != METHOD_VERSION:
+        record = place.condition.runs[0].record
+        if record["versions"]["method"] != METHOD_VERSIONS[record["kind"]]:
             what += " (the others have another method version, so repeat them too)"
         return Missing(what, config, seeds)
 

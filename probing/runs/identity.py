@@ -18,6 +18,7 @@ def run_id(inputs: RunInputs) -> str:
     mdl = {"cuts": inputs.cuts, "strict": settings.mdl.strict, "warm": settings.mdl.warm_start}
     edge = {"multi_label": corpus.multi_label, "scored_labels": corpus.scored_labels}
     return name_of(
+        "tree" if corpus.task.is_tree else "edge",
         {
             "fingerprints": content_fingerprints(inputs),
             "task": corpus.task.name,
@@ -32,7 +33,7 @@ def run_id(inputs: RunInputs) -> str:
             "recipe": asdict(settings.recipe),
             "seed": settings.seed,
             **({"mdl": mdl} if inputs.cuts else {}),
-        }
+        },
     )
 
 

@@ -55,7 +55,7 @@ def heading(kind: str, inputs: RunInputs, run_id: str) -> Record:
         "run_id": run_id,
         "config": asdict(inputs.settings),
         "fingerprints": identity.content_fingerprints(inputs),
-        "versions": versions(),
+        "versions": versions(kind),
         "lineage": lineage.read(inputs.checkpoint),
         "data": {
             "corpus": corpus.origin.name,

@@ -13,8 +13,9 @@ import transformers
 from probing.encoder import caching
 from probing.encoder.alignment import load_aligner
 from probing.encoder.caching import open_features
-from probing.encoder.features import LiveFeatures, StoredFeatures
+from probing.encoder.features import LiveFeatures, ResidentFeatures, StoredFeatures
 from probing.encoder.loading import RandomWeights
+from probing.encoder.packing import pack_weights
 from probing.encoder.store import FeatureStore
 from probing.errors import ProbingError
 from probing.terminal import Notes
@@ -97,6 +98,51 @@ def test_the_key_is_the_content_and_never_the_name(tmp_path):
     assert encoded(tmp_path / "a", random=RandomWeights()) == PIECES
     assert encoded(save_tiny(tmp_path / "a", seed=1)) == PIECES
     assert encoded(save_tiny(tmp_path / "a", seed=1, hidden_act="relu")) == PIECES
+
+
+def test_features_that_fit_the_device_are_held_there(tmp_path, monkeypatch):
+    model = transformers.AutoModel.from_pretrained(save_tiny(tmp_path, "t5"))
+    model.shared.weight.data[10:20] *= 1e5  # So that layer 0 has scales.
+    model.save_pretrained(tmp_path)
+    pieces = np.random.default_rng(0).permutation(PIECES)[:100]
+    with opened(tmp_path, layers=(0, 2)) as stored:
+        monkeypatch.setattr(caching, "room_for_features", lambda device: 10**9)
+        monkeypatch.setattr("probing.encoder.features._PIECES_AT_ONCE", 50)
+        with opened(tmp_path, layers=(0, 2)) as held:
+            assert (type(stored), type(held)) == (StoredFeatures, ResidentFeatures)
+            torch.testing.assert_close(held(pieces), stored(pieces), rtol=0, atol=0)
+
+
+def test_batches_shrink_once_memory_runs_out(tiny_bert):
+    encoder, sizes = choose(tiny_bert).build(), []
+    expected = encoder(SEQUENCES, [1, 2])
+
+    def refuse_large(_, inputs, output):
+        sizes.append(inputs[0].numel())
+        if sizes[-1] > 60:
+            raise torch.OutOfMemoryError
+
+    encoder.model.get_input_embeddings().register_forward_hook(refuse_large)
+    torch.testing.assert_close(encoder(SEQUENCES, [1, 2]), expected, rtol=1e-4, atol=1e-5)
+    assert encoder.encoded_pieces == 2 * PIECES and max(sizes) > 60
+    sizes.clear()
+    encoder(SEQUENCES, [2])
+    assert max(sizes) <= 60
+    with pytest.raises(torch.OutOfMemoryError):
+        encoder([(5,) * 61], [2])
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="torch lacks oneDNN")
+@pytest.mark.parametrize(("precision", "tolerance"), [("32", 1e-5), ("bf16", 1e-2)])
+def test_packed_weights_give_the_plain_products(precision, tolerance):
+    if precision == "bf16" and not torch.ops.mkldnn._is_mkldnn_bf16_supported():
+        pytest.skip("this CPU has no bf16 kernels")
+    model = torch.nn.Sequential(torch.nn.Linear(24, 40), torch.nn.Linear(40, 8, bias=False))
+    inputs = torch.randn(3, 24, 5).transpose(1, 2)
+    with torch.no_grad(), torch.autocast("cpu", enabled=precision == "bf16"):
+        expected = model(inputs)
+        assert pack_weights(model, precision) == 2
+        torch.testing.assert_close(model(inputs), expected, rtol=0, atol=tolerance)
 
 
 def test_huge_activations_are_stored_finite(tmp_path):

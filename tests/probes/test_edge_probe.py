@@ -37,7 +37,11 @@ def test_a_batch_touches_only_pieces_inside_spans():
     assert table_of(SPANS).batch(np.arange(4)).pieces.tolist() == [1, 2, 3, 4, 5, 9]
 
 
-def test_logits_and_gradients_equal_the_papers_formulas_target_by_target():
+@pytest.mark.parametrize("members_in_a_part", [2, 1000])
+def test_logits_and_gradients_equal_the_papers_formulas_target_by_target(
+    members_in_a_part, monkeypatch
+):
+    monkeypatch.setattr("probing.data.batches._MEMBERS_IN_A_PART", members_in_a_part)
     torch.manual_seed(0)
     probe, states = probe_of("mix", 8, 2, 3).eval(), torch.randn(3, 10, 8)
     probe.view.scalars.data = torch.tensor([0.5, -1, 0.2])
@@ -51,6 +55,7 @@ def test_logits_and_gradients_equal_the_papers_formulas_target_by_target():
         torch.stack([torch.cat([pooled(0, *a), pooled(1, *b)]) for a, b in SPANS])
     )
     batch = table_of(SPANS).batch(np.arange(4))
+    assert (len(batch.spans[0].parts) > 1) == (members_in_a_part == 2)
     found = probe(dict(enumerate(states[:, batch.pieces])), batch.spans)
     torch.testing.assert_close(found, expected)
     gradients = [
@@ -95,6 +100,17 @@ def test_dropout_has_the_right_rate_and_scale_and_follows_the_seed():
     torch.manual_seed(0)
     assert torch.equal(dropout(ones), first)
     assert torch.equal(dropout.eval()(ones), ones)
+
+
+def test_a_units_masks_are_independent_from_step_to_step_and_of_its_neighbours():
+    torch.manual_seed(0)
+    dropout = Dropout(0.2)
+    masks = torch.stack([dropout(torch.ones(40)) for _ in range(5000)])
+    assert masks.mean(dim=0).tolist() == pytest.approx([1] * 40, abs=0.03)
+    pairs = torch.cat([masks[1:], masks[:-1]], dim=1).T.corrcoef() - torch.eye(80)
+    assert pairs.abs().max() < 0.07  # Five standard errors.
+    large = dropout(torch.ones(5_000_000), shift=torch.tensor(-1.0))
+    assert large.unique().tolist() == [-1, 0.25] and large.mean().abs() < 0.002
 
 
 @pytest.mark.parametrize("by_length", [False, True])

@@ -1,3 +1,5 @@
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 import torch
@@ -9,9 +11,11 @@ from probing.data.batches import TargetTable
 from probing.data.datamodule import ProbeDataModule
 from probing.encoder.features import LiveFeatures
 from probing.errors import ProbingError
+from probing.probes import stacking
 from probing.probes.edge import EdgeProbe, ProbeShape
 from probing.probes.edge_module import EdgeProbeModule
 from probing.probes.heads import MLPHead
+from probing.probes.learner import Learner
 from probing.probes.module import Fitting
 from probing.probes.options import ProbeOptions, Recipe
 from probing.probes.plateau import Plateau
@@ -69,6 +73,35 @@ def test_a_probe_beside_others_equals_that_probe_alone(tiny_bert):
         (alone,) = fitted(tiny_bert, [layer], chosen, Schedule(3, 150))[0].learners
         assert alone.history == learner.history
         torch.testing.assert_close(alone.best().state_dict(), learner.best().state_dict())
+
+
+@pytest.mark.filterwarnings("error:There is a performance drop")
+def test_stacked_probes_that_are_read_ahead_equal_those_in_turn(tiny_bert, monkeypatch):
+    """A GPU's way through training, on the CPU."""
+    chosen = recipe(learning_rate=0.01, warmup_steps=0, clip_norm=0.05)
+    in_turn, _ = fitted(tiny_bert, [-1, 0, 2], chosen, Schedule(5, 10))
+    monkeypatch.setattr("probing.probes.edge_module._STACKS_ON", ["cpu"])
+    monkeypatch.setattr("probing.probes.module._READS_AHEAD_ON", ["cpu"])
+    stack = Mock(wraps=stacking.stacked_logits)
+    monkeypatch.setattr(stacking, "stacked_logits", stack)
+    stacked, _ = fitted(tiny_bert, [-1, 0, 2], chosen, Schedule(5, 10))
+    assert stack.call_count == 10
+    for found, expected in zip(stacked.learners, in_turn.learners, strict=True):
+        assert found.history == [pytest.approx(point, abs=1e-4) for point in expected.history]
+
+
+@pytest.mark.parametrize("stacks_on", [[], ["meta"]])
+def test_a_step_never_reads_a_value_of_the_device(tiny_bert, monkeypatch, stacks_on):
+    """A meta tensor has none, so whatever would make the host wait for a GPU raises here."""
+    monkeypatch.setattr("probing.probes.edge_module._STACKS_ON", stacks_on)
+    module, dev = fitted(tiny_bert, [0, 2], recipe(), Schedule(1, 1))
+    batch = dev.batch(dev.placed[::-1].copy())
+    layers = {layer: v.to("meta") for layer, v in module.features(batch.pieces).items()}
+    learners = [Learner(x.probe.to("meta").train(), recipe()) for x in module.learners]
+    module._device = torch.device("meta")
+    module.backward_pass(learners, batch.to(module.device), layers)
+    assert all(w.grad.is_meta for learner in learners for w in learner.probe.parameters())
+    learners[0].finish_step()
 
 
 def test_a_diverging_loss_is_an_error(tiny_bert):

@@ -19,6 +19,7 @@ SENTENCES = [("Dogs", "bark"), ("Cats", "sleep"), ("Dogs", "sleep"), ("Cats", "b
 DATA = {"data.train": "own.conllu", "data.dev": "own.conllu", "data.test": "own.conllu"}
 PROBE = DATA | {"recipe.max_steps": 20, "precision": "32"}
 EDGE = PROBE | {"probe.projection": 4, "head.hidden": 4}
+TREE = PROBE | {"task.rank": 2}
 
 
 def write_inputs():
@@ -61,7 +62,7 @@ def main():
     for model in ("base", tuned):
         probing.run_probe(model, "dependencies", "mix", EDGE)
     probing.run_probe("base", "pos", "layerwise", EDGE | {"mdl.sizes": [2]})
-    probing.run_probe("base", "tree_depth", "top", PROBE | {"task.rank": 2})
+    probing.run_probe("base", "tree_depth", "top", TREE)
     probing.compare_models("base", tuned, "own.conllu")
     for scratch in [Path("cache"), *Path("outputs/runs").glob(".*")]:
         shutil.rmtree(scratch)

@@ -15,7 +15,8 @@ from probing.encoder.checkpoint import find_checkpoint
 from probing.reporting.conditions import flattened
 from probing.reporting.report import assemble
 from probing.results.finding import find_records
-from tests.promises.make_stored import EDGE
+from probing.results.identity import METHOD_VERSIONS
+from tests.promises.make_stored import EDGE, TREE
 from tests.support.reading import read_jsonl
 
 HERE = Path(__file__).parent
@@ -85,8 +86,14 @@ def test_a_stored_model_knows_its_base(stored):
     assert history["base"]["weights"] == find_checkpoint("base").weights_fingerprint
 
 
-def test_a_known_run_keeps_its_name(stored):
-    """Only a new METHOD_VERSION may change it."""
+def test_a_known_run_keeps_its_name(stored, monkeypatch):
+    """Only a new method version may change it."""
+    assert probing.run_probe("base", "tree_depth", "top", TREE).folder in stored
+    assert (
+        probing.run_probe("base", "dependencies", "mix", EDGE).record["run_id"]
+        == "01d753aa25617546"
+    )
+    monkeypatch.setitem(METHOD_VERSIONS, "edge", 1)
     assert probing.run_probe("base", "dependencies", "mix", EDGE).folder in stored
 
 

@@ -48,6 +48,7 @@ class FinetuneInputs:
         # Each part of a step draws its own dropout, on whichever device.
         training |= {"parts": settings.parts, "seed": settings.seed}
         return name_of(
+            "finetune",
             {
                 "kind": "finetune",
                 "fingerprints": self.fingerprints,
@@ -57,7 +58,7 @@ class FinetuneInputs:
                 "ablation": [settings.freeze, settings.truncate],
                 "max_length": settings.model.max_length,
                 "precision": settings.precision,
-            }
+            },
         )
 
 

@@ -97,7 +97,7 @@ def _heading(inputs: FinetuneInputs, run_id: str, task: Downstream[Any]) -> Reco
         "run_id": run_id,
         "config": asdict(inputs.settings),
         "fingerprints": inputs.fingerprints,
-        "versions": versions(),
+        "versions": versions("finetune"),
         "data": {
             "corpus": source.name,
             "description": source.description,

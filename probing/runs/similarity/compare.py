@@ -39,6 +39,7 @@ class Comparison:
     def run_id(self) -> str:
         settings = self.settings
         return name_of(
+            "similarity",
             {
                 "kind": "similarity",
                 "fingerprints": self.fingerprints,
@@ -50,7 +51,7 @@ class Comparison:
                 "precision": settings.precision,
                 "control": of_control(settings.control),
                 "seed": settings.seed,
-            }
+            },
         )
 
 

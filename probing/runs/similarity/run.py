@@ -8,7 +8,7 @@ from functools import partial
 from torch import Tensor
 
 from probing import environment
-from probing.data.batches import Indices, gather_spans
+from probing.data.batches import Indices, gather_spans, rows_of
 from probing.encoder import lineage
 from probing.encoder.alignment import Aligner, load_aligner
 from probing.encoder.architecture import describe
@@ -110,10 +110,10 @@ def _token_vectors(
     if len(pieces) > tokens.count:
         pool = MeanPooler(0)
         vectors = {
-            layer: pool(of_layer[tokens.members], tokens.span_of_member, tokens.count)
+            layer: pool(rows_of(of_layer, tokens.members), tokens.span_of_member, tokens.count)
             for layer, of_layer in vectors.items()
         }
-    return {layer: of_layer[tokens.span_of_target] for layer, of_layer in vectors.items()}
+    return {layer: rows_of(of_layer, tokens.span_of_target) for layer, of_layer in vectors.items()}
 
 
 def _heading(comparison: Comparison, run_id: str, sample: TokenSample) -> Record:
@@ -122,7 +122,7 @@ def _heading(comparison: Comparison, run_id: str, sample: TokenSample) -> Record
         "run_id": run_id,
         "config": asdict(comparison.settings),
         "fingerprints": comparison.fingerprints,
-        "versions": versions(),
+        "versions": versions("similarity"),
         "unit": sample.unit,
         "lineage": lineage.read(comparison.checkpoints[0]),
         "other_lineage": lineage.read(comparison.checkpoints[1]),

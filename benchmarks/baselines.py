@@ -1,0 +1,146 @@
+"""Plain ways to do the same work. Each is timed in slices, beside what it is set against."""
+
+import random
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import cycle, islice
+from statistics import quantiles
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from transformers import AutoModel, AutoTokenizer
+
+from benchmarks.timing import settings_of
+from probing.cli.composing import build
+from probing.data.batches import Batch
+from probing.encoder.forward import LEXICAL, model_inputs, padded
+from probing.encoder.loading import quiet_transformers
+from probing.runs.edge.plan import EdgePlan
+from probing.runs.inputs import RunInputs
+
+DEPENDENCIES = ("task=dependencies", "data=open")
+JIANT_STEPS = 21_000
+_PASS_BATCH = 64
+
+Slice = tuple[Callable[[], object], float]
+"""Some work, and its share of the whole baseline."""
+
+
+@dataclass
+class Baseline:
+    name: str
+    slices: Iterator[Slice]
+    timed: list[tuple[float, float]] = field(default_factory=list)
+
+    def time_a_slice(self) -> None:
+        work, share = next(self.slices)
+        start = time.perf_counter()
+        work()
+        self.timed.append((time.perf_counter() - start, share))
+
+    def against(self, seconds: float, slices: slice = slice(None), inverse: bool = False) -> str:
+        """The spread is that of the baseline: the quartiles of what its slices imply."""
+        timed = self.timed[slices]
+        whole = sum(taken for taken, _ in timed) / sum(share for _, share in timed)
+        quartiles = quantiles([taken / share for taken, share in timed * 2], n=4)
+        ratio, *ends = (x / seconds if inverse else seconds / x for x in (whole, *quartiles[::2]))
+        return (
+            f"{ratio:.2f} ({min(ends):.2f} to {max(ends):.2f}); {seconds:.0f} s against "
+            f"{whole:,.0f} s for {self.name}, from {len(timed)} slices"
+        )
+
+
+def plan_of(*overrides: str) -> EdgePlan:
+    return EdgePlan(RunInputs.find(settings_of("config", *DEPENDENCIES, *overrides), build))
+
+
+def one_pass() -> Baseline:
+    """transformers alone on the whole corpus, in float32, in batches of 64 sorted by length."""
+    inputs = plan_of().inputs
+    model, folder = _plain_model(inputs), inputs.checkpoint.folder
+    tokenizer = AutoTokenizer.from_pretrained(folder)
+    texts = [" ".join(e.words) for split in inputs.corpus.splits.values() for e in split.examples]
+    ids = sorted(tokenizer(texts)["input_ids"], key=len)
+    batches = [padded(ids[at : at + _PASS_BATCH]) for at in range(0, len(ids), _PASS_BATCH)]
+    random.Random(0).shuffle(batches)
+    total = sum(mask.numel() for _, mask in batches)
+
+    @torch.inference_mode()
+    def encode(ids: torch.Tensor, mask: torch.Tensor) -> None:
+        model(**model_inputs(ids, mask))
+
+    encode(*batches[-1])
+    return Baseline("one pass", cycle((partial(encode, *x), x[1].numel() / total) for x in batches))
+
+
+def reencoding(modes: Sequence[str], seeds: int) -> Baseline:
+    """The same probes, with the float32 encoder run at every step of jiant's schedule."""
+    plans = [plan_of(f"probe={mode}", "recipe=jiant") for mode in modes]
+    model, runs = _plain_model(plans[0].inputs), len(modes) * seeds
+    in_turn = zip(*(_reencoding_steps(plan, model, runs) for plan in plans), strict=False)
+    name = f"re-encoding, extrapolated to {runs} runs of {JIANT_STEPS:,} steps"
+    return Baseline(name, (step for steps in in_turn for step in steps))
+
+
+def floor(batch: Batch, width: int, input_gradient: bool) -> Callable[[], None]:
+    """The matrix products of a step, forward and backward, with each piece projected once."""
+    targets, labels = batch.gold.shape
+    shapes = [
+        (len(batch.pieces if span.pieces is None else span.pieces), width, 256, input_gradient)
+        for span in batch.spans
+    ]
+    shapes += [(targets, 256 * len(batch.spans), 256, True), (targets, 256, labels, True)]
+    layers = [(_matrix(n, a), _matrix(b, a), needed) for n, a, b, needed in shapes]
+
+    def products() -> None:
+        for inputs, weight, needs_gradient in layers:
+            outputs = inputs @ weight.T
+            torch.mm(outputs.T, inputs)
+            if needs_gradient:
+                torch.mm(outputs, weight)
+
+    return products
+
+
+_VALUES = torch.randn(2**22)
+
+
+def _matrix(rows: int, columns: int) -> torch.Tensor:
+    return _VALUES[: rows * columns].view(rows, columns)
+
+
+def _plain_model(inputs: RunInputs) -> Any:
+    with quiet_transformers():
+        return AutoModel.from_pretrained(inputs.checkpoint.folder).requires_grad_(False)
+
+
+def _reencoding_steps(plan: EdgePlan, model: Any, runs: int) -> Iterator[Slice]:
+    (probe,), sequences = plan.new_probes(), plan.request.sequences
+    optimizer = torch.optim.Adam(probe.parameters(), 1e-4, amsgrad=True)
+    starts = np.cumsum([0, *map(len, sequences)])
+
+    def sentences_of(batch: Batch) -> tuple[torch.Tensor, torch.Tensor, tuple[Any, Any]]:
+        sequence = np.searchsorted(starts, batch.pieces, side="right") - 1
+        distinct, row = np.unique(sequence, return_inverse=True)
+        return *padded([sequences[n] for n in distinct]), (row, batch.pieces - starts[sequence])
+
+    def step(batch: Batch) -> None:
+        ids, mask, places = sentences_of(batch)
+        output = model(**model_inputs(ids, mask), output_hidden_states=True)
+        states = dict(enumerate(output.hidden_states))
+        states[LEXICAL] = model.embeddings.LayerNorm(model.embeddings.word_embeddings(ids))
+        logits = probe({layer: states[layer][places] for layer in probe.view.layers}, batch.spans)
+        F.binary_cross_entropy_with_logits(logits, batch.gold).backward()
+        torch.nn.utils.clip_grad_norm_(probe.parameters(), 5)
+        optimizer.step()
+        optimizer.zero_grad()
+
+    batches = plan.data().training_batches
+    epoch = list(islice(batches, batches.steps_per_epoch))
+    sizes = [sentences_of(batch)[1].numel() for batch in epoch]
+    total = runs * JIANT_STEPS * sum(sizes) / len(sizes)
+    return cycle((partial(step, b), size / total) for b, size in zip(epoch, sizes, strict=True))

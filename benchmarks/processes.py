@@ -1,0 +1,75 @@
+"""Time a command as a whole process. This needs Linux."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from benchmarks.baselines import Baseline
+
+_SECONDS_BETWEEN_PAUSES = 10
+_STAGES = ("Encoding", "Training")
+
+
+@dataclass
+class Timed:
+    seconds: float = 0.0
+    peak_gb: float = 0.0
+    """Without mapped files."""
+    stages: dict[str, tuple[float, int]] = field(default_factory=dict)
+    """When each stage was announced: the seconds, and the baseline's slices, so far."""
+    output: str = ""
+
+
+def time_command(
+    folder: Path, command: str, *overrides: str, beside: Baseline | None = None
+) -> Timed:
+    """The store and the results go into `folder`.
+
+    A shared machine's speed drifts within minutes, so the process is stopped now and then, with
+    its clock, for a slice of the baseline.
+    """
+    arguments = [sys.executable, "-m", f"probing.{command}", *overrides]
+    environment = os.environ | {"PROBING_CACHE": str(folder / "cache"), "WANDB_MODE": "offline"}
+    log, timed, paused = folder / "log", Timed(), 0.0
+    if beside:
+        beside.timed.clear()
+    with log.open("w") as out:
+        start = resumed = time.perf_counter()
+        process = subprocess.Popen(
+            arguments, cwd=folder, env=environment, stdout=out, stderr=out, start_new_session=True
+        )
+    try:
+        while process.poll() is None:
+            time.sleep(0.1)
+            now = time.perf_counter()
+            timed.seconds = now - start - paused
+            timed.peak_gb = max(timed.peak_gb, _memory_gb(process.pid))
+            for stage in (name for name in _STAGES if name not in timed.stages):
+                if f"\n{stage}" in log.read_text():
+                    timed.stages[stage] = timed.seconds, len(beside.timed) if beside else 0
+            if beside and now - resumed > _SECONDS_BETWEEN_PAUSES:
+                os.killpg(process.pid, signal.SIGSTOP)
+                beside.time_a_slice()
+                os.killpg(process.pid, signal.SIGCONT)
+                resumed = time.perf_counter()
+                paused += resumed - now
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+    timed.output = log.read_text()
+    if process.returncode:
+        raise SystemExit(f"{' '.join(arguments)} failed:\n{timed.output}")
+    if beside:
+        beside.time_a_slice()
+    return timed
+
+
+def _memory_gb(pid: int) -> float:
+    found = re.search(r"RssAnon:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return int(found[1]) * 1024 / 1e9 if found else 0.0
