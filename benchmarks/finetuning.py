@@ -1,8 +1,13 @@
 """What a fine-tuning step of BERT-base costs, against a plain loop on the same batches."""
 
+import time
+from collections.abc import Callable
+from typing import Any
+
+import pytorch_lightning as pl
 import torch
 
-from benchmarks.timing import print_ratio, settings_of
+from benchmarks.timing import ratio_line, settings_of
 from probing.downstream.corpus import Loader
 from probing.downstream.datamodule import DownstreamDataModule
 from probing.downstream.module import DownstreamModule
@@ -11,20 +16,36 @@ from probing.runs.finetune.finetune import FinetuneInputs
 from probing.runs.finetune.run import prepare_task
 from probing.terminal import Notes
 
-_STEPS = 3
+_STEPS_IN_A_REPEAT = 5
 
 
 def steps(repeats: int) -> None:
     for name in ("mnli", "squad", "dep"):
-        _steps_of(name, repeats)
+        _steps_of(name, repeats * _STEPS_IN_A_REPEAT)
 
 
-def _steps_of(name: str, repeats: int) -> None:
+class _InTurn(pl.Callback):
+    """Follows each of our steps with a plain one, so that a drift in speed falls on both."""
+
+    def __init__(self, plain_step: Callable[[Any], None]) -> None:
+        self._plain_step, self._resumed = plain_step, 0.0
+        self.ours: list[float] = []
+        self.plain: list[float] = []
+
+    def on_train_batch_end(self, _: Any, __: Any, ___: Any, batch: Any, *____: Any) -> None:
+        paused = time.perf_counter()
+        self.ours.append(paused - self._resumed)
+        self._plain_step(batch)
+        self._resumed = time.perf_counter()
+        self.plain.append(self._resumed - paused)
+
+
+def _steps_of(name: str, count: int) -> None:
     budget = (
         "precision=32",
         "data=open",
         "data.limit=500",
-        f"training.max_steps={_STEPS}",
+        f"training.max_steps={count + 1}",
         "training.batch_size=8",
     )
     settings, notes = settings_of("finetune", f"downstream={name}", *budget), Notes(silent=True)
@@ -32,29 +53,25 @@ def _steps_of(name: str, repeats: int) -> None:
     task = prepare_task(FinetuneInputs(settings, corpus, settings.model.find(), notes))
     data = DownstreamDataModule(task, settings.training, settings.seed)
     module = DownstreamModule(task, data, settings.training, lambda point: None)
-    units = [[task.units["train"][n] for n in step] for step in data.steps_of(0)[:_STEPS]]
-    batches, model = list(map(task.collate, units)), task.load_model().train()
+    model = task.load_model().train()
     optimizer = torch.optim.AdamW(model.parameters(), 3e-5, fused=True)
 
-    def ours() -> None:
-        module.steps_done = 0
-        with quiet_trainer(torch.device("cpu"), max_epochs=1, limit_val_batches=0) as trainer:
-            trainer.fit(module, datamodule=data)
+    def plain_step(batch: Any) -> None:
+        if name == "mnli":
+            loss = model(**batch["inputs"], labels=batch["gold"]).loss
+        elif name == "squad":
+            starts, ends = batch["gold"].T
+            loss = model(**batch["inputs"], start_positions=starts, end_positions=ends).loss
+        else:  # transformers has no parser.
+            loss = task.loss(model, batch)
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        optimizer.step()
+        optimizer.zero_grad()
 
-    def plain() -> None:
-        for batch in batches:
-            if name == "mnli":
-                loss = model(**batch["inputs"], labels=batch["gold"]).loss
-            elif name == "squad":
-                starts, ends = batch["gold"].T
-                loss = model(**batch["inputs"], start_positions=starts, end_positions=ends).loss
-            else:  # transformers has no parser.
-                loss = task.loss(model, batch)
-            loss.backward()
-            torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-            optimizer.step()
-            optimizer.zero_grad()
-
-    ours()  # The first steps allocate the optimisers' state.
-    plain()
-    print_ratio(f"{name} steps, against a plain loop", ours, plain, repeats)
+    timed = _InTurn(plain_step)
+    options = {"max_epochs": 1, "limit_val_batches": 0, "callbacks": [timed]}
+    with quiet_trainer(torch.device("cpu"), **options) as trainer:
+        trainer.fit(module, datamodule=data)
+    # The first steps allocate the optimisers' state.
+    print(ratio_line(f"a {name} step, against a plain loop", timed.ours[1:], timed.plain[1:]))
