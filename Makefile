@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: run test test-slurm fuzz bench lint format install
+.PHONY: run test test-slurm faults fuzz bench paper lint format install
 
 run: $(INSTALLED)
 	$(BIN)/python -m probing.train task=srl probe=top $(ARGS)
@@ -13,6 +13,9 @@ test: $(INSTALLED)
 test-slurm: $(INSTALLED)
 	tests/sweeps/with_slurm.sh $(BIN)/python -m pytest -q tests/sweeps/test_slurm.py
 
+faults: $(INSTALLED)
+	$(BIN)/python -m pytest -q -n 2 tests/faults --kills 100 $(ARGS)
+
 fuzz: $(INSTALLED)
 	$(BIN)/python -m pip install -q -c constraints.txt atheris
 	$(BIN)/python -m tests.faults.fuzz $(ARGS)
@@ -20,10 +23,14 @@ fuzz: $(INSTALLED)
 bench: $(INSTALLED)
 	$(BIN)/python -u -m benchmarks $(ARGS)
 
+paper: $(INSTALLED)
+	$(BIN)/python -m reproduction $(ARGS)
+
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 format: $(INSTALLED)
 	$(BIN)/ruff check --fix-only .

@@ -6,7 +6,6 @@ from benchmarks import analyses, finetuning, reporting, runs, scale, similarity,
 from probing.terminal import messages
 
 BENCHMARKS = {
-    "steps": steps.steps,
     "runs": runs.whole_runs,
     "sweep": runs.sweep,
     "start": runs.start_up,
@@ -16,6 +15,7 @@ BENCHMARKS = {
     "similarity": similarity.comparison,
     "finetune": finetuning.steps,
     "report": reporting.report,
+    "steps": steps.steps,
 }
 
 parser = argparse.ArgumentParser("python -m benchmarks")
@@ -25,5 +25,6 @@ arguments = parser.parse_args()
 if unknown := set(arguments.names) - BENCHMARKS.keys():
     parser.error(f"there is no benchmark {min(unknown)}")
 messages.quiet = True
-for name in arguments.names or BENCHMARKS:
-    BENCHMARKS[name](arguments.repeats)
+for name, benchmark in BENCHMARKS.items():
+    if name in (arguments.names or BENCHMARKS):
+        benchmark(arguments.repeats)

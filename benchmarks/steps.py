@@ -5,12 +5,14 @@ from itertools import islice
 
 from benchmarks.baselines import floor, plan_of
 from benchmarks.timing import ratio_line
+from probing.cli.memory import tune_memory
 from probing.runs.edge.fitting import Fitter
 
 _STEPS, _ROUNDS_IN_A_REPEAT = 50, 4
 
 
 def steps(repeats: int) -> None:
+    tune_memory()  # As a command does. It lasts, so this benchmark comes after the others.
     for mode in ("top", "mix"):
         _steps_of(mode, repeats * _ROUNDS_IN_A_REPEAT)
 

@@ -12,6 +12,11 @@ def file_error(path: Path | str, line: int | None, cause: str) -> ProbingError:
     return ProbingError(f"{place}: {cause}")
 
 
+def one_of(key: str, value: str, options: tuple[str, ...]) -> None:
+    if value not in options:
+        raise ProbingError(f"{key}={value} is not one of: {', '.join(options)}.")
+
+
 def first_line(error: BaseException) -> str:
     """A library's error, cut to what fits inside one of our messages."""
     lines = str(error).strip().splitlines()

@@ -8,21 +8,12 @@ from typing import Any
 from probing.data.options import DataOptions
 from probing.data.task import Task
 from probing.encoder.checkpoint import Checkpoint, find_checkpoint
-from probing.errors import ProbingError
+from probing.errors import ProbingError, one_of
 from probing.mdl.cuts import MdlOptions
 from probing.probes.options import MODES, ProbeOptions, Recipe
 
 _LARGEST_SEED = 2**32 - 1
 _STRUCTURAL = ("probing.probes.heads.LinearHead", "probing.probes.pooling.MeanPooler")
-
-
-def one_of(key: str, value: str, options: tuple[str, ...]) -> None:
-    if value not in options:
-        raise ProbingError(f"{key}={value} is not one of: {', '.join(options)}.")
-
-
-def check_precision(precision: str) -> None:
-    one_of("precision", precision, ("auto", "32", "bf16"))
 
 
 def check_seed(key: str, seed: int) -> None:
@@ -103,8 +94,21 @@ class CacheOptions:
             raise ProbingError(f"cache.budget_gb={self.budget_gb} must be 0 or more gigabytes.")
 
 
+@dataclass(kw_only=True)
+class RunSettings:
+    """What every command that computes results has."""
+
+    logger: LoggerOptions = field(default_factory=LoggerOptions)
+    precision: str = "auto"
+    output_dir: str = "outputs"
+    force: bool = False
+
+    def __post_init__(self) -> None:
+        one_of("precision", self.precision, ("auto", "32", "bf16"))
+
+
 @dataclass
-class TrainSettings:
+class TrainSettings(RunSettings):
     task: Task
     model: ModelOptions
     recipe: Recipe
@@ -115,15 +119,11 @@ class TrainSettings:
     mdl: MdlOptions = field(default_factory=MdlOptions)
     data: DataOptions = field(default_factory=DataOptions)
     trainer: TrainerOptions = field(default_factory=TrainerOptions)
-    logger: LoggerOptions = field(default_factory=LoggerOptions)
     cache: CacheOptions = field(default_factory=CacheOptions)
-    precision: str = "auto"
     seed: int = 0
-    output_dir: str = "outputs"
-    force: bool = False
 
     def __post_init__(self) -> None:
-        check_precision(self.precision)
+        super().__post_init__()
         check_seed("seed", self.seed)
         for key in ("head", "pooler"):
             if "_target_" not in getattr(self, key):

@@ -23,6 +23,10 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--kills", type=int, default=5, help="how often tests/faults sends SIGKILL")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def wandb_folders(tmp_path_factory):
     for name in ("WANDB_DATA_DIR", "WANDB_CACHE_DIR", "WANDB_CONFIG_DIR"):

@@ -5,9 +5,7 @@ from dataclasses import asdict
 from functools import cache
 from typing import Any
 
-import yaml
-
-from probing.cli.composing import CONF, compose_here, override
+from probing.cli.composing import compose_here, options_of, override
 from probing.reporting.conditions import flattened
 
 # For each config group, the key that tells its options apart.
@@ -56,10 +54,5 @@ def _defaults(*choices: str) -> dict[str, Any]:
 
 def _closest_option(group: str, wanted: dict[str, Any]) -> str | None:
     key = _GROUPS[group]
-    fitting = (name for name, option in _options(group).items() if option.get(key) == wanted[key])
+    fitting = (name for name, of in options_of(group).items() if of.get(key) == wanted[key])
     return next(fitting, _BARE_OPTIONS.get(group))
-
-
-@cache
-def _options(group: str) -> dict[str, dict[str, Any]]:
-    return {path.stem: yaml.safe_load(path.read_bytes()) for path in (CONF / group).glob("*.yaml")}

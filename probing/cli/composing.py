@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -61,10 +62,13 @@ def _no_other_hydra() -> Iterator[None]:
 
 def path_of(model: str) -> str:
     """A preset's hub id. A folder of the same name wins."""
-    presets = {path.stem: path for path in CONF.glob("model/*.yaml")}
-    if model not in presets or Path(model).exists():
-        return model
-    return str(safe_load(presets[model].read_bytes())["path"])
+    presets = options_of("model")
+    return model if model not in presets or Path(model).exists() else str(presets[model]["path"])
+
+
+@cache
+def options_of(group: str) -> dict[str, dict[str, Any]]:
+    return {path.stem: safe_load(path.read_bytes()) for path in (CONF / group).glob("*.yaml")}
 
 
 def override(key: str, value: object) -> str:

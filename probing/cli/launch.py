@@ -1,6 +1,5 @@
 """Run a command under Hydra, so that a user's mistake ends in one message and no traceback."""
 
-import gc
 import io
 import os
 import signal
@@ -19,6 +18,7 @@ from probing.cli import schema, sweeps
 from probing.cli.composing import CONF, CONFIG_ERRORS, typed
 from probing.cli.config_errors import explain, refuse_shadowed_options
 from probing.cli.help_page import help_page
+from probing.cli.memory import tune_memory
 from probing.errors import ProbingError, first_line
 from probing.results.summary import print_summary
 from probing.results.summary.jobs import JobState, scores_in_brief
@@ -27,8 +27,6 @@ from probing.terminal import messages
 
 Command = Callable[[Any], Outcome | None]
 
-# By default, Python searches a growing corpus for cycles again and again while it is read.
-_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _FAILED, _INTERRUPTED = 1, 130
 _USER_ERRORS = (ProbingError, OSError, *CONFIG_ERRORS)
 
@@ -50,7 +48,6 @@ def launch(config_name: str, command: Command) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     # Makes Hydra raise to us, instead of printing a traceback and exiting.
     os.environ["HYDRA_FULL_ERROR"] = "1"
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         try:
@@ -69,6 +66,7 @@ def launch(config_name: str, command: Command) -> None:
 
 def _run_job(command: Command, config: DictConfig, arguments: Sequence[str]) -> None:
     hydra_config = HydraConfig.get()
+    tune_memory()
 
     def run(in_sweep: bool) -> Outcome | None:
         refuse_shadowed_options(CONF, hydra_config)

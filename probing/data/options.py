@@ -3,7 +3,7 @@
 import codecs
 from dataclasses import dataclass
 
-from probing.errors import ProbingError
+from probing.errors import ProbingError, one_of
 
 
 @dataclass
@@ -17,8 +17,7 @@ class SourceOptions:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        if self.source not in ("auto", "open", "sample"):
-            raise ProbingError(f"data.source={self.source} is not one of: auto, open, sample.")
+        one_of("data.source", self.source, ("auto", "open", "sample"))
         for key in ("train", "dev", "dev_mismatched", "test", "jiant_dir"):
             if getattr(self, key, None) == "":
                 raise ProbingError(f"data.{key} is empty. Give a path, or leave the key out.")

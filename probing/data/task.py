@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from probing.errors import ProbingError
+from probing.errors import ProbingError, one_of
 
 EDGE_TASKS = (
     "dependencies",
@@ -58,12 +58,10 @@ class Task:
     """The CoNLL-U column that tells a tree task which words not to score."""
 
     def __post_init__(self) -> None:
-        if self.name not in TASK_NAMES:
-            raise ProbingError(f"task.name={self.name} is not one of: {', '.join(TASK_NAMES)}.")
+        one_of("task.name", self.name, TASK_NAMES)
         if self.spans not in (None, 1, 2):
             raise ProbingError(f"task.spans={self.spans} must be 1, 2 or null.")
-        if self.column not in ("auto", "xpos", "upos"):
-            raise ProbingError(f"task.column={self.column} is not one of: auto, xpos, upos.")
+        one_of("task.column", self.column, ("auto", "xpos", "upos"))
         if self.rank < 1:
             raise ProbingError(f"task.rank={self.rank} must be at least 1.")
         if self.punctuation not in ("upos", "xpos"):

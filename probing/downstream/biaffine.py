@@ -7,10 +7,9 @@ from typing import Self
 
 import torch
 import torch.nn.functional as F
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
 from torch import Tensor, nn
 
+from probing import tensor_files
 from probing.errors import file_error, first_line
 
 FORMAT = 1
@@ -52,20 +51,16 @@ class Biaffine(nn.Module):
 
     def save(self, path: Path) -> None:
         about = {"format": str(FORMAT), "labels": json.dumps(self.labels)}
-        path.write_bytes(save({k: v.cpu() for k, v in self.state_dict().items()}, about))
+        tensor_files.write(path, self.state_dict(), about)
 
     @classmethod
     def load(cls, path: Path) -> Self:
         try:
-            with safe_open(path, framework="pt") as file:
-                about = file.metadata()
-                if int(about["format"]) > FORMAT:
-                    raise file_error(path, None, "it has a newer format. Upgrade to open it.")
-                state = {key: file.get_tensor(key) for key in list(file.keys())}
+            state, about = tensor_files.read(path, FORMAT)
             with torch.random.fork_rng(devices=[]):
                 scorer = cls(len(state["root"]), json.loads(about["labels"]))
             scorer.load_state_dict(state)
-        except (SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:
+        except (KeyError, TypeError, ValueError, RuntimeError) as error:
             cause = f"it is damaged ({first_line(error)}). Copy or fine-tune the model again."
             raise file_error(path, None, cause) from error
         return scorer

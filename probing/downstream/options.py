@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 
 from probing.data.formats.labelled_texts import TextColumns
 from probing.data.options import SourceOptions
-from probing.errors import ProbingError
-from probing.settings import one_of
+from probing.errors import ProbingError, one_of
 
 PARSER_FILE = "parser.safetensors"
 

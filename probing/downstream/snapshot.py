@@ -2,18 +2,13 @@
 
 import json
 import time
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import pytorch_lightning as pl
-import torch
-import xxhash
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
 from torch import Tensor
 
-from probing import atomic
+from probing import tensor_files
 from probing.downstream.module import DownstreamModule
 from probing.terminal import messages
 
@@ -31,13 +26,9 @@ class Snapshots(pl.Callback):
         if not self._path.is_file():
             return
         try:
-            with safe_open(self._path, framework="pt") as file:
-                about = file.metadata()
-                tensors = {key: file.get_tensor(key) for key in list(file.keys())}
-            is_whole = about["checksum"] == _checksum(tensors, about["progress"])
-        except (SafetensorError, KeyError, TypeError):
-            is_whole = False
-        if not is_whole:
+            tensors, about = tensor_files.read(self._path)
+            progress = json.loads(about["progress"])
+        except (ValueError, KeyError):
             messages.print("The last checkpoint is damaged, so training starts again.")
             return
         for name, weight in module.trained.items():
@@ -45,7 +36,7 @@ class Snapshots(pl.Callback):
             if f"{name}/step" in tensors:
                 state = {part: tensors[f"{name}/{part}"].clone() for part in _OPTIMISER_PARTS}
                 module.optimizer.state[weight] = state
-        module.steps_done, module.history = json.loads(about["progress"])
+        module.steps_done, module.history = progress
         self._saved_step = module.steps_done
 
     def on_train_start(self, trainer: pl.Trainer, module: Any) -> None:
@@ -58,29 +49,14 @@ class Snapshots(pl.Callback):
             self._save(module)
 
     def _save(self, module: DownstreamModule) -> None:
-        tensors = {
-            name: weight.detach().cpu().contiguous() for name, weight in module.trained.items()
-        }
+        if not all(weight.sum().isfinite() for weight in module.trained.values()):
+            return  # The run is about to stop, and must be able to resume from a sound state.
+        tensors: dict[str, Tensor] = dict(module.trained)
         for name, weight in module.trained.items():
             state = module.optimizer.state.get(weight, {})
-            tensors |= {
-                f"{name}/{part}": tensor.cpu().contiguous() for part, tensor in state.items()
-            }
-        progress = json.dumps([module.steps_done, module.history])
-        for left in self._path.parent.glob(f".*{atomic.PARTIAL_SUFFIX}"):  # By a killed run.
+            tensors |= {f"{name}/{part}": tensor for part, tensor in state.items()}
+        for left in self._path.parent.glob(".*"):  # By a killed run.
             left.unlink()
-        with atomic.replacing(self._path) as scratch:
-            try:
-                about = {"progress": progress, "checksum": _checksum(tensors, progress)}
-                save_file(tensors, scratch, about)
-            except SafetensorError as error:
-                raise OSError(str(error)) from error
+        progress = json.dumps([module.steps_done, module.history])
+        tensor_files.write(self._path, tensors, {"progress": progress})
         self._saved_at, self._saved_step = time.monotonic(), module.steps_done
-
-
-def _checksum(tensors: Mapping[str, Tensor], progress: str) -> str:
-    digest = xxhash.xxh3_128(progress.encode())
-    for name in sorted(tensors):
-        digest.update(f"{name}{tuple(tensors[name].shape)}".encode())
-        digest.update(tensors[name].reshape(-1).view(torch.uint8).numpy().data)
-    return digest.hexdigest()

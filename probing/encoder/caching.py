@@ -19,9 +19,10 @@ from probing.encoder.features import (
 )
 from probing.encoder.forward import FrozenEncoder, PieceIds
 from probing.encoder.hardware import room_for_features
-from probing.encoder.shards import DamagedShard, HalfVectors
+from probing.encoder.shards import HalfVectors
 from probing.encoder.store import FeatureStore, Lease, readable_size
 from probing.errors import ProbingError
+from probing.tensor_files import Damaged
 from probing.terminal import Notes, progress
 
 # A killed run loses at most one shard of work, and memory holds at most one for each layer.
@@ -97,8 +98,10 @@ def locate(request: FeatureRequest, store: FeatureStore) -> tuple[dict[int, Plac
         for path in sorted(store.folder(request.encoder_key, layer).glob(f"*{shards.SUFFIX}")):
             try:
                 rows = shards.read_index(path)
-            except DamagedShard:
+            except Damaged:
                 damaged.append(path)
+                continue
+            except FileNotFoundError:  # Pruned a moment ago.
                 continue
             for key in rows.keys() & index_of.keys():
                 found[layer][index_of[key]] = (path, rows[key])
@@ -133,7 +136,7 @@ def _stored_features(
             for path in paths - mapped.keys():
                 try:
                     mapped[path] = shards.map_vectors(path)
-                except (DamagedShard, FileNotFoundError):
+                except (Damaged, FileNotFoundError):
                     damaged.append(path)
             if not damaged:
                 return found
@@ -152,7 +155,7 @@ def _stored_features(
             found = claim()
         if missing(request, found):
             raise OSError("features that were just written do not read back")
-    else:
+    elif not store.is_read_only:
         store.make_room(0)
     layers = {layer: _stored_layer(found[layer], mapped) for layer in request.layers}
     return StoredFeatures(encoder, request.sequences, layers)

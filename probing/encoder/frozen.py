@@ -11,12 +11,6 @@ from probing.encoder.checkpoint import Checkpoint
 from probing.encoder.forward import FrozenEncoder, PieceIds
 from probing.encoder.hardware import choose_device, choose_precision
 from probing.encoder.loading import RandomWeights, load_encoder, weights_key
-from probing.settings import Control
-
-
-def random_weights(control: Control) -> RandomWeights | None:
-    is_random = control.name == "random_encoder"
-    return RandomWeights(control.seed, control.keep_embeddings) if is_random else None
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from typing import Any
 from probing import atomic
 from probing.encoder.checkpoint import Checkpoint
 from probing.errors import file_error
+from probing.terminal import Notes
 
 FILE_NAME = "probing.json"
 FORMAT = 1
@@ -20,7 +21,7 @@ def write(folder: Path, about: dict[str, Any]) -> str:
     return own
 
 
-def read(checkpoint: Checkpoint) -> dict[str, Any] | None:
+def read(checkpoint: Checkpoint, notes: Notes) -> dict[str, Any] | None:
     """None if the model was made elsewhere, or its weights were replaced since."""
     path = checkpoint.folder / FILE_NAME
     if not path.is_file():
@@ -34,4 +35,13 @@ def read(checkpoint: Checkpoint) -> dict[str, Any] | None:
     if is_newer:
         cause = f"it has format {about['format']}, and this release reads up to {FORMAT}."
         raise file_error(path, None, f"{cause} Upgrade to open it.")
-    return about if about.get("weights") == checkpoint.weights_fingerprint else None
+    if about.get("weights") == checkpoint.weights_fingerprint:
+        return about
+    if checkpoint.adapter_folder is None:
+        notes.add(
+            "stale_lineage",
+            f"the weights or config of {checkpoint.name} changed after {FILE_NAME} was written, so "
+            "its history is ignored. If you did not change them, THE MODEL IS DAMAGED: its "
+            "fine-tuning command makes it again.",
+        )
+    return None

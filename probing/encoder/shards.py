@@ -9,21 +9,15 @@ from typing import Self
 import numpy as np
 import torch
 import xxhash
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
 from torch import Tensor
 
-from probing import atomic
+from probing import tensor_files
 from probing.encoder.forward import PieceIds
 
 SUFFIX = ".safetensors"
 BYTES_PER_VALUE = 2
 _KEY_BYTES = 16
 _PARTS = ("keys", "lengths", "scales", "values")
-
-
-class DamagedShard(Exception):
-    """The file is cut short, or differs from what was written."""
 
 
 @dataclass(frozen=True)
@@ -65,14 +59,7 @@ def write_shard(folder: Path, sequences: Sequence[PieceIds], vectors: HalfVector
         "values": vectors.values,
     }
     path = folder / f"{_checksum(tensors)}{SUFFIX}"
-    with atomic.replacing(path) as scratch:
-        try:
-            scratch.touch()
-            mode = scratch.stat().st_mode  # safetensors would hide the file from the user's group.
-            save_file(tensors, scratch)
-            scratch.chmod(mode)
-        except SafetensorError as error:
-            raise OSError(f"{folder}: {error}") from error
+    tensor_files.save(path, tensors)
     return path
 
 
@@ -88,16 +75,15 @@ def map_vectors(path: Path) -> HalfVectors:
     """Memory-map the vectors, after checking the content against the file's name."""
     tensors = _map(path)
     if _checksum(tensors) != path.stem:
-        raise DamagedShard(path)
+        raise tensor_files.Damaged(path)
     return HalfVectors(tensors["values"], tensors["scales"])
 
 
 def _map(path: Path) -> dict[str, Tensor]:
-    try:
-        with safe_open(path, framework="pt") as file:
-            return {name: file.get_tensor(name) for name in _PARTS}
-    except SafetensorError as error:
-        raise DamagedShard(path) from error
+    tensors, _ = tensor_files.read(path)
+    if tensors.keys() != set(_PARTS):
+        raise tensor_files.Damaged(path)
+    return tensors
 
 
 def _checksum(tensors: dict[str, Tensor]) -> str:

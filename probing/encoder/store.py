@@ -10,7 +10,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -55,6 +55,8 @@ class Lease:
 
     def hold(self, shards: Iterable[Path]) -> None:
         """Call with the store's `bookkeeping` lock held."""
+        if self._store.is_read_only:
+            return
         if not self._lock.is_locked:
             self._lock.acquire()
         for shard in shards:
@@ -74,7 +76,11 @@ class FeatureStore:
     def __init__(self, cache_dir: Path, budget_gb: float | None = None) -> None:
         self.root = cache_dir / "features" / _VERSION
         self._budget_gb = budget_gb
-        self.bookkeeping = FileLock(self.root / "store.lock")
+        self.is_read_only = self.root.is_dir() and not os.access(self.root, os.W_OK)
+        """Then it is read without lock or lease. A mapped file outlives its owner's pruning."""
+        self.bookkeeping: AbstractContextManager[object] = (
+            nullcontext() if self.is_read_only else FileLock(self.root / "store.lock")
+        )
 
     def folder(self, encoder: str, layer: int) -> Path:
         return self.root / encoder / (f"{layer}" if layer >= 0 else "lexical")

@@ -33,7 +33,8 @@ class EdgeCounts:
     @classmethod
     def of(cls, predicted: Tensor, gold: Tensor, correct: Tensor, scored: Tensor) -> Self:
         """`scored` leaves out columns, not targets: a label fired on a gold `Other` is an error."""
-        by_target = _confusion(predicted[:, scored].T, gold[:, scored].T)
+        cells = (predicted & gold, predicted & ~gold, ~predicted & gold)
+        by_target = torch.stack([(cell & scored).sum(dim=1) for cell in cells], dim=1)
         return cls(_confusion(predicted, gold), by_target, correct, scored)
 
     @classmethod

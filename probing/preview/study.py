@@ -11,12 +11,12 @@ from probing.encoder.store import FeatureStore, readable_size
 from probing.results import record
 from probing.runs import identity
 from probing.runs.inputs import RunInputs
-from probing.runs.keeping import Keeping, folder_of
+from probing.runs.keeping import folder_of
 from probing.runs.similarity.compare import Comparison
 from probing.runs.similarity.settings import SimilaritySettings
 from probing.runs.study.jobs import Study
 from probing.runs.train import prefix_of
-from probing.settings import TrainSettings
+from probing.settings import RunSettings, TrainSettings
 from probing.terminal import Notes, messages, print_table, results
 
 _SECONDS_TO_START_AND_WRITE = 3
@@ -117,7 +117,7 @@ def _add_comparison(
         cost.size += pieces * max(probe.piece_bytes for probe in probes)
 
 
-def _is_finished(settings: Keeping, prefix: str, run_id: str) -> bool:
+def _is_finished(settings: RunSettings, prefix: str, run_id: str) -> bool:
     return not settings.force and (folder_of(settings, prefix, run_id) / record.FILE_NAME).is_file()
 
 

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from probing.errors import ProbingError
+from probing.errors import ProbingError, one_of
 
 MODES = ("mix", "top", "cat", "lexical", "layer", "layerwise", "cumulative")
 
@@ -18,8 +18,7 @@ class ProbeOptions:
     projection: int = 256
 
     def __post_init__(self) -> None:
-        if self.mode not in MODES:
-            raise ProbingError(f"probe.mode={self.mode} is not one of: {', '.join(MODES)}.")
+        one_of("probe.mode", self.mode, MODES)
         if self.mode == "layer" and self.layer is None:
             raise ProbingError("probe=layer needs probe.layer=K, where 0 is the embedding output.")
         if not 0 <= self.dropout < 1:

@@ -11,7 +11,7 @@ from probing.errors import ProbingError
 from probing.reporting import latex, plotting
 from probing.reporting.content import Figure
 from probing.reporting.report import Report
-from probing.results import record
+from probing.results.folder import claim, writing
 from probing.results.tables import write_csv
 from probing.results.wandb_run import WandbRun
 from probing.settings import LoggerOptions
@@ -23,7 +23,7 @@ _PIXELS_AN_INCH = 105
 
 def write(report: Report, folder: Path) -> None:
     """Replaces the files of the last report, and leaves any others."""
-    with record.claim(folder), record.writing(folder):
+    with claim(folder), writing(folder):
         scratch = folder.with_name(f".{folder.name}.partial")
         shutil.rmtree(scratch, ignore_errors=True)
         try:

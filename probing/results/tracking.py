@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from probing import atomic
-from probing.results import record as records
 from probing.results import selectivity, tree_drawing
+from probing.results.folder import SENT_FILE, writing
 from probing.results.naming import flat_fields, run_name
 from probing.results.record import Record
 from probing.results.tables import curve_points, headline, tables_of, write_csv_files
@@ -49,7 +49,7 @@ class Tracker:
             self._run.log(point)
 
     def publish(self, record: Record) -> None:
-        with records.writing(self._folder):
+        with writing(self._folder):
             if self._options.name == "csv":
                 write_csv_files(self._folder, record)
             elif self._options.name == "wandb":
@@ -76,7 +76,7 @@ class Tracker:
         if run.finish():
             entry = {**self._destination, "offline_folder": run.offline_folder}
             marker = {"format": _SENT_FORMAT, "sent_to": [*sent, entry]}
-            atomic.write_text(self._folder / records.SENT_FILE, json.dumps(marker) + "\n")
+            atomic.write_text(self._folder / SENT_FILE, json.dumps(marker) + "\n")
 
     def _has_it(self, entry: dict[str, str | None]) -> bool:
         """An offline log counts while it exists; whether it was uploaded, only W&B knows."""
@@ -89,7 +89,7 @@ class Tracker:
 
     def _sent(self) -> list[dict[str, str | None]]:
         try:
-            return list(json.loads((self._folder / records.SENT_FILE).read_bytes())["sent_to"])
+            return list(json.loads((self._folder / SENT_FILE).read_bytes())["sent_to"])
         except (OSError, ValueError, KeyError, TypeError):
             return []
 

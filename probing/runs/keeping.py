@@ -1,23 +1,17 @@
 """Find a run's result, or compute and keep it; then send it to the logger."""
 
+import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
 
 from probing.results import record
+from probing.results.folder import claim, set_aside
 from probing.results.record import Record
 from probing.results.tracking import Tracker
-from probing.settings import LoggerOptions
-
-
-class Keeping(Protocol):
-    """The settings that every kind of run has."""
-
-    logger: LoggerOptions
-    output_dir: str
-    force: bool
+from probing.settings import RunSettings
+from probing.terminal import messages
 
 
 @dataclass(frozen=True)
@@ -41,17 +35,34 @@ class Outcome:
     was_stored: bool
 
 
-def folder_of(settings: Keeping, prefix: str, run_id: str) -> Path:
+def folder_of(settings: RunSettings, prefix: str, run_id: str) -> Path:
     return Path(settings.output_dir).expanduser() / "runs" / f"{prefix}-{run_id}"
 
 
 def find_or_compute(
-    settings: Keeping, prefix: str, run_id: str, started: float, compute: Callable[[Job], Record]
+    settings: RunSettings,
+    prefix: str,
+    run_id: str,
+    started: float,
+    compute: Callable[[Job], Record],
 ) -> Outcome:
     output_dir = Path(settings.output_dir).expanduser()
     folder = folder_of(settings, prefix, run_id)
-    with record.claim(folder), Tracker(settings.logger, output_dir, folder) as tracker:
-        stored = None if settings.force else record.read(folder)
+    is_read_only = folder.is_dir() and not os.access(folder, os.W_OK)
+    if not settings.force and is_read_only and (found := record.read_checked(folder)):
+        messages.print(f"{folder} is read-only, so its result is shown and not logged.")
+        return Outcome(found, folder, True)
+    with claim(folder), Tracker(settings.logger, output_dir, folder) as tracker:
+        stored = None if settings.force else _sound_result(folder)
         result = stored or compute(Job(run_id, folder, tracker, started))
         tracker.publish(result)
     return Outcome(result, folder, stored is not None)
+
+
+def _sound_result(folder: Path) -> Record | None:
+    try:
+        return record.read_checked(folder)
+    except record.Damaged as error:
+        place = set_aside(folder)
+        messages.print(f"{error}\nThe run is computed again; its files are now in {place}.")
+        return None

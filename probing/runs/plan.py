@@ -11,11 +11,9 @@ import torch
 from probing import environment
 from probing.data.datamodule import ProbeDataModule, Table
 from probing.encoder.alignment import load_aligner
-from probing.encoder.architecture import describe
 from probing.encoder.caching import open_features
 from probing.encoder.features import Features
 from probing.encoder.forward import PieceIds
-from probing.encoder.frozen import EncoderChoice, random_weights
 from probing.encoder.hardware import torch_settings
 from probing.encoder.store import FeatureStore
 from probing.probes.module import Fitting, OnCheck
@@ -23,6 +21,7 @@ from probing.probes.options import ProbeOptions
 from probing.probes.probe import Probe
 from probing.probes.training import Schedule, batching_of
 from probing.probes.views import View, make_views
+from probing.runs.encoders import choose_encoder
 from probing.runs.inputs import RunInputs
 
 T = TypeVar("T", bound=Table)
@@ -33,18 +32,14 @@ class Plan(ABC, Generic[T, P]):
     def __init__(self, inputs: RunInputs) -> None:
         settings, checkpoint = inputs.settings, inputs.checkpoint
         self.inputs = inputs
-        self.architecture = describe(checkpoint)
+        self.encoder = choose_encoder(
+            checkpoint, settings.control, settings.precision, settings.trainer.accelerator
+        )
+        self.architecture = self.encoder.architecture
         views = make_views(settings.probe, self.architecture.blocks)
         if self.architecture.left_context_only:
             message = "this model is a decoder: a span sees only its left context."
             inputs.notes.add("left_context", message)
-        self.encoder = EncoderChoice(
-            checkpoint,
-            self.architecture,
-            random_weights(settings.control),
-            settings.precision,
-            settings.trainer.accelerator,
-        )
         self.aligner = load_aligner(checkpoint, self.architecture, settings.model.max_length)
         sequences, self.tables = self._place()
         layers = list(dict.fromkeys(layer for view in views for layer in view.layers))

@@ -4,10 +4,7 @@ import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
-
-from probing import atomic
+from probing import tensor_files
 from probing.errors import file_error, first_line
 from probing.probes.probe import Probe
 from probing.results import beside
@@ -39,11 +36,8 @@ def write(
 def load_probe(folder: Path, probe: Probe) -> None:
     path = folder / "probe.safetensors"
     try:
-        with safe_open(path, framework="pt") as file:
-            if int(file.metadata()["format"]) > PROBE_FORMAT:
-                raise file_error(path, None, "it has a newer format. Upgrade to open it.")
-            probe.load_state_dict({key: file.get_tensor(key) for key in list(file.keys())})
-    except (OSError, SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:
+        probe.load_state_dict(tensor_files.read(path, PROBE_FORMAT)[0])
+    except (OSError, ValueError, RuntimeError) as error:
         cause = f"it cannot be loaded ({first_line(error)}). Repeat the run with force=true."
         raise file_error(path, None, cause) from error
 
@@ -56,8 +50,4 @@ def _write_probe(path: Path, probe: Probe, record: Record) -> None:
         "normalized": json.dumps(record["encoder"]["normalized"]),
         **{key: json.dumps(record["config"][key]) for key in ("probe", "head", "pooler")},
     }
-    tensors = {
-        name: tensor.cpu().contiguous().clone() for name, tensor in probe.state_dict().items()
-    }
-    with atomic.replacing(path) as scratch:
-        scratch.write_bytes(save(tensors, about))
+    tensor_files.write(path, probe.state_dict(), about)

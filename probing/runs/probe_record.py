@@ -56,7 +56,7 @@ def heading(kind: str, inputs: RunInputs, run_id: str) -> Record:
         "config": asdict(inputs.settings),
         "fingerprints": identity.content_fingerprints(inputs),
         "versions": versions(kind),
-        "lineage": lineage.read(inputs.checkpoint),
+        "lineage": lineage.read(inputs.checkpoint, inputs.notes),
         "data": {
             "corpus": corpus.origin.name,
             "description": corpus.origin.description,

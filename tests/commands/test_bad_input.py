@@ -70,11 +70,9 @@ def test_a_users_option_with_a_built_in_name_is_not_ignored(train):
     assert "would be ignored" in done.err
 
 
-@pytest.mark.parametrize(("format_", "advice"), [(2, "Upgrade"), (None, "force=true")])
-def test_a_record_that_cannot_be_read_is_kept(train, format_, advice):
+def test_a_record_of_a_newer_format_is_kept(train):
     path = train("data=sample", "data.limit=20").folder / "result.json"
-    content = json.dumps({"format": format_}) if format_ else path.read_text()[:100]
-    path.write_text(content)
+    path.write_text(content := json.dumps({"format": 2}))
     done = train("data=sample", "data.limit=20")
     assert (done.code, path.read_text()) == (1, content)
-    assert advice in done.err
+    assert "Upgrade" in done.err

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from probing.mdl.progress import Progress
+from probing.runs.edge.progress import Progress
 from tests.support.reading import read_jsonl, record, write_jsonl
 from tests.support.wandb_runs import offline_runs
 

@@ -1,9 +1,8 @@
-"""Makes the stored runs of a new format: python -m tests.promises.make_stored
+"""Makes the stored runs of a new format: python -m tests.promises.make_stored format-N
 
 Older formats' folders are never made again, since they stand for what users have on disk.
 """
 
-import json
 import os
 import shutil
 import sys
@@ -13,7 +12,7 @@ import transformers
 
 import probing
 from probing import finetune
-from probing.results.record import FORMAT
+from probing.results import record
 
 SENTENCES = [("Dogs", "bark"), ("Cats", "sleep"), ("Dogs", "sleep"), ("Cats", "bark")]
 DATA = {"data.train": "own.conllu", "data.dev": "own.conllu", "data.test": "own.conllu"}
@@ -48,17 +47,19 @@ def write_inputs():
 
 
 def main():
-    folder = Path(__file__).parent / f"format-{FORMAT}"
+    folder = Path(__file__).parent / sys.argv[1]
     folder.mkdir()
     os.chdir(folder)
     os.environ["PROBING_CACHE"] = "cache"
     write_inputs()
-    files = ["data.train=own.csv", "data.dev=own.csv"]
-    sys.argv[1:] = ["model.path=base", *files, "precision=32", "logger=none"]
-    finetune.main()
-    (record,) = Path("outputs/runs").glob("finetune-*/result.json")
-    tuned = Path(json.loads(record.read_text())["checkpoint"]).relative_to(Path.cwd())
-    record.write_text(record.read_text().replace(str(Path.cwd()), "/elsewhere"))
+    for task, file in (("dep", "own.conllu"), ("mnli", "own.csv")):
+        run = [f"downstream={task}", f"data.train={file}", f"data.dev={file}", "training.epochs=1"]
+        sys.argv[1:] = ["model.path=base", *run, "precision=32", "logger=none"]
+        finetune.main()
+        (path,) = Path("outputs/runs").glob(f"finetune-{task}-*/result.json")
+        stored = record.read(path.parent)
+        tuned = Path(stored["checkpoint"]).relative_to(Path.cwd())
+        record.write(path.parent, stored | {"checkpoint": f"/elsewhere/{tuned}"})
     for model in ("base", tuned):
         probing.run_probe(model, "dependencies", "mix", EDGE)
     probing.run_probe("base", "pos", "layerwise", EDGE | {"mdl.sizes": [2]})

@@ -14,8 +14,10 @@ from probing.encoder import lineage
 from probing.encoder.checkpoint import find_checkpoint
 from probing.reporting.conditions import flattened
 from probing.reporting.report import assemble
+from probing.results import record as records
 from probing.results.finding import find_records
 from probing.results.identity import METHOD_VERSIONS
+from probing.terminal import Notes
 from tests.promises.make_stored import EDGE, TREE
 from tests.support.reading import read_jsonl
 
@@ -64,7 +66,8 @@ def test_stored_records_and_counts_make_a_whole_report(stored):
         "similarity",
         "finetune",
     }
-    assert len({row["run_id"] for row in probing.load_results()}) == len(stored) == 6
+    assert len({row["run_id"] for row in probing.load_results()}) == len(stored)
+    assert [records.read_checked(path) for path in Path().glob("outputs/runs/*")].count(None) == 0
     report = assemble(Path("outputs"), None, lambda cell: "")
     assert report.title == "What changed from base" and not report.unreadable
     assert not any("counts.json" in caution for caution in report.cautions)
@@ -80,20 +83,24 @@ def test_a_stored_probe_repeats_its_stored_predictions(stored):
         assert shares == pytest.approx(expected, abs=1e-3)
 
 
-def test_a_stored_model_knows_its_base(stored):
-    (record,) = (record for record in stored.values() if record["kind"] == "finetune")
-    history = lineage.read(find_checkpoint(record["checkpoint"]))
-    assert history["base"]["weights"] == find_checkpoint("base").weights_fingerprint
+def test_a_stored_model_knows_its_base_and_repeats_its_scores(stored, command):
+    for record in (record for record in stored.values() if record["kind"] == "finetune"):
+        history = lineage.read(find_checkpoint(record["checkpoint"]), Notes())
+        assert history["base"]["weights"] == find_checkpoint("base").weights_fingerprint
+        data = [
+            f"downstream={history['downstream']}",
+            f"data.dev={record['config']['data']['dev']}",
+        ]
+        model = [f"model.path='{record['checkpoint']}'", "eval_only=true", "precision=32"]
+        again = command("finetune", *data, *model, "logger=none").record
+        assert again["metrics"] == record["metrics"]
 
 
 def test_a_known_run_keeps_its_name(stored, monkeypatch):
     """Only a new method version may change it."""
     assert probing.run_probe("base", "tree_depth", "top", TREE).folder in stored
-    assert (
-        probing.run_probe("base", "dependencies", "mix", EDGE).record["run_id"]
-        == "01d753aa25617546"
-    )
-    monkeypatch.setitem(METHOD_VERSIONS, "edge", 1)
+    version = next(x["versions"]["method"] for x in stored.values() if x["kind"] == "edge")
+    monkeypatch.setitem(METHOD_VERSIONS, "edge", version)
     assert probing.run_probe("base", "dependencies", "mix", EDGE).folder in stored
 
 

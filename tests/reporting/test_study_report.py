@@ -99,6 +99,7 @@ def run_of(label, mode, root=Path(), task="custom", control="none", is_mdl=False
 def copy_run(folder, name, change):
     target = shutil.copytree(folder, Path("outputs/other machine/runs") / name)
     record = json.loads((target / "result.json").read_text()) | {"run_id": name}
+    record.pop("checksum", None)
     change(record)
     (target / "result.json").write_text(json.dumps(record))
 

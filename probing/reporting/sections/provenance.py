@@ -18,7 +18,7 @@ _CAUTIONS = {
     "no_test": "have no test split, so they report dev, which also chose the probe",
     "dominant_type": "have random labels that one word type dominates, so selectivity says little",
     "no_punctuation": "found no punctuation to leave out of their tree scores",
-    "stale_lineage": "score a model whose history no longer fits its weights",
+    "stale_lineage": "use a model that was changed or damaged after its fine-tuning",
     "maybe_trained_on": "may score a model on what it was trained on",
 }
 

@@ -12,9 +12,8 @@ import torch
 from probing.data.batches import Indices, gather_spans
 from probing.data.example import span_fault
 from probing.encoder.alignment import load_aligner
-from probing.encoder.architecture import describe
 from probing.encoder.features import LiveFeatures
-from probing.encoder.frozen import EncoderChoice, random_weights
+from probing.encoder.frozen import EncoderChoice
 from probing.encoder.placement import UNPLACED, Inputs
 from probing.errors import ProbingError, file_error, quoted
 from probing.probes.edge import EdgeProbe, ProbeShape
@@ -24,6 +23,7 @@ from probing.probes.scoring import decide
 from probing.probes.views import make_views
 from probing.results import record as records
 from probing.runs import probe_files
+from probing.runs.encoders import choose_encoder
 from probing.runs.inputs import Builder
 from probing.settings import Control, ModelOptions
 
@@ -82,8 +82,8 @@ class SavedProbe:
                 f"{checkpoint.name} is not the model that this probe was trained on: its weights, "
                 "config or tokenizer differ. Pass that one as model=."
             )
-        random = random_weights(Control(**self._config["control"]))
-        return EncoderChoice(checkpoint, describe(checkpoint), random, self._record["precision"])
+        control = Control(**self._config["control"])
+        return choose_encoder(checkpoint, control, self._record["precision"])
 
     def _place(
         self, sentences: Sequence[Sequence[str]], targets: Sequence[Sequence[Any]], inputs: Inputs

@@ -10,9 +10,9 @@ from probing.data.batches import TargetTable
 from probing.errors import ProbingError
 from probing.mdl import online_code
 from probing.mdl.online_code import between
-from probing.mdl.progress import Block, Progress, State
 from probing.probes.edge_module import EdgeProbeModule
 from probing.runs.edge.fitting import Fitter
+from probing.runs.edge.progress import Block, Progress, State
 from probing.terminal import messages
 
 _STRICT_SHARE = 0.1

@@ -1,7 +1,7 @@
 """Compute an edge probe's result: encode, train, score and write."""
 
-from probing.mdl.progress import Progress
 from probing.results import record
+from probing.results.folder import staging
 from probing.results.record import Record
 from probing.runs import probe_files, probe_record
 from probing.runs.edge import artifacts
@@ -9,6 +9,7 @@ from probing.runs.edge import record as edge_record
 from probing.runs.edge.fitting import Fitter
 from probing.runs.edge.plan import EdgePlan
 from probing.runs.edge.probe_code import ProbeCode
+from probing.runs.edge.progress import Progress
 from probing.runs.inputs import RunInputs
 from probing.runs.keeping import Job
 from probing.runs.probe_record import Fitted
@@ -36,7 +37,7 @@ def run_edge_probe(inputs: RunInputs, job: Job) -> Record:
     best = max(fitted, key=lambda probe: probe.learner.standing)
     result |= probe_record.findings(plan, features, fitted, best, "f1")
     result["per_label"] = edge_record.per_label(inputs.corpus, best.scored)
-    with record.staging(job.folder) as staged:
+    with staging(job.folder) as staged:
         probe_files.write(staged, result, fitted, best, artifacts.counter(inputs.corpus, tables))
         for name, of_split in best.scored.items():
             artifacts.write_predictions(staged, name, inputs.corpus, of_split)

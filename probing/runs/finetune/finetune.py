@@ -62,21 +62,10 @@ class FinetuneInputs:
         )
 
 
-def _history(checkpoint: Checkpoint, notes: Notes) -> Record | None:
-    history = lineage.read(checkpoint)
-    if history is None and (checkpoint.folder / lineage.FILE_NAME).is_file():
-        notes.add(
-            "stale_lineage",
-            f"the weights changed after {lineage.FILE_NAME} was written, so it is ignored. "
-            "Check that the model was not trained on what it is scored on.",
-        )
-    return history
-
-
 def finetune(settings: FinetuneSettings) -> Outcome:
     started, notes = time.monotonic(), Notes()
     # Only scoring needs the model first, to keep clear of what it was trained on.
-    history = _history(settings.model.find(), notes) if settings.eval_only else None
+    history = lineage.read(settings.model.find(), notes) if settings.eval_only else None
     corpus = Loader(settings.downstream, settings.data, notes, settings.eval_only, history).load()
     messages.print(f"Data: {corpus.source.description}")
     inputs = FinetuneInputs(settings, corpus, settings.model.find(), notes)

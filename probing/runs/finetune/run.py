@@ -22,6 +22,7 @@ from probing.encoder.architecture import describe
 from probing.encoder.hardware import choose_device, choose_precision
 from probing.errors import ProbingError
 from probing.results import beside, record
+from probing.results.folder import progress_path, staging
 from probing.results.identity import versions
 from probing.results.record import Record
 from probing.runs.finetune.finetune import FinetuneInputs
@@ -54,9 +55,9 @@ def run_finetuning(inputs: FinetuneInputs, job: Job) -> Record:
     task, precision = prepare_task(inputs), choose_precision(settings.precision, device)
     result: Record = _heading(inputs, job.run_id, task) | {"precision": precision}
     job.tracker.start(result)
-    scratch = record.progress_path(job.folder)
+    scratch = progress_path(job.folder)
 
-    with record.staging(job.folder) as staged:
+    with staging(job.folder) as staged:
         output = None if settings.eval_only else staged / _model_name(inputs)
         tuning = Tuning(
             task,

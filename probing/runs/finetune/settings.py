@@ -5,10 +5,9 @@ from dataclasses import dataclass, field
 from probing.downstream.options import DownstreamData, DownstreamOptions, TrainingOptions
 from probing.errors import ProbingError
 from probing.settings import (
-    LoggerOptions,
     ModelOptions,
+    RunSettings,
     TrainerOptions,
-    check_precision,
     check_seed,
 )
 
@@ -24,7 +23,7 @@ class DeviceOptions(TrainerOptions):
 
 
 @dataclass
-class FinetuneSettings:
+class FinetuneSettings(RunSettings):
     downstream: DownstreamOptions
     training: TrainingOptions
     model: ModelOptions
@@ -33,14 +32,10 @@ class FinetuneSettings:
     eval_only: bool = False
     data: DownstreamData = field(default_factory=DownstreamData)
     trainer: DeviceOptions = field(default_factory=DeviceOptions)
-    logger: LoggerOptions = field(default_factory=LoggerOptions)
-    precision: str = "auto"
     seed: int = 0
-    output_dir: str = "outputs"
-    force: bool = False
 
     def __post_init__(self) -> None:
-        check_precision(self.precision)
+        super().__post_init__()
         check_seed("seed", self.seed)
         if self.eval_only and (self.freeze, self.truncate) != (None, None):
             raise ProbingError(

@@ -11,32 +11,32 @@ from probing import environment
 from probing.data.batches import Indices, gather_spans, rows_of
 from probing.encoder import lineage
 from probing.encoder.alignment import Aligner, load_aligner
-from probing.encoder.architecture import describe
 from probing.encoder.caching import open_features
 from probing.encoder.features import Features
-from probing.encoder.frozen import EncoderChoice, random_weights
+from probing.encoder.frozen import EncoderChoice
 from probing.encoder.hardware import torch_settings
 from probing.encoder.store import FeatureStore
 from probing.metrics.layer_similarity import compare_layers
 from probing.probes.pooling import MeanPooler
 from probing.results import record
+from probing.results.folder import staging
 from probing.results.identity import versions
 from probing.results.record import Record
 from probing.results.tables import curve_points
+from probing.runs.encoders import choose_encoder
 from probing.runs.keeping import Job
 from probing.runs.similarity.compare import Comparison
 from probing.runs.similarity.sample import TokenSample, draw_sample
+from probing.settings import Control
 from probing.terminal import Notes, progress
 
 
 def run_comparison(comparison: Comparison, job: Job) -> Record:
     settings, notes = comparison.settings, comparison.notes
-    randoms = (None, random_weights(settings.control))
+    controls = (Control(), settings.control)
     choices = [
-        EncoderChoice(
-            found, describe(found), random, settings.precision, settings.trainer.accelerator
-        )
-        for found, random in zip(comparison.checkpoints, randoms, strict=True)
+        choose_encoder(found, control, settings.precision, settings.trainer.accelerator)
+        for found, control in zip(comparison.checkpoints, controls, strict=True)
     ]
     depths = [choice.architecture.blocks + 1 for choice in choices]
     if depths[0] != depths[1]:
@@ -66,7 +66,7 @@ def run_comparison(comparison: Comparison, job: Job) -> Record:
     result |= asdict(found) | {"precision": encoders[0].precision, "notes": notes.entries}
     for point in curve_points(result):
         job.tracker.log(point)
-    with record.staging(job.folder) as staged:
+    with staging(job.folder) as staged:
         return record.write(staged, result | job.cost(sum(e.encoded_pieces for e in encoders)))
 
 
@@ -124,8 +124,8 @@ def _heading(comparison: Comparison, run_id: str, sample: TokenSample) -> Record
         "fingerprints": comparison.fingerprints,
         "versions": versions("similarity"),
         "unit": sample.unit,
-        "lineage": lineage.read(comparison.checkpoints[0]),
-        "other_lineage": lineage.read(comparison.checkpoints[1]),
+        "lineage": lineage.read(comparison.checkpoints[0], comparison.notes),
+        "other_lineage": lineage.read(comparison.checkpoints[1], comparison.notes),
         "data": {
             "corpus": comparison.texts.name,
             "description": comparison.texts.description,

@@ -3,23 +3,21 @@
 from dataclasses import dataclass, field
 
 from probing.data.options import check_encoding
-from probing.errors import ProbingError
+from probing.errors import ProbingError, one_of
 from probing.settings import (
     CacheOptions,
     Control,
-    LoggerOptions,
     ModelOptions,
+    RunSettings,
     TrainerOptions,
-    check_precision,
     check_seed,
-    one_of,
 )
 
 _FEWEST_TOKENS = 4
 
 
 @dataclass
-class SimilaritySettings:
+class SimilaritySettings(RunSettings):
     model: ModelOptions
     other: ModelOptions
     text: str = "wikipedia"
@@ -30,15 +28,12 @@ class SimilaritySettings:
     unit: str = "auto"
     control: Control = field(default_factory=Control)
     trainer: TrainerOptions = field(default_factory=TrainerOptions)
-    logger: LoggerOptions = field(default_factory=LoggerOptions)
     cache: CacheOptions = field(default_factory=CacheOptions)
-    precision: str = "32"
+    precision: str = field(default="32", kw_only=True)
     seed: int = 0
-    output_dir: str = "outputs"
-    force: bool = False
 
     def __post_init__(self) -> None:
-        check_precision(self.precision)
+        super().__post_init__()
         check_seed("seed", self.seed)
         check_encoding(self.encoding)
         one_of("unit", self.unit, ("auto", "word"))

@@ -63,7 +63,7 @@ class Study:
 
     def _models(self) -> list[ModelOptions]:
         models = [
-            replace(self._compose("config", tuple(_words(name))).model)
+            self._compose("config", tuple(_words(name))).model
             if name.startswith(("model=", "model.path="))
             else ModelOptions(self._path_of(name))
             for name in (self.settings.base, *self.settings.tuned)

@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 from probing.errors import ProbingError
 from probing.settings import (
     CacheOptions,
-    LoggerOptions,
+    RunSettings,
     TrainerOptions,
-    check_precision,
     check_seed,
 )
 
@@ -19,7 +18,7 @@ class StudyData:
 
 
 @dataclass
-class StudySettings:
+class StudySettings(RunSettings):
     base: str
     tasks: list[str]
     seeds: list[int]
@@ -35,14 +34,10 @@ class StudySettings:
     plan_only: bool = False
     data: StudyData = field(default_factory=StudyData)
     trainer: TrainerOptions = field(default_factory=TrainerOptions)
-    logger: LoggerOptions = field(default_factory=LoggerOptions)
     cache: CacheOptions = field(default_factory=CacheOptions)
-    precision: str = "auto"
-    output_dir: str = "outputs"
-    force: bool = False
 
     def __post_init__(self) -> None:
-        check_precision(self.precision)
+        super().__post_init__()
         if not self.seeds or len(set(self.seeds)) < len(self.seeds):
             raise ProbingError(f"seeds={self.seeds} needs one or more seeds, each once.")
         for seed in self.seeds:

@@ -10,6 +10,7 @@ from probing.probes.training import fit
 from probing.probes.tree_module import TreeProbeModule
 from probing.probes.tree_scoring import ScoredTrees
 from probing.results import beside, record, tree_drawing
+from probing.results.folder import staging
 from probing.results.record import Record
 from probing.runs import probe_files, probe_record
 from probing.runs.inputs import RunInputs
@@ -40,7 +41,7 @@ def run_tree_probe(inputs: RunInputs, job: Job) -> Record:
     best = max(fitted, key=lambda p: (p.scored["dev"].metrics()[headline], p.learner.standing))
     result |= probe_record.findings(plan, features, fitted, best, headline)
     result["chain_baseline"] = {name: scorer.chain().metrics() for name, scorer in scorers.items()}
-    with record.staging(job.folder) as staged:
+    with staging(job.folder) as staged:
         probe_files.write(staged, result, fitted, best, lambda _, of_split: dict(of_split.counts))
         for name, of_split in best.scored.items():
             _write_trees(staged, name, inputs.corpus.splits[name].examples, of_split)

@@ -1,0 +1,88 @@
+"""A run's folder: who may write it, and how a result gets into it whole."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import count
+from pathlib import Path
+
+from filelock import FileLock
+
+from probing.errors import ProbingError
+from probing.locking import holding
+from probing.results.record import FILE_NAME
+
+SENT_FILE = "wandb.json"
+CSV_TABLES = ("metrics", "curves", "per_label", "mix_weights", "layers", "mdl_blocks", "cka_matrix")
+
+
+@contextmanager
+def writing(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ProbingError(
+            f"Results cannot be written to {folder} ({error}). "
+            "Free some space, or choose another output_dir."
+        ) from error
+
+
+@contextmanager
+def claim(folder: Path) -> Iterator[None]:
+    """Two processes with one run: the second waits, and then finds the result."""
+    lock = FileLock(_beside(folder, ".locks").with_name(f"{folder.name}.lock"))
+    with ExitStack() as held:
+        with writing(folder):
+            Path(lock.lock_file).parent.mkdir(parents=True, exist_ok=True)
+            waiting = "Waiting for another process that is computing this run"
+            held.enter_context(holding(lock, waiting))
+            _move_in(folder)  # What a killed run had finished.
+        yield
+
+
+@contextmanager
+def staging(folder: Path) -> Iterator[Path]:
+    """Yield a folder to write a result in, which then replaces the one in `folder`."""
+    scratch = _beside(folder, ".staging")
+    with writing(folder):
+        shutil.rmtree(scratch, ignore_errors=True)
+        try:
+            yield scratch
+        except BaseException:
+            shutil.rmtree(scratch, ignore_errors=True)
+            raise
+        _move_in(folder)
+
+
+def set_aside(folder: Path) -> Path:
+    """Move it to where reports do not look. It may have been changed on purpose."""
+    places = (_beside(folder, ".replaced") / str(number) for number in count(1))
+    place = next(place for place in places if not place.exists())
+    with writing(folder):
+        place.parent.mkdir(parents=True, exist_ok=True)
+        return folder.rename(place)
+
+
+def progress_path(folder: Path) -> Path:
+    """Where an unfinished run keeps what it needs to resume."""
+    return _beside(folder, ".progress")
+
+
+def _move_in(folder: Path) -> None:
+    """The record is staged last and moved last, so this can be cut off anywhere and repeated."""
+    scratch = _beside(folder, ".staging")
+    if not (scratch / FILE_NAME).is_file():
+        return
+    folder.mkdir(exist_ok=True)
+    tables = (folder / f"{name}.csv" for name in CSV_TABLES)  # Views of the old record.
+    for stale in (folder / FILE_NAME, folder / SENT_FILE, *tables):
+        stale.unlink(missing_ok=True)
+    for path in sorted(scratch.iterdir(), key=lambda path: path.name == FILE_NAME):
+        if path.is_dir():  # A model's.
+            shutil.rmtree(folder / path.name, ignore_errors=True)
+        path.replace(folder / path.name)
+    scratch.rmdir()
+
+
+def _beside(folder: Path, purpose: str) -> Path:
+    return folder.parent / purpose / folder.name

@@ -1,0 +1,144 @@
+"""Commands as real processes, with faults put into them.
+
+They are forked from a server that has imported torch, so each costs a second instead of ten.
+"""
+
+import ctypes
+import importlib
+import multiprocessing
+import os
+import resource
+import signal
+import sys
+import threading
+import time
+from pathlib import Path
+
+import pytest
+
+from probing.results.finding import find_records
+
+_CONTEXT = multiprocessing.get_context("forkserver")
+_CONTEXT.set_forkserver_preload(
+    [
+        "probing.train",
+        "probing.runs.edge.run",
+        "probing.runs.finetune.run",
+        "transformers.models.bert.modeling_bert",
+        "pytest",
+    ]
+)
+_LONGEST_WAIT = 60
+
+
+class Running:
+    """Each of `faults` is called in the new process before the command."""
+
+    def __init__(self, command, *arguments, folder=".", faults=()):
+        self.folder, self.lines = Path(folder).resolve(), []
+        self.folder.mkdir(exist_ok=True)
+        self._said = threading.Condition()
+        reading, writing = _CONTEXT.Pipe(duplex=False)
+        given = (command, arguments, self.folder, dict(os.environ), writing, faults)
+        self._process = _CONTEXT.Process(target=_main, args=given, daemon=True)
+        self._process.start()
+        writing.close()
+        self._listener = threading.Thread(target=self._listen, args=(reading,), daemon=True)
+        self._listener.start()
+
+    def _listen(self, pipe):
+        with pipe, os.fdopen(pipe.fileno(), closefd=False, errors="replace") as stream:
+            for line in stream:
+                with self._said:
+                    self.lines.append((time.monotonic(), line))
+                    self._said.notify_all()
+
+    @property
+    def output(self):
+        return "".join(line for _, line in self.lines)
+
+    def time_of(self, words):
+        return next(when for when, line in self.lines if words in line)
+
+    def wait_for(self, words):
+        with self._said:
+            assert self._said.wait_for(lambda: words in self.output, _LONGEST_WAIT), self.output
+        return self
+
+    def send(self, number):
+        if self._process.is_alive():
+            os.kill(self._process.pid, number)
+        return self
+
+    @property
+    def code(self):
+        self._process.join(_LONGEST_WAIT)
+        hangs = self._process.is_alive()
+        self._process.kill()
+        self._listener.join(_LONGEST_WAIT)
+        assert not hangs, self.output
+        assert "Traceback" not in self.output, self.output
+        return self._process.exitcode
+
+    def succeeded(self):
+        assert self.code == 0, self.output
+        return self
+
+
+def _main(command, arguments, folder, environment, pipe, faults):
+    os.chdir(folder)
+    os.environ.clear()
+    os.environ.update(environment, PROBING_CACHE="cache", PROBING_CORPORA="corpora")
+    sys.stdout = sys.stderr = os.fdopen(pipe.fileno(), "w", buffering=1, closefd=False)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    for fault in faults:
+        fault()
+    sys.argv = [command, *arguments]
+    importlib.import_module(f"probing.{command}").main()
+
+
+def scores(folder="."):
+    """Of each finished run, by its name."""
+    root = Path(folder, "outputs")
+    found = find_records(root) if root.is_dir() else None
+    assert not (found and found.unreadable)
+    return {
+        (record["run_id"], split, key): value
+        for record in (found.records.values() if found else ())
+        for split, of_split in (record["metrics"] | {"mdl": record.get("mdl", {})}).items()
+        for key, value in of_split.items()
+        if isinstance(value, float)
+    }
+
+
+def same(expected):
+    """A resumed encoding has other batches, which round differently."""
+    assert expected
+    return pytest.approx(expected, rel=1e-3, abs=0.002)
+
+
+def full_disk(largest_file):
+    resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file, largest_file))
+
+
+def obey_permissions():
+    """Root writes to read-only folders, unless it gives up its capabilities."""
+    if os.geteuid() == 0:
+        version_3, none = (ctypes.c_uint32 * 2)(0x20080522, 0), (ctypes.c_uint32 * 6)()
+        assert ctypes.CDLL(None).capset(version_3, none) == 0
+
+
+def signal_while_writing(number, operations):
+    """At that many renames and removals after the first file of a result is begun."""
+    left = None
+
+    def count(event, arguments):
+        nonlocal left
+        if event == "open" and left is None and ".staging" in str(arguments[0]):
+            left = operations if "w" in str(arguments[1]) else None
+        elif event in ("os.rename", "os.remove", "os.rmdir") and left is not None:
+            left -= 1
+            if left == 0:
+                signal.raise_signal(number)
+
+    sys.addaudithook(count)

@@ -1,0 +1,57 @@
+"""Changes to the product that are made inside a test's own process."""
+
+import os
+import signal
+from dataclasses import replace
+from itertools import count
+
+import torch
+
+from probing.data.corpora import catalog
+from probing.downstream.parsing import Parsing
+from probing.downstream.snapshot import Snapshots
+from probing.encoder import caching, forward, shards
+from probing.probes.scoring import Scorer
+from probing.runs.edge.progress import Progress
+
+CALLS = {
+    "a shard is written": (shards, "write_shard"),
+    "a block is saved": (Progress, "save"),
+    "a snapshot is saved": (Snapshots, "_save"),
+    "the encoder's states": (forward.FrozenEncoder, "_hidden_states"),
+    "a probe's loss": (Scorer, "loss"),
+    "a parser's loss": (Parsing, "loss"),
+}
+
+
+def use_corpus(url, manifests):
+    """From a server on loopback, and into many shards."""
+    del os.environ["PROBING_OFFLINE"]
+    os.environ["NO_PROXY"] = "127.0.0.1"
+    catalog.SEMEVAL = replace(catalog.SEMEVAL, name="toy", url=url, manifests=manifests)
+    caching._SHARD_PIECES, forward._BATCH_PIECES = 500, 250
+
+
+def at_call(name, number, change):
+    """`change` gets that call's result, and returns the one to use."""
+    owner, attribute = CALLS[name]
+    original, calls = getattr(owner, attribute), count(1)
+
+    def changed(*arguments):
+        result = original(*arguments)
+        return change(result) if next(calls) == number else result
+
+    setattr(owner, attribute, changed)
+
+
+def die(_):
+    signal.raise_signal(signal.SIGKILL)
+
+
+def stall(_):
+    print("Stalled", flush=True)
+    signal.pause()
+
+
+def spoil(result):
+    return result * torch.nan if torch.is_tensor(result) else [x * torch.nan for x in result]

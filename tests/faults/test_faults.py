@@ -1,0 +1,195 @@
+"""Each fault ends in the uninterrupted run's score, at once or after a clear error."""
+
+import random
+import signal
+from functools import partial
+from pathlib import Path
+
+import pytest
+import torch
+
+import probing
+from probing import tensor_files
+from tests.faults.harness import Running, full_disk, obey_permissions, same, scores
+from tests.faults.small_runs import at_call, die, spoil, stall
+
+
+def fails_then_recovers(scenario, message, *faults):
+    failed = scenario.start(faults=faults)
+    assert failed.code == 1 and message in failed.output, failed.output
+    assert not scores()
+    recovered = scenario.start().succeeded()
+    assert scores() == same(scenario.scores)
+    return recovered
+
+
+def set_modes(folder, mode):
+    for path in (Path(folder), *Path(folder).rglob("*")):
+        path.chmod(mode)
+
+
+def damage(pattern, how):
+    """It is cut, or a bit is flipped: after the given bytes, or else in the last tensor."""
+    path = min(Path().glob(pattern))
+    content = bytearray(path.read_bytes())
+    if how == "cut":
+        del content[len(content) // 2 :]
+    else:
+        at = content.index(how) + len(how) if how else len(content) - 2
+        content[at] ^= 1
+    path.write_bytes(content)
+    return bytes(content)
+
+
+@pytest.mark.parametrize(
+    ("name", "present", "message"),
+    [
+        ("probe", [], "PROBING_CORPORA"),
+        ("probe", ["corpora"], "PROBING_CACHE"),
+        ("probe", ["corpora", "cache"], "output_dir"),
+        ("tuning", [], "output_dir"),
+    ],
+)
+def test_a_full_disk(request, name, present, message):
+    scenario = request.getfixturevalue(name)
+    scenario.copy(*present)
+    fails_then_recovers(scenario, message, partial(full_disk, 10_000))
+
+
+def test_a_read_only_store_serves_what_it_has(probe):
+    probe.copy("corpora", "cache")
+    set_modes("cache", 0o555)
+    lacking = probe.start("probe=lexical", faults=[obey_permissions])
+    assert lacking.code == 1 and "PROBING_CACHE" in lacking.output
+    assert "Encoding" not in probe.start(faults=[obey_permissions]).succeeded().output
+    assert scores() == same(probe.scores)
+
+
+def test_a_read_only_output_folder_shows_what_it_has(probe):
+    probe.copy("corpora", "outputs")
+    set_modes("outputs", 0o555)
+    shown = probe.start("logger=csv", faults=[obey_permissions]).succeeded()
+    assert "nothing was computed" in shown.output
+    refused = probe.start("seed=1", faults=[obey_permissions])
+    assert refused.code == 1 and "output_dir" in refused.output
+    assert "Encoding" not in refused.output and scores() == probe.scores
+
+
+@pytest.mark.parametrize(
+    ("name", "pattern", "how"),
+    [
+        ("probe", "result.json", "cut"),
+        ("probe", "result.json", b'"f1": 0.'),
+        ("probe", "probe.safetensors", None),
+        ("tuning", "*/model.safetensors", None),
+        ("tuning", "*/parser.safetensors", "cut"),
+    ],
+)
+def test_a_damaged_result_is_set_aside_and_computed_again(request, name, pattern, how):
+    scenario = request.getfixturevalue(name)
+    scenario.copy("corpora", "cache", "outputs")
+    damaged = damage(f"outputs/runs/[!.]*/{pattern}", how)
+    assert "computed again" in scenario.start().succeeded().output
+    assert scores() == same(scenario.scores)
+    assert min(Path().glob(f"outputs/runs/.replaced/*/1/{pattern}")).read_bytes() == damaged
+
+
+def test_nothing_reads_a_damaged_result_in_silence(probe, tuning, train):
+    probe.copy("outputs")
+    (folder,) = Path("outputs/runs").glob("relations-*")
+    damage(f"{folder}/probe.safetensors", None)
+    with pytest.raises(probing.ProbingError, match="checksum does not fit"):
+        probing.apply_probe(folder, [["a", "cat"]], [[((0, 1), (1, 2))]])
+    damage(f"{folder}/result.json", b'"precision": "3')
+    with pytest.raises(probing.ProbingError, match="damaged"):
+        probing.load_results()
+
+    tuning.copy("outputs", to="tuned")
+    (model,) = Path("tuned/outputs/runs").glob("finetune-*/*-dep-*")
+    damage(f"{model}/model.safetensors", None)
+    done = train(f"model.path={model}", "data=sample", "data.limit=10", "recipe.max_steps=1")
+    assert "THE MODEL IS DAMAGED" in done.out and done.record["lineage"] is None
+
+
+@pytest.mark.parametrize(
+    ("name", "call", "how"),
+    [("probe", "a block is saved", b'bits\\": '), ("tuning", "a snapshot is saved", None)],
+)
+def test_a_damaged_state_is_not_resumed_from(request, name, call, how):
+    scenario = request.getfixturevalue(name)
+    assert scenario.start(faults=[partial(at_call, call, 2, die)]).code == -signal.SIGKILL
+    damage("outputs/runs/.progress/**/*.safetensors", how)
+    assert "Resuming" not in scenario.start().succeeded().output
+    assert scores() == same(scenario.scores)
+
+
+def test_damaged_features_are_encoded_again(probe):
+    probe.copy("corpora", "cache")
+    draws = random.Random(0)
+    for number, path in enumerate(sorted(Path("cache").rglob("*.safetensors"))):
+        content = bytearray(path.read_bytes())
+        header = 8 + int.from_bytes(content[:8], "little")
+        at = draws.randrange(header if number % 3 == 0 else len(content))
+        content[at] ^= 1 << draws.randrange(8)
+        path.write_bytes(content[:at] if number % 3 == 2 else content)
+    assert "damaged files" in probe.start().succeeded().output
+    assert scores() == same(probe.scores)
+
+
+def test_no_flipped_bit_changes_what_a_tensor_file_gives():
+    path, about = Path("small"), {"format": "1", "labels": "ab"}
+    tensor_files.write(path, {"weight": torch.tensor([[1.5, -2.0]])}, about)
+    whole, refused = path.read_bytes(), 0
+    for bit in range(8 * len(whole)):
+        path.write_bytes((int.from_bytes(whole) ^ 1 << bit).to_bytes(len(whole)))
+        try:
+            tensors, found = tensor_files.read(path, 1)
+        except (tensor_files.Damaged, probing.ProbingError):
+            refused += 1
+        else:
+            assert tensors["weight"].tolist() == [[1.5, -2.0]]
+            assert not found or set(about.values()) <= set(found.values())
+    assert refused > 7 * len(whole)
+
+
+def test_four_processes_share_a_store_and_a_folder_while_it_is_pruned(probe):
+    others = [("probe=top",), ("probe=lexical",)]
+    runs = [probe.start(*more, folder="shared") for more in [(), (), *others]]
+    prunes = 0
+    while not prunes or not all("Results:" in run.output or "Error" in run.output for run in runs):
+        Running("cache", "prune=true", "cache.budget_gb=0", folder="shared").succeeded()
+        prunes += 1
+        assert prunes < 200
+    assert sum("nothing was computed" in run.succeeded().output for run in runs) == 1
+    probe.copy("corpora", "cache", "outputs")
+    for more in others:
+        probe.start(*more).succeeded()
+    assert scores("shared") == same(scores())
+
+
+@pytest.mark.parametrize(
+    ("call", "more", "waiting"),
+    [("a shard is written", (), "this run"), ("the encoder's states", ("seed=1",), "this model")],
+)
+def test_a_lock_whose_holder_died(probe, call, more, waiting):
+    fault = partial(at_call, call, 3, stall)
+    holder = probe.start(*more, faults=[fault]).wait_for("Stalled")
+    try:
+        waiter = probe.start().wait_for(waiting)
+    finally:
+        holder.send(signal.SIGKILL)
+    waiter.succeeded()
+    assert scores() == same(probe.scores)
+
+
+@pytest.mark.parametrize(
+    ("name", "call", "number", "message"),
+    [
+        ("probe", "the encoder's states", 5, "NaN"),
+        ("probe", "a probe's loss", 30, "not finite"),
+        ("tuning", "a parser's loss", 3, "NaN"),
+    ],
+)
+def test_a_nan(request, name, call, number, message):
+    scenario = request.getfixturevalue(name)
+    fails_then_recovers(scenario, message, partial(at_call, call, number, spoil))

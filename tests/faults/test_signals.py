@@ -1,0 +1,83 @@
+"""A run that is stopped at any moment leaves no wrong result, and its command finishes it."""
+
+import random
+import signal
+import time
+from functools import partial
+
+import pytest
+
+from tests.faults.harness import same, scores, signal_while_writing
+
+# Each stage's run, and the messages between which it lies.
+STAGES = {
+    "downloading": ("probe", "Downloading", "Data:"),
+    "encoding": ("probe", "Encoding", "MDL block"),
+    "training": ("probe", "MDL block", "Results:"),
+    "fine-tuning": ("tuning", "Training for", "Results:"),
+}
+MOST_FILE_OPERATIONS = 16
+
+
+def pytest_generate_tests(metafunc):
+    if "kill" in metafunc.fixturenames:
+        metafunc.parametrize("kill", range(metafunc.config.getoption("kills")))
+
+
+def stopped(request, stage, number, draws):
+    """A run that ends before its signal does not count, so another moment is drawn."""
+    name, first, last = STAGES.get(stage, (draws.choice(["probe", "tuning"]), None, None))
+    scenario = request.getfixturevalue(name)
+    for attempt in range(10):
+        folder = f"attempt-{attempt}"
+        if stage == "writing":
+            fault = partial(signal_while_writing, number, draws.randint(1, MOST_FILE_OPERATIONS))
+            run = scenario.start(folder=folder, faults=[fault])
+        else:
+            length = scenario.uninterrupted.time_of(last) - scenario.uninterrupted.time_of(first)
+            run = scenario.start(folder=folder).wait_for(first)
+            time.sleep(draws.uniform(0, length) / (attempt + 1))
+            run.send(number)
+        if run.code and "Results:" not in run.output:
+            return scenario, run
+    raise AssertionError(run.output)
+
+
+def check_recovery(scenario, folder):
+    assert scores(folder) in ({}, same(scenario.scores))
+    scenario.start(folder=folder).succeeded()
+    assert scores(folder) == same(scenario.scores)
+
+
+def test_sigkill(request, kill):
+    stages = [*STAGES, "writing"]
+    scenario, run = stopped(
+        request, stages[kill % len(stages)], signal.SIGKILL, random.Random(kill)
+    )
+    assert run.code == -signal.SIGKILL
+    check_recovery(scenario, run.folder)
+
+
+@pytest.mark.parametrize(
+    ("stage", "number"),
+    [
+        ("downloading", signal.SIGINT),
+        ("training", signal.SIGTERM),
+        ("fine-tuning", signal.SIGINT),
+        ("writing", signal.SIGTERM),
+    ],
+)
+def test_a_scheduler_or_ctrl_c(request, stage, number):
+    scenario, run = stopped(request, stage, number, random.Random(0))
+    assert run.code == 130 and "Interrupted" in run.output
+    check_recovery(scenario, run.folder)
+
+
+@pytest.mark.parametrize(("operations", "number"), [(2, signal.SIGKILL), (14, signal.SIGINT)])
+def test_a_forced_run_that_is_stopped_loses_no_result(probe, operations, number):
+    probe.copy("outputs", "corpora", "cache")
+    fault = partial(signal_while_writing, number, operations)
+    assert probe.start("force=true", faults=[fault]).code
+    assert (scores() == {}) == (operations > 2)  # The later one falls between old and new.
+    assert "nothing was computed" in probe.start().succeeded().output
+    assert scores() == same(probe.scores)
