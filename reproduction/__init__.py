@@ -1,0 +1,1 @@
+"""Merchant et al. (2020) from nothing to a page: `make paper`."""

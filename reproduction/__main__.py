@@ -1,0 +1,58 @@
+"""python -m reproduction: fine-tune, run the paper's experiments, and write the page."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from probing import study
+from probing.cli.composing import compose_settings, override, path_of
+from probing.errors import ProbingError
+from probing.runs.finetune.finetune import finetune
+from probing.settings import ModelOptions
+from reproduction.sizes import MODELS, SIZES
+
+
+def _arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser("python -m reproduction", epilog="The same command resumes.")
+    parser.add_argument("--size", choices=SIZES, default="small", help="small by default")
+    parser.add_argument("--base", default="bert-base", help="a preset, a folder or a hub id")
+    for task, name in MODELS.items():
+        parser.add_argument(f"--{task}", help=f"a checkpoint to take as the {name} model")
+    parser.add_argument("--output", type=Path, help="outputs/paper-SIZE by default")
+    parser.add_argument("--page", type=Path, help="reproduction.md in the output by default")
+    parser.add_argument("overrides", nargs="*", help="for probing.study, such as logger=wandb")
+    return parser.parse_args()
+
+
+def _reproduce(given: argparse.Namespace) -> None:
+    from reproduction.page import write_page
+
+    size, base = SIZES[given.size], path_of(given.base)
+    output = (given.output or Path("outputs", f"paper-{given.size}")).expanduser()
+    shared = [f"data={size.data}", override("output_dir", output), "logger=none"]
+    tuned = []
+    for task, name in MODELS.items():
+        if (path := getattr(given, task)) is None:
+            own = [f"downstream={task}", override("model.path", base), *size.tuning[task]]
+            path = finetune(compose_settings("finetune", [*shared, *own])).record["checkpoint"]
+        tuned.append(f"{override('model.path', path)} model.label={name}")
+    models = [override("base", base), override("tuned", tuned)]
+    sys.argv[1:] = ["size=full", *shared, *models, *size.study, *given.overrides]
+    study.main()
+    found, page = ModelOptions(base).find(), given.page or output / "reproduction.md"
+    key = f"{found.weights_fingerprint} {found.tokenizer_fingerprint}"
+    write_page(output, key, page, given.size)
+    print(f"Page: {page}")
+
+
+def main() -> None:
+    try:
+        _reproduce(_arguments())
+    except (ProbingError, OSError) as error:
+        sys.exit(f"Error: {error}")
+    except KeyboardInterrupt:
+        sys.exit("Interrupted. The same command resumes.")
+
+
+if __name__ == "__main__":
+    main()

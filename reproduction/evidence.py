@@ -1,0 +1,74 @@
+"""The figures that the paper's claims are about, from a folder of runs."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from probing.metrics import bootstrap
+from probing.metrics.intervals import Estimate
+from probing.reporting.catalogue import Catalogue, Place
+from probing.reporting.models import key_of
+from probing.reporting.run import Seeds, shared_seeds
+
+
+@dataclass(frozen=True)
+class Quantity:
+    value: float
+    half_width: float | None
+    """Of its 95% interval."""
+
+    @classmethod
+    def of(cls, estimate: Estimate) -> Self:
+        return cls(estimate.value, estimate.half_width() if estimate.variances else None)
+
+    def __sub__(self, other: Self) -> Self:
+        """The widths add, which holds however the two errors are related."""
+        widths = [x for x in (self.half_width, other.half_width) if x is not None]
+        return type(self)(self.value - other.value, sum(widths) if len(widths) == 2 else None)
+
+
+class Evidence:
+    """Models go by their labels, and the base by `base`. What was not run is None."""
+
+    def __init__(self, catalogue: Catalogue) -> None:
+        self._catalogue = catalogue
+        self._keys = {model.name: model.key for model in catalogue.others}
+        self._keys["base"] = catalogue.base.key
+
+    def _runs(self, task: str, mode: str, model: str, is_mdl: bool = False) -> Seeds:
+        for condition in self._catalogue.conditions_with(is_mdl):
+            if condition.runs[0].fields["task_name"] == task and model in self._keys:
+                return self._catalogue.at(Place(condition, mode, self._keys[model]))
+        return {}
+
+    def contrast(
+        self, task: str, added: Sequence[tuple[str, str]], taken: Sequence[tuple[str, str]]
+    ) -> Quantity | None:
+        """A sum of F1 scores less another, paired. Each is given by its mode and its model."""
+        cells = [[self._runs(task, *cell) for cell in side] for side in (added, taken)]
+        seeds = set.intersection(*(set(runs) for side in cells for runs in side))
+        of_seeds = []
+        for seed in sorted(seeds):
+            (first, *more), less = ([runs[seed].resampled("f1") for runs in x] for x in cells)
+            for score in more:  # a + b - c - d is a - (d - b) - c.
+                first -= less.pop() - score
+            of_seeds.append(first - less[0])
+        return Quantity.of(bootstrap.estimate(of_seeds)) if seeds else None
+
+    def log_code_ratio(self, task: str, model: str) -> Quantity | None:
+        """Above 0, the model's code is shorter than the base's."""
+        base, own = (self._runs(task, "mix", name, is_mdl=True) for name in ("base", model))
+        bits = [
+            [runs[seed].record["mdl"]["codelength_bits"] for runs in (base, own)]
+            for seed in shared_seeds(base, own)
+        ]
+        return Quantity.of(Estimate.of_mean([math.log(a / b) for a, b in bits])) if bits else None
+
+    def rsa(self, model: str, text: str) -> list[Quantity]:
+        """With the base, for each layer."""
+        for run in self._catalogue.of_kind("similarity"):
+            if (key_of(run, "other"), run.fields["corpus"]) == (self._keys.get(model), text):
+                layers = ((x["rsa"], x["rsa_interval"]) for x in run.record["layers"])
+                return [Quantity(x, ends and max(abs(e - x) for e in ends)) for x, ends in layers]
+        return []
