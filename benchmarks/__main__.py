@@ -6,6 +6,7 @@ from benchmarks import analyses, finetuning, reporting, runs, scale, similarity,
 from probing.terminal import messages
 
 BENCHMARKS = {
+    "encoding": runs.encoding,
     "runs": runs.whole_runs,
     "sweep": runs.sweep,
     "start": runs.start_up,

@@ -22,7 +22,7 @@ from probing.encoder.loading import quiet_transformers
 from probing.runs.edge.plan import EdgePlan
 from probing.runs.inputs import RunInputs
 
-DEPENDENCIES = ("task=dependencies", "data=open")
+DEPENDENCIES = ("task=dependencies", "data=open", "trainer=cpu")  # The baselines run on the CPU.
 JIANT_STEPS = 21_000
 _PASS_BATCH = 64
 
@@ -42,15 +42,15 @@ class Baseline:
         work()
         self.timed.append((time.perf_counter() - start, share))
 
-    def against(self, seconds: float, slices: slice = slice(None), inverse: bool = False) -> str:
+    def against(self, seconds: float, inverse: bool = False) -> str:
         """The spread is that of the baseline: the quartiles of what its slices imply."""
-        timed = self.timed[slices]
+        timed = self.timed
         whole = sum(taken for taken, _ in timed) / sum(share for _, share in timed)
         quartiles = quantiles([taken / share for taken, share in timed * 2], n=4)
         ratio, *ends = (x / seconds if inverse else seconds / x for x in (whole, *quartiles[::2]))
         return (
-            f"{ratio:.2f} ({min(ends):.2f} to {max(ends):.2f}); {seconds:.0f} s against "
-            f"{whole:,.0f} s for {self.name}, from {len(timed)} slices"
+            f"{ratio:.2f} ({min(ends):.2f} to {max(ends):.2f} by the baseline's quartiles); "
+            f"{seconds:.0f} s against {whole:,.0f} s for {self.name}, from {len(timed)} slices"
         )
 
 
@@ -86,14 +86,21 @@ def reencoding(modes: Sequence[str], seeds: int) -> Baseline:
     return Baseline(name, (step for steps in in_turn for step in steps))
 
 
-def floor(batch: Batch, width: int, input_gradient: bool) -> Callable[[], None]:
-    """The matrix products of a step, forward and backward, with each piece projected once."""
+def floor(batch: Batch, width: int, input_gradient: bool, is_lean: bool) -> Callable[[], None]:
+    """The matrix products of a step, forward and backward, with each piece projected once.
+
+    `is_lean` also multiplies each distinct span once in the head, as the product does.
+    """
     targets, labels = batch.gold.shape
     shapes = [
         (len(batch.pieces if span.pieces is None else span.pieces), width, 256, input_gradient)
         for span in batch.spans
     ]
-    shapes += [(targets, 256 * len(batch.spans), 256, True), (targets, 256, labels, True)]
+    if is_lean:
+        shapes += [(span.count, 256, 256, True) for span in batch.spans]
+    else:
+        shapes.append((targets, 256 * len(batch.spans), 256, True))
+    shapes.append((targets, 256, labels, True))
     layers = [(_matrix(n, a), _matrix(b, a), needed) for n, a, b, needed in shapes]
 
     def products() -> None:

@@ -12,7 +12,6 @@ from pathlib import Path
 
 from benchmarks.baselines import Baseline
 
-_SECONDS_BETWEEN_PAUSES = 10
 _STAGES = ("Encoding", "Training")
 
 
@@ -21,20 +20,26 @@ class Timed:
     seconds: float = 0.0
     peak_gb: float = 0.0
     """Without mapped files."""
-    stages: dict[str, tuple[float, int]] = field(default_factory=dict)
-    """When each stage was announced: the seconds, and the baseline's slices, so far."""
-    output: str = ""
+    stages: dict[str, float] = field(default_factory=dict)
+    """The seconds after which each stage was first announced."""
+
+    @property
+    def encoding_seconds(self) -> float:
+        return self.stages["Training"] - self.stages["Encoding"]
 
 
 def time_command(
-    folder: Path, command: str, *overrides: str, beside: Baseline | None = None
+    folder: Path,
+    *overrides: str,
+    beside: Baseline | None = None,
+    pause_every: float = 10,
 ) -> Timed:
-    """The store and the results go into `folder`.
+    """Runs `probing.train`. The store and the results go into `folder`.
 
     A shared machine's speed drifts within minutes, so the process is stopped now and then, with
     its clock, for a slice of the baseline.
     """
-    arguments = [sys.executable, "-m", f"probing.{command}", *overrides]
+    arguments = [sys.executable, "-m", "probing.train", *overrides]
     environment = os.environ | {"PROBING_CACHE": str(folder / "cache"), "WANDB_MODE": "offline"}
     log, timed, paused = folder / "log", Timed(), 0.0
     if beside:
@@ -52,8 +57,8 @@ def time_command(
             timed.peak_gb = max(timed.peak_gb, _memory_gb(process.pid))
             for stage in (name for name in _STAGES if name not in timed.stages):
                 if f"\n{stage}" in log.read_text():
-                    timed.stages[stage] = timed.seconds, len(beside.timed) if beside else 0
-            if beside and now - resumed > _SECONDS_BETWEEN_PAUSES:
+                    timed.stages[stage] = timed.seconds
+            if beside and now - resumed > pause_every:
                 os.killpg(process.pid, signal.SIGSTOP)
                 beside.time_a_slice()
                 os.killpg(process.pid, signal.SIGCONT)
@@ -62,9 +67,8 @@ def time_command(
     finally:
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
-    timed.output = log.read_text()
     if process.returncode:
-        raise SystemExit(f"{' '.join(arguments)} failed:\n{timed.output}")
+        raise SystemExit(f"{' '.join(arguments)} failed:\n{log.read_text()}")
     if beside:
         beside.time_a_slice()
     return timed

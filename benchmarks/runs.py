@@ -12,20 +12,27 @@ from probing.results.finding import find_records
 _MODES, _SEEDS, _FEWEST_STEPS_OF_A_MODE = ("top", "mix", "cat"), 3, 50
 
 
+def encoding(_: int) -> None:
+    baseline = one_pass()
+    for mode in ("mix", "top"):
+        with TemporaryDirectory() as scratch:
+            run = (*DEPENDENCIES, f"probe={mode}", "recipe.max_steps=1")
+            timed = time_command(Path(scratch), *run, beside=baseline)
+            print(f"{mode}, encoding: {baseline.against(timed.encoding_seconds)}")
+
+
 def whole_runs(_: int) -> None:
     """Once each, since a run takes minutes."""
     baseline = one_pass()
     for mode in ("top", "mix"):
         with TemporaryDirectory() as scratch:
             folder, run = Path(scratch), (*DEPENDENCIES, f"probe={mode}")
-            empty = time_command(folder, "train", *run, beside=baseline)
-            (start, first), (end, last) = empty.stages["Encoding"], empty.stages["Training"]
-            print(f"{mode}, encoding: {baseline.against(end - start, slice(first, last + 1))}")
+            empty = time_command(folder, *run, beside=baseline)
             print(f"{mode}, empty store: {baseline.against(empty.seconds)}")
-            stored = time_command(folder, "train", *run, "force=true", beside=baseline)
+            stored = time_command(folder, *run, "force=true", beside=baseline)
             print(f"{mode}, features stored: {baseline.against(stored.seconds)}")
             print(f"{mode}, peak memory: {empty.peak_gb:.1f} GB, then {stored.peak_gb:.1f} GB")
-            print(f"{mode}, finished: {time_command(folder, 'train', *run).seconds:.1f} s")
+            print(f"{mode}, finished: {time_command(folder, *run).seconds:.1f} s")
             _print_scores(folder)
 
 
@@ -33,7 +40,9 @@ def sweep(_: int) -> None:
     baseline = reencoding(_MODES, _SEEDS)
     axes = (f"probe={','.join(_MODES)}", f"seed=range({_SEEDS})")
     with TemporaryDirectory() as scratch:
-        timed = time_command(Path(scratch), "train", "-m", *DEPENDENCIES, *axes, beside=baseline)
+        timed = time_command(
+            Path(scratch), "-m", *DEPENDENCIES, *axes, beside=baseline, pause_every=25
+        )
         while len(baseline.timed) < _FEWEST_STEPS_OF_A_MODE * len(_MODES):
             baseline.time_a_slice()
         print(f"a sweep, times faster: {baseline.against(timed.seconds, inverse=True)}")
@@ -43,9 +52,9 @@ def sweep(_: int) -> None:
 def start_up(_: int) -> None:
     run = ["task=pos", "data=sample", "model=bert-tiny", "recipe.max_steps=1"]
     with TemporaryDirectory() as scratch:
-        time_command(Path(scratch), "train", *run)
+        time_command(Path(scratch), *run)
         for name, arguments in {"--help": ["--help"], "a finished run": run}.items():
-            seconds = time_command(Path(scratch), "train", *arguments).seconds
+            seconds = time_command(Path(scratch), *arguments).seconds
             command = [sys.executable, "-X", "importtime", "-m", "probing.train", *arguments]
             imports = subprocess.run(command, cwd=scratch, capture_output=True, check=True).stderr
             print(f"{name}: {seconds:.1f} s; imports torch: {b' torch' in imports}")

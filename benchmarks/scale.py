@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.processes import Timed, time_command
+from benchmarks.timing import ratio_line
 from probing.data.corpora import catalog
 from probing.data.corpora.download import fetch
 from probing.data.text_file import TextFile
@@ -17,15 +18,13 @@ _LABELS, _TARGETS, _WORDS = 3000, 5000, 400
 _VOCABULARY = ("the", "cat", "sat", "on", "a", "mat", "and", "we", "saw", "it", "there", "again")
 
 
-def scale(_: int) -> None:
+def scale(repeats: int) -> None:
     """Start-up would flatter the ratio, so a run on 20 sentences is taken off both."""
-    least, once, tenfold = _treebank(1, 20), _treebank(1), _treebank(10)
-    start_up, one, ten = (timed.stages["Training"][0] for timed in (least, once, tenfold))
-    print(
-        f"10 times EWT, to read and encode: {(ten - start_up) / (one - start_up):.1f} times; "
-        f"{ten:.0f} s against {one:.0f} s, each with {start_up:.0f} s of start-up; "
-        f"peak memory {tenfold.peak_gb:.2f} GB against {once.peak_gb:.2f} GB"
-    )
+    rounds = [(_treebank(1, 20), _treebank(1), _treebank(10)) for _ in range(repeats)]
+    seconds = [[timed.stages["Training"] for timed in runs] for runs in rounds]
+    once, tenfold = ([of_round[n] - of_round[0] for of_round in seconds] for n in (1, 2))
+    print(ratio_line("10 times EWT, to read and encode", tenfold, once))
+    _print_memory("10 times EWT", rounds[-1][-1])
     draws = random.Random(0)
 
     def record(words: int, spans: Sequence[Sequence[Sequence[int]]], labels: int) -> str:
@@ -70,4 +69,4 @@ def _run(task: str, files: dict[str, list[str]], steps: int = 100) -> Timed:
         for split, parts in files.items():
             Path(scratch, split).write_text("".join(parts), encoding="utf-8")
         run = (f"task={task}", "model=bert-tiny", f"recipe.max_steps={steps}", "logger=none")
-        return time_command(Path(scratch), "train", *run, *(f"data.{s}={s}" for s in files))
+        return time_command(Path(scratch), *run, *(f"data.{s}={s}" for s in files))

@@ -13,7 +13,7 @@ _STEPS, _ROUNDS_IN_A_REPEAT = 50, 4
 
 def steps(repeats: int) -> None:
     tune_memory()  # As a command does. It lasts, so this benchmark comes after the others.
-    for mode in ("top", "mix"):
+    for mode in ("mix", "top"):  # The mix stores the top layer too.
         _steps_of(mode, repeats * _ROUNDS_IN_A_REPEAT)
 
 
@@ -23,20 +23,23 @@ def _steps_of(mode: str, rounds: int) -> None:
     plan = plan_of(f"probe={mode}", "recipe.patience=1000", *schedule)
     batches, width = iter(plan.data().training_batches), plan.architecture.width
     ours: list[float] = []
-    floors: list[float] = []
+    floors: dict[str, list[float]] = {"plain": [], "lean": []}
     resumed = 0.0
 
     def on_check(*_: object) -> None:
         nonlocal resumed
         ours.append((time.perf_counter() - resumed) / _STEPS)
-        products = [floor(batch, width, mode == "mix") for batch in islice(batches, _STEPS)]
-        start = time.perf_counter()
-        for of_step in products:
-            of_step()
+        done = list(islice(batches, _STEPS))
+        for name, seconds in floors.items():
+            products = [floor(batch, width, mode == "mix", name == "lean") for batch in done]
+            start = time.perf_counter()
+            for of_step in products:
+                of_step()
+            seconds.append((time.perf_counter() - start) / _STEPS)
         resumed = time.perf_counter()
-        floors.append((resumed - start) / _STEPS)
 
     with plan.open_features() as features:
         train, dev = plan.tables["train"], plan.tables["dev"]
         Fitter(plan, features).fit(train, dev.subset(dev.placed[:1]), "Training", (), on_check)
-    print(ratio_line(f"a step of {mode}, against the floor", ours[1:], floors[1:]))
+    for name, seconds in floors.items():
+        print(ratio_line(f"a step of {mode}, against the {name} floor", ours[1:], seconds[1:]))

@@ -23,6 +23,13 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
+def remove_leftovers(folder: Path) -> None:
+    """Of killed writers, ours and safetensors'. NFS keeps its own hidden files, for open ones."""
+    for path in folder.glob(".*"):
+        if not path.name.startswith(".nfs"):
+            path.unlink(missing_ok=True)
+
+
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as scratch:
         scratch.write_text(text, encoding="utf-8", newline="")

@@ -12,6 +12,12 @@ def file_error(path: Path | str, line: int | None, cause: str) -> ProbingError:
     return ProbingError(f"{place}: {cause}")
 
 
+def refuse_newer(path: Path, found: int, newest: int) -> None:
+    if found > newest:
+        cause = f"it has format {found}, and this release reads up to {newest}."
+        raise file_error(path, None, f"{cause} Upgrade to open it.")
+
+
 def one_of(key: str, value: str, options: tuple[str, ...]) -> None:
     if value not in options:
         raise ProbingError(f"{key}={value} is not one of: {', '.join(options)}.")

@@ -10,7 +10,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from probing import atomic
-from probing.errors import file_error, first_line
+from probing.errors import first_line, refuse_newer
 
 
 class Damaged(ValueError):
@@ -46,8 +46,8 @@ def read(path: Path, newest_format: int = 0) -> tuple[dict[str, Tensor], dict[st
             tensors = {key: file.get_tensor(key) for key in list(file.keys())}
     except SafetensorError as error:
         raise Damaged(first_line(error)) from error
-    if about.get("format", "").isdecimal() and int(about["format"]) > newest_format:
-        raise file_error(path, None, "it has a newer format. Upgrade to open it.")
+    if about.get("format", "").isdecimal():
+        refuse_newer(path, int(about["format"]), newest_format)
     if (checksum := about.pop("checksum", None)) and checksum != _checksum(tensors, about):
         raise Damaged("its checksum does not fit")
     return tensors, about

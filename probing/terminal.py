@@ -37,6 +37,12 @@ def shown_score(score: float | None) -> str:
     return "undefined" if score is None else f"{score:.4f}"
 
 
+def shown_time(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
 def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     table = Table(*(Column(name, overflow="fold") for name in header), box=box.SIMPLE_HEAD)
     for row in rows:

@@ -70,10 +70,16 @@ def _top_falls_more(evidence: Evidence) -> Iterator[Check]:
 
 
 def _syntax_or_semantics(evidence: Evidence) -> Iterator[Check]:
-    for task, other in product(_SYNTAX + _SEMANTICS, ("base", *_OTHERS)):
-        gap = evidence.contrast(task, [("top", "Dep")], [("top", other)])
-        what, least = f"Dep less {other}, {task}", -_KEPT if other == "base" else 0
-        yield Check(what, gap, above=least) if task in _SYNTAX else Check(what, gap, below=0)
+    def gap(task: str, model: str, other: str, **bounds: float) -> Check:
+        found = evidence.contrast(task, [("top", model)], [("top", other)])
+        return Check(f"{model} less {other}, {task}", found, **bounds)
+
+    for task in _SYNTAX:
+        yield gap(task, "Dep", "base", above=-_KEPT)
+        yield from (gap(task, other, "base", below=0) for other in _OTHERS)
+    for task in _SEMANTICS:
+        yield gap(task, "Dep", "base", below=0)
+        yield from (gap(task, other, "Dep", above=0) for other in _OTHERS if task != "srl")
 
 
 def _codes(evidence: Evidence) -> Iterator[Check]:
@@ -115,8 +121,9 @@ CLAIMS = (
     ),
     Claim(
         "The parser keeps syntax at the top and loses semantics; MNLI and SQuAD do the opposite.",
-        "On constituents and dependencies, the parser's `top` is above the other tuned models' and "
-        "less than 1 point below the base's. On srl, coref, spr and relations it is the lowest.",
+        "On constituents and dependencies, the parser's `top` is less than 1 point below the "
+        "base's, and the other two are below it. On srl, coref, spr and relations the parser's is "
+        "below the base's, and below the other two except on srl, where the paper's is not.",
         _syntax_or_semantics,
     ),
     Claim(

@@ -8,10 +8,14 @@ from pathlib import Path
 import jinja2
 
 from probing import atomic
+from probing.errors import ProbingError
 from probing.reporting.catalogue import Catalogue
 from probing.reporting.comparisons import Entry, Grid, compare_with_base
+from probing.reporting.conditions import group_runs
 from probing.reporting.content import percent, score_cell
 from probing.reporting.run import any_of
+from probing.results import record
+from probing.results.record import Record
 from probing.results.summary.jobs import scores_in_brief
 from reproduction.claims import CLAIMS, Check, Claim, verdict
 from reproduction.evidence import Evidence
@@ -28,6 +32,7 @@ _FIGURES = {
 def write_page(runs: Path, base: str, page: Path, size: str) -> None:
     """The report in `runs` must be written already: its figures are copied beside the page."""
     catalogue = Catalogue(runs, base)
+    _require_one_experiment(catalogue)
     evidence, images = Evidence(catalogue), page.with_suffix("")
     images.mkdir(parents=True, exist_ok=True)
     figures = {}
@@ -45,6 +50,7 @@ def write_page(runs: Path, base: str, page: Path, size: str) -> None:
         capped=sum(not run.record["training"]["converged"] for run in probes),
         probes=len(probes),
         models=_models(catalogue),
+        parser_saw_ewt=_corpus_of(_history(catalogue, "Dep")) == "ud_ewt",
         corpora=_corpora(catalogue),
         tables={
             g.mode: _scores(g) for g in compare_with_base(catalogue) if g.mode in ("top", "mix")
@@ -61,16 +67,43 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(cells)} |" for cells in escaped)
 
 
+def _require_one_experiment(catalogue: Catalogue) -> None:
+    groups = [*catalogue.conditions, *group_runs(catalogue.of_kind("similarity"))]
+    causes = [f"{group.title}: {group.apart}" for group in groups if group.apart]
+    causes += [f"a further model, {m.name}" for m in catalogue.others if m.name not in COLUMNS]
+    if causes:
+        raise ProbingError(
+            f"The folder mixes experiments ({causes[0]}). Give each its own --output."
+        )
+
+
+def _history(catalogue: Catalogue, name: str) -> Record | None:
+    """The record of the model's fine-tuning, which lies beside a model that was made here."""
+    for model in (model for model in catalogue.others if model.name == name):
+        found = record.read(Path(str(model.settings["path"])).expanduser().parent)
+        if found and found["fingerprints"].get("tuned_weights") == model.key[0]:
+            return found
+    return None
+
+
+def _corpus_of(history: Record | None) -> str | None:
+    return history["data"]["corpus"] if history else None
+
+
 def _models(catalogue: Catalogue) -> str:
-    histories = {run.fields["model_label"]: run.record for run in catalogue.of_kind("edge")}
     rows = []
     for name in MODELS.values():
-        if history := histories.get(name, {}).get("lineage"):
-            score = scores_in_brief({"kind": "finetune", "notes": [], **history})
-            rows.append([name, history["data"]["description"], score])
+        if history := _history(catalogue, name):
+            data, training = history["data"], history["training"]
+            budget = (
+                f"{training['steps'] / training['steps_per_epoch']:.2g} epochs over "
+                f"{data['sentences']['train']:,} examples, at a rate of "
+                f"{history['config']['training']['learning_rate']:g}"
+            )
+            rows.append([name, data["description"], budget, scores_in_brief(history)])
         else:
-            rows.append([name, "a given checkpoint", "not known"])
-    return _table(["Model", "Fine-tuned on", "Its own score"], rows)
+            rows.append([name, "a given checkpoint", "not known", "not known"])
+    return _table(["Model", "Fine-tuned on", "Budget", "Its own score"], rows)
 
 
 def _corpora(catalogue: Catalogue) -> str:

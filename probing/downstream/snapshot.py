@@ -8,7 +8,7 @@ from typing import Any
 import pytorch_lightning as pl
 from torch import Tensor
 
-from probing import tensor_files
+from probing import atomic, tensor_files
 from probing.downstream.module import DownstreamModule
 from probing.terminal import messages
 
@@ -55,8 +55,7 @@ class Snapshots(pl.Callback):
         for name, weight in module.trained.items():
             state = module.optimizer.state.get(weight, {})
             tensors |= {f"{name}/{part}": tensor for part, tensor in state.items()}
-        for left in self._path.parent.glob(".*"):  # By a killed run.
-            left.unlink()
+        atomic.remove_leftovers(self._path.parent)
         progress = json.dumps([module.steps_done, module.history])
         tensor_files.write(self._path, tensors, {"progress": progress})
         self._saved_at, self._saved_step = time.monotonic(), module.steps_done

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -19,6 +19,7 @@ from probing.encoder.features import (
 )
 from probing.encoder.forward import FrozenEncoder, PieceIds
 from probing.encoder.hardware import room_for_features
+from probing.encoder.lanes import encode_batches
 from probing.encoder.shards import HalfVectors
 from probing.encoder.store import FeatureStore, Lease, readable_size
 from probing.errors import ProbingError
@@ -192,26 +193,37 @@ def _encode(
     done = 0
     with progress(f"Encoding {total:,} pieces") as update:
         for layers, indices in groups.items():
+            folders = [store.folder(request.encoder_key, layer) for layer in layers]
             sequences = [request.sequences[index] for index in indices]
             row_bytes = len(layers) * request.width * shards.BYTES_PER_VALUE
             shard_pieces = min(_SHARD_PIECES, _BUFFER_BYTES // row_bytes)
-            batches = list(encoder.batches(sequences))
+            batches = [[sequences[i] for i in batch] for batch in encoder.batches(sequences)]
             waiting: list[PieceIds] = []
             vectors: list[list[HalfVectors]] = []
-            for batch in batches:
-                inputs = [sequences[index] for index in batch]
-                waiting += inputs
-                vectors.append([HalfVectors.of(v).cpu() for v in encoder(inputs, layers)])
-                done += sum(map(len, inputs))
-                update(done, total, "")
-                if sum(map(len, waiting)) >= shard_pieces or batch is batches[-1]:
-                    with store.bookkeeping:
-                        # Other models' runs may have filled the store since the first check.
-                        if not store.make_room(sum(map(len, waiting)) * row_bytes):
-                            raise _NoRoom
-                        folders = (store.folder(request.encoder_key, layer) for layer in layers)
-                        lease.hold(
-                            shards.write_shard(folder, waiting, HalfVectors.joined(parts))
-                            for folder, *parts in zip(folders, *vectors, strict=True)
-                        )
-                    waiting, vectors = [], []
+            with closing(encode_batches(encoder, batches, layers)) as encoded:
+                for batch, of_batch in zip(batches, encoded, strict=True):
+                    waiting += batch
+                    vectors.append(of_batch)
+                    done += sum(map(len, batch))
+                    update(done, total, "")
+                    if (pieces := sum(map(len, waiting))) >= shard_pieces or batch is batches[-1]:
+                        _write(store, lease, folders, waiting, vectors, pieces * row_bytes)
+                        waiting, vectors = [], []
+
+
+def _write(
+    store: FeatureStore,
+    lease: Lease,
+    folders: Sequence[Path],
+    sequences: Sequence[PieceIds],
+    of_batches: Sequence[Sequence[HalfVectors]],
+    size: int,
+) -> None:
+    with store.bookkeeping:
+        # Other models' runs may have filled the store since the first check.
+        if not store.make_room(size):
+            raise _NoRoom
+        lease.hold(
+            shards.write_shard(folder, sequences, HalfVectors.joined(parts))
+            for folder, *parts in zip(folders, *of_batches, strict=True)
+        )

@@ -6,14 +6,13 @@ from functools import partial
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from probing.data.batches import Indices
 from probing.encoder.forward import FrozenEncoder, PieceIds
 from probing.encoder.shards import HalfVectors
 from probing.transfer import pinned, sent
 
-Indices = NDArray[np.int64]
 Fetched = Callable[[], dict[int, Tensor]]
 """Gives vectors that are ready on the host, by doing what is left on the device."""
 Rows = tuple[Tensor, Tensor | None]

@@ -6,7 +6,7 @@ from typing import Any
 
 from probing import atomic
 from probing.encoder.checkpoint import Checkpoint
-from probing.errors import file_error
+from probing.errors import file_error, refuse_newer
 from probing.terminal import Notes
 
 FILE_NAME = "probing.json"
@@ -15,10 +15,11 @@ FORMAT = 1
 
 def write(folder: Path, about: dict[str, Any]) -> str:
     """Returns the fingerprint of the folder's weights."""
-    own = Checkpoint(folder.name, folder, folder).weights_fingerprint
-    text = json.dumps({"format": FORMAT, "weights": own, **about}, indent=1)
+    saved = Checkpoint(folder.name, folder, folder)
+    own = {"weights": saved.weights_fingerprint, "tokenizer": saved.tokenizer_fingerprint}
+    text = json.dumps({"format": FORMAT, **own, **about}, indent=1)
     atomic.write_text(folder / FILE_NAME, text + "\n")
-    return own
+    return saved.weights_fingerprint
 
 
 def read(checkpoint: Checkpoint, notes: Notes) -> dict[str, Any] | None:
@@ -28,20 +29,19 @@ def read(checkpoint: Checkpoint, notes: Notes) -> dict[str, Any] | None:
         return None
     try:
         about = json.loads(path.read_bytes())
-        is_newer = about["format"] > FORMAT
+        refuse_newer(path, about["format"], FORMAT)
     except (ValueError, TypeError, KeyError) as error:
         cause = "it is damaged. Restore it, or delete it to use the model without its history."
         raise file_error(path, None, cause) from error
-    if is_newer:
-        cause = f"it has format {about['format']}, and this release reads up to {FORMAT}."
-        raise file_error(path, None, f"{cause} Upgrade to open it.")
-    if about.get("weights") == checkpoint.weights_fingerprint:
+    has_own_tokenizer = checkpoint.tokenizer_folder == checkpoint.folder and "tokenizer" in about
+    if about.get("weights") != checkpoint.weights_fingerprint:
+        change, about = "its weights or config changed, so its history is ignored", None
+    elif has_own_tokenizer and about["tokenizer"] != checkpoint.tokenizer_fingerprint:
+        change = "its tokenizer changed"
+    else:
         return about
+    advice = "Check that it was not trained on what it is scored on."
     if checkpoint.adapter_folder is None:
-        notes.add(
-            "stale_lineage",
-            f"the weights or config of {checkpoint.name} changed after {FILE_NAME} was written, so "
-            "its history is ignored. If you did not change them, THE MODEL IS DAMAGED: its "
-            "fine-tuning command makes it again.",
-        )
-    return None
+        advice += " If you changed nothing, THE MODEL IS DAMAGED: fine-tune it with force=true."
+    notes.add("stale_lineage", f"after {checkpoint.name} was fine-tuned, {change}. {advice}")
+    return about

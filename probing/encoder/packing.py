@@ -1,9 +1,7 @@
 """Lay out a frozen model's matrices once, in the form that the CPU's kernels read."""
 
+from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
-from typing import Any
-from weakref import proxy
 
 import torch
 from torch import Tensor, nn
@@ -21,22 +19,27 @@ def pack_weights(model: nn.Module, precision: str) -> int:
     with suppress(AttributeError, RuntimeError), torch.no_grad():
         for layer in (module for module in model.modules() if type(module) is nn.Linear):
             if (room := room - layer.weight.numel() * dtype.itemsize) > 0:
-                weight = torch.ops.mkldnn._reorder_linear_weight(
-                    layer.weight.to(dtype).contiguous(), _USUAL_ROWS
-                )
-                bias = None if layer.bias is None else layer.bias.to(dtype)
-                _product(torch.zeros(1, layer.weight.shape[1]), weight, bias)
-                layer.forward = partial(_forward, proxy(layer), weight, bias)  # type: ignore[method-assign]
+                layer.forward = _packed_forward(layer.weight, layer.bias, dtype)  # type: ignore[method-assign,assignment]
                 packed += 1
     return packed
 
 
-def _forward(layer: Any, weight: Tensor, bias: Tensor | None, input: Tensor) -> Tensor:
-    due = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else input.dtype
-    if due != weight.dtype:  # The model keeps this product in another precision.
-        return nn.functional.linear(input, layer.weight, layer.bias)
-    return _product(input, weight, bias)
+def _packed_forward(
+    weight: Tensor, bias: Tensor | None, dtype: torch.dtype
+) -> Callable[[Tensor], Tensor]:
+    """A plain function, which the copies of a model share."""
+    packed = torch.ops.mkldnn._reorder_linear_weight(weight.to(dtype).contiguous(), _USUAL_ROWS)
+    cast_bias = None if bias is None else bias.to(dtype)
 
+    def product(input: Tensor) -> Tensor:
+        return torch.ops.mkldnn._linear_pointwise(
+            input.to(dtype), packed, cast_bias, "none", [], ""
+        )
 
-def _product(input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    return torch.ops.mkldnn._linear_pointwise(input.to(weight.dtype), weight, bias, "none", [], "")
+    def forward(input: Tensor) -> Tensor:
+        due = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else input.dtype
+        # The model may keep this product in another precision.
+        return product(input) if due == dtype else nn.functional.linear(input, weight, bias)
+
+    product(torch.zeros(1, weight.shape[1]))  # A missing kernel must fail now.
+    return forward

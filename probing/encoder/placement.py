@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,8 +39,8 @@ def place_targets(corpus: Corpus, aligner: Aligner, notes: Notes) -> Placement:
     inputs = Inputs(aligner)
     spans = {}
     for name, of_split in examples.items():
-        rows = [row for e in of_split for row in inputs.place(aligned[e.words], _edges(e))]
-        spans[name] = np.array(rows, dtype=np.int64).reshape(-1, corpus.spans, 2)
+        rows = (row for e in of_split for row in inputs.place(aligned[e.words], _edges(e)))
+        spans[name] = np.fromiter(chain.from_iterable(rows), np.int64).reshape(-1, corpus.spans, 2)
         _note_unplaced(name, of_split, spans[name], aligner.capacity, notes)
     note_alignment(list(aligned.values()), aligner, notes)
     return Placement(inputs.sequences, spans)

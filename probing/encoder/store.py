@@ -169,6 +169,5 @@ class FeatureStore:
         return FileLock(self.root / encoder / "writer.lock")
 
     def _remove_partial_files(self, encoder: str) -> None:
-        for leftover in (self.root / encoder).glob("*/.*"):
-            if not leftover.name.startswith(".nfs"):
-                leftover.unlink(missing_ok=True)
+        for layer in (self.root / encoder).glob("*/"):
+            atomic.remove_leftovers(layer)

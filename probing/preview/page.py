@@ -13,7 +13,7 @@ from probing.preview.estimate import estimate
 from probing.runs.edge.plan import EdgePlan
 from probing.runs.inputs import RunInputs
 from probing.runs.tree.plan import TreePlan
-from probing.terminal import print_table, results
+from probing.terminal import print_table, results, shown_time
 
 _LABELS_SHOWN = 60
 _TARGETS_SHOWN = 5
@@ -118,12 +118,6 @@ def _print_cost(plan: EdgePlan | TreePlan) -> None:
     if not cost.fits_budget:
         results.print("They do not fit, so the encoder would run at every step.", style="yellow")
     results.print(
-        f"Time, roughly: {_duration(cost.encoding_seconds)} to encode {cost.new_pieces:,} pieces, "
-        f"and {_duration(cost.training_seconds)} to train. Nothing was trained now."
+        f"Time, roughly: {shown_time(cost.encoding_seconds)} to encode {cost.new_pieces:,} pieces, "
+        f"and {shown_time(cost.training_seconds)} to train. Nothing was trained now."
     )
-
-
-def _duration(seconds: float) -> str:
-    if seconds < 90:
-        return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"

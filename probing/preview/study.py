@@ -17,7 +17,7 @@ from probing.runs.similarity.settings import SimilaritySettings
 from probing.runs.study.jobs import Study
 from probing.runs.train import prefix_of
 from probing.settings import RunSettings, TrainSettings
-from probing.terminal import Notes, messages, print_table, results
+from probing.terminal import Notes, messages, print_table, results, shown_time
 
 _SECONDS_TO_START_AND_WRITE = 3
 
@@ -75,13 +75,13 @@ def print_plan(study: Study) -> None:
         else:
             cost.finished += 1
     rows = [
-        [name, f"{c.jobs}", f"{c.finished}", _duration(c.seconds), readable_size(int(c.size))]
+        [name, f"{c.jobs}", f"{c.finished}", shown_time(c.seconds), readable_size(int(c.size))]
         for name, c in costs.items()
     ]
     print_table(["encoder", "jobs", "finished", "time, roughly", "features, at most"], rows)
     budget = FeatureStore(environment.cache_dir(), study.settings.cache.budget_gb).budget()
     results.print(
-        f"In all, roughly {_duration(sum(cost.seconds for cost in costs.values()))}. The feature "
+        f"In all, roughly {shown_time(sum(cost.seconds for cost in costs.values()))}. The feature "
         f"store stays within {readable_size(budget)}, by dropping what was used longest ago."
     )
     if too_large := [what for what, forecast in forecasts.items() if not forecast.fits_budget]:
@@ -119,7 +119,3 @@ def _add_comparison(
 
 def _is_finished(settings: RunSettings, prefix: str, run_id: str) -> bool:
     return not settings.force and (folder_of(settings, prefix, run_id) / record.FILE_NAME).is_file()
-
-
-def _duration(seconds: float) -> str:
-    return f"{seconds / 3600:.1f} h" if seconds >= 5400 else f"{seconds / 60:.0f} min"

@@ -9,7 +9,8 @@ from probing.metrics.intervals import ALPHA, Estimate, holm
 from probing.reporting.catalogue import NO_CONTROL, Catalogue, Control, Place
 from probing.reporting.conditions import Condition
 from probing.reporting.content import Missing, Style
-from probing.reporting.run import MEASURES, Seeds, any_of, difference, mean_score, shared_seeds
+from probing.reporting.run import Seeds, any_of, difference, mean_score, shared_seeds
+from probing.results.naming import MEASURES
 
 MARGIN = 0.01
 PAPERS_MODES = ("top", "mix")

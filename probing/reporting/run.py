@@ -14,19 +14,9 @@ from probing.metrics.bootstrap import REPLICATES, Resampled
 from probing.metrics.intervals import Estimate
 from probing.metrics.trees import SPEARMAN_LENGTHS
 from probing.results.beside import COUNTS_FORMAT
-from probing.results.naming import flat_fields
+from probing.results.naming import MEASURES, flat_fields
 from probing.results.record import Record
 
-MEASURES = {
-    "f1": "F1",
-    "uuas": "UUAS",
-    "root_accuracy": "root accuracy",
-    "spearman": "Spearman",
-    "accuracy": "accuracy",
-    "exact_match": "exact match",
-    "las": "LAS",
-    "uas": "UAS",
-}
 _ROUNDING = 1e-6
 
 

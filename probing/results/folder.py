@@ -49,6 +49,7 @@ def staging(folder: Path) -> Iterator[Path]:
         try:
             yield scratch
         except BaseException:
+            (scratch / FILE_NAME).unlink(missing_ok=True)  # First, or the rest would pass as whole.
             shutil.rmtree(scratch, ignore_errors=True)
             raise
         _move_in(folder)
@@ -82,6 +83,7 @@ def _move_in(folder: Path) -> None:
             shutil.rmtree(folder / path.name, ignore_errors=True)
         path.replace(folder / path.name)
     scratch.rmdir()
+    shutil.rmtree(progress_path(folder), ignore_errors=True)
 
 
 def _beside(folder: Path, purpose: str) -> Path:

@@ -1,6 +1,27 @@
-"""A run's name for people, and the fields that it is sorted by."""
+"""What a run, its scores and its cautions are called, and the fields that it is sorted by."""
 
 from probing.results.record import Record
+
+MEASURES = {
+    "f1": "F1",
+    "uuas": "UUAS",
+    "root_accuracy": "root accuracy",
+    "spearman": "Spearman",
+    "accuracy": "accuracy",
+    "exact_match": "exact match",
+    "las": "LAS",
+    "uas": "UAS",
+}
+CAUTIONS = {
+    "hit_step_cap": "stopped at a cap on steps, so their scores may be too low",
+    "unplaced_targets": "have targets that fit no window, which count as misses",
+    "no_test": "have no test split, so they report dev, which also chose the probe",
+    "dominant_type": "have random labels that one word type dominates, so selectivity says little",
+    "no_punctuation": "found no punctuation to leave out of their tree scores",
+    "stale_lineage": "use a model that was changed or damaged after its fine-tuning",
+    "maybe_trained_on": "may score a model on what it was trained on",
+}
+"""The notes that change what a score means, and so stand beside it: "N runs ..."."""
 
 
 def mode_name(record: Record) -> str | None:

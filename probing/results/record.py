@@ -5,12 +5,12 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from probing import atomic, fingerprints
-from probing.errors import ProbingError, file_error
+from probing.errors import ProbingError, refuse_newer
 
 FORMAT = 1
 FILE_NAME = "result.json"
 _REQUIRED_KEYS = ("format", "kind", "run_id", "config", "data", "fingerprints", "versions", "notes")
-_CHECKED_FILES = ("counts.json", "predictions.*.jsonl", "*.safetensors", "*/*.safetensors")
+_CHECKED_FILES = ("counts.json", "predictions.*.jsonl", "*.safetensors", "*/*")
 
 Record = dict[str, Any]
 
@@ -25,7 +25,7 @@ def read(folder: Path) -> Record | None:
         return None
     damaged = Damaged(
         f"{path}: this result is damaged. Its command computes it again. "
-        "If you edited it on purpose, remove its key 'checksum'."
+        "A record that is edited on purpose must lose its key 'checksum'."
     )
     try:
         record = json.loads(path.read_bytes())
@@ -33,9 +33,7 @@ def read(folder: Path) -> Record | None:
         raise damaged from error
     if not isinstance(record, dict) or not isinstance(record.get("format"), int):
         raise damaged
-    if record["format"] > FORMAT:
-        cause = f"it has format {record['format']}, and this release reads up to {FORMAT}."
-        raise file_error(path, None, f"{cause} Upgrade to open it.")
+    refuse_newer(path, record["format"], FORMAT)
     if any(key not in record for key in _REQUIRED_KEYS):
         raise damaged
     if record.pop("checksum", None) not in (None, _checksum(record)):  # Older ones have none.
@@ -46,18 +44,16 @@ def read(folder: Path) -> Record | None:
     return record
 
 
-def read_checked(folder: Path) -> Record | None:
-    """Also checks the files beside it. Those that are gone may have been deleted to save room."""
-    record = read(folder)
-    for name, expected in (record or {}).get("files", {}).items():
-        if (folder / name).is_file() and fingerprints.of_file(folder / name) != expected:
-            raise Damaged(f"{folder / name}: it differs from what its run wrote.")
-    return record
+def changed_files(folder: Path, record: Record) -> list[Path]:
+    """Not those that are gone, which may have been deleted to save room."""
+    written = {folder / name: digest for name, digest in record.get("files", {}).items()}
+    return [p for p, digest in written.items() if p.is_file() and fingerprints.of_file(p) != digest]
 
 
 def write(folder: Path, record: Record) -> Record:
     """Returns the record as a later run would read it."""
     paths = sorted(path for pattern in _CHECKED_FILES for path in folder.glob(pattern))
+    paths = [path for path in paths if path.is_file()]
     files = {path.relative_to(folder).as_posix(): fingerprints.of_file(path) for path in paths}
     record = json.loads(json.dumps({"format": FORMAT, **record, "files": files}, allow_nan=False))
     text = json.dumps(record | {"checksum": _checksum(record)}, indent=1)

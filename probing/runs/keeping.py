@@ -49,7 +49,7 @@ def find_or_compute(
     output_dir = Path(settings.output_dir).expanduser()
     folder = folder_of(settings, prefix, run_id)
     is_read_only = folder.is_dir() and not os.access(folder, os.W_OK)
-    if not settings.force and is_read_only and (found := record.read_checked(folder)):
+    if not settings.force and is_read_only and (found := _checked(folder)):
         messages.print(f"{folder} is read-only, so its result is shown and not logged.")
         return Outcome(found, folder, True)
     with claim(folder), Tracker(settings.logger, output_dir, folder) as tracker:
@@ -59,9 +59,21 @@ def find_or_compute(
     return Outcome(result, folder, stored is not None)
 
 
+def _checked(folder: Path) -> Record | None:
+    found = record.read(folder)
+    for path in record.changed_files(folder, found) if found else ():
+        cause = f"{path}: it differs from what its run wrote."
+        if found and found["kind"] == "finetune" and path.suffix != ".safetensors":
+            # Sound weights are worth hours, and a model's settings are often edited on purpose.
+            messages.print(f"Caution: {cause} force=true makes it again.", style="yellow")
+        else:
+            raise record.Damaged(cause)
+    return found
+
+
 def _sound_result(folder: Path) -> Record | None:
     try:
-        return record.read_checked(folder)
+        return _checked(folder)
     except record.Damaged as error:
         place = set_aside(folder)
         messages.print(f"{error}\nThe run is computed again; its files are now in {place}.")

@@ -191,8 +191,12 @@ def test_a_users_own_head_plugs_in(train, monkeypatch):
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-def test_a_gpu_scores_as_the_cpu_does(train):
-    common = ("data=sample", "probe.dropout=0", "head.dropout=0", "force=true")
+@pytest.mark.parametrize("is_resident", [True, False])
+@pytest.mark.parametrize("mode", ["mix", "layerwise"])
+def test_a_gpu_scores_as_the_cpu_does(train, monkeypatch, mode, is_resident):
+    if not is_resident:
+        monkeypatch.setattr("probing.encoder.hardware._SHARE_FOR_FEATURES", 0)
+    common = ("data=sample", f"probe={mode}", "force=true")
     gpu, cpu = (train(*common, f"trainer.accelerator={name}").record for name in ("cuda", "cpu"))
     assert gpu["encoder"]["device"] == "cuda"
     assert gpu["metrics"]["dev"] == pytest.approx(cpu["metrics"]["dev"], abs=0.002)

@@ -65,8 +65,12 @@ class Running:
             assert self._said.wait_for(lambda: words in self.output, _LONGEST_WAIT), self.output
         return self
 
+    @property
+    def is_alive(self):
+        return self._process.is_alive()
+
     def send(self, number):
-        if self._process.is_alive():
+        if self.is_alive:
             os.kill(self._process.pid, number)
         return self
 
@@ -77,7 +81,8 @@ class Running:
         self._process.kill()
         self._listener.join(_LONGEST_WAIT)
         assert not hangs, self.output
-        assert "Traceback" not in self.output, self.output
+        # Python itself reports a signal that lands in a finaliser.
+        assert self.output.count("Traceback") <= self.output.count("Exception ignored"), self.output
         return self._process.exitcode
 
     def succeeded(self):

@@ -2,6 +2,7 @@
 
 import random
 import signal
+import time
 from functools import partial
 from pathlib import Path
 
@@ -111,6 +112,16 @@ def test_nothing_reads_a_damaged_result_in_silence(probe, tuning, train):
     assert "THE MODEL IS DAMAGED" in done.out and done.record["lineage"] is None
 
 
+def test_a_changed_tokenizer_is_reported_and_costs_no_training(tuning, train):
+    tuning.copy("outputs")
+    (model,) = Path("outputs/runs").glob("finetune-*/*-dep-*")
+    damage(f"{model}/tokenizer.json", b'"max_input_chars_per_word": 1')
+    again = tuning.start().succeeded().output
+    assert "tokenizer.json: it differs" in again and "nothing was computed" in again
+    done = train(f"model.path={model}", "data=sample", "data.limit=10", "recipe.max_steps=1")
+    assert "its tokenizer changed" in done.out
+
+
 @pytest.mark.parametrize(
     ("name", "call", "how"),
     [("probe", "a block is saved", b'bits\\": '), ("tuning", "a snapshot is saved", None)],
@@ -154,12 +165,12 @@ def test_no_flipped_bit_changes_what_a_tensor_file_gives():
 
 def test_four_processes_share_a_store_and_a_folder_while_it_is_pruned(probe):
     others = [("probe=top",), ("probe=lexical",)]
-    runs = [probe.start(*more, folder="shared") for more in [(), (), *others]]
-    prunes = 0
-    while not prunes or not all("Results:" in run.output or "Error" in run.output for run in runs):
-        Running("cache", "prune=true", "cache.budget_gb=0", folder="shared").succeeded()
-        prunes += 1
-        assert prunes < 200
+    prune = partial(Running, "cache", "prune=true", "cache.budget_gb=0", folder="shared")
+    runs, freed = [probe.start(*more, folder="shared") for more in [(), (), *others]], ""
+    deadline = time.monotonic() + 120  # Only against a hang, which `succeeded` then reports.
+    while any(run.is_alive for run in runs) and time.monotonic() < deadline:
+        freed += prune().succeeded().output
+    assert "Freed" in freed and "holds 0.0 MB" in prune().succeeded().output
     assert sum("nothing was computed" in run.succeeded().output for run in runs) == 1
     probe.copy("corpora", "cache", "outputs")
     for more in others:

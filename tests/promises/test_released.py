@@ -67,7 +67,7 @@ def test_stored_records_and_counts_make_a_whole_report(stored):
         "finetune",
     }
     assert len({row["run_id"] for row in probing.load_results()}) == len(stored)
-    assert [records.read_checked(path) for path in Path().glob("outputs/runs/*")].count(None) == 0
+    assert not any(records.changed_files(*run) for run in stored.items())
     report = assemble(Path("outputs"), None, lambda cell: "")
     assert report.title == "What changed from base" and not report.unreadable
     assert not any("counts.json" in caution for caution in report.cautions)

@@ -9,6 +9,8 @@ from probing.reporting.catalogue import Catalogue
 from reproduction.__main__ import main
 from reproduction.claims import CLAIMS, Check, verdict
 from reproduction.evidence import Evidence, Quantity
+from reproduction.page import write_page
+from reproduction.published import COLUMNS, TABLE_2
 from reproduction.sizes import SIZES
 
 
@@ -25,6 +27,7 @@ def test_from_nothing_to_the_page(tiny_bert, monkeypatch):
     assert "| *paper* | *93.0* | *−13.1* | *−15.7* | *−2.5* | *−3.9* | *+2.4* † |" in page
     assert "not run" not in page.split("## The claims")[0]
     assert page.endswith("**Could not be tested:** 3 not run.\n")  # The trial has no Wikipedia.
+    assert "| 2 epochs over 16 examples, at a rate of 0.0001 |" in page
     assert (root / "reproduction/rsa.png").is_file()
 
     rows = [x for x in probing.load_results(root) if x["control_name"] == "none"]
@@ -39,6 +42,12 @@ def test_from_nothing_to_the_page(tiny_bert, monkeypatch):
     assert found.value == pytest.approx(expected) and expected != 0
     assert (evidence.log_code_ratio("dependencies", "Dep").value > 0) == (bits["Dep"] < bits[base])
     assert evidence.rsa("MNLI", "sample")[0].value == pytest.approx(1, abs=0.01)
+
+    probing.run_probe(
+        tiny_bert, settings={"data": "sample", "recipe.max_steps": 1, "output_dir": root}
+    )
+    with pytest.raises(probing.ProbingError, match="mixes experiments"):
+        write_page(root, base, Path("page.md"), "trial")
 
 
 @pytest.mark.parametrize("size", SIZES.values(), ids=SIZES)
@@ -67,10 +76,8 @@ def test_the_claims_hold_in_the_papers_world_and_fail_in_its_mirror(sign, expect
     class World:
         def contrast(self, task, added, taken):
             def change(mode, model):
-                if model == "base" or mode == "mix":
-                    return -0.02 * (model != "base")
-                is_syntax = task in ("constituents", "dependencies")
-                return -0.04 if model != "Dep" else 0.02 if is_syntax else -0.06
+                top = TABLE_2[task][COLUMNS.index(model)] / 100 * (model != "base")
+                return top if mode == "top" else top / 4
 
             gap = sum(change(*x) for x in added) - sum(change(*x) for x in taken)
             is_mix = added[0][0] == "mix"

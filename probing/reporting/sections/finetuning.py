@@ -7,7 +7,8 @@ from probing.reporting.catalogue import Catalogue
 from probing.reporting.conditions import Condition, group_runs
 from probing.reporting.content import Cell, Panel, Section, Series, Table
 from probing.reporting.models import Model, key_of
-from probing.reporting.run import MEASURES, Run, Seeds, any_of
+from probing.reporting.run import Run, Seeds, any_of
+from probing.results.naming import MEASURES
 
 _AXES = {"freeze": "frozen blocks (0: only the embeddings)", "truncate": "blocks kept"}
 _HEADLINES = {"mnli": "accuracy", "squad": "f1", "dep": "las"}

@@ -7,7 +7,8 @@ from probing.reporting import content
 from probing.reporting.catalogue import Catalogue
 from probing.reporting.conditions import Condition
 from probing.reporting.content import Panel, Point, Section, Series, Style
-from probing.reporting.run import MEASURES, any_of, mean_score
+from probing.reporting.run import any_of, mean_score
+from probing.results.naming import MEASURES
 
 _CHAIN = Style("linear chain", "#808080", "", ":")
 _AXES = {"layerwise": "layer", "layer": "layer", "cumulative": "last layer in the mix"}

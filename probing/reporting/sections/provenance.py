@@ -8,19 +8,10 @@ from probing.reporting import content
 from probing.reporting.catalogue import Catalogue
 from probing.reporting.conditions import Condition
 from probing.reporting.content import Cell, Section, Table, plain_table
-from probing.reporting.run import MEASURES, Run
-from probing.results.naming import run_name
+from probing.reporting.run import Run
+from probing.results.naming import CAUTIONS, MEASURES, run_name
 
 _COARSE_GAIN = 0.005
-_CAUTIONS = {
-    "hit_step_cap": "stopped at a cap on steps, so their scores may be too low",
-    "unplaced_targets": "have targets that fit no window, which count as misses",
-    "no_test": "have no test split, so they report dev, which also chose the probe",
-    "dominant_type": "have random labels that one word type dominates, so selectivity says little",
-    "no_punctuation": "found no punctuation to leave out of their tree scores",
-    "stale_lineage": "use a model that was changed or damaged after its fine-tuning",
-    "maybe_trained_on": "may score a model on what it was trained on",
-}
 
 
 def section(catalogue: Catalogue, conditions: Sequence[Condition]) -> Section:
@@ -43,7 +34,7 @@ def cautions(catalogue: Catalogue) -> list[str]:
     counts = Counter(
         kind for run in runs for kind in {note["kind"] for note in run.record["notes"]}
     )
-    told = {text: counts[kind] for kind, text in _CAUTIONS.items()} | {
+    told = {text: counts[kind] for kind, text in CAUTIONS.items()} | {
         "use the generated sample, whose scores say nothing about real text": sum(
             run.fields["corpus"] == "sample" for run in runs
         ),

@@ -2,21 +2,10 @@
 
 from pathlib import Path
 
-from probing.results.naming import run_name
+from probing.results.naming import CAUTIONS, run_name
 from probing.results.record import Record
 from probing.results.summary import finetune, probes, similarity
 from probing.terminal import results
-
-# These change what a score means, so they stand beside it too.
-_CAVEATS = (
-    "hit_step_cap",
-    "unplaced_targets",
-    "no_test",
-    "dominant_type",
-    "no_punctuation",
-    "maybe_trained_on",
-    "stale_lineage",
-)
 
 
 def print_summary(record: Record, folder: Path, was_stored: bool) -> None:
@@ -29,7 +18,7 @@ def print_summary(record: Record, folder: Path, was_stored: bool) -> None:
     else:
         probes.print_scores(record, folder)
     for note in record["notes"]:
-        if note["kind"] in _CAVEATS:
+        if note["kind"] in CAUTIONS:
             results.print(f"Caution: {note['message']}", style="yellow")
     if was_stored:
         results.print(

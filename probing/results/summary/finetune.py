@@ -2,17 +2,11 @@
 
 import shlex
 
+from probing.results.naming import MEASURES
 from probing.results.record import Record
 from probing.terminal import print_table, results, shown_score
 
-_NAMES = {
-    "accuracy": "accuracy",
-    "f1": "F1",
-    "exact_match": "exact match",
-    "las": "LAS",
-    "uas": "UAS",
-    "las_universal": "LAS without subtypes",
-}
+_NAMES = MEASURES | {"las_universal": "LAS without subtypes"}
 
 
 def print_scores(record: Record) -> None:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from probing.errors import quoted
 from probing.results import selectivity, tree_drawing
+from probing.results.naming import MEASURES
 from probing.results.record import Record
 from probing.results.tables import headline
 from probing.terminal import print_table, results, shown_score
@@ -45,9 +46,8 @@ def _print_edge_scores(record: Record) -> None:
 
 
 def _print_tree_scores(record: Record) -> None:
-    names = {"uuas": "UUAS", "root_accuracy": "root accuracy", "spearman": "Spearman"}
     rows = [
-        [split, names[key], shown_score(record["metrics"][split][key]), shown_score(of_chain)]
+        [split, MEASURES[key], shown_score(record["metrics"][split][key]), shown_score(of_chain)]
         for split, chain in record["chain_baseline"].items()
         for key, of_chain in chain.items()
     ]

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import torch
@@ -60,6 +61,8 @@ class SavedProbe:
             targets = [[(n, n + 1) for n in range(len(words))] for words in sentences]
         if len(targets) != len(sentences):
             raise ProbingError("Give one list of targets for each sentence.")
+        if self._record["versions"]["method"] > 1:  # As its training words were read.
+            sentences = [[normalize("NFC", word) for word in words] for words in sentences]
         encoder = self._encoder(path)
         inputs = Inputs(
             load_aligner(

@@ -1,7 +1,6 @@
 """Compute a fine-tuning run's result: train, score, and write the model beside the record."""
 
 import re
-import shutil
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -84,9 +83,7 @@ def run_finetuning(inputs: FinetuneInputs, job: Job) -> Record:
             beside.write_predictions(staged, split, tuned.scored[split].lines)
         beside.write_counts(staged, {split: tuned.scored[split].counts for split in splits})
         result |= {"notes": inputs.notes.entries, **job.cost(tuned.encoded_pieces)}
-        result = record.write(staged, result)
-    shutil.rmtree(scratch, ignore_errors=True)
-    return result
+        return record.write(staged, result)
 
 
 def _heading(inputs: FinetuneInputs, run_id: str, task: Downstream[Any]) -> Record:

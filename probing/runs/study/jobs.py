@@ -83,21 +83,10 @@ class Study:
         encoder = f"{model.label}" + ", random" * is_random
         for task in study.tasks:
             is_tree = self._probe(task, "").task.is_tree
-            if is_tree:
-                analyses = ["probe=layerwise"]
-            else:
-                edge_tasks += 1
-                # The mix comes first, as it stores the layers of the others.
-                analyses = ["probe=mix", "probe=top"]
-                analyses += ["probe=lexical"] * (model is self._base and not is_random)
-                analyses += ["probe=layerwise"] * (edge_tasks <= study.layerwise_tasks)
-                if not is_random:
-                    analyses += [f"probe=mix mdl={study.mdl_cuts}"] * (
-                        edge_tasks <= study.mdl_tasks
-                    )
-                    analyses += ["probe=top control=random_labels"] * (
-                        edge_tasks <= study.control_tasks
-                    )
+            edge_tasks += not is_tree
+            analyses = (
+                ["probe=layerwise"] if is_tree else self._analyses(edge_tasks, model, is_random)
+            )
             for analysis in analyses:
                 probe = self._probe(
                     task,
@@ -111,11 +100,25 @@ class Study:
                     )
                     yield StudyJob(encoder, f"{task} {analysis}", settings, found)
 
+    def _analyses(self, rank: int, model: ModelOptions, is_random: bool) -> list[str]:
+        """Of the edge task of that rank. The mix comes first, as it stores the others' layers."""
+        study, is_trained = self.settings, not is_random
+        is_due = {
+            "probe=mix": True,
+            "probe=top": True,
+            "probe=lexical": is_trained and model is self._base,
+            "probe=layerwise": rank <= study.layerwise_tasks,
+            f"probe=mix mdl={study.mdl_cuts}": is_trained and rank <= study.mdl_tasks,
+            "probe=top control=random_labels": is_trained and rank <= study.control_tasks,
+        }
+        return [analysis for analysis in is_due if is_due[analysis]]
+
     def _probe(self, task: str, analysis: str, of_size: Sequence[str] = ()) -> TrainSettings:
         data = self.settings.data
-        usual = [f"data.source={data.source}"] + [f"data.limit={data.limit}"] * (
-            data.limit is not None
-        )
+        usual = [
+            f"data.source={data.source}",
+            f"data.limit={'null' if data.limit is None else data.limit}",
+        ]
         own = _words(task) if "=" in task else [f"task={task}"]
         for word in filter(_SET_BY_THE_STUDY.match, (*self.settings.overrides, *own)):
             raise ProbingError(
