@@ -1,4 +1,5 @@
 import os
+import re
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -83,6 +84,15 @@ class Finished:
 def command(monkeypatch, capsys):
     """Runs `python -m probing.<name>` in this process, which saves importing torch again."""
     import importlib
+
+    from hydra._internal.hydra import Hydra
+
+    def mode(hydra, config_name, overrides, ask=Hydra.get_mode):
+        """Hydra composes the config a second time for this, which is a sixth of a short run."""
+        may_sweep = re.search("multirun|launcher|hydra", " ".join(overrides))
+        return ask(hydra, config_name, overrides) if may_sweep else None
+
+    monkeypatch.setattr(Hydra, "get_mode", mode)
 
     def run(name, *arguments):
         monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])

@@ -99,8 +99,11 @@ class FeatureStore:
 
     def budget(self) -> int:
         """In bytes. Never more than the disk could give."""
+        return self._budget_with(self.size())
+
+    def _budget_with(self, used: int) -> int:
         nearest = next(folder for folder in (self.root, *self.root.parents) if folder.exists())
-        available = shutil.disk_usage(nearest).free + self.size()
+        available = shutil.disk_usage(nearest).free + used
         if self._budget_gb is None:
             return int(available * _SHARE_OF_FREE_DISK)
         return min(int(self._budget_gb * _GB), available)
@@ -140,9 +143,12 @@ class FeatureStore:
     def make_room(self, size: int) -> bool:
         """Prune until `size` more bytes fit the budget. If they cannot, prune nothing."""
         with self.bookkeeping:
-            limit = self.budget() - size
+            shards = self.shards()  # Listed once, since this runs for each shard that is written.
+            used = sum(shard.size for shard in shards)
+            if used <= (limit := self._budget_with(used) - size):
+                return True
             held = self.in_use()
-            if sum(shard.size for shard in self.shards() if shard.path in held) > limit:
+            if sum(shard.size for shard in shards if shard.path in held) > limit:
                 return False
             self.prune(limit)
             return True

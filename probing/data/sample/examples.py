@@ -3,6 +3,7 @@
 import random
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 from itertools import combinations
 
 from probing.data.example import Example, Span, Target
@@ -17,7 +18,14 @@ _SEED = 2020
 
 def sample_splits(task: Task) -> dict[str, list[Example]]:
     """Every task has the same sentences, and no sentence occurs twice."""
-    sentences = _distinct_sentences()
+    kept = _splits(task.name, task.column, task.feature)
+    return {name: list(examples) for name, examples in kept.items()}
+
+
+@cache
+def _splits(task_name: str, column: str, feature: str | None) -> dict[str, list[Example]]:
+    """Kept, since each job of a sweep asks again."""
+    task, sentences = Task(task_name, column=column, feature=feature), _distinct_sentences()
     splits: dict[str, list[Example]] = {}
     for name, size in _SIZES.items():
         splits[name] = []

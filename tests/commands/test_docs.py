@@ -1,0 +1,74 @@
+"""Every command in the docs is accepted, and the quick ones run, on a tiny model."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+from hydra.core.override_parser.overrides_parser import OverridesParser
+
+from probing.cli.composing import compose_settings
+from tests.support.models import save_tiny
+from tests.support.reading import conllu, write
+
+ROOT = Path(__file__).resolve().parents[2]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+COMMANDS = sorted(
+    {
+        tuple(shlex.split(line, comments=True))
+        for page in PAGES
+        for line in re.findall(
+            r"^ *python -m probing\.(.*)", page.read_text().replace("\\\n", ""), re.MULTILINE
+        )
+    }
+)
+SMALL = {
+    "train": ["data.limit=20", "recipe.max_steps=2", "logger=none"],
+    "check": [],
+    "similarity": ["text=sample", "tokens=50", "logger=none"],
+    "convert": [],
+    "cache": [],
+}
+# Sweeps, MDL, and whatever needs the reader's own values.
+NOT_RUN = re.compile(r"-m$|multirun=|mdl|--config-dir|remove=|text=")
+
+
+def first_value(word):
+    parsed = OverridesParser.create().parse_override(word)
+    if not parsed.is_sweep_override():
+        return word
+    return f"{parsed.get_key_element()}={next(parsed.sweep_string_iterator())}"
+
+
+@pytest.mark.parametrize("words", COMMANDS, ids=" ".join)
+def test_a_documented_command(words, command, tiny_bert):
+    name, *overrides = words
+    if "--config-dir" in overrides:
+        pytest.skip("it needs the reader's own folder")
+    if name not in SMALL or any(map(NOT_RUN.match, overrides)):
+        given = [first_value(word) for word in overrides if word != "-m"]
+        assert compose_settings("config" if name in ("train", "check") else name, given)
+        return
+    shutil.copytree(tiny_bert, "mine")
+    save_tiny(Path("tuned"), seed=1)
+    for file in ("my.conllu", "dev.conllu"):
+        sentences = (conllu(["a", "b", "c" * n], [2, 0, 2]) for n in range(1, 30))
+        write(file, "".join(sentences).replace("X\t_\t0\tdep", "V\t_\t0\troot"))
+    model = ["model.path=mine"] if name in ("train", "similarity") else []
+    overrides = [word.replace("layer=7", "layer=1") for word in overrides]
+    done = command(name, *overrides, *model, *SMALL[name])
+    assert done.code == 0, done.err
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_and_make_targets_exist(page):
+    text = page.read_text()
+    for path, _, anchor in (x.partition("#") for x in re.findall(r"\]\((?!http)([^)]+)\)", text)):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", x.lower()).replace(" ", "-") for x in titles]
+    for target in re.findall(r"(?:`|^ *)make ([a-z-]+)", text, re.MULTILINE):
+        assert f"\n{target}:" in (ROOT / "Makefile").read_text()
