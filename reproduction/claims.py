@@ -11,11 +11,11 @@ from itertools import product
 
 from reproduction.evidence import Evidence, Quantity
 from reproduction.published import TABLE_2
-from reproduction.sizes import MODELS
+from reproduction.sizes import DOMAINS, MODELS
+from reproduction.tables import as_ratio
 
 _TUNED, _OTHERS = tuple(MODELS.values()), ("MNLI", "SQuAD")
 _SYNTAX, _SEMANTICS = ("constituents", "dependencies"), ("srl", "coref", "spr", "relations")
-_DOMAINS = {"MNLI": "mnli", "SQuAD": "squad", "Dep": "ewt"}
 _LITTLE, _KEPT, _SAME_CODE = 0.03, 0.01, math.log(1.1)
 
 
@@ -101,7 +101,7 @@ def _depth_of_change(evidence: Evidence) -> Iterator[Check]:
 
 
 def _domains(evidence: Evidence) -> Iterator[Check]:
-    for model, text in _DOMAINS.items():
+    for model, text in DOMAINS.items():
         outside, inside = evidence.rsa(model, "wikipedia"), evidence.rsa(model, text)
         gap = outside[-1] - inside[-1] if outside and inside else None
         yield Check(f"{model}, wikipedia less {text}", gap, above=0)
@@ -132,7 +132,7 @@ CLAIMS = (
         "The base's codelength over the parser's is above 1.1 for dependencies. Every other ratio "
         "is within a factor of 1.1.",
         _codes,
-        lambda log: f"{math.exp(min(log, 20)):.2f}",
+        as_ratio,
     ),
     Claim(
         "Change is concentrated in the top layers, and goes deepest for parsing.",

@@ -1,7 +1,7 @@
 """The figures that the paper's claims are about, from a folder of runs."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -21,6 +21,11 @@ class Quantity:
     @classmethod
     def of(cls, estimate: Estimate) -> Self:
         return cls(estimate.value, estimate.half_width() if estimate.variances else None)
+
+    def shown(self, number: Callable[[float], str]) -> str:
+        value, width = self.value, self.half_width
+        ends = "" if width is None else f" ({number(value - width)} to {number(value + width)})"
+        return f"{number(value)}{ends}".replace("-", "−")
 
     def __sub__(self, other: Self) -> Self:
         """The widths add, which holds however the two errors are related."""

@@ -2,31 +2,27 @@
 
 import shutil
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from dataclasses import asdict
 from pathlib import Path
 
 import jinja2
 
 from probing import atomic
+from probing.cli.composing import compose_settings
 from probing.errors import ProbingError
 from probing.reporting.catalogue import Catalogue
-from probing.reporting.comparisons import Entry, Grid, compare_with_base
+from probing.reporting.comparisons import compare_with_base
 from probing.reporting.conditions import group_runs
-from probing.reporting.content import percent, score_cell
-from probing.reporting.run import any_of
 from probing.results import record
 from probing.results.record import Record
 from probing.results.summary.jobs import scores_in_brief
+from reproduction import tables
 from reproduction.claims import CLAIMS, Check, Claim, verdict
 from reproduction.evidence import Evidence
-from reproduction.published import COLUMNS, REPAIRED, TABLE_2
+from reproduction.published import COLUMNS
 from reproduction.sizes import MODELS
 
-_FIGURES = {
-    "codelength_ratios": "The base's codelength over each tuned model's",
-    "tree_curves": "Tree probes by layer",
-    "rsa": "RSA with the base, by layer and by text",
-}
+_FIGURES = ("codelength_ratios", "tree_curves", "rsa")
 
 
 def write_page(runs: Path, base: str, page: Path, size: str) -> None:
@@ -36,10 +32,10 @@ def write_page(runs: Path, base: str, page: Path, size: str) -> None:
     evidence, images = Evidence(catalogue), page.with_suffix("")
     images.mkdir(parents=True, exist_ok=True)
     figures = {}
-    for name, title in _FIGURES.items():
+    for name in _FIGURES:
         if (drawn := runs / "report" / "figures" / f"{name}.png").is_file():
             shutil.copyfile(drawn, images / drawn.name)
-            figures[title] = f"{images.name}/{drawn.name}"
+            figures[name] = f"{images.name}/{drawn.name}"
     probes = catalogue.of_kind("edge")
     source = (Path(__file__).parent / "page.md").read_text(encoding="utf-8")
     text = jinja2.Template(source, trim_blocks=True, undefined=jinja2.StrictUndefined).render(
@@ -52,19 +48,20 @@ def write_page(runs: Path, base: str, page: Path, size: str) -> None:
         models=_models(catalogue),
         parser_saw_ewt=_corpus_of(_history(catalogue, "Dep")) == "ud_ewt",
         corpora=_corpora(catalogue),
-        tables={
-            g.mode: _scores(g) for g in compare_with_base(catalogue) if g.mode in ("top", "mix")
+        limit=probes[0].config["data"]["limit"],
+        recipe=_departures(probes[0].config["recipe"]),
+        edge_scores={
+            grid.mode: tables.edge_scores(grid)
+            for grid in compare_with_base(catalogue)
+            if grid.mode in ("top", "mix")
         },
+        codelength_ratios=tables.codelength_ratios(evidence),
+        tree_scores=tables.tree_scores(catalogue),
+        similarities=tables.similarities(evidence),
         figures=figures,
         claims=[_claim(claim, list(claim.checks(evidence))) for claim in CLAIMS],
     )
     atomic.write_text(page, text)
-
-
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = [header, ["---"] * len(header), *rows]
-    escaped = ([cell.replace("|", "\\|").replace("<", "&lt;") for cell in x] for x in lines)
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in escaped)
 
 
 def _require_one_experiment(catalogue: Catalogue) -> None:
@@ -95,15 +92,16 @@ def _models(catalogue: Catalogue) -> str:
     for name in MODELS.values():
         if history := _history(catalogue, name):
             data, training = history["data"], history["training"]
+            epochs = training["steps"] / training["steps_per_epoch"]
             budget = (
-                f"{training['steps'] / training['steps_per_epoch']:.2g} epochs over "
+                f"{epochs:.2g} epoch{'s' * (epochs != 1)} over "
                 f"{data['sentences']['train']:,} examples, at a rate of "
                 f"{history['config']['training']['learning_rate']:g}"
             )
             rows.append([name, data["description"], budget, scores_in_brief(history)])
         else:
             rows.append([name, "a given checkpoint", "not known", "not known"])
-    return _table(["Model", "Fine-tuned on", "Budget", "Its own score"], rows)
+    return tables.table(["Model", "Fine-tuned on", "Budget", "Its own score"], rows)
 
 
 def _corpora(catalogue: Catalogue) -> str:
@@ -111,38 +109,18 @@ def _corpora(catalogue: Catalogue) -> str:
         condition.runs[0].fields["task_name"]: condition.runs[0].record["data"]["description"]
         for condition in catalogue.conditions
     }
-    return _table(["Task", "Corpus"], described.items())
+    return tables.table(["Task", "Corpus"], described.items())
 
 
-def _scores(grid: Grid) -> str:
-    named = {column.style.name: at for at, column in enumerate(grid.columns)} | {"base": 0}
-    rows = []
-    for row in grid.rows:
-        task = any_of(next(filter(None, row)).runs).fields["task_name"]
-        entries = [row[named[name]] if name in named else None for name in COLUMNS]
-        rows.append([task, *(_cell(entry, entry is row[0]) for entry in entries)])
-        if grid.mode == "top" and task in TABLE_2:
-            cells = [
-                f"*{percent(x / 100, name != 'base')}*" + " †" * ((task, name) in REPAIRED)
-                for name, x in zip(COLUMNS, TABLE_2[task], strict=True)
-            ]
-            rows.append(["*paper*", *cells])
-    return _table(["Task", "Base", *(f"Δ {name}" for name in COLUMNS[1:])], rows)
-
-
-def _cell(entry: Entry | None, is_base: bool) -> str:
-    if entry is None or not (estimate := entry.score if is_base else entry.change):
-        return "not run"
-    cell = score_cell(estimate, signed=not is_base)
-    return f"{'**' * entry.differs}{cell.text}{'**' * entry.differs} ({cell.detail})"
+def _departures(recipe: dict[str, object]) -> list[str]:
+    usual = asdict(compose_settings("config", []).recipe)
+    return [f"`{key}={str(x).lower()}`" for key, x in recipe.items() if x != usual[key]]
 
 
 def _claim(claim: Claim, checks: list[Check]) -> dict[str, object]:
     def shown(check: Check) -> str:
         assert check.found
-        value, width = check.found.value, check.found.half_width
-        ends = width is not None and f"{claim.shown(value - width)} to {claim.shown(value + width)}"
-        return f"{check.what}: {claim.shown(value)} ({ends or 'no interval'})"
+        return f"{check.what}: {check.found.shown(claim.shown)}"
 
     counts, run = Counter(check.outcome for check in checks), [x for x in checks if x.found]
     outcomes = ("for", "against", "undecided") if len(run) < 10 else ("against", "undecided")

@@ -18,6 +18,7 @@ def test_from_nothing_to_the_page(tiny_bert, monkeypatch):
     more = [
         "mdl_tasks=1",
         "precision=32",
+        "tasks=[dependencies,tree_depth]",
         "overrides=['recipe.max_steps=8','recipe.warmup_steps=0']",
     ]
     monkeypatch.setattr(sys, "argv", ["", "--size=trial", f"--base={tiny_bert}", *more])
@@ -25,12 +26,14 @@ def test_from_nothing_to_the_page(tiny_bert, monkeypatch):
     root = Path("outputs/paper-trial")
     page = (root / "reproduction.md").read_text()
     assert "| *paper* | *93.0* | *−13.1* | *−15.7* | *−2.5* | *−3.9* | *+2.4* † |" in page
-    assert "not run" not in page.split("## The claims")[0]
+    assert "not run" not in page.split("## The claims")[0].lower()
     assert page.endswith("**Could not be tested:** 3 not run.\n")  # The trial has no Wikipedia.
     assert "| 2 epochs over 16 examples, at a rate of 0.0001 |" in page
+    assert "the first 12 sentences of each split, so" in page and "`max_steps=8`" in page
     assert (root / "reproduction/rsa.png").is_file()
 
-    rows = [x for x in probing.load_results(root) if x["control_name"] == "none"]
+    results = [x for x in probing.load_results(root) if x["control_name"] == "none"]
+    rows = [x for x in results if x["kind"] == "edge"]
     f1 = {(x["mode"], x["model_label"]): x.get("test/f1") for x in rows if not x["is_mdl"]}
     bits = {x["model_label"]: x["mdl/codelength_bits"] for x in rows if x["is_mdl"]}
     base = tiny_bert.name
@@ -41,7 +44,11 @@ def test_from_nothing_to_the_page(tiny_bert, monkeypatch):
     expected = f1["top", "Dep"] + f1["mix", base] - f1["top", base] - f1["lexical", base]
     assert found.value == pytest.approx(expected) and expected != 0
     assert (evidence.log_code_ratio("dependencies", "Dep").value > 0) == (bits["Dep"] < bits[base])
+    assert f"| {bits[base] / bits['Dep']:.2f} |\n" in page
     assert evidence.rsa("MNLI", "sample")[0].value == pytest.approx(1, abs=0.01)
+    trees = {(x["model_label"], x["layer"]): x for x in results if x["kind"] == "tree"}
+    spearman = f"{100 * trees[base, 2]['test/spearman']:.1f}".replace("-", "−")
+    assert f"Spearman | 2 | {spearman} (" in page
 
     probing.run_probe(
         tiny_bert, settings={"data": "sample", "recipe.max_steps": 1, "output_dir": root}
