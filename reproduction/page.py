@@ -9,6 +9,7 @@ import jinja2
 
 from probing import atomic
 from probing.cli.composing import compose_settings
+from probing.data.corpora.open_tasks import OPEN_TASKS
 from probing.errors import ProbingError
 from probing.reporting.catalogue import Catalogue
 from probing.reporting.comparisons import compare_with_base
@@ -105,11 +106,18 @@ def _models(catalogue: Catalogue) -> str:
 
 
 def _corpora(catalogue: Catalogue) -> str:
-    described = {
-        condition.runs[0].fields["task_name"]: condition.runs[0].record["data"]["description"]
-        for condition in catalogue.conditions
-    }
-    return tables.table(["Task", "Corpus"], described.items())
+    rows = {}
+    for run in (condition.runs[0] for condition in catalogue.conditions):
+        task, data = run.fields["task_name"], run.record["data"]
+        title, is_the_papers = data["description"].rpartition(";")[0], data["used_by_paper"]
+        if task in OPEN_TASKS and (whole := OPEN_TASKS[task].origin).name == data["corpus"]:
+            title, is_the_papers = whole.title, whole.used_by_paper
+        is_whole = is_the_papers == data["used_by_paper"]
+        answer = {True: "yes" if is_whole else "a part of it", False: "no", None: "not known"}
+        sizes = " / ".join(f"{data['sentences'].get(x, 0):,}" for x in ("train", "dev", "test"))
+        rows[task] = [task, title, sizes, answer[is_the_papers]]
+    header = ["Task", "Corpus", "Sentences: train / dev / test", "The paper's corpus"]
+    return tables.table(header, rows.values())
 
 
 def _departures(recipe: dict[str, object]) -> list[str]:

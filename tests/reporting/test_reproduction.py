@@ -30,6 +30,7 @@ def test_from_nothing_to_the_page(tiny_bert, monkeypatch):
     assert page.endswith("**Could not be tested:** 3 not run.\n")  # The trial has no Wikipedia.
     assert "| 2 epochs over 16 examples, at a rate of 0.0001 |" in page
     assert "the first 12 sentences of each split, so" in page and "`max_steps=8`" in page
+    assert "| 12 / 12 / 12 | no |" in page
     assert (root / "reproduction/rsa.png").is_file()
 
     results = [x for x in probing.load_results(root) if x["control_name"] == "none"]
