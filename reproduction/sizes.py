@@ -25,7 +25,7 @@ _SMALL_TUNING = {
     "dep": ("training.epochs=2",),
 }
 _SMALL_STUDY = (
-    *("data.limit=2000", "seeds=[0]", "mdl_tasks=3", "mdl_cuts=coarse", "pool=2"),
+    *("data.limit=2000", "seeds=[0]", "mdl_cuts=coarse", "pool=2"),
     "edge_overrides=['recipe.min_gain=0.005','recipe.watch_loss=false',"
     "'recipe.lr_patience=1','recipe.patience=2']",
 )
