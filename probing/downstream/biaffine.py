@@ -13,7 +13,7 @@ from probing import tensor_files
 from probing.errors import file_error, first_line
 
 FORMAT = 1
-_ARC_WIDTH, _LABEL_WIDTH, _DROPOUT = 512, 128, 0.1
+_DROPOUT = 0.1
 
 
 def _mlp(width: int, out: int) -> nn.Module:
@@ -23,21 +23,22 @@ def _mlp(width: int, out: int) -> nn.Module:
 class Biaffine(nn.Module):
     """Reads words [B, W, D]. A word that is its own head is the root."""
 
-    def __init__(self, width: int, labels: Sequence[str]) -> None:
+    def __init__(
+        self, width: int, labels: Sequence[str], arc_width: int = 512, label_width: int = 128
+    ) -> None:
         super().__init__()
         self.labels = list(labels)
         self.root = nn.Parameter(torch.randn(width) * 0.5)
-        self.arc_dependent, self.arc_head = _mlp(width, _ARC_WIDTH), _mlp(width, _ARC_WIDTH)
-        self.label_dependent, self.label_head = _mlp(width, _LABEL_WIDTH), _mlp(width, _LABEL_WIDTH)
+        self.arc_dependent, self.arc_head = _mlp(width, arc_width), _mlp(width, arc_width)
+        self.label_dependent, self.label_head = _mlp(width, label_width), _mlp(width, label_width)
         # The extra row and column meet a constant 1, and so are the linear terms.
-        self.arc_weight = nn.Parameter(torch.zeros(_ARC_WIDTH + 1, _ARC_WIDTH))
-        self.label_weight = nn.Parameter(
-            torch.zeros(_LABEL_WIDTH + 1, len(labels), _LABEL_WIDTH + 1)
-        )
+        self.arc_weight = nn.Parameter(torch.zeros(arc_width + 1, arc_width))
+        self.label_weight = nn.Parameter(torch.zeros(label_width + 1, len(labels), label_width + 1))
 
     def arcs(self, words: Tensor) -> Tensor:
         """[B, W, W]: the score of each word's each head."""
-        asking = _with_one(self.arc_dependent(words)) @ self.arc_weight / _ARC_WIDTH**0.5
+        scale = self.arc_weight.shape[1] ** 0.5
+        asking = _with_one(self.arc_dependent(words)) @ self.arc_weight / scale
         scores = asking @ self.arc_head(words).transpose(1, 2)
         return scores.diagonal_scatter(asking @ self.arc_head(self.root), dim1=1, dim2=2)
 
@@ -57,8 +58,9 @@ class Biaffine(nn.Module):
     def load(cls, path: Path) -> Self:
         try:
             state, about = tensor_files.read(path, FORMAT)
+            widths = len(state["arc_head.0.bias"]), len(state["label_head.0.bias"])
             with torch.random.fork_rng(devices=[]):
-                scorer = cls(len(state["root"]), json.loads(about["labels"]))
+                scorer = cls(len(state["root"]), json.loads(about["labels"]), *widths)
             scorer.load_state_dict(state)
         except (KeyError, TypeError, ValueError, RuntimeError) as error:
             cause = f"it is damaged ({first_line(error)}). Copy or fine-tune the model again."

@@ -6,12 +6,14 @@ Older formats' folders are never made again, since they stand for what users hav
 import os
 import shutil
 import sys
+from functools import partial
 from pathlib import Path
 
 import transformers
 
 import probing
 from probing import finetune
+from probing.downstream import parsing
 from probing.results import record
 
 SENTENCES = [("Dogs", "bark"), ("Cats", "sleep"), ("Dogs", "sleep"), ("Cats", "bark")]
@@ -52,6 +54,8 @@ def main():
     os.chdir(folder)
     os.environ["PROBING_CACHE"] = "cache"
     write_inputs()
+    # A head of the usual widths would take over a megabyte.
+    parsing.Biaffine = partial(parsing.Biaffine, arc_width=4, label_width=4)
     for task, file in (("dep", "own.conllu"), ("mnli", "own.csv")):
         run = [f"downstream={task}", f"data.train={file}", f"data.dev={file}", "training.epochs=1"]
         sys.argv[1:] = ["model.path=base", *run, "precision=32", "logger=none"]
