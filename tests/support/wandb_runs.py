@@ -14,6 +14,7 @@ _WHOLE, _LAST = 1, 4
 @dataclass
 class OfflineRun:
     folder: Path
+    started_ns: int = 0
     name: str = ""
     project: str = ""
     group: str = ""
@@ -30,7 +31,9 @@ class OfflineRun:
 
 
 def offline_runs(output_dir="outputs"):
-    return [_read(log) for log in sorted(Path(output_dir).glob("wandb/offline-run-*/*.wandb"))]
+    """In the order they started. A folder's name has only the second, and then a random id."""
+    logs = Path(output_dir).glob("wandb/offline-run-*/*.wandb")
+    return sorted(map(_read, logs), key=lambda run: run.started_ns)
 
 
 def _read(log):
@@ -38,6 +41,7 @@ def _read(log):
     for entry in _entries(log.read_bytes()):
         match entry.WhichOneof("record_type"):
             case "run":
+                run.started_ns = entry.run.start_time.ToNanoseconds()
                 run.name, run.project = entry.run.display_name, entry.run.project
                 run.group, run.job_type = entry.run.run_group, entry.run.job_type
                 run.config |= _values(entry.run.config.update)
