@@ -1,13 +1,15 @@
 """python -m benchmarks [NAME ...]"""
 
 import argparse
+from collections.abc import Callable
+from functools import partial
 
 from benchmarks import analyses, finetuning, reporting, runs, scale, similarity, steps
 from probing.terminal import messages
 
-BENCHMARKS = {
-    "encoding": runs.encoding,
+BENCHMARKS: dict[str, Callable[[int], None]] = {
     "runs": runs.whole_runs,
+    "runs32": partial(runs.whole_runs, precision="32"),
     "sweep": runs.sweep,
     "start": runs.start_up,
     "scale": scale.scale,

@@ -3,7 +3,7 @@
 import random
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import cycle, islice
 from statistics import quantiles
@@ -41,6 +41,9 @@ class Baseline:
         start = time.perf_counter()
         work()
         self.timed.append((time.perf_counter() - start, share))
+
+    def first(self, slices: int) -> "Baseline":
+        return replace(self, timed=self.timed[: max(1, slices)])
 
     def against(self, seconds: float, inverse: bool = False) -> str:
         """The spread is that of the baseline: the quartiles of what its slices imply."""

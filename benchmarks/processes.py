@@ -22,6 +22,8 @@ class Timed:
     """Without mapped files."""
     stages: dict[str, float] = field(default_factory=dict)
     """The seconds after which each stage was first announced."""
+    slices_before: dict[str, int] = field(default_factory=dict)
+    """How many slices of the baseline had been timed by then."""
 
     @property
     def encoding_seconds(self) -> float:
@@ -58,6 +60,7 @@ def time_command(
             for stage in (name for name in _STAGES if name not in timed.stages):
                 if f"\n{stage}" in log.read_text():
                     timed.stages[stage] = timed.seconds
+                    timed.slices_before[stage] = len(beside.timed) if beside else 0
             if beside and now - resumed > pause_every:
                 os.killpg(process.pid, signal.SIGSTOP)
                 beside.time_a_slice()

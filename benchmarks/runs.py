@@ -12,22 +12,15 @@ from probing.results.finding import find_records
 _MODES, _SEEDS, _FEWEST_STEPS_OF_A_MODE = ("top", "mix", "cat"), 3, 50
 
 
-def encoding(_: int) -> None:
-    baseline = one_pass()
-    for mode in ("mix", "top"):
-        with TemporaryDirectory() as scratch:
-            run = (*DEPENDENCIES, f"probe={mode}", "recipe.max_steps=1")
-            timed = time_command(Path(scratch), *run, beside=baseline)
-            print(f"{mode}, encoding: {baseline.against(timed.encoding_seconds)}")
-
-
-def whole_runs(_: int) -> None:
+def whole_runs(_: int, precision: str = "auto") -> None:
     """Once each, since a run takes minutes."""
     baseline = one_pass()
     for mode in ("top", "mix"):
         with TemporaryDirectory() as scratch:
-            folder, run = Path(scratch), (*DEPENDENCIES, f"probe={mode}")
+            folder, run = Path(scratch), (*DEPENDENCIES, f"probe={mode}", f"precision={precision}")
             empty = time_command(folder, *run, beside=baseline)
+            while_encoding = baseline.first(empty.slices_before["Training"])
+            print(f"{mode}, encoding: {while_encoding.against(empty.encoding_seconds)}")
             print(f"{mode}, empty store: {baseline.against(empty.seconds)}")
             stored = time_command(folder, *run, "force=true", beside=baseline)
             print(f"{mode}, features stored: {baseline.against(stored.seconds)}")
