@@ -19,6 +19,7 @@ training:
   weight_decay: 0.01
   clip_norm: 1.0
   checkpoint_minutes: 5    # a killed run loses at most this much
+  series: null             # N also saves the model at N evenly spaced steps, ending with the last
 
 freeze: null       # K fixes the embeddings and the first K blocks
 truncate: null     # K keeps the first K blocks

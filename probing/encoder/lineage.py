@@ -50,6 +50,8 @@ class Lineage:
     seed: int
     run_id: str
     metrics: dict[str, dict[str, float]]
+    step: int | None = None
+    """Of a checkpoint in a series."""
 
 
 def fingerprints_of(folder: Path) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """Compute a fine-tuning run's result: train, score, and write the model beside the record."""
 
 import re
+import shutil
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,9 +15,9 @@ from probing.analyses.finetune.classification import Classification
 from probing.analyses.finetune.corpus import DownstreamCorpus
 from probing.analyses.finetune.parsing import Parsing
 from probing.analyses.finetune.processes import run_on
-from probing.analyses.finetune.result import FinetuneResult, FinetuneSetup
+from probing.analyses.finetune.result import FinetuneResult, FinetuneSetup, series_beside
 from probing.analyses.finetune.task import Downstream
-from probing.analyses.finetune.tuning import Tuner
+from probing.analyses.finetune.tuning import Tuner, series_steps
 from probing.core import record
 from probing.core.scored import note_if_at_baseline
 from probing.encoder import lineage
@@ -80,6 +81,10 @@ def compute(inputs: FinetuneInputs, job: Job) -> FinetuneResult:
         made: dict[str, Any] = {"checkpoint": str(inputs.models[0].checkpoint.folder)}
         if output:
             weights = _finish_model(output, inputs, job.run_id, metrics)
+            for step in series_steps(tuned.training.steps, settings.training.series or 0):
+                name = f"checkpoint-{step}"
+                saved = shutil.copytree(job.scratch / name, series_beside(output) / name)
+                _finish_model(saved, inputs, job.run_id, {}, step)
             made = {
                 "training": tuned.training,
                 "checkpoint": str(job.folder.resolve() / output.name),
@@ -122,7 +127,11 @@ def _model_name(setup: FinetuneSetup, run_id: str) -> str:
 
 
 def _finish_model(
-    folder: Path, inputs: FinetuneInputs, run_id: str, metrics: dict[str, dict[str, float]]
+    folder: Path,
+    inputs: FinetuneInputs,
+    run_id: str,
+    metrics: dict[str, dict[str, float]],
+    step: int | None = None,
 ) -> str:
     """Add the tokenizer, without the options that alignment loads it with, and the lineage."""
     settings, data, (model,) = inputs.setup.config, inputs.setup.data, inputs.models
@@ -139,6 +148,7 @@ def _finish_model(
         seed=settings.seed,
         run_id=run_id,
         metrics=metrics,
+        step=step,
     )
     lineage.write(folder, history)
     return history.weights

@@ -32,6 +32,11 @@ _MEASURES = {
 _FURTHER = {"dep": [Metric.share("las_universal", "LAS without subtypes")]}
 
 
+def series_beside(model: Path) -> Path:
+    """The folder of the checkpoints that were saved on the way to a model."""
+    return model.with_name(f"{model.name}-series")
+
+
 @dataclass(frozen=True, kw_only=True)
 class DownstreamSplits(Data):
     """A downstream task's data. A part of it does not give the task's own scores."""
@@ -171,3 +176,9 @@ class FinetuneResult(FinetuneSetup, ScoredResult):
         if self.training:
             override = shlex.quote(f'model.path="{self.saved_model(folder)}"')
             results.print(f"To probe the model: python -m probing.train {override}")
+        if self.training and self.config.training.series:
+            models = (
+                f'base="{self.config.model.path}"',
+                f'tuned="{series_beside(self.saved_model(folder))}"',
+            )
+            results.print(f"To follow the series: python -m probing.study {shlex.join(models)}")

@@ -12,6 +12,7 @@ from probing.core.settings import (
 from probing.data.options import SourceOptions
 from probing.data.task import TextColumns
 from probing.errors import ProbingError, one_of
+from probing.fingerprints import added
 
 PARSER_FILE = "parser.safetensors"
 
@@ -57,9 +58,10 @@ class TrainingOptions:
     weight_decay: float = 0.01
     clip_norm: float = 1.0
     checkpoint_minutes: float = 5.0
+    series: int | None = added(None)
 
     def __post_init__(self) -> None:
-        counts = ("epochs", "batch_size", "max_steps", "accumulate")
+        counts = ("epochs", "batch_size", "max_steps", "accumulate", "series")
         _require_positive(
             "training", self, *counts, "learning_rate", "head_learning_rate", "clip_norm"
         )

@@ -57,11 +57,7 @@ class Tuner:
             module = DownstreamModule(self.task, data, self.options, on_point)
             pieces = self._train_and_score(module, data, on_point)
         if self.output and module.trainer.is_global_zero:
-            with quiet_transformers():
-                try:
-                    self.task.save(module.model, self.output)
-                except SafetensorError as error:
-                    raise OSError(str(error)) from error
+            _save(self.task, module.model, self.output)
         weights = sum(weight.numel() for weight in module.trained.values())
         training = Tuning(module.steps_done, data.steps_per_epoch, weights, module.history)
         return Tuned(module.scored, training, pieces)
@@ -80,6 +76,7 @@ class Tuner:
             on_point(point)
         data.first_step = module.steps_done
         epochs, meter = data.epochs_left if self.output else 0, _Meter(data)
+        saved = series_steps(data.steps, self.options.series or 0)
         # A pooler that no head reads gets no gradient; uneven evaluation must not wait for buffers.
         ddp = {"find_unused_parameters": True, "broadcast_buffers": False}
         with quiet_trainer(
@@ -91,7 +88,7 @@ class Tuner:
             max_epochs=epochs,
             reload_dataloaders_every_n_epochs=1,
             accumulate_grad_batches=self.options.accumulate,
-            callbacks=[snapshots, meter],
+            callbacks=[_Series(self.task, self.scratch, saved), snapshots, meter],
         ) as trainer:
             if epochs:
                 with progress(f"Training for {data.steps:,} steps") as meter.update:
@@ -101,6 +98,41 @@ class Tuner:
                     trainer.validate(module, datamodule=data, verbose=False)
             pieces = torch.tensor(meter.pieces, device=trainer.strategy.root_device)
             return int(trainer.strategy.reduce(pieces, reduce_op="sum"))
+
+
+def _save(task: Downstream[Any], model: Any, folder: Path) -> None:
+    with quiet_transformers():
+        try:
+            task.save(model, folder)
+        except SafetensorError as error:
+            raise OSError(str(error)) from error
+
+
+def series_steps(steps: int, count: int) -> list[int]:
+    """After which steps a series is saved.
+
+    >>> series_steps(180, 3), series_steps(2, 3)
+    ([60, 120, 180], [1, 2])
+    """
+    count = min(count, steps)
+    return [steps * number // count for number in range(1, count + 1)]
+
+
+class _Series(pl.Callback):
+    """Saves in scratch, and ahead of `Snapshots`, so that no resumed run is past a missing one."""
+
+    def __init__(self, task: Downstream[Any], scratch: Path, steps: list[int]) -> None:
+        self._task, self._scratch, self._steps = task, scratch, set(steps)
+        self._seen_step = 0
+
+    def on_train_start(self, trainer: pl.Trainer, module: Any) -> None:
+        self._seen_step = module.steps_done
+
+    def on_train_batch_end(self, trainer: pl.Trainer, module: Any, *_: Any) -> None:
+        step = module.steps_done
+        if step > self._seen_step and step in self._steps and trainer.is_global_zero:
+            _save(self._task, module.model, self._scratch / f"checkpoint-{step}")
+        self._seen_step = step
 
 
 class _Meter(pl.Callback):
