@@ -7,7 +7,7 @@ from typing import Any
 
 from probing import runs
 from probing.analyses.analysis import Inputs, Loaders
-from probing.cli.composing import build, compose_settings
+from probing.cli.composing import build, compose_settings, model_options
 from probing.terminal import Notes
 
 
@@ -20,7 +20,7 @@ def inputs_of(settings: Any) -> Inputs[Any, Any]:
 
 
 def run(settings: Any) -> Any:
-    return runs.run(settings, Loaders(build))
+    return runs.run(settings, Loaders(build, options=model_options))
 
 
 def print_ratio(

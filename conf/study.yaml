@@ -9,7 +9,8 @@ defaults:
   - override hydra/help: study
 
 base: ???          # a preset, a folder or a hub id
-tuned: []          # any number of the same
+tuned: []          # the same, a Trainer's folder, a pattern, or a list of them
+locate_overrides: []  # for probing.locate, as in ["data.test=dev.csv"]
 overrides: []      # for every probe, as in ["head=linear","recipe.max_steps=500"]
 plan_only: false   # true prints the plan and stops
 

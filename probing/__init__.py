@@ -18,6 +18,7 @@ if TYPE_CHECKING:
         compare_models,
         extract_features,
         load_results,
+        locate_change,
         run_probe,
     )
 
@@ -31,6 +32,7 @@ __all__ = [
     "compare_models",
     "extract_features",
     "load_results",
+    "locate_change",
     "run_probe",
 ]
 

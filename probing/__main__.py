@@ -6,6 +6,7 @@ COMMANDS = {
     "train": "train a probe on a frozen encoder, and score it",
     "check": "show what a run would read and cost, without training",
     "similarity": "compare two models layer by layer, by RSA and CKA",
+    "locate": "find the blocks that carry a tuned model's new behaviour",
     "finetune": "fine-tune a model on MNLI, SQuAD or parsing, or score one",
     "study": "run all the analyses on a base model and its tuned versions, and report",
     "report": "write tables, figures and a page from finished runs",

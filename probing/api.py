@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from probing import environment, fingerprints, runs
 from probing.analyses.analysis import Loaders
 from probing.analyses.custom import CustomAnalysis
-from probing.cli.composing import build, compose_settings, override, path_of
+from probing.cli.composing import build, compose_settings, model_options, override, path_of
 from probing.core.record import Incomplete
 from probing.core.result import CAUTIONS, flat
 from probing.data.sources import load_corpus, read_rows
@@ -34,6 +34,7 @@ __all__ = [
     "compare_models",
     "extract_features",
     "load_results",
+    "locate_change",
     "run_probe",
 ]
 
@@ -110,6 +111,27 @@ def compare_models(
         return _run("similarity", given)
 
 
+def locate_change(
+    base: "Model",
+    tuned: "Model",
+    data: object = None,
+    settings: Mapping[str, object] | None = None,
+) -> Result:
+    """What the tuned model does when each of its blocks gets the base's weights back.
+
+    `data` is a table, a file or a list of texts, with labels or without. `settings` takes the keys
+    of `probing.locate`.
+    """
+    frames, given = dict[str, object](), dict(settings or {})
+    if data is not None:
+        given["data.test"] = _source(_as_table(data), "the table", frames)
+    with _on_disk("base", base) as first, _on_disk("model", tuned) as second:
+        name = " ".join(override(k.replace("base.", "model."), x) for k, x in first.items())
+        named = {"tuned": second["model.path"]} if len(second) == 1 else second
+        given = {"base": name if len(first) > 1 else first["base.path"], **named, **given}
+        return _run("locate", given, frames)
+
+
 def load_results(
     output_dir: str | PathLike[str] = "outputs",
     analyses: Sequence[type[CustomAnalysis] | str] = (),
@@ -171,9 +193,9 @@ def _settings(config_name: str, given: Mapping[str, object]) -> Any:
 def _run(
     config_name: str, given: Mapping[str, object], frames: Mapping[str, object] = {}
 ) -> Result:
-    run = runs.run(
-        _settings(config_name, given), Loaders(build, partial(load_corpus, frames=frames))
-    )
+    corpus = partial(load_corpus, frames=frames)
+    loaders = Loaders(build, corpus, options=model_options, frames=frames)
+    run = runs.run(_settings(config_name, given), loaders)
     shown = run.result.shown_tables()
     if cautions := [{"": note.message} for note in run.result.notes if note.kind in CAUTIONS]:
         shown["Cautions"] = cautions
@@ -198,6 +220,15 @@ def _source(table: object, name: str, frames: dict[str, object]) -> str:
         return fspath(table)
     frames[name] = table
     return name
+
+
+def _as_table(data: Any) -> object:
+    """Texts alone become a table of one column, and pairs one of two."""
+    from probing.analyses.probe.extract import examples_of_texts
+
+    examples = examples_of_texts(data)
+    rows = [dict(zip(("text", "text2"), x.texts, strict=False)) for x in examples or ()]
+    return rows or data
 
 
 def _are_rows(items: Sequence[object]) -> bool:

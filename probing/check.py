@@ -1,17 +1,15 @@
 """python -m probing.check: show what a run would read and cost, without training."""
 
 from probing.analyses.probe.settings import TrainSettings
-from probing.cli.composing import build
-from probing.cli.launch import launch
+from probing.cli.launch import launch, loaders_here
 from probing.terminal import Notes
 
 
 def _check(settings: TrainSettings) -> None:
     # Imported here, so that --help and typos are answered at once.
-    from probing.analyses.analysis import Loaders
     from probing.runs import prepare
 
-    analysis, inputs = prepare(settings, Loaders(build), Notes())
+    analysis, inputs = prepare(settings, loaders_here(), Notes())
     analysis.preview(inputs)
 
 

@@ -1,10 +1,16 @@
 """The errors that a user can mend. Commands print them without a traceback."""
 
+from collections.abc import Sequence
+from itertools import groupby
 from pathlib import Path
 
 
 class ProbingError(Exception):
     """Says what is wrong and what to do about it."""
+
+
+class Inapplicable(ProbingError):
+    """An analysis does not suit these models. A study goes on without it."""
 
 
 def file_error(path: Path | str, line: int | None, cause: str) -> ProbingError:
@@ -36,3 +42,13 @@ def quoted(text: object, limit: int = 60) -> str:
     """A piece of the user's input, short enough for a message."""
     shown = repr(text)
     return shown if len(shown) <= limit else shown[: limit - 3] + "..."
+
+
+def numbered(noun: str, numbers: Sequence[int]) -> str:
+    """
+    >>> numbered("block", [3]), numbered("layer", [0, 1, 2, 5])
+    ('block 3', 'layers 0-2, 5')
+    """
+    runs = ([x for _, x in run] for _, run in groupby(enumerate(numbers), lambda x: x[1] - x[0]))
+    shown = ", ".join(f"{run[0]}" + f"-{run[-1]}" * (len(run) > 1) for run in runs)
+    return f"{noun}{'s' * (len(numbers) > 1)} {shown}"

@@ -13,6 +13,7 @@ from probing.analyses.analysis import Analysis, Inputs, Job, Loaders
 from probing.analyses.custom import CustomAnalysis
 from probing.analyses.edge.analysis import EdgeProbing
 from probing.analyses.finetune.analysis import Finetuning
+from probing.analyses.locate.analysis import Locating
 from probing.analyses.similarity.analysis import Similarity
 from probing.analyses.tree.analysis import TreeProbing
 from probing.core import record as records
@@ -25,7 +26,13 @@ from probing.errors import ProbingError, file_error, quoted
 from probing.terminal import Notes, messages, results
 from probing.tracking.tracker import Tracker
 
-ANALYSES: tuple[Analysis, ...] = (EdgeProbing(), TreeProbing(), Similarity(), Finetuning())
+ANALYSES: tuple[Analysis, ...] = (
+    EdgeProbing(),
+    TreeProbing(),
+    Locating(),
+    Similarity(),
+    Finetuning(),
+)
 """The built-in ones, in the order of a report."""
 
 

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from probing.cli.composing import build, compose_here, path_of
+from probing.cli.composing import build, compose_here, model_options
 from probing.cli.launch import attempt, launch
 from probing.cli.schema import ReportSettings
 from probing.cli.sweeps import print_jobs
@@ -17,14 +17,14 @@ def _study(settings: StudySettings) -> None:
     from probing.studies.jobs import Study
     from probing.studies.plan import print_plan
 
-    study = Study(settings, compose_here, build, path_of)
+    study = Study(settings, compose_here, build, model_options)
     print_plan(study)
     if settings.plan_only:
         return
     states = []
     for number, job in enumerate(study.jobs, 1):
         messages.print(f"\nJob {number} of {len(study.jobs)}: {job.name}", style="bold")
-        states.append(attempt(job.name, partial(study.run, job)))
+        states.append(attempt(job.name, partial(study.run, job), may_skip=True))
     print_jobs(states)
     failed = sum(state.state == "failed" for state in states)
     if failed < len(states):

@@ -17,7 +17,7 @@ class Size:
     data: str = "open"
 
 
-_ONLY_THE_PAPERS = ("layerwise_tasks=0", "control_tasks=0")
+_ONLY_THE_PAPERS = ("layerwise_tasks=0", "control_tasks=0", "convex_tasks=0", "locate_texts=0")
 _ONE_QUICK_EPOCH = ("training.epochs=1", "training.learning_rate=7e-5")
 _SMALL_TUNING = {
     "mnli": _ONE_QUICK_EPOCH,

@@ -8,5 +8,8 @@ mdl_cuts: voita
 mdl_tasks: 8        # the first so many edge tasks also get a codelength,
 layerwise_tasks: 2  # a probe for each layer,
 control_tasks: 1    # and a run on random labels
+convex_tasks: 8     # So many get a convex probe of each layer, which is also scored on each tuned model.
+convex_head: ridge
+locate_texts: 1000  # for probing.locate; 0 leaves it out
 texts: [wikipedia, ewt, mnli, squad]  # for RSA and CKA
 pool: 10            # as in probing.similarity

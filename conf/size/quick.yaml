@@ -9,6 +9,9 @@ mdl_cuts: coarse
 mdl_tasks: 2
 layerwise_tasks: 0
 control_tasks: 0
+convex_tasks: 3
+convex_head: ridge
+locate_texts: 150
 texts: [wikipedia, ewt]
 pool: 2
 data:

@@ -9,11 +9,12 @@ from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 from probing.core.folder import progress_path, writing
 from probing.core.result import Cost, Panels, Point, Result, Setup, extended
+from probing.core.series import OptionsOf
 from probing.core.settings import ModelOptions
 from probing.core.sweep import Sweep
 from probing.data.corpus import Corpus
 from probing.data.options import DataOptions
-from probing.data.sources import load_corpus
+from probing.data.sources import Frames, load_corpus
 from probing.data.task import Task
 from probing.encoder.model import Model
 from probing.terminal import Notes, results
@@ -37,6 +38,8 @@ class Loaders:
     """Its last argument has the files for transfer."""
     model: Callable[[ModelOptions, str], Model] = ModelOptions.find
     sweep: Sweep = field(default_factory=Sweep)
+    options: OptionsOf = ModelOptions
+    frames: Frames = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

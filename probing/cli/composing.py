@@ -21,6 +21,8 @@ from yaml import YAMLError, safe_load
 
 from probing.cli import schema
 from probing.cli.config_errors import explain, refuse_unknown_keys
+from probing.core.series import Composer, words_of
+from probing.core.settings import ModelOptions
 from probing.errors import ProbingError, first_line
 
 _PACKAGE = Path(__file__).resolve().parent.parent
@@ -56,6 +58,9 @@ def typed(config: DictConfig) -> Any:
     """The settings that a composed config stands for."""
     settings = OmegaConf.to_object(config)
     refuse_unknown_keys(settings, config)
+    for model in vars(settings).values():
+        if isinstance(model, ModelOptions) and model.base:
+            model.base = path_of(model.base)
     return settings
 
 
@@ -89,6 +94,13 @@ def path_of(model: str) -> str:
     """A preset's hub id. A folder of the same name wins."""
     presets = options_of("model")
     return model if model not in presets or Path(model).exists() else str(presets[model]["path"])
+
+
+def model_options(name: str, compose: Composer = compose_settings) -> ModelOptions:
+    """Of a preset, a path, a hub id, or a model's overrides in one string."""
+    if name.startswith(("model=", "model.path=")):
+        return compose("config", words_of(name)).model
+    return ModelOptions(path_of(name))
 
 
 @cache

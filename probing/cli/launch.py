@@ -25,6 +25,7 @@ from probing.cli.composing import (
     CONFIG_ERRORS,
     build,
     help_page,
+    model_options,
     register,
     typed,
     with_added_options,
@@ -33,7 +34,7 @@ from probing.cli.config_errors import explain, refuse_shadowed_options
 from probing.cli.sweeps import JobState
 from probing.core.settings import RunSettings
 from probing.core.sweep import Sweep
-from probing.errors import ProbingError, first_line
+from probing.errors import Inapplicable, ProbingError, first_line
 from probing.terminal import messages
 
 Command = Callable[[Any], Any]
@@ -82,13 +83,19 @@ def launch(config_name: str, command: Command) -> None:
 def analyse(settings: RunSettings) -> Any:
     """The command that runs whichever analysis the settings ask for."""
     # Imported here, so that --help and typos are answered at once.
-    from probing.analyses.analysis import Loaders
     from probing.runs import print_summary, run
+
+    return run(settings, loaders_here(), print_summary)
+
+
+def loaders_here() -> Any:
+    """Those of a command's job."""
+    from probing.analyses.analysis import Loaders
 
     hydra_config = HydraConfig.get()
     in_sweep = hydra_config.mode == RunMode.MULTIRUN
     sweep = Sweep(Path(hydra_config.runtime.output_dir) if in_sweep else None)
-    return run(settings, Loaders(build, sweep=sweep), print_summary)
+    return Loaders(build, sweep=sweep, options=model_options)
 
 
 def _run_job(command: Command, config: DictConfig, arguments: Sequence[str]) -> None:
@@ -114,11 +121,14 @@ def _run_job(command: Command, config: DictConfig, arguments: Sequence[str]) -> 
         raise ProbingError("At least one job of the sweep failed; see above.")
 
 
-def attempt(name: str, job: Callable[[], Any]) -> JobState:
+def attempt(name: str, job: Callable[[], Any], may_skip: bool = False) -> JobState:
     """Run one job of many, whose failure must not stop the others."""
     try:
         outcome = job()
     except Exception as error:
+        if may_skip and isinstance(error, Inapplicable):
+            messages.print(f"Skipped: {error}", style="yellow")
+            return JobState(name, "skipped", str(error))
         if (cause := _cause(error)) is None:  # A fault of ours, or of the user's own code.
             traceback.print_exc()
             cause = f"{type(error).__name__}: {first_line(error)}"

@@ -32,6 +32,7 @@ _GROUPS = {
 }
 _BARE_OPTIONS = {"head": "linear", "pooler": "mean"}  # They have no keys but `_target_`.
 _WITHOUT_EFFECT = ("logger.", "trainer.", "cache.", "force", "output_dir", "seed")
+_TOLD_BY_THE_PATH = ("model.step", "model.series")
 
 
 def write_report(settings: ReportSettings, sweep: Sweep | None = None) -> None:
@@ -87,7 +88,8 @@ def _train_command(config: dict[str, Any], seeds: list[int], output_dir: str) ->
     changes = [
         "+" * (key not in given) + override(key, value)
         for key, value in wanted.items()
-        if given.get(key, not value) != value and not key.startswith(_WITHOUT_EFFECT)
+        if given.get(key, not value) != value
+        and not key.startswith(_WITHOUT_EFFECT + _TOLD_BY_THE_PATH)
     ]
     changes += [f"seed={','.join(map(str, seeds))}", override("output_dir", output_dir)]
     return shlex.join(

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from hydra.core.config_store import ConfigStore
 
 from probing.analyses.finetune.settings import FinetuneSettings
+from probing.analyses.locate.settings import LocateSettings
 from probing.analyses.probe.settings import TrainSettings
 from probing.analyses.similarity.settings import SimilaritySettings
 from probing.core.settings import CacheOptions, LoggerOptions
@@ -63,6 +64,7 @@ def register() -> None:
         "cache": CacheSettings,
         "similarity": SimilaritySettings,
         "finetune": FinetuneSettings,
+        "locate": LocateSettings,
         "report": ReportSettings,
         "study": StudySettings,
         "dashboard": DashboardSettings,

@@ -24,7 +24,7 @@ class JobState:
 
     name: str
     state: str
-    """`done`, `stored`, `failed`, or `cut off` for one that began and never ended."""
+    """`done`, `stored`, `skipped`, `failed`, or `cut off` for one that began and never ended."""
     detail: str = ""
 
 
@@ -40,7 +40,7 @@ def print_jobs(jobs: Sequence[JobState]) -> None:
     print_table(["job", "what", "state", "scores, or the cause"], rows)
     states = Counter(job.state for job in jobs)
     results.print(f"{len(jobs)} jobs: " + ", ".join(f"{n} {state}" for state, n in states.items()))
-    if states.keys() - {"done", "stored"}:
+    if states.keys() - {"done", "stored", "skipped"}:
         results.print("The same command runs only what is missing.")
 
 

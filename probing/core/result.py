@@ -37,6 +37,7 @@ CAUTIONS = {
     "unused_gpu": "ran on the CPU beside a GPU that PyTorch could not use",
     "stale_lineage": "use a model that was changed or damaged after its fine-tuning",
     "maybe_trained_on": "may score a model on what it was trained on",
+    "other_base": "revert a model to one that does not seem to be its base",
 }
 """The notes that change what a score means, and so stand beside it: "N runs ..."."""
 
@@ -181,6 +182,7 @@ class Setup:
             "control_name": "none",
             "is_mdl": False,
             "seed": self.config.seed,
+            "step": self.config.model.step,
         }
 
     @property

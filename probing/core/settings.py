@@ -1,20 +1,32 @@
 """The typed settings that every analysis shares. conf/ holds their values."""
 
+import math
 import re
 from dataclasses import dataclass, field
 from pathlib import PurePath
+from typing import Any
 
-from probing.encoder.model import Model, find_model
-from probing.errors import ProbingError, one_of
+from probing.encoder import lineage
+from probing.encoder.model import Adapter, Model, Reverted, find_model
+from probing.errors import ProbingError, numbered, one_of
 from probing.probes.options import MODES
+from probing.terminal import Notes
 
 _LARGEST_SEED = 2**32 - 1
+_STEP = re.compile(r"(?:epoch=\d+-)?(?<![a-z])(?:checkpoint|ckpt|step|iter)[-_=]?(\d{1,12})")
 
 
 def check_seed(key: str, seed: int) -> None:
     """Refuse what numpy and torch cannot both take."""
     if not 0 <= seed <= _LARGEST_SEED:
         raise ProbingError(f"{key}={seed} must be between 0 and {_LARGEST_SEED}.")
+
+
+def require_positive(prefix: str, options: object, *keys: str) -> None:
+    """Of those keys that are set."""
+    for key in keys:
+        if (value := getattr(options, key)) is not None and not 0 < value < math.inf:
+            raise ProbingError(f"{prefix}.{key}={value} must be above 0, and finite.")
 
 
 @dataclass
@@ -34,6 +46,11 @@ class ModelOptions:
     """`chat`, or a string with `{text}`, in which each text is given to the model."""
     features: str | None = None
     """A file of vectors, in place of a model."""
+    revert: Any = None
+    """A block, or a list of them, that takes the weights of `base`."""
+    series: str | None = None
+    step: int | None = None
+    """Of a checkpoint that was saved during training. Like the label, they name no run."""
 
     def __post_init__(self) -> None:
         self.path = self.path if self.features is None else self.features
@@ -43,6 +60,38 @@ class ModelOptions:
             # Every fine-tuning run has a checkpoint-500, so that name alone says nothing.
             is_common = parts[-1].startswith("checkpoint-") or parts[-1].endswith(".ckpt")
             self.label = "/".join(parts[-2:]) if is_common else parts[-1]
+        if self.step is None:
+            self._take_step_from_name()
+        if self.revert is not None:
+            blocks = self.revert if isinstance(self.revert, list) else [self.revert]
+            if not all(type(block) is int and block >= 0 for block in blocks):
+                raise ProbingError(
+                    f"model.revert={self.revert} must be a block's number, or a list such as "
+                    "[5,6]. Block 0 is the embeddings."
+                )
+            self.revert = sorted(set(blocks)) or None
+        if (
+            self.revert
+            and (edit := f", {numbered('block', self.revert)} reverted") not in self.label
+        ):
+            self.label += edit
+
+    def _take_step_from_name(self) -> None:
+        path = PurePath(self.path)
+        if found := _STEP.search(self.revision or ""):
+            self.step, self.series = int(found[1]), self.series or self.path
+        elif found := _STEP.search(path.name):
+            rest = _STEP.sub("", path.name).removesuffix(".ckpt").strip("-_.")
+            self.step, self.series = int(found[1]), self.series or str(path.parent / rest)
+
+    @property
+    def is_edited(self) -> bool:
+        return bool(self.revert)
+
+    def refuse_edits(self, key: str = "model") -> None:
+        """For a command that needs the checkpoint as it is."""
+        if self.is_edited:
+            raise ProbingError(f"This command cannot take {key}.revert. Leave it out.")
 
     def refuse_probe_keys(self, key: str = "model") -> None:
         """For a command that would ignore them."""
@@ -53,7 +102,7 @@ class ModelOptions:
     def find(self, key: str = "model") -> Model:
         """`key` is the name of these settings, for messages."""
         try:
-            return find_model(
+            model = find_model(
                 self.path,
                 self.revision,
                 self.tokenizer,
@@ -61,9 +110,27 @@ class ModelOptions:
                 self.trust_remote_code,
                 self.dtype,
             )
+            if self.revert:
+                model = model.edited(Reverted(self._base_of(model), tuple(self.revert)))
+            return model
         except ProbingError as error:
-            named = re.sub(r"\bmodel\.(?=path|tokenizer|base)", f"{key}.", str(error))
+            named = re.sub(r"\bmodel\.(?=path|tokenizer|base|revert)", f"{key}.", str(error))
             raise ProbingError(named) from error
+
+    def _base_of(self, model: Model) -> Model:
+        """The one that is named, or else the one that the checkpoint names."""
+        if any(isinstance(edit, Adapter) for edit in model.edits):
+            return Model(model.checkpoint)
+        history = None if self.base else lineage.read(model, Notes(silent=True))
+        if not (path := self.base or (history and history.base.path)):
+            raise ProbingError("model.revert needs the model that it was tuned from: model.base=.")
+        try:
+            base = find_model(path, trust_remote_code=self.trust_remote_code)
+        except ProbingError as error:
+            raise ProbingError(str(error).replace("model.path", "model.base")) from error
+        if history and history.base.weights != base.fingerprint:
+            raise ProbingError(f"{path} has changed since the tuning. Name the base: model.base=.")
+        return base
 
 
 @dataclass

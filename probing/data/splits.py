@@ -123,6 +123,20 @@ def part_title(data: SourceOptions, units: str, whole: str) -> str:
     return f"the first {data.limit:,} {units} of each split of {whole}"
 
 
+def rows_to_test(
+    name: str, examples: list[Example], notes: Notes, split: str = "test"
+) -> list[Example]:
+    """Of a file that is only scored. As in data.test, a split column says which rows are meant."""
+    kept = [example for example in examples if example.split in (split, None)]
+    if not kept:
+        cause = f"its split column gives no row to {split}. To score them all, remove the column."
+        raise file_error(name, None, cause)
+    left = len(examples) - len(kept)
+    message = f"{left:,} rows of {name} are not {split} rows, and are not used."
+    notes.add("split_column", message, left)
+    return kept
+
+
 def by_column(files: Mapping[str, list[Marked]], notes: Notes) -> dict[str, list[Marked]]:
     """Follow a table's split column. The training file also gives splits that have no file."""
     if not any(row.split for rows in files.values() for row in rows):

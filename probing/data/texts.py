@@ -70,6 +70,11 @@ def load_texts(given: str, plain: bool, encoding: str | None, notes: Notes) -> T
     return Texts(name, description, distinct)
 
 
+def is_plain(file: TextFile) -> bool:
+    """Whether it is in none of the formats that the other commands read."""
+    return _corpus_texts(file, Reading(Task("pos"), file.encoding, words_only=True)) is None
+
+
 def _named(name: str, reading: Reading) -> Iterable[Text]:
     unsaid = Notes(silent=True)  # How the rest is cut says nothing about this text.
     match name:

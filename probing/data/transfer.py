@@ -15,7 +15,7 @@ def transfer_split(
     name: str, examples: list[Example], corpus: Corpus, data: DataOptions, notes: Notes
 ) -> Split:
     """The file's examples that the corpus's probe can fairly be scored on."""
-    examples = _test_rows(name, examples, notes)
+    examples = splits.rows_to_test(name, examples, notes)
     if corpus.texts == 1:
         examples = as_whole_texts(examples)
     if not corpus.task.is_tree:
@@ -38,17 +38,6 @@ def transfer_split(
         _check_labels(name, classes, corpus, data.allow_unseen_labels, notes)
     labels.note_scored_split(name, classes, split.targets, notes)
     return split
-
-
-def _test_rows(name: str, examples: list[Example], notes: Notes) -> list[Example]:
-    """As in data.test, a split column says which rows are meant."""
-    kept = [example for example in examples if example.split in ("test", None)]
-    if not kept:
-        cause = "its split column gives no row to test. To score them all, remove the column."
-        raise file_error(name, None, cause)
-    left = len(examples) - len(kept)
-    notes.add("split_column", f"{left:,} rows of {name} are not test rows, and are not used.", left)
-    return kept
 
 
 def _unseen(name: str, examples: list[Example], corpus: Corpus, notes: Notes) -> list[Example]:

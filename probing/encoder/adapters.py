@@ -2,12 +2,13 @@
 
 import re
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
 import transformers
-from torch import Tensor
+from torch import Tensor, nn
 from transformers import PreTrainedModel
 
 from probing.encoder.state_dicts import read_state_dict
@@ -27,9 +28,12 @@ _LABEL_LAYERS = (".classifier.weight", ".score.weight", ".out_proj.weight")
 
 
 def load_adapted(
-    name: str, files: Sequence[Path], load_base: Callable[..., Any]
+    name: str, files: Sequence[Path], load_base: Callable[..., Any], head_class: Any = None
 ) -> PreTrainedModel:
-    """`load_base` takes the model class that the adapter was trained in."""
+    """`load_base` takes the model class that the adapter was trained in.
+
+    The head is dropped, unless its class is asked for.
+    """
     try:
         import peft
     except ImportError as error:
@@ -72,7 +76,29 @@ def load_adapted(
                 "Check task_type in adapter_config.json, or name the right base with model.base=."
             )
     # Not merged: that would add the change of a tied output layer to the input embeddings.
-    return base.base_model
+    if head_class is None:
+        return base.base_model
+    if type(base) is not head_class._model_mapping.get(type(base.config), None):
+        raise ProbingError(
+            f"model.path={name} was trained in a {type(base).__name__}, which has another head. "
+            "Leave out behaviour.head, or check task_type in adapter_config.json."
+        )
+    base.absent_weights = sorted(set(base.absent_weights) - replaced)
+    return base
+
+
+def merged_weights(module: Any, prefix: str = "") -> Iterator[tuple[str, Tensor]]:
+    """As they would be with any adapter merged in, under the names that the base has for them."""
+    module = getattr(module, "token_adapter", None) or module
+    if hasattr(module, "base_layer"):
+        module = deepcopy(module).float()
+        module.merge()
+        module = module.get_base_layer()
+    elif isinstance(copies := getattr(module, "modules_to_save", None), nn.ModuleDict):
+        (module,) = copies.values()
+    yield from ((prefix + name, x) for name, x in module.named_parameters(recurse=False))
+    for name, child in module.named_children():
+        yield from merged_weights(child, f"{prefix}{name}.")
 
 
 def _without_spare_copies(saved: dict[str, Tensor]) -> dict[str, Tensor]:

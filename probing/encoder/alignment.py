@@ -116,6 +116,15 @@ class Aligner:
         """Of each text as it is, without special tokens. A text may have none."""
         return list(map(self._as_plain_text, self._tokenize(texts)))
 
+    def fitted(self, first: PieceIds, second: PieceIds | None = None) -> tuple[PieceIds, bool]:
+        """One input, and whether it lost pieces. The longer text loses them first."""
+        if second is None:
+            return self.prefix + first[: self.capacity] + self.suffix, len(first) > self.capacity
+        room = self.max_length - self.pairs.specials
+        kept = first[: max(room - len(second), (room + (len(first) > len(second))) // 2)]
+        ids, _, _ = self.pairs.join(kept, second[: room - len(kept)])
+        return ids, len(first) + len(second) > room
+
     def holds_special(self, ids: Iterable[int]) -> bool:
         return not self._special.isdisjoint(ids)
 

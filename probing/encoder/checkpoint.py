@@ -49,6 +49,7 @@ _SAFETENSORS = (
     *("model-*.safetensors", "model.safetensors-*.safetensors"),
 )
 _PICKLES = (MODEL_WEIGHTS[1], MODEL_WEIGHTS[1] + INDEX, ADAPTER_WEIGHTS[1], "pytorch_model-*.bin")
+_WEIGHT_SUFFIXES = (".ckpt", ".pt", ".pth", ".bin", ".safetensors")
 # These say where and by what a config was saved, not what the model computes.
 _INCIDENTAL_KEYS = ("_name_or_path", "transformers_version", "base_model_name_or_path")
 
@@ -167,6 +168,18 @@ def find_checkpoint(
     return checkpoint, adapter
 
 
+def holds_model(path: Path) -> bool:
+    """Whether it is the folder of a model or an adapter, or a file of weights."""
+    is_saved = any((path / name).is_file() for name in ("config.json", ADAPTER_CONFIG))
+    return is_saved or (path.is_file() and path.suffix in _WEIGHT_SUFFIXES)
+
+
+def lacks_tokenizer(folder: Path) -> bool:
+    """Whether it is a folder without one. An adapter has that of its base."""
+    is_adapter = (folder / ADAPTER_CONFIG).is_file()
+    return folder.is_dir() and not is_adapter and not _has_tokenizer(_transformer_in(folder))
+
+
 def essentials(config: dict[str, Any]) -> dict[str, Any]:
     """The keys that say what a model computes."""
     return {key: value for key, value in config.items() if key not in _INCIDENTAL_KEYS}
@@ -195,7 +208,7 @@ def _folder(
         return _transformer_in(local.resolve())
     if local.exists():
         raise ProbingError(f"{key}: {path} is a file. Give the folder that holds it.")
-    is_a_files_name = local.suffix in (".ckpt", ".pt", ".pth", ".bin", ".safetensors")
+    is_a_files_name = local.suffix in _WEIGHT_SUFFIXES
     is_a_path = path.startswith((".", "/", "~")) or path.count("/") > 1
     if is_a_path or (is_a_files_name and local.parent.is_dir()):
         raise ProbingError(f"{key}: there is no folder or file {path}. Check the path.")
@@ -218,7 +231,7 @@ def _patterns(files: Sequence[str], with_code: bool, with_weights: bool) -> list
     names = {Path(file).name for file in files} if is_nested else set(files)
     if with_weights:
         patterns += _SAFETENSORS if names & set(_SAFETENSORS) else _PICKLES
-    patterns.append(_SENTENCE_CONFIG)
+    patterns += [_SENTENCE_CONFIG, "1_Pooling/config.json"]
     return [_MODULES, *(f"0_*/{pattern}" for pattern in patterns)] if is_nested else patterns
 
 

@@ -68,7 +68,7 @@ def read(model: Model, notes: Notes) -> Lineage | None:
     """None if the model was made elsewhere, or its weights were replaced since."""
     checkpoint = model.checkpoint
     path = checkpoint.folder / FILE_NAME
-    if not path.is_file():
+    if not path.is_file() or any(edit.label for edit in model.edits):  # It is another model now.
         return None
     try:
         about = json.loads(path.read_bytes())

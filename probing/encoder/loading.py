@@ -134,6 +134,7 @@ def _load(
             f"model.path={checkpoint.name} has no head of this task's shape ('{min(not_loaded)}' "
             "would be random). Give a model that was fine-tuned for it, or leave out eval_only."
         )
+    model.absent_weights = not_loaded  # Of the head. An adapter may yet bring them.
     return model
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Protocol, Self
@@ -10,6 +10,7 @@ from typing import Any, Protocol, Self
 from probing import fingerprints
 from probing.encoder.checkpoint import ADAPTER_CONFIG, Checkpoint, essentials, find_checkpoint
 from probing.encoder.weight_files import ADAPTER_WEIGHTS, HashedFiles, read_config, weight_files
+from probing.errors import ProbingError, numbered
 
 Load = Callable[..., Any]
 """Gives a transformers model. It may be given a model class, and options of its config."""
@@ -25,8 +26,8 @@ class Edit(Protocol):
     def determinants(self, below: Sequence[object]) -> list[object]:
         """What the edited model is named by, given that of the model below it."""
 
-    def load(self, checkpoint: Checkpoint, below: Load) -> Any:
-        """The edited model."""
+    def load(self, checkpoint: Checkpoint, below: Load, *head_class: Any) -> Any:
+        """The edited model; with its head, if that one's class is given."""
 
 
 @dataclass(frozen=True)
@@ -44,10 +45,10 @@ class Adapter:
         config = essentials(read_config(self.folder / ADAPTER_CONFIG))
         return [*below, config, *self._weights.digests]
 
-    def load(self, checkpoint: Checkpoint, below: Load) -> Any:
+    def load(self, checkpoint: Checkpoint, below: Load, *head_class: Any) -> Any:
         from probing.encoder.adapters import load_adapted
 
-        adapted = load_adapted(checkpoint.name, self._weights.paths, below)
+        adapted = load_adapted(checkpoint.name, self._weights.paths, below, *head_class)
         self._weights.require_unchanged(checkpoint.name)
         return adapted
 
@@ -68,7 +69,7 @@ class RandomWeights:
         # What a seed draws depends on these libraries.
         return [below[0], self.seed, kept, [version("torch"), version("transformers")]]
 
-    def load(self, checkpoint: Checkpoint, below: Load) -> Any:
+    def load(self, checkpoint: Checkpoint, below: Load, *head_class: Any) -> Any:
         from probing.encoder.loading import initialise
         from probing.encoder.stack import text_stack, word_embeddings
 
@@ -77,6 +78,33 @@ class RandomWeights:
             trained = word_embeddings(text_stack(below())).weight
             word_embeddings(text_stack(model)).load_state_dict({"weight": trained})
         return model
+
+
+@dataclass(frozen=True)
+class Reverted:
+    """Some blocks have the base's weights. Block 0 is the embeddings."""
+
+    base: "Model"
+    blocks: tuple[int, ...]
+
+    @property
+    def label(self) -> str:
+        return f"{numbered('block', self.blocks)} reverted"
+
+    def determinants(self, below: Sequence[object]) -> list[object]:
+        return [*below, "reverted", self.base.fingerprint, self.blocks]
+
+    def load(self, checkpoint: Checkpoint, below: Load, *head_class: Any) -> Any:
+        from probing.encoder.graft import Graft
+
+        graft = Graft(below(*head_class).eval().requires_grad_(False), checkpoint, self.base)
+        if max(self.blocks) > graft.parts.depth:
+            raise ProbingError(
+                f"model.revert has block {max(self.blocks)}, but {checkpoint.name} has blocks 0 to "
+                f"{graft.parts.depth}, where 0 is the embeddings."
+            )
+        graft.revert(self.blocks)
+        return graft.model
 
 
 @dataclass(frozen=True)
@@ -115,17 +143,35 @@ class Model:
         The blocks above `deepest` have no weights.
         """
         from probing.encoder.architecture import describe
-        from probing.encoder.loading import load_encoder, load_pretrained
         from probing.encoder.memory import drop_blocks_above, set_weight_type
 
-        load: Load = partial(load_pretrained, self.checkpoint)
-        for edit in self.edits:
-            load = partial(edit.load, self.checkpoint, load)
-        stack = load_encoder(self.checkpoint, load)
+        stack = self.load_stack()
         if deepest is not None:
             drop_blocks_above(stack, describe(self.checkpoint).blocks, deepest)
         set_weight_type(stack, self.dtype)
         return stack
+
+    def load_stack(self) -> Any:
+        """The same, whole, and before its weights are given their type."""
+        from probing.encoder.loading import load_encoder
+
+        return load_encoder(self.checkpoint, self._loader())
+
+    def load_with_head(self, head_class: Any) -> Any:
+        """Likewise, in an Auto class of transformers. `absent_weights` names any random ones."""
+        from probing.encoder.loading import load_encoder
+
+        loaded = cache(partial(self._loader(), head_class))
+        load_encoder(self.checkpoint, lambda: loaded().base_model)
+        return loaded().eval().requires_grad_(False)
+
+    def _loader(self) -> Load:
+        from probing.encoder.loading import load_pretrained
+
+        load: Load = partial(load_pretrained, self.checkpoint)
+        for edit in self.edits:
+            load = partial(edit.load, self.checkpoint, load)
+        return load
 
 
 def find_model(

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from probing.data.batches import Batch, Indices, TargetTable
 from probing.data.datamodule import EvaluationBatches
+from probing.encoder.features import Features
 from probing.lightning import seed_generators
 from probing.metrics.metric import Metric
 from probing.probes import stacking
@@ -48,10 +49,10 @@ class EdgeProbeModule(ProbeModule):
         super().__init__(fitting, probes, chosen_by)
         self._objective, self._dev = objective, dev
 
-    def logits(self, table: TargetTable) -> list[Tensor]:
+    def logits(self, table: TargetTable, features: Features | None = None) -> list[Tensor]:
         """[N, K] of each probe's best snapshot."""
         tallies = [_Logits(self._objective, table) for _ in self.learners]
-        self._tally_best(table, tallies)
+        self._tally_best(table, tallies, features)
         return [tally.logits for tally in tallies]
 
     def _outputs(

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import pytorch_lightning as pl
@@ -131,7 +131,8 @@ class ProbeModule(pl.LightningModule):
         self._dev_tallies = [self._dev_tally() for _ in self.active]
 
     def validation_step(self, batch: Any, _: int) -> None:
-        self._tally(self._dev_tallies, [learner.candidate for learner in self.active], batch)
+        probes = [learner.candidate for learner in self.active]
+        self._tally(self._dev_tallies, probes, batch, self._fitting)
 
     def on_validation_epoch_end(self) -> None:
         for learner, tally in zip(self.active, self._dev_tallies, strict=True):
@@ -146,14 +147,19 @@ class ProbeModule(pl.LightningModule):
         self.trainer.should_stop = not self.active
 
     @torch.no_grad()
-    def _tally_best(self, table: Table, tallies: Sequence[Tally]) -> None:
-        """Run each probe's best snapshot over the table."""
+    def _tally_best(
+        self, table: Table, tallies: Sequence[Tally], features: Features | None = None
+    ) -> None:
+        """Run each probe's best snapshot over the table, in its own features or in those."""
+        fitting = replace(self._fitting, features=features or self.features)
         self.to(self.features.device)  # Lightning leaves a fitted module on the CPU.
         probes = [learner.best() for learner in self.learners]
         for batch in EvaluationBatches(table, table.placed):
-            self._tally(tallies, probes, batch)
+            self._tally(tallies, probes, batch, fitting)
 
-    def _tally(self, tallies: Sequence[Tally], probes: Sequence[Probe], batch: Any) -> None:
-        layers, batch = self._fitting.read(batch.pieces), batch.to(self.device)
+    def _tally(
+        self, tallies: Sequence[Tally], probes: Sequence[Probe], batch: Any, fitting: Fitting
+    ) -> None:
+        layers, batch = fitting.read(batch.pieces), batch.to(self.device)
         for tally, probe in zip(tallies, probes, strict=True):
             tally.add(probe(layers, batch.spans), batch)

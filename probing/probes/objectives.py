@@ -13,10 +13,12 @@ from torch import Tensor
 
 from probing.data.batches import TargetTable
 from probing.metrics.edge import THRESHOLD, EdgeCounts, ratio
+from probing.metrics.intervals import intervals_of
 from probing.metrics.metric import ACCURACY, F1, F1_ALL_LABELS, LOSS, PRECISION, RECALL, Metric
-from probing.metrics.outcomes import OF_CLASSES, OF_NUMBERS, PAIR_ACCURACY, R2, are_pairs
+from probing.metrics.outcomes import AUROC, OF_CLASSES, OF_NUMBERS, PAIR_ACCURACY, R2, are_pairs
 
 _CELLS_AT_ONCE = 2**21
+_MOST_RESAMPLED_SCORES = 100_000
 _COUNTED = (F1, PRECISION, RECALL, F1_ALL_LABELS, ACCURACY)
 
 
@@ -53,6 +55,13 @@ class Scored:
 
     def metrics(self) -> dict[str, float | None]:
         return dict(self._metrics)
+
+    def intervals(self, metrics: Sequence[Metric]) -> dict[str, list[float] | None]:
+        """AUROC over many classes and words would take longer to resample than the probe to fit."""
+        scores = self.outcomes.get("score", self.table.sentence)
+        is_slow = scores.ndim > 1 and scores.size > _MOST_RESAMPLED_SCORES
+        metrics = [metric for metric in metrics if not (is_slow and metric is AUROC)]
+        return intervals_of(metrics, {"": self.by_unit})[""]
 
     def merit(self, metric: Metric) -> tuple[float, float]:
         """Higher is better: by the metric, and then by the loss."""

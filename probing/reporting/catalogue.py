@@ -3,7 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import PurePath
 from typing import cast
+
+from matplotlib import colormaps, colors
 
 from probing.core.record import Run
 from probing.core.result import BaseClue, Result
@@ -36,6 +39,19 @@ class ShownModel:
         return self.style.name
 
 
+@dataclass(frozen=True)
+class ShownSeries:
+    """The checkpoints of one training."""
+
+    style: Style
+    steps: Mapping[ModelKey, int]
+    """In order. The base is step 0, unless it is a later state of the same model."""
+
+    @property
+    def last(self) -> ModelKey:
+        return list(self.steps)[-1]
+
+
 class Catalogue:
     """What each section is made from."""
 
@@ -48,7 +64,12 @@ class Catalogue:
         self.models = _name_models([run.result for run in runs], base)
         self.is_base_inferred = base is None and len(self.models) > 1
         self.base, *self.others = self.models.values()
+        self.series = _find_series(self.models, self.base)
         self.left_out: list[str] = []
+
+    def is_last(self, key: ModelKey) -> bool:
+        """False for a checkpoint that a later one follows. Findings are of the others."""
+        return key == self.base.key or all(key not in x.steps or key == x.last for x in self.series)
 
     def of_kind(self, kind: type[P]) -> list[Run[P]]:
         return [cast(Run[P], run) for run in self.runs if isinstance(run.result, kind)]
@@ -76,7 +97,8 @@ def _name_models(results: Sequence[Result], base: str | None) -> dict[ModelKey, 
     options: dict[ModelKey, ModelOptions] = {}
     known_as = defaultdict[ModelKey, set[object]](set)
     for used in (used for result in results for used in result.models):
-        options.setdefault(used.key, used.options)
+        if options.setdefault(used.key, used.options).series is None and used.options.series:
+            options[used.key] = used.options
         known_as[used.key].update((used.options.label, used.options.path, " ".join(used.key)))
     uses = Counter(own.label for own in options.values())
     names = {
@@ -90,12 +112,44 @@ def _name_models(results: Sequence[Result], base: str | None) -> dict[ModelKey, 
     if len(found) != 1:
         cause = f"base={base} names {len(found)} models" if base else "The runs show no base model"
         raise ProbingError(f"{cause}. Set base= to one of: {quoted(sorted(names.values()), 600)}.")
-    others = sorted(options.keys() - set(found), key=lambda key: names[key])
+    others = sorted(
+        options.keys() - set(found),
+        key=lambda key: (options[key].series or "", options[key].step or 0, names[key]),
+    )
     styles = {found[0]: Style(names[found[0]], *_BASE)} | {
         key: Style(names[key], _COLOURS[n % len(_COLOURS)], _MARKERS[n % len(_MARKERS)])
         for n, key in enumerate(others)
     }
+    for number, members in enumerate(_by_series({key: options[key] for key in others}).values()):
+        for key, colour in zip(members, shades(len(members)), strict=True):
+            styles[key] = Style(names[key], colour, _MARKERS[number % len(_MARKERS)])
     return {key: ShownModel(key, style, options[key]) for key, style in styles.items()}
+
+
+def shades(count: int) -> list[str]:
+    """For things that have an order: from light to dark."""
+    shares = (0.85 - 0.8 * number / max(1, count - 1) for number in range(count))
+    return [colors.to_hex(colormaps["viridis"](share)) for share in shares]
+
+
+def _by_series(options: Mapping[ModelKey, ModelOptions]) -> dict[str, dict[ModelKey, int]]:
+    """An edited checkpoint is no state of the training."""
+    found = defaultdict[str, dict[ModelKey, int]](dict)
+    for key, own in sorted(options.items(), key=lambda pair: pair[1].step or 0):
+        if own.series and own.step is not None and not own.is_edited:
+            found[own.series][key] = own.step
+    return {name: steps for name, steps in found.items() if len(steps) > 1}
+
+
+def _find_series(models: Mapping[ModelKey, ShownModel], base: ShownModel) -> list[ShownSeries]:
+    found, by_path = [], _by_series({key: model.options for key, model in models.items()})
+    names = Counter(PurePath(path).name for path in by_path)
+    for number, (path, steps) in enumerate(sorted(by_path.items())):
+        name = PurePath(path).name if names[PurePath(path).name] == 1 else path
+        is_start = base.key not in steps and base.options.path != path and 0 not in steps.values()
+        style = Style(name or path, _COLOURS[number % len(_COLOURS)], "o")
+        found.append(ShownSeries(style, ({base.key: 0} if is_start else {}) | steps))
+    return found
 
 
 def _evident_base(results: Sequence[Result], keys: list[ModelKey]) -> list[ModelKey]:

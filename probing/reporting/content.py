@@ -121,6 +121,11 @@ class Section:
     is_detail: bool = False
     """Such sections come last."""
 
+    def extend(self, other: "Section") -> None:
+        """Several analyses may add to one section."""
+        for name in ("parts", "findings", "cautions", "missing", "conditions"):
+            setattr(self, name, [*getattr(self, name), *getattr(other, name)])
+
     def add_figure(
         self,
         name: str,

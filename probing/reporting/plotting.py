@@ -133,7 +133,11 @@ def _curves(axes: Axes, panel: Panel) -> None:
             axes.fill_between(xs, low, high, color=series.style.colour, alpha=0.15, linewidth=0)
     if panel.reference is not None:
         axes.axhline(panel.reference, color="#808080", linewidth=0.9, linestyle=":")
-    if panel.log_x:
+    drawn = [float(point.x) for series in panel.series for point in series.points]
+    if panel.log_x and min(drawn) == 0:
+        axes.set_xscale("symlog", linthresh=min(filter(None, drawn)), linscale=0.5)
+        axes.set_xlim(left=0)
+    elif panel.log_x:
         axes.set_xscale("log")
         axes.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 3)))
         axes.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:,.0f}"))

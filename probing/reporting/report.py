@@ -39,7 +39,11 @@ def assemble(
     command_for: Callable[[Missing], str],
 ) -> Report:
     """`unreadable` says why each run that the catalogue lacks was left out."""
-    sections = sorted((make(catalogue) for make in makers), key=lambda section: section.is_detail)
+    by_title: dict[str, Section] = {}
+    for made in (make(catalogue) for make in makers):
+        if (first := by_title.setdefault(made.title, made)) is not made:
+            first.extend(made)
+    sections = sorted(by_title.values(), key=lambda section: section.is_detail)
     conditions = [condition for section in sections for condition in section.conditions]
     sections.append(_what_was_run(catalogue, conditions))
     name, results = catalogue.base.name, [run.result for run in catalogue.runs]

@@ -7,9 +7,11 @@ from functools import cache
 from typing import Any
 
 from probing.analyses.analysis import Builder, Loaders
-from probing.analyses.probe.settings import TrainSettings
+from probing.analyses.probe.settings import TrainSettings, TransferOptions
+from probing.core import series
 from probing.core.record import Run
 from probing.core.result import Result
+from probing.core.series import Composer
 from probing.core.settings import ModelOptions
 from probing.data.corpus import Corpus
 from probing.data.options import DataOptions
@@ -47,9 +49,6 @@ class _Corpora:
         return sum(s.targets for corpus, _ in self._kept.values() for s in corpus.splits.values())
 
 
-Composer = Callable[[str, Sequence[str]], Any]
-"""From a command's config name and overrides to its typed settings."""
-
 _SHARED = ("trainer", "cache", "output_dir", "force")
 _SET_BY_THE_STUDY = re.compile(
     r"\W*(trainer|cache|output_dir|force|logger|precision|seed|control=|control\.name|mdl=|probe=|probe\.mode"
@@ -78,21 +77,24 @@ class Study:
         settings: StudySettings,
         compose: Composer,
         build: Builder,
-        path_of: Callable[[str], str],
+        options_of: Callable[[str, Composer], ModelOptions],
     ) -> None:
         self.settings, self._found = settings, dict[str, Model]()
-        self.loaders = Loaders(build, _Corpora(), self._find)
-        self._compose, self._path_of = cache(compose), path_of
-        self._base, *tuned = models = self._models()
+        self._compose, self._named = cache(compose), dict[str, ModelOptions]()
+
+        def options(name: str) -> ModelOptions:
+            return replace(self._named.get(name) or options_of(name, self._compose))
+
+        self.loaders = Loaders(build, _Corpora(), self._find, options=options)
+        self._base, *tuned = self._distinct(self._models())
         group = settings.logger.group or f"study of {self._base.label}"
         self.logger = replace(settings.logger, group=group)
-        found = [self._find(model) for model in models]
-        if len({model.fingerprint for model in found}) < len(models):
-            raise ProbingError("Two of base and tuned have the same weights. Name each model once.")
-        self.base_fingerprints = " ".join(found[0].fingerprints.values())
-        self.jobs = [*self._probes(self._base), *self._probes(self._base, is_random=True)]
+        self.base_fingerprints = " ".join(self._find(self._base).fingerprints.values())
+        self.jobs = [*self._probes(self._base), *self._by_layer(self._base)]
+        self.jobs += self._probes(self._base, is_random=True)
         for model in tuned:
-            self.jobs += [*self._probes(model), *self._comparisons(model)]
+            self.jobs += [*self._probes(model), *self._by_layer(model)]
+            self.jobs += [*self._comparisons(model), *self._locating(model)]
 
     def _find(self, options: ModelOptions, key: str = "model") -> Model:
         """Once for each model, so that its weights are hashed once."""
@@ -102,14 +104,26 @@ class Study:
         return self._found[name]
 
     def _models(self) -> list[ModelOptions]:
-        models = [
-            self._compose("config", tuple(_words(name))).model
-            if name.startswith(("model=", "model.path="))
-            else ModelOptions(self._path_of(name))
-            for name in (self.settings.base, *self.settings.tuned)
-        ]
+        study, options_of = self.settings, self.loaders.options
+        base, names = (
+            series.one_model(study.base, options_of),
+            series.names_in(study.tuned, "tuned"),
+        )
+        models = [base, *series.tuned_models(names, base, options_of, Notes())]
         labels = [model.label for model in models]
         return [replace(m, label=m.path) if labels.count(m.label) > 1 else m for m in models]
+
+    def _distinct(self, models: Sequence[ModelOptions]) -> list[ModelOptions]:
+        """A series may start with the base itself, or save one state twice."""
+        found: dict[str, ModelOptions] = {}
+        for model in models:
+            if (first := found.setdefault(self._find(model).fingerprint, model)) is not model:
+                if model.step is None:
+                    raise ProbingError(
+                        "Two of base and tuned have the same weights. Name each model once."
+                    )
+                messages.print(f"{model.label} has the weights of {first.label}, and is left out.")
+        return list(found.values())
 
     def run(self, job: StudyJob) -> Run[Result]:
         return run(job.settings, self.loaders, lambda done: messages.print(done.result.brief()))
@@ -130,7 +144,7 @@ class Study:
                     analysis + " control=random_encoder" * is_random,
                     () if is_tree else study.edge_overrides,
                 )
-                own = replace(model, max_length=model.max_length or probe.model.max_length)
+                own = _reaching(model, probe)
                 for seed in study.seeds:
                     settings = replace(
                         probe, model=own, seed=seed, precision=study.precision, **self._shared()
@@ -160,7 +174,7 @@ class Study:
             usual.append(f"data.subsample={data.subsample}")
         elif data.limit is not None:
             usual.append(f"data.limit={data.limit}")
-        own = _words(task) if "=" in task else [f"task={task}"]
+        own = series.words_of(task) if "=" in task else [f"task={task}"]
         for word in filter(_SET_BY_THE_STUDY.match, (*self.settings.overrides, *own)):
             raise ProbingError(
                 f"{word} would be ignored, since the study sets that for each job. Use the study's "
@@ -179,10 +193,50 @@ class Study:
             settings = replace(usual, model=self._base, other=model, text=text, **self._shared())
             yield StudyJob(f"{model.label}", f"similarity text={text}", settings)
 
+    def _by_layer(self, model: ModelOptions) -> Iterator[StudyJob]:
+        """A convex probe of each layer; and for a tuned model, the base's probes on it."""
+        study, convex = (
+            self.settings,
+            self._compose("config", (f"head={self.settings.convex_head}",)),
+        )
+        tasks = [task for task in study.tasks if not self._probe(task, "").task.is_tree]
+        for task in tasks[: study.convex_tasks]:
+            usual = self._probe(task, "")
+            settings = replace(
+                usual,
+                model=_reaching(model, usual),
+                head=(usual if usual.convex_head else convex).head,
+                pooler=(usual if usual.convex_head else convex).pooler,
+                probe=convex.probe,
+                seed=study.seeds[0],
+                precision=study.precision,
+                **self._shared(),
+            )
+            if not usual.convex_head:  # It has been run with its own.
+                yield StudyJob(f"{model.label}", f"{task} head={study.convex_head}", settings)
+            if model is not self._base and not usual.data.folds:
+                transfer = TransferOptions(models=[self._name_of(model)])
+                settings = replace(settings, model=_reaching(self._base, usual), transfer=transfer)
+                yield StudyJob(f"{model.label}", f"{task} transfer from the base", settings)
+
+    def _locating(self, model: ModelOptions) -> Iterator[StudyJob]:
+        study = self.settings
+        if study.locate_texts and not (model.is_edited or self._base.is_edited):
+            usual = (f"data.source={study.data.source}", f"data.subsample={study.locate_texts}")
+            own = self._compose("locate", ("base=.", "tuned=.", *usual, *study.locate_overrides))
+            base = self._name_of(self._base)
+            settings = replace(own, base=base, tuned=None, model=model, **self._shared())
+            yield StudyJob(f"{model.label}", "locate", settings)
+
+    def _name_of(self, model: ModelOptions) -> str:
+        """For a key that takes a model by name. Ours stands for all of its options."""
+        self._named[name := f"model.path={model.path} model.label={model.label}"] = model
+        return name
+
     def _shared(self) -> dict[str, Any]:
         return {key: getattr(self.settings, key) for key in _SHARED} | {"logger": self.logger}
 
 
-def _words(overrides: str) -> list[str]:
-    """Split at spaces outside quotes, which stay for Hydra to read."""
-    return re.findall(r"""(?:[^\s'"]|'[^']*'|"[^"]*")+""", overrides)
+def _reaching(model: ModelOptions, probe: TrainSettings) -> ModelOptions:
+    """With the length that the study's overrides give, unless it has its own."""
+    return replace(model, max_length=model.max_length or probe.model.max_length)

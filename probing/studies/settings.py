@@ -1,6 +1,7 @@
 """The typed settings of a study. conf/size/ holds the values, and says what each means."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from probing.core.settings import (
     CacheOptions,
@@ -8,7 +9,7 @@ from probing.core.settings import (
     TrainerOptions,
     check_seed,
 )
-from probing.errors import ProbingError
+from probing.errors import ProbingError, one_of
 
 
 @dataclass
@@ -35,7 +36,11 @@ class StudySettings(RunSettings):
     control_tasks: int
     texts: list[str]
     pool: float
-    tuned: list[str] = field(default_factory=list)
+    tuned: Any = field(default_factory=list)
+    convex_tasks: int = 0
+    convex_head: str = "ridge"
+    locate_texts: int = 0
+    locate_overrides: list[str] = field(default_factory=list)
     overrides: list[str] = field(default_factory=list)
     plan_only: bool = False
     data: StudyData = field(default_factory=StudyData)
@@ -48,5 +53,6 @@ class StudySettings(RunSettings):
             raise ProbingError(f"seeds={self.seeds} needs one or more seeds, each once.")
         for seed in self.seeds:
             check_seed("seeds", seed)
-        if not self.tasks and not (self.texts and self.tuned):
+        one_of("convex_head", self.convex_head, ("ridge", "logistic", "mean_difference"))
+        if not self.tasks and not ((self.texts or self.locate_texts) and self.tuned):
             raise ProbingError("This study has nothing to run. Give tasks, or tuned and texts.")

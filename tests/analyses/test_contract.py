@@ -22,6 +22,7 @@ CASES = {
     "edge": ("train", *PROBE, "task=pos", "mdl.sizes=[5]"),
     "tree": ("train", *PROBE, "task=tree_distance"),
     "similarity": ("similarity", "other.path=${model.path}", "text=sample", "tokens=50"),
+    "locate": ("locate", "base=${model.path}", "text=sample", "data.limit=5"),
     "finetune": ("finetune", "data=sample", "data.limit=8", "training.epochs=1"),
     "norms": ("train", *map(str, USUAL)),
 }

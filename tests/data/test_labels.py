@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from probing.analyses.finetune.corpus import Loader
-from probing.analyses.finetune.settings import DownstreamData, DownstreamOptions
+from probing.analyses.downstream.corpus import Loader
+from probing.analyses.downstream.options import DownstreamData, DownstreamOptions
 from probing.data.task import Task, TextColumns
 from probing.errors import ProbingError
 from probing.terminal import Notes

@@ -13,7 +13,7 @@ from omegaconf import OmegaConf
 from safetensors.torch import load_file, save_file
 
 from probing import environment, fingerprints
-from probing.analyses.finetune.base_model import BaseModel
+from probing.analyses.downstream.base_model import BaseModel
 from probing.encoder.caching import open_features
 from probing.encoder.checkpoint import essentials
 from probing.encoder.frozen import EncoderChoice

@@ -7,8 +7,8 @@ from itertools import count
 
 import torch
 
+from probing.analyses.downstream.parsing import Parsing
 from probing.analyses.edge.online_code import Progress
-from probing.analyses.finetune.parsing import Parsing
 from probing.analyses.finetune.tuning import Snapshots
 from probing.data.corpora import catalog
 from probing.encoder import caching, forward, shards

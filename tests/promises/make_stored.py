@@ -13,7 +13,7 @@ import transformers
 
 import probing
 from probing import finetune
-from probing.analyses.finetune import parsing
+from probing.analyses.downstream import parsing
 from probing.core import record
 
 SENTENCES = [("Dogs", "bark"), ("Cats", "sleep"), ("Dogs", "sleep"), ("Cats", "bark")]

@@ -26,6 +26,7 @@ REQUIRED = {
     "config": [],
     "similarity": ["other.path=a"],
     "finetune": [],
+    "locate": ["base=a", "tuned=b"],
     "study": ["base=a"],
     "report": [],
     "dashboard": [],

@@ -1,6 +1,7 @@
 """Tiny models with random weights and a tokenizer of their own, made without a network."""
 
 import string
+from functools import cache
 
 import pytest
 import torch
@@ -35,8 +36,13 @@ CONFIGS = {
 }
 
 
+@cache
+def _sample_words():
+    return {w.lower() for e in sample_splits(Task("pos"))["train"] for w in e.words}
+
+
 def tiny_tokenizer(extra=()):
-    words = {w.lower() for e in sample_splits(Task("pos"))["train"] for w in e.words}
+    words = _sample_words()
     letters = string.ascii_lowercase + string.digits
     pieces = [*letters, *string.punctuation, *(f"##{c}" for c in letters), *sorted(words), *extra]
     vocabulary = dict.fromkeys(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *pieces])
@@ -64,3 +70,15 @@ def hub_files(name, *patterns):
         return snapshot_download(name, allow_patterns=list(patterns))
     except Exception as error:
         pytest.skip(f"{name} cannot be fetched: {type(error).__name__}")
+
+
+def save_tuned(base, folder, model_class=transformers.AutoModel, only="", size=0.05, **options):
+    """The base with noise on each weight whose name holds `only`, and with a new head."""
+    torch.manual_seed(7)
+    model = model_class.from_pretrained(base, **options)
+    for name, weight in model.named_parameters():
+        is_head = name.startswith(("classifier", "score", "qa_outputs"))
+        weight.data += torch.randn_like(weight) * (1 if is_head else size * (only in name))
+    model.save_pretrained(folder)
+    tiny_tokenizer().save_pretrained(folder)
+    return folder

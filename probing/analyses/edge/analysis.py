@@ -9,9 +9,12 @@ from probing.analyses.edge.result import Cuts, EdgeData, EdgeResult, EdgeSetup, 
 from probing.analyses.probe.analysis import ProbeAnalysis, prepare_probe
 from probing.analyses.probe.result import ProbeSetup
 from probing.analyses.probe.settings import TrainSettings
-from probing.core.result import Panels, extended
+from probing.core import series
+from probing.core.result import Panels, UsedModel, extended
 from probing.core.settings import ControlOptions
 from probing.data.corpus import Corpus
+from probing.encoder import lineage
+from probing.encoder.model import Model
 from probing.probes.options import resolve_cuts
 from probing.terminal import Notes
 
@@ -28,6 +31,8 @@ class EdgeProbing(ProbeAnalysis):
             "layer_curves",
             "mixing_weights",
             "transfer",
+            "lost_or_moved",
+            "steps_scores",
             "neurons",
         ],
         ["scores_top", "scores_mix", "codelength", "selectivity"],
@@ -44,11 +49,13 @@ class EdgeProbing(ProbeAnalysis):
         found = prepare_probe(self, ProbeSetup, settings, loaders, notes)
         corpus, sentences = found.corpus, found.corpus.splits["train"].sentences_with_targets
         shape = {"labels": corpus.labels, "spans": corpus.spans, "multi_label": corpus.multi_label}
+        others, used = _other_models(settings, loaders, notes)
         setup = extended(
             found.setup,
             EdgeSetup,
             data=extended(found.setup.data, EdgeData, **shape, texts=corpus.texts or None),
             transfer_fingerprints=(corpus.real or corpus).transfer_fingerprints or None,
+            transfer_models=used or None,
             scoring=ScoredLabels(labels=corpus.scored_labels),
             mdl=Cuts(cuts=resolve_cuts(settings.mdl, sentences, notes))
             if settings.mdl.is_on
@@ -61,7 +68,7 @@ class EdgeProbing(ProbeAnalysis):
                 scoring=ScoredLabels(labels=corpus.real.scored_labels),
             )
             setup = replace(setup, control_of=real.identity().name)
-        return Inputs(setup, corpus, found.models, found.build, notes)
+        return Inputs(setup, corpus, [*found.models, *others], found.build, notes)
 
     def plan(self, inputs: Inputs[EdgeSetup, Corpus]) -> Any:
         from probing.analyses.edge.compute import plan_of
@@ -75,15 +82,32 @@ class EdgeProbing(ProbeAnalysis):
 
     @classmethod
     def sections(cls) -> Sequence[SectionMaker]:
-        from probing.analyses.edge import codelength, section
+        from probing.analyses.edge import codelength, moved, section
 
-        scores, layers = super().sections()
+        scores, layers, over_training = super().sections()
         return [
             scores,
             codelength.section,
             layers,
+            moved.section,
+            over_training,
+            codelength.over_training,
             section.transfer,
             section.neurons,
             section.selectivity,
             section.labels,
         ]
+
+
+def _other_models(
+    settings: TrainSettings, loaders: Loaders, notes: Notes
+) -> tuple[list[Model], list[UsedModel]]:
+    """Those of `transfer.models`. They are held in memory as the probe's own model is."""
+    names, own = series.names_in(settings.transfer.models, "transfer.models"), settings.model
+    models, used = [], []
+    for options in series.tuned_models(names, own, loaders.options, notes):
+        options.dtype, options.trust_remote_code = own.dtype, own.trust_remote_code
+        models.append(model := loaders.model(options, "model"))
+        key = model.fingerprint, model.checkpoint.tokenizer_fingerprint
+        used.append(UsedModel(key, options, lineage.read(model, notes)))
+    return models, used

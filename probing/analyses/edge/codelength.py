@@ -10,7 +10,7 @@ from typing import Any
 from probing.analyses.edge.result import EdgeResult
 from probing.analyses.probe.catalogue import Place, ProbeRuns, chosen_layers, probe_runs
 from probing.metrics.intervals import ALPHA, Estimate, holm
-from probing.reporting import content
+from probing.reporting import content, series
 from probing.reporting.catalogue import Catalogue
 from probing.reporting.conditions import Seeds, shared_seeds
 from probing.reporting.content import Cell, Panel, Point, Section, Series, Style, Table
@@ -54,8 +54,7 @@ class _Code:
 def section(catalogue: Catalogue) -> Section:
     """Each model's codelength, and its ratio to the base's."""
     found, codes, probes = Section("Codelength"), [], probe_runs(catalogue)
-    coded = [c for c in probes.conditions if isinstance(c.first, EdgeResult) and c.first.mdl]
-    places = list(probes.places(*coded))
+    places = list(probes.places(*_coded(probes)))
     for place in places:
         runs, style = probes.at(place), probes.style(place.model, place.control)
         of_base = Place(place.condition, place.mode, catalogue.base.key)
@@ -83,11 +82,30 @@ def section(catalogue: Catalogue) -> Section:
     ]
     for (code, _), p in zip(tested, holm([ratio.p_zero for _, ratio in tested]), strict=True):
         code.p = p
-    _add_ratios(found, [code for code in codes if not code.place.control])
+    last = (code for code in codes if catalogue.is_last(code.place.model))
+    _add_ratios(found, [code for code in last if not code.place.control])
     found.parts.append(_table(codes))
     _add_learning_curves(found, codes)
     _add_missing(found, probes, places)
     return found
+
+
+def over_training(catalogue: Catalogue) -> Section:
+    """Each codelength against steps."""
+    found, probes = Section(series.TITLE), probe_runs(catalogue)
+    points = defaultdict[str, dict[Any, Point]](dict)
+    for place in probes.places(*_coded(probes)):
+        if not place.control:
+            bits = Estimate.of_mean([_bits(runs, x) for runs in [probes.at(place)] for x in runs])
+            row = f"{place.condition.title}, {place.mode}"
+            points[row][place.model] = Point(0, bits.value, content.ends_of(bits, 0, math.inf))
+    panels = [series.by_step(catalogue, row, "bits", of) for row, of in points.items()]
+    found.add_figure("steps_codelength", "Codelength against steps", "Lower is easier.", panels)
+    return found
+
+
+def _coded(probes: ProbeRuns) -> list[Any]:
+    return [c for c in probes.conditions if isinstance(c.first, EdgeResult) and c.first.mdl]
 
 
 def _is_learned(runs: Seeds[Any]) -> bool:
@@ -104,13 +122,13 @@ def _add_ratios(found: Section, codes: Sequence[_Code]) -> None:
     for code in codes:
         if code.ratio:
             by_model[code.style].append((code, code.ratio))
-    series = [Series(style, [ratio for _, ratio in of]) for style, of in by_model.items()]
+    dots = [Series(style, [ratio for _, ratio in of]) for style, of in by_model.items()]
     found.add_figure(
         "codelength_ratios",
         "Codelength against the base's",
         "Above 1, the labels are learned more easily than from the base. Intervals are over seeds, "
         "and one seed gives none.",
-        [Panel("", "task", "base codelength / model's codelength", series, 1)],
+        [Panel("", "task", "base codelength / model's codelength", dots, 1)],
     )
     for style, of_model in by_model.items():
         claims = defaultdict(list)
@@ -183,8 +201,8 @@ def _add_learning_curves(found: Section, codes: Sequence[_Code]) -> None:
         "Learning curves",
         "The cost of each block, for a probe that was trained on the sentences before it.",
         [
-            Panel(row, "training sentences", "bits for a target", series, log_x=True)
-            for row, series in by_row.items()
+            Panel(row, "training sentences", "bits for a target", curves, log_x=True)
+            for row, curves in by_row.items()
         ],
     )
 

@@ -1,23 +1,25 @@
 """Compute an edge probe's result: encode, fit, score and write."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from probing.analyses.analysis import Inputs, Job
+from probing.analyses.edge import transfer
 from probing.analyses.edge.baselines import baselines
 from probing.analyses.edge.convex import ConvexPlan
 from probing.analyses.edge.folds import cross_validate
 from probing.analyses.edge.neurons import neuron_curves
 from probing.analyses.edge.online_code import OnlineCodePlan
-from probing.analyses.edge.plan import EdgePlan, Trained
+from probing.analyses.edge.plan import EdgePlan
 from probing.analyses.edge.result import (
     EdgeResult,
     EdgeSetup,
     FittedEdgeProbe,
     LabelScores,
     Scoring,
-    Transfer,
 )
 from probing.analyses.probe.compute import (
     Fitted,
@@ -27,17 +29,14 @@ from probing.analyses.probe.compute import (
     write_probes,
 )
 from probing.core import record
-from probing.data.batches import TRANSFER
 from probing.data.corpus import Corpus
 from probing.data.formats import jiant
+from probing.encoder.model import Model
 from probing.metrics import outcomes
 from probing.metrics.edge import label_scores
-from probing.metrics.intervals import intervals_of
-from probing.metrics.metric import ACCURACY, Metric
 from probing.probes.objectives import Numbers, Scored
 
 _DECIMALS = 6
-_MOST_RESAMPLED_SCORES = 100_000
 
 
 class _ConvexCodePlan(OnlineCodePlan, ConvexPlan):
@@ -51,9 +50,18 @@ def plan_of(inputs: Inputs[EdgeSetup, Corpus]) -> EdgePlan:
     return OnlineCodePlan(inputs) if inputs.setup.mdl else EdgePlan(inputs)
 
 
+def _plan_beside(plan: EdgePlan, inputs: Inputs[EdgeSetup, Corpus], model: Model) -> EdgePlan:
+    """The same run on another model. In another precision, rounding would pass for change."""
+    settings = inputs.setup.config
+    if plan.source.findings()["precision"] == "32":
+        settings = replace(settings, precision="32")
+    return plan_of(replace(inputs, setup=replace(inputs.setup, config=settings), models=[model]))
+
+
 def compute(inputs: Inputs[EdgeSetup, Corpus], job: Job) -> EdgeResult:
     """A whole run."""
     plan, corpus = plan_of(inputs), inputs.corpus
+    others = transfer.plans_for(plan, inputs.models[1:], partial(_plan_beside, plan, inputs))
     tables, objective, found = plan.tables, plan.objective, dict[str, Any]()
     with plan.torch_settings(), plan.open_features() as features:
         trained = plan.train(features, job.scratch, curve_logger(plan, job))
@@ -61,7 +69,8 @@ def compute(inputs: Inputs[EdgeSetup, Corpus], job: Job) -> EdgeResult:
         logits = {"dev": trained.logits(tables["dev"])}
         if "test" in tables:
             logits["test"] = folds.of_views if folds else trained.logits(tables["test"])
-        found["transfer"] = list(_transfer(plan, trained)) or None
+        on_models = transfer.on_models(plan, features, trained, others)
+        found["transfer"] = [*transfer.on_files(plan, trained), *on_models] or None
         if isinstance(plan, ConvexPlan) and plan.head.neurons:
             found["neurons"] = neuron_curves(plan, features, trained.best)
     note_shortfalls([*trained.kept, *(folds.kept if folds else ())], plan.notes)
@@ -76,9 +85,15 @@ def compute(inputs: Inputs[EdgeSetup, Corpus], job: Job) -> EdgeResult:
         )
     found |= {"baselines": baselines(plan, best.scored), "folds": folds and folds.folds}
     found |= findings(
-        plan, fitted, best, objective.headline, _main(plan, best.scored["dev"]), FittedEdgeProbe
+        plan,
+        fitted,
+        best,
+        objective.headline,
+        plan.main_metrics(best.scored["dev"]),
+        FittedEdgeProbe,
     )
-    found["intervals"] = {x: _intervals(of, of.measured) for x, of in best.scored.items()}
+    found["encoded_pieces"] += sum(x.source.findings()["encoded_pieces"] for x in others)
+    found["intervals"] = {x: of.intervals(of.measured) for x, of in best.scored.items()}
     with job.files() as folder:
         has_outcomes = objective.headline in (*outcomes.OF_CLASSES, *outcomes.OF_NUMBERS)
         write_probes(
@@ -99,42 +114,6 @@ def compute(inputs: Inputs[EdgeSetup, Corpus], job: Job) -> EdgeResult:
         ),
         per_label={name: _per_label(corpus, of_split) for name, of_split in best.scored.items()},
     )
-
-
-def _main(plan: EdgePlan, scored: Scored, *more: Metric) -> list[Metric]:
-    """Those that get an interval at every layer."""
-    wanted = dict.fromkeys((plan.objective.headline, *more, ACCURACY))
-    return [metric for metric in wanted if metric in scored.measured]
-
-
-def _intervals(scored: Scored, metrics: Sequence[Metric]) -> Mapping[str, list[float] | None]:
-    """AUROC over many classes and words would take longer to resample than the probe to fit."""
-    scores = scored.outcomes.get("score", scored.table.sentence)
-    is_slow = scores.ndim > 1 and scores.size > _MOST_RESAMPLED_SCORES
-    metrics = [metric for metric in metrics if not (is_slow and metric is outcomes.AUROC)]
-    return intervals_of(metrics, {"": scored.by_unit})[""]
-
-
-def _transfer(plan: EdgePlan, trained: Trained) -> Iterator[Transfer]:
-    """Nothing is fitted or chosen on these files."""
-    train, setup, score = plan.tables["train"], plan.setup, plan.objective.score
-    for name in plan.corpus.transfer:
-        table = plan.tables[TRANSFER + name]
-        majority = score(plan.constant_logits("majority", train, table), table)
-        for number, logits in enumerate(trained.logits(table)):
-            scored = score(logits, table)
-            # A shift of the mean spoils the accuracy alone, so a ranking is shown beside it.
-            shown = _main(plan, scored, *[outcomes.AUROC] * (table.outputs == 2))
-            layers = plan.views[number].layers
-            yield Transfer(
-                data=name,
-                layer=layers[-1] if setup.config.probe.is_per_layer or len(layers) == 1 else None,
-                is_best_on_dev=number == trained.best,
-                targets=len(table),
-                metrics=scored.metrics(),
-                intervals=dict(_intervals(scored, shown)),
-                majority={x.name: majority.value(x) for x in shown},
-            )
 
 
 def _per_label(corpus: Corpus, scored: Scored) -> dict[str, LabelScores]:

@@ -168,10 +168,10 @@ class ConvexPlan(EdgePlan):
                 choices.append(self._refitted(choice, both, layers) if both else choice)
                 update(done, len(self.views), "")
 
-        def logits(table: TargetTable) -> list[Tensor]:
+        def logits(table: TargetTable, read: Features = features) -> list[Tensor]:
             if both and table is dev:  # The probes that were chosen had not yet learned from it.
                 return dev_logits
-            part, pairs = self.part(table, features), zip(choices, self.views, strict=True)
+            part, pairs = self.part(table, read), zip(choices, self.views, strict=True)
             return [part.logits_at(choice.probe, view.layers) for choice, view in pairs]
 
         return Trained([choice.kept() for choice in choices], logits)

@@ -21,7 +21,7 @@ from probing.metrics.outcomes import HEADLINES
 from probing.probes.edge import EdgeProbe, ProbeShape
 from probing.probes.edge_module import EdgeProbeModule, centre_inputs, start_at_prior
 from probing.probes.module import Fitting, OnCheck
-from probing.probes.objectives import LabelSets, Numbers, Objective
+from probing.probes.objectives import LabelSets, Numbers, Objective, Scored
 from probing.probes.standardize import PREFIX
 from probing.probes.training import fit
 from probing.probes.views import View
@@ -37,8 +37,8 @@ class Trained:
     """A run's probes, one for each view, fitted to one training set."""
 
     kept: Sequence[Kept]
-    logits: Callable[[TargetTable], list[Tensor]]
-    """[N, K] of each."""
+    logits: Callable[..., list[Tensor]]
+    """[N, K] of each, for a table. If other features are given too, it reads those."""
 
     @property
     def best(self) -> int:
@@ -63,6 +63,11 @@ class EdgePlan(Plan[EdgeSetup, TargetTable, EdgeProbe]):
     @property
     def chosen_by(self) -> Metric:
         return self._chosen_by
+
+    def main_metrics(self, scored: Scored, *more: Metric) -> list[Metric]:
+        """Those that get an interval at every layer."""
+        wanted = dict.fromkeys((self.objective.headline, *more, ACCURACY))
+        return [metric for metric in wanted if metric in scored.measured]
 
     def train(self, features: Features, scratch: Path, on_check: OnCheck) -> Trained:
         """The run's own probes."""

@@ -2,19 +2,32 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
 from probing.analyses.edge import summary
 from probing.analyses.probe.result import FittedProbe, ProbeResult, ProbeSetup, TaskData
 from probing.core import record
-from probing.core.result import Identity, Rows, Score, as_record, flat, optional, scores_of
+from probing.core.result import (
+    BaseClue,
+    Identity,
+    Rows,
+    Score,
+    UsedModel,
+    as_record,
+    flat,
+    optional,
+    scores_of,
+)
 from probing.core.scored import Intervals, Metrics, interval_ends
 from probing.metrics.metric import ACCURACY, F1, LOSS, Metric
 from probing.metrics.outcomes import HEADLINES, R2
 from probing.terminal import results
 
 Scores = dict[str, float | None]
+
+ATTEMPTS = {"as_is": "as it is", "mapped": "after the map", "refitted": "refitted"}
 
 _ASKED_FOR = ("folds", "transfer", "neurons")
 _SURFACE = ("length", "bag_of_words")
@@ -158,22 +171,60 @@ class FoldScores:
     convex: Solved | None = optional()
 
 
+class Case(StrEnum):
+    """What became of a property in another model. edge/transfer.py has the rules."""
+
+    KEPT = "kept"
+    MOVED = "moved"
+    RESHAPED = "reshaped"
+    MOVED_OR_RESHAPED = "moved or reshaped"
+    WEAKENED = "weakened"
+    LOST = "lost"
+    GAINED = "gained"
+    ABSENT = "absent"
+    OPEN = "undecided"
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One of `ATTEMPTS` on another model."""
+
+    metrics: Scores
+    gap: float
+    """Its headline less that of the probe on its own model."""
+    gap_interval: list[float] | None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Transfer:
-    """One frozen probe on one other file."""
+    """One frozen probe on one other file, or on one other model."""
 
-    data: str
+    data: str | None = optional()
+    model: str | None = optional()
+    model_number: int | None = optional()
+    """Its place in `transfer_models`."""
     layer: int | None
     is_best_on_dev: bool
     targets: int
     metrics: Scores
     intervals: dict[str, list[float] | None]
     majority: Scores
+    attempts: dict[str, Attempt] | None = optional()
+    case: Case | None = optional()
+
+    @property
+    def name(self) -> str:
+        return str(self.data or self.model)
 
     def row(self) -> dict[str, Any]:
-        about = {"data": self.data, "layer": self.layer, "is_best_on_dev": self.is_best_on_dev}
+        about: dict[str, Any] = {"data": self.data} if self.data else {"model": self.model}
+        about |= {"layer": self.layer, "is_best_on_dev": self.is_best_on_dev}
         trivial = {f"baseline_{name}": score for name, score in self.majority.items()}
-        return about | self.metrics | interval_ends({"": self.intervals})[""] | trivial
+        row = about | self.metrics | interval_ends({"": self.intervals})[""] | trivial
+        for name, attempt in (self.attempts or {}).items():
+            ends = interval_ends({"": {f"{name}_gap": attempt.gap_interval}})[""]
+            row |= {"case": str(self.case), f"{name}_gap": attempt.gap} | ends
+        return row
 
 
 @dataclass(frozen=True)
@@ -205,6 +256,11 @@ class EdgeSetup(ProbeSetup):
     control_of: str | None = optional()
     """For a run on random labels, the name of the same run on the real ones."""
     transfer_fingerprints: list[str] | None = optional()
+    transfer_models: list[UsedModel] | None = optional()
+
+    @property
+    def models(self) -> list[UsedModel]:
+        return [*super().models, *(self.transfer_models or ())]
 
     @property
     def tags(self) -> list[str]:
@@ -222,7 +278,10 @@ class EdgeSetup(ProbeSetup):
             "strict": options.strict,
             "warm": options.warm_start,
         }
-        transfer = {"transfer": self.transfer_fingerprints} if self.transfer_fingerprints else {}
+        transfer: dict[str, Any] = {"transfer": self.transfer_fingerprints}
+        if others := [model.key for model in self.transfer_models or ()]:
+            transfer["transfer_models"] = [others, self.config.transfer.align]
+        transfer = {key: value for key, value in transfer.items() if value}
         return super().identity() | Identity(
             {"multi_label": self.data.multi_label} | ({"mdl": code} if code else {}),
             # Random labels lack those that train lacks.
@@ -295,6 +354,19 @@ class EdgeResult(EdgeSetup, ProbeResult, FittedEdgeProbe):
     def is_comparable(self) -> bool:
         return self.mdl is None
 
+    @property
+    def base_clue(self) -> BaseClue | None:
+        return BaseClue("gives its probes to others") if self.transfer_models else super().base_clue
+
+    def on_file(self) -> dict[str, list[Transfer]]:
+        """For each file of `transfer.data`, an entry for each probe."""
+        names = dict.fromkeys(x.data for x in self.transfer or () if x.data)
+        return {name: [x for x in self.transfer or () if x.data == name] for name in names}
+
+    def on_model(self, number: int) -> list[Transfer]:
+        """The same for one of `transfer_models`."""
+        return [entry for entry in self.transfer or () if entry.model_number == number]
+
     def reference(self) -> tuple[str, Metrics] | None:
         name = "mean" if self.scoring.units else "majority"
         return (name, self.baselines["majority"].metrics) if self.baselines else None
@@ -304,13 +376,13 @@ class EdgeResult(EdgeSetup, ProbeResult, FittedEdgeProbe):
         return {x.replace("_", " "): found[x].metrics for x in _SURFACE if x in found}
 
     def scores(self) -> list[Score]:
-        chosen = {f"transfer/{x.data}": x.metrics for x in self.transfer or () if x.is_best_on_dev}
+        chosen = {f"transfer/{x.name}": x.metrics for x in self.transfer or () if x.is_best_on_dev}
         return super().scores() + scores_of(chosen)
 
     def rows(self) -> Rows:
         config, rows = self.config, super().rows()
         for number, of in enumerate(self.transfer or ()):
-            rows[number % len(rows)] |= flat(scores_of({f"transfer/{of.data}": of.metrics}))
+            rows[number % len(rows)] |= flat(scores_of({f"transfer/{of.name}": of.metrics}))
         about = {"head": config.convex_head.name} if config.convex_head else {}
         return [row | about for row in rows]
 

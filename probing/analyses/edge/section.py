@@ -36,7 +36,7 @@ def labels(catalogue: Catalogue) -> Section:
     edges = [
         condition for condition in probes.comparable if isinstance(condition.first, EdgeResult)
     ]
-    for number, model in enumerate(catalogue.others, 1):
+    for number, model in enumerate((x for x in catalogue.others if catalogue.is_last(x.key)), 1):
         values = []
         for condition in edges:
             modes = dict.fromkeys([*PAPERS_MODES, *(p.mode for p in probes.places(condition))])
@@ -197,8 +197,7 @@ def transfer(catalogue: Catalogue) -> Section:
         style = catalogue.style(
             result.models[0].key, result.control.title if result.control else ""
         )
-        for name in dict.fromkeys(x.data for x in result.transfer or ()):
-            own = [x for x in result.transfer or () if x.data == name]
+        for name, own in result.on_file().items():
             chosen = next(x for x in own if x.is_best_on_dev)
             for key in chosen.majority:
                 title, point = HEADLINES[key].title, _transfer_point(chosen, key)

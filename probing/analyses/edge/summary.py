@@ -32,6 +32,7 @@ def print_scores(result: "EdgeResult") -> None:
     _print_folds(result)
     result.print_layers()
     _print_transfer(result)
+    _print_other_models(result)
     _print_neurons(result)
     if result.mdl:
         results.print(result.mdl.summary(result.loss))
@@ -98,8 +99,7 @@ def _print_folds(result: "EdgeResult") -> None:
 
 
 def _print_transfer(result: "EdgeResult") -> None:
-    for name in dict.fromkeys(x.data for x in result.transfer or ()):
-        own = [x for x in result.transfer or () if x.data == name]
+    for name, own in result.on_file().items():
         metrics = [HEADLINES[key] for key in own[0].majority]
         key = metrics[0].name
         trivial = ", ".join(
@@ -119,6 +119,26 @@ def _print_transfer(result: "EdgeResult") -> None:
             for x, bar in zip(own, bars, strict=True)
         ]
         print_table(["layer", *(x.title for x in metrics), f"{metrics[0].title}, 95%", ""], rows)
+
+
+def _print_other_models(result: "EdgeResult") -> None:
+    key = result.headline.name
+    for number, other in enumerate(result.transfer_models or ()):
+        results.print(
+            f"The probe on {other.options.label}, {result.split} {result.headline.title}:"
+        )
+        entries = result.on_model(number)
+        rows = [
+            [
+                f"{'-' if x.layer is None else x.layer}",
+                shown_score(probe.metrics[result.split][key]),
+                *(shown_score(attempt.metrics[key]) for attempt in (x.attempts or {}).values()),
+                str(x.case),
+            ]
+            for x, probe in zip(entries, result.probes, strict=True)
+        ]
+        attempts = (name.replace("_", " ") for name in entries[0].attempts or ())
+        print_table(["layer", "at home", *attempts, "the property is"], rows)
 
 
 def _print_neurons(result: "EdgeResult") -> None:

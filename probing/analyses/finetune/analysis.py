@@ -5,9 +5,10 @@ from dataclasses import asdict
 
 from probing import fingerprints
 from probing.analyses.analysis import Analysis, Inputs, Job, Loaders, SectionMaker
-from probing.analyses.finetune.corpus import DownstreamCorpus, Loader
+from probing.analyses.downstream.corpus import DownstreamCorpus, Loader
+from probing.analyses.downstream.options import PARSER_FILE
 from probing.analyses.finetune.result import DownstreamSplits, FinetuneResult, FinetuneSetup
-from probing.analyses.finetune.settings import PARSER_FILE, FinetuneSettings
+from probing.analyses.finetune.settings import FinetuneSettings
 from probing.core.result import Panels, versions
 from probing.encoder import lineage
 from probing.encoder.model import Model

@@ -9,14 +9,14 @@ from typing import Any
 import torch
 
 from probing.analyses.analysis import Inputs, Job
-from probing.analyses.finetune.answering import Answering
-from probing.analyses.finetune.base_model import BaseModel, tuning_precision
-from probing.analyses.finetune.classification import Classification
-from probing.analyses.finetune.corpus import DownstreamCorpus
-from probing.analyses.finetune.parsing import Parsing
+from probing.analyses.downstream.answering import Answering
+from probing.analyses.downstream.base_model import BaseModel, tuning_precision
+from probing.analyses.downstream.classification import Classification
+from probing.analyses.downstream.corpus import DownstreamCorpus
+from probing.analyses.downstream.parsing import Parsing
+from probing.analyses.downstream.task import Downstream
 from probing.analyses.finetune.processes import run_on
 from probing.analyses.finetune.result import FinetuneResult, FinetuneSetup, series_beside
-from probing.analyses.finetune.task import Downstream
 from probing.analyses.finetune.tuning import Tuner, series_steps
 from probing.core import record
 from probing.core.scored import note_if_at_baseline
@@ -39,7 +39,7 @@ _TASKS: dict[str, type[Downstream[Any]]] = {
 def prepare_task(inputs: FinetuneInputs) -> Downstream[Any]:
     """The data as the model's inputs. No weights are loaded yet."""
     settings, (model,) = inputs.setup.config, inputs.models
-    if model.edits:
+    if model.edits:  # The settings have refused all others.
         raise ProbingError(f"{model.name} is an adapter. Merge it with peft, and give the result.")
     base = BaseModel(model.checkpoint, settings.freeze, settings.truncate, settings.eval_only)
     aligner = EncoderChoice(model, notes=inputs.notes).aligner(settings.model.max_length)

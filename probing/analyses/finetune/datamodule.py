@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pytorch_lightning as pl
 
+from probing.analyses.downstream.task import Batch, Downstream
 from probing.analyses.finetune.settings import TrainingOptions
-from probing.analyses.finetune.task import Batch, Downstream
 from probing.data.batches import Indices
 
 _BATCHES_SORTED_TOGETHER = 50

@@ -9,9 +9,9 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
+from probing.analyses.downstream.task import Batch, Downstream, Scored
 from probing.analyses.finetune.datamodule import DownstreamDataModule
 from probing.analyses.finetune.settings import TrainingOptions
-from probing.analyses.finetune.task import Batch, Downstream, Scored
 from probing.errors import ProbingError
 from probing.lightning import seed_generators
 

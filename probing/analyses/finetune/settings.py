@@ -3,45 +3,16 @@
 import math
 from dataclasses import dataclass, field
 
+from probing.analyses.downstream.options import DownstreamData, DownstreamOptions
 from probing.core.settings import (
     ModelOptions,
     RunSettings,
     TrainerOptions,
     check_seed,
+    require_positive,
 )
-from probing.data.options import SourceOptions
-from probing.data.task import TextColumns
-from probing.errors import ProbingError, one_of
+from probing.errors import ProbingError
 from probing.fingerprints import added
-
-PARSER_FILE = "parser.safetensors"
-
-
-def _require_positive(prefix: str, options: object, *keys: str) -> None:
-    for key in keys:
-        if (value := getattr(options, key)) is not None and not 0 < value < math.inf:
-            raise ProbingError(f"{prefix}.{key}={value} must be above 0, and finite.")
-
-
-@dataclass
-class DownstreamOptions:
-    """The keys `downstream.*`."""
-
-    name: str
-    max_length: int | None = None
-    columns: TextColumns = field(default_factory=TextColumns)
-    labels: list[str] | None = None
-    """The classifier's outputs in order, where its checkpoint does not name them."""
-    stride: int = 128
-    max_question_length: int = 64
-    max_answer_length: int = 30
-
-    def __post_init__(self) -> None:
-        one_of("downstream.name", self.name, ("mnli", "squad", "dep"))
-        lengths = ("max_length", "stride", "max_question_length", "max_answer_length")
-        _require_positive("downstream", self, *lengths)
-        if self.labels is not None and not 2 <= len(set(self.labels)) == len(self.labels):
-            raise ProbingError("downstream.labels needs two or more labels, each once.")
 
 
 @dataclass
@@ -62,24 +33,12 @@ class TrainingOptions:
 
     def __post_init__(self) -> None:
         counts = ("epochs", "batch_size", "max_steps", "accumulate", "series")
-        _require_positive(
+        require_positive(
             "training", self, *counts, "learning_rate", "head_learning_rate", "clip_norm"
         )
         for key, most in (("warmup", 1), ("weight_decay", 1), ("checkpoint_minutes", math.inf)):
             if not 0 <= (value := getattr(self, key)) <= most:
                 raise ProbingError(f"training.{key}={value} must be from 0 to {most}.")
-
-
-@dataclass
-class DownstreamData(SourceOptions):
-    """The keys `data.*` of fine-tuning."""
-
-    dev_mismatched: str | None = None
-
-    @property
-    def files(self) -> dict[str, str]:
-        names = ("train", "dev", "dev_mismatched", "test")
-        return {name: path for name in names if (path := getattr(self, name)) is not None}
 
 
 @dataclass
@@ -112,6 +71,7 @@ class FinetuneSettings(RunSettings):
         super().__post_init__()
         check_seed("seed", self.seed)
         self.model.refuse_probe_keys()
+        self.model.refuse_edits()
         if self.eval_only and (self.freeze, self.truncate) != (None, None):
             raise ProbingError(
                 "eval_only scores a model as it is, so freeze and truncate cannot act."

@@ -14,11 +14,11 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from probing import atomic, tensor_files
+from probing.analyses.downstream.task import Downstream, Scored
 from probing.analyses.finetune.datamodule import DownstreamDataModule
 from probing.analyses.finetune.module import DownstreamModule, Point
 from probing.analyses.finetune.result import Tuning
 from probing.analyses.finetune.settings import TrainingOptions
-from probing.analyses.finetune.task import Downstream, Scored
 from probing.encoder.hardware import torch_settings
 from probing.encoder.loading import quiet_transformers
 from probing.lightning import quiet_trainer

@@ -77,4 +77,4 @@ class ProbeAnalysis(Analysis):
     def sections(cls) -> Sequence[SectionMaker]:
         from probing.analyses.probe import section
 
-        return [section.scores, section.layers]
+        return [section.scores, section.layers, section.over_training]

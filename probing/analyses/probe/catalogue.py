@@ -7,6 +7,7 @@ from typing import Any
 
 from probing.analyses.controls import NO_CONTROL, Control
 from probing.analyses.probe.result import Mode, ProbeResult
+from probing.analyses.probe.settings import TransferOptions
 from probing.core.record import Run
 from probing.core.settings import ControlOptions
 from probing.reporting.catalogue import Catalogue, ModelKey, ShownModel
@@ -48,10 +49,13 @@ class ProbeRuns:
         self._places: dict[Condition[ProbeResult], dict[Place, dict[int, Run[Any]]]] = {}
         for condition in self.conditions:
             places = self._places.setdefault(condition, {})
-            for run in condition.runs:
+            for run in sorted(condition.runs, key=lambda run: len(run.result.models)):
                 of = run.result
                 place = Place(condition, of.mode, of.models[0].key, of.control)
-                catalogue.keep(places.setdefault(place, {}), run)
+                seeds = places.setdefault(place, {})
+                # One that is run again for the sake of other models repeats nothing by mistake.
+                if of.config.seed not in seeds or len(of.models) == 1:
+                    catalogue.keep(seeds, run)
 
     @property
     def comparable(self) -> list[Condition[ProbeResult]]:
@@ -87,6 +91,7 @@ class ProbeRuns:
             probe=replace(first.config.probe, mode=place.mode.name, layer=place.mode.layer),
             model=replace(model, max_length=first.config.model.max_length),
             control=ControlOptions(**asdict(place.control)),
+            transfer=TransferOptions(first.config.transfer.data),
         )
         what = (
             f"{place.condition.title}, {place.mode}, {self.style(place.model, place.control).name}"

@@ -12,7 +12,7 @@ from probing.analyses.probe.catalogue import Place, ProbeRuns
 from probing.analyses.probe.result import Mode, ProbeResult
 from probing.metrics.intervals import ALPHA, Estimate, holm
 from probing.metrics.metric import F1, Metric
-from probing.reporting.catalogue import GREY, ModelKey
+from probing.reporting.catalogue import GREY, Catalogue, ModelKey
 from probing.reporting.conditions import (
     Condition,
     Seeds,
@@ -240,15 +240,17 @@ _SETTINGS: dict[str, Callable[[ProbeResult], object]] = {
 }
 
 
-def findings(grids: Sequence[Grid], base: str) -> list[str]:
+def findings(grids: Sequence[Grid], catalogue: Catalogue) -> list[str]:
     """The differences in sentences that claim no more than their intervals allow."""
     compared = [grid for grid in grids if grid.changes()]
     leading = [grid for grid in compared if grid.mode in (*PAPERS_MODES, Mode("layerwise"))]
     sentences = []
     for grid in leading or compared[:2]:
-        columns = [column for column in grid.columns if grid.changes(column)]
+        columns = [x for x in grid.columns if grid.changes(x) and catalogue.is_last(x.model)]
         columns = [column for column in columns if not column.is_baseline] or columns
-        sentences += [_sentence(grid, column, base) for column in columns[:_MOST_MODELS]]
+        sentences += [
+            _sentence(grid, column, catalogue.base.name) for column in columns[:_MOST_MODELS]
+        ]
         if (more := len(columns) - _MOST_MODELS) > 0:
             sentences[-1] += f" The table has {more} more."
     return sentences

@@ -18,7 +18,7 @@ from probing.analyses.probe.comparisons import (
 from probing.analyses.probe.result import ProbeResult
 from probing.metrics.intervals import Estimate
 from probing.metrics.metric import Metric
-from probing.reporting import content
+from probing.reporting import content, series
 from probing.reporting.catalogue import GREY, Catalogue
 from probing.reporting.conditions import Condition, any_of, mean_score
 from probing.reporting.content import Cell, Panel, Point, Section, Series, Style, Table
@@ -30,7 +30,7 @@ def scores(catalogue: Catalogue) -> Section:
     """The base's score, and each other model's difference from it."""
     probes = probe_runs(catalogue)
     found, grids = Section("Probe scores", conditions=probes.conditions), compare_with_base(probes)
-    found.findings = findings(grids, catalogue.base.name)
+    found.findings = findings(grids, catalogue)
     if probes.conditions and catalogue.others:
         found.cautions = [
             "Each claim holds for that checkpoint; another fine-tuning run may differ."
@@ -124,12 +124,12 @@ def _values(entry: Entry) -> dict[str, object]:
 
 
 def _panel(grid: Grid) -> Panel:
-    series = [
+    curves = [
         Series(column.style, [content.score_point(e.row, x, True) for e, x in grid.changes(column)])
         for column in grid.columns
         if not column.is_baseline
     ]
-    return Panel(grid.reading, "task", "difference from the base (points)", series, 0)
+    return Panel(grid.reading, "task", "difference from the base (points)", curves, 0)
 
 
 def layers(catalogue: Catalogue) -> Section:
@@ -178,16 +178,54 @@ def _curves(
         for (name, scores), line in zip(rivals, (":", "-.", "--"), strict=False):
             level = scores[first.split].get(measure.name) or 0
             points[Style(name, GREY, "", line)] = [Point(layer, 100 * level) for layer in layers]
-    series = [Series(style, sorted(of, key=lambda point: point.x)) for style, of in points.items()]
-    return Panel(condition.title, _AXES[mode], f"{first.split} {measure.title} (%)", series)
+    curves = [Series(style, sorted(of, key=lambda point: point.x)) for style, of in points.items()]
+    return Panel(condition.title, _AXES[mode], f"{first.split} {measure.title} (%)", curves)
 
 
 def _weights(probes: ProbeRuns, condition: Condition[ProbeResult]) -> Panel:
-    series = []
+    curves = []
     for place in probes.places(condition):
         if place.mode.name == "mix" and not place.control:
             of_seeds = (run.result.mix.weights for run in probes.at(place).values())
             means = map(Estimate.of_mean, zip(*of_seeds, strict=True))
             points = [content.score_point(layer, mean) for layer, mean in enumerate(means)]
-            series.append(Series(probes.style(place.model), points))
-    return Panel(condition.title, "layer", "weight (%)", series)
+            curves.append(Series(probes.style(place.model), points))
+    return Panel(condition.title, "layer", "weight (%)", curves)
+
+
+def over_training(catalogue: Catalogue) -> Section:
+    """Each score against steps, and when the last checkpoint's change came."""
+    found, probes = Section(series.TITLE), probe_runs(catalogue)
+    panels, by_layer, came = [], [], defaultdict[str, list[str]](list)
+    for grid in compare_with_base(probes) if catalogue.series else ():
+        for row in grid.rows:
+            entries = {x.column.model: x for x in row if x and not x.column.is_baseline}
+            if not entries:
+                continue
+            first = next(iter(entries.values()))
+            title, label = f"{first.row}, {grid.mode}", f"{first.measure.title} (%)"
+            points = {key: content.score_point(0, x.score) for key, x in entries.items()}
+            panels.append(series.by_step(catalogue, title, label, points))
+            curves = {key: _by_layer(entry) for key, entry in entries.items()}
+            by_layer += series.by_step_and_layer(catalogue, first.row, label, curves)
+            for own in catalogue.series:
+                if (last := entries.get(own.last)) and last.differs and last.change:
+                    step = series.halfway_step(own, points, points[catalogue.base.key].y)
+                    size = content.percent(last.change.value, signed=True)
+                    came[own.style.name].append(f"{step:,} for {title.replace(', ', ' ')} ({size})")
+    found.findings = [
+        f"In {name}, half of the last checkpoint's change had come by step {content.listed(parts)}."
+        for name, parts in came.items()
+    ]
+    caption = (
+        "The level line is the base. Bands are 95% intervals for one checkpoint at a time, and "
+        "hold the noise that the checkpoints share."
+    )
+    found.add_figure("steps_scores", "Probe scores against steps", caption, panels)
+    found.add_figure("steps_layers", "Each layer's score against steps", "", by_layer)
+    return found
+
+
+def _by_layer(entry: Entry) -> list[Point]:
+    layers = range(len(any_of(entry.runs).layers or ()))
+    return [Point(n, 100 * mean_score(entry.runs, entry.measure, n).value) for n in layers]

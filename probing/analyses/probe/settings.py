@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from probing.core.series import names_in
 from probing.core.settings import (
     CacheOptions,
     ControlOptions,
@@ -36,8 +37,15 @@ class TransferOptions:
 
     data: Any = None
     """A file, or a list of them, on which the trained probe is also scored."""
+    models: Any = None
+    """The same for tuned versions of the model."""
+    align: str = "none"
+    """Which of its scores there stands for it: as it is, or after a Procrustes map."""
 
     def __post_init__(self) -> None:
+        one_of("transfer.align", self.align, ("none", "procrustes"))
+        if not names_in(self.models, "transfer.models") and self.align != "none":
+            raise ProbingError("transfer.align maps between models. Give transfer.models too.")
         if not all(isinstance(file, str) and file for file in self.files):
             raise ProbingError(f"transfer.data={self.data} must be a path, or a list of paths.")
 
@@ -112,6 +120,11 @@ class TrainSettings(RunSettings):
         if self.mdl.is_on:
             yield is_regression, "MDL", "codes labels, not numbers. Put them in bins"
             yield data.folds, "MDL", "holds out blocks of its own. Leave out data.folds"
+        if self.transfer.models:
+            plain = not (self.mdl.is_on or data.folds or self.analysis or self.task.is_tree)
+            only = "is for a plain edge probe: no MDL, folds, tree task or analysis of your own"
+            yield not plain, "transfer.models", only
+            yield self.model.features, "transfer.models", "needs a model, not model.features"
         if self.analysis:
             own = data.folds or self.transfer.files
             yield own, "data.folds and transfer.data", "are not for an analysis of your own"

@@ -4,7 +4,12 @@ from collections.abc import Sequence
 
 from probing.analyses.analysis import Analysis, Forecast, Inputs, Job, Loaders, SectionMaker
 from probing.analyses.controls import control_for
-from probing.analyses.similarity.result import WITH_INTERVALS, SimilarityResult, SimilaritySetup
+from probing.analyses.similarity.result import (
+    WITH_FLOORS,
+    WITH_INTERVALS,
+    SimilarityResult,
+    SimilaritySetup,
+)
 from probing.analyses.similarity.settings import SimilaritySettings
 from probing.core.result import Data, Panels, versions
 from probing.data.texts import Texts, load_texts
@@ -16,7 +21,10 @@ class Similarity(Analysis):
     """RSA and CKA between the layers of two models, on one text."""
 
     kind, version, result = "similarity", 1, SimilarityResult
-    panels = Panels(WITH_INTERVALS, lines={("Similarity", "layer"): WITH_INTERVALS})
+    panels = Panels(
+        [*WITH_INTERVALS, "alignment", "steps_similarity"],
+        lines={("Similarity", "layer"): [*WITH_INTERVALS, *WITH_FLOORS]},
+    )
 
     def takes(self, settings: object) -> bool:
         return isinstance(settings, SimilaritySettings)
@@ -59,6 +67,6 @@ class Similarity(Analysis):
 
     @classmethod
     def sections(cls) -> Sequence[SectionMaker]:
-        from probing.analyses.similarity.section import section
+        from probing.analyses.similarity.section import over_training, section
 
-        return [section]
+        return [section, over_training]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
 
+import numpy as np
 from torch import Tensor
 
 from probing import environment
@@ -25,11 +26,14 @@ from probing.encoder.frozen import EncoderChoice, in_one_precision
 from probing.encoder.hardware import torch_settings
 from probing.encoder.shards import BYTES_PER_VALUE
 from probing.encoder.store import FeatureStore
+from probing.metrics.alignment import alignment_scores
 from probing.metrics.layer_similarity import compare_layers
 from probing.probes.pooling import mean_of_spans
 from probing.terminal import Notes, progress
 
 Comparison = Inputs[SimilaritySetup, Texts]
+
+_MOST_ALIGNED = 10_000
 
 
 def compute(inputs: Comparison, job: Job) -> SimilarityResult:
@@ -57,6 +61,12 @@ def compute(inputs: Comparison, job: Job) -> SimilarityResult:
             readers.append(partial(_token_vectors, features, side.spans))
         with progress("Comparing layers") as update:
             found = compare_layers(readers, depths, sample.groups, lambda done: update(done, 1, ""))
+        rows = _rows_to_align(sample, settings.seed, notes)
+        with progress("Aligning layers") as update:
+            for number, layer in enumerate(found.layers):
+                vectors = (read(rows, [number])[number] for read in readers)
+                layer |= alignment_scores(*vectors, seed=settings.seed)
+                update(number + 1, len(found.layers), "")
 
     data = inputs.setup.data
     result = job.result(
@@ -87,6 +97,14 @@ def forecast(inputs: Comparison) -> Forecast:
     blocks, width = encoder.architecture.blocks, encoder.architecture.width
     size = (blocks + 1) * width * BYTES_PER_VALUE
     return Forecast({hash(inputs.corpus.fingerprint): pieces}, encoder.piece_seconds(blocks), size)
+
+
+def _rows_to_align(sample: TokenSample, seed: int, notes: Notes) -> Indices:
+    """Neighbours cost the square of their number."""
+    count = len(sample.sides[0].spans)
+    message = f"Procrustes, SVCCA, PWCCA and neighbours use {_MOST_ALIGNED:,} of the tokens."
+    notes.add("aligned_tokens", message, int(count > _MOST_ALIGNED))
+    return np.sort(np.random.default_rng(seed).permutation(count)[:_MOST_ALIGNED])
 
 
 def _encoders(inputs: Comparison) -> list[EncoderChoice]:

@@ -17,12 +17,20 @@ from probing.core.result import (
     Setup,
     UsedModel,
     as_record,
+    optional,
 )
 from probing.encoder.lineage import Lineage
 from probing.terminal import print_table, results, shown_interval, shown_score
 
 MEASURES = {"rsa": "RSA", "cka": "CKA", "cka_debiased": "debiased CKA"}
 WITH_INTERVALS = ("rsa", "cka_debiased")
+WITH_FLOORS = {
+    "procrustes": "Procrustes distance",
+    "svcca": "SVCCA",
+    "pwcca": "PWCCA",
+    "neighbour_overlap": "neighbour overlap",
+}
+"""A record of an earlier release lacks these."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,9 +98,24 @@ class Layer:
     cka_debiased: float | None
     rsa_interval: list[float] | None
     cka_debiased_interval: list[float] | None
+    procrustes: float | None = optional()
+    svcca: float | None = optional()
+    pwcca: float | None = optional()
+    neighbour_overlap: float | None = optional()
+    procrustes_floor: float | None = optional()
+    svcca_floor: float | None = optional()
+    pwcca_floor: float | None = optional()
+    neighbour_overlap_floor: float | None = optional()
 
     def scores(self) -> dict[str, Any]:
-        return {measure: getattr(self, measure) for measure in MEASURES}
+        further = [
+            x + end for x in WITH_FLOORS if self.floor(x) is not None for end in ("", "_floor")
+        ]
+        return {measure: getattr(self, measure) for measure in (*MEASURES, *further)}
+
+    def floor(self, measure: str) -> float | None:
+        """The score when one model's rows are shuffled."""
+        return getattr(self, f"{measure}_floor", None)
 
     def interval(self, measure: str) -> list[float] | None:
         return getattr(self, f"{measure}_interval", None)
@@ -167,7 +190,12 @@ class SimilarityResult(SimilaritySetup, Result):
             "connecting the branches of systems neuroscience.",
             "CKA: Kornblith, Norouzi, Lee and Hinton (2019), Similarity of Neural Network "
             "Representations Revisited.",
-        ]
+        ] + [
+            "SVCCA: Raghu, Gilmer, Yosinski and Sohl-Dickstein (2017), SVCCA: Singular Vector "
+            "Canonical Correlation Analysis for Deep Learning Dynamics and Interpretability.",
+            "PWCCA: Morcos, Raghu and Bengio (2018), Insights on representational similarity in "
+            "neural networks with canonical correlation.",
+        ] * any(layer.svcca is not None for layer in self.layers)
 
     def print_scores(self, folder: Path) -> None:
         unit = "pieces" if self.unit == "piece" else "words, each the mean of its pieces,"
@@ -181,3 +209,13 @@ class SimilarityResult(SimilaritySetup, Result):
             for x in self.layers
         ]
         print_table(["layer", "RSA", "95%", "CKA", "debiased", "95%"], rows)
+        rows = [
+            [str(x.layer), *(f"{x.scores()[key]:.3f} ({x.floor(key):.3f})" for key in WITH_FLOORS)]
+            for x in self.layers
+            if x.procrustes is not None
+        ]
+        if rows:
+            results.print("In brackets, the same with one model's tokens shuffled:")
+            print_table(["layer", *WITH_FLOORS.values()], rows)
+        elif any(x.rsa is not None for x in self.layers):
+            results.print(f"force=true adds {', '.join(WITH_FLOORS.values())} to this older run.")

@@ -2,14 +2,23 @@
 
 from dataclasses import replace
 
-from probing.analyses.similarity.result import MEASURES, WITH_INTERVALS, Layer, SimilarityResult
+from probing.analyses.similarity.result import (
+    MEASURES,
+    WITH_FLOORS,
+    WITH_INTERVALS,
+    Layer,
+    SimilarityResult,
+)
 from probing.core.record import Run
-from probing.reporting.catalogue import Catalogue
+from probing.reporting import series
+from probing.reporting.catalogue import GREY, Catalogue, ModelKey
 from probing.reporting.conditions import any_of, group_runs
 from probing.reporting.content import Cell, Panel, Point, Section, Series, Style, Table
 
 Shown = dict[str, dict[Style, SimilarityResult]]
 """By text, then by model."""
+
+_FLOOR = Style("shuffled tokens", GREY, "", ":")
 
 
 def section(catalogue: Catalogue) -> Section:
@@ -42,10 +51,51 @@ def section(catalogue: Catalogue) -> Section:
         found.add_figure(
             measure, f"{name[0].upper()}{name[1:]} by layer and by text", caption, panels, True
         )
+    found.add_figure(
+        "alignment",
+        "Further measures by layer",
+        "The Procrustes distance is 0 if a rotation makes two layers equal; the others are 1 if "
+        "nothing changed. Dotted lines are the floors: the same with one model's tokens shuffled.",
+        [_with_floors(text, of, measure) for text, of in shown.items() for measure in WITH_FLOORS],
+    )
     if shown:
         found.parts.append(_table(shown))
         found.findings = _findings(shown, catalogue)
     return found
+
+
+def over_training(catalogue: Catalogue) -> Section:
+    """Each layer's RSA with the base, against steps."""
+    found, panels, base, came = Section(series.TITLE), [], catalogue.base.key, []
+    for text in group_runs(catalogue.of_kind(SimilarityResult)):
+        points: dict[ModelKey, list[Point]] = {}
+        for result in sorted((run.result for run in text.runs), key=lambda x: -x.config.seed):
+            others = {used.key for used in result.models} - {base}
+            if len(others) == 1 and base in (x.key for x in result.models) and not result.control:
+                points[others.pop()] = own = list(
+                    _series(catalogue.base.style, result, "rsa").points
+                )
+                points[base] = [Point(point.x, 1) for point in own]
+        panels += series.by_step_and_layer(catalogue, text.title, "RSA with the base", points)
+        top = {key: own[-1] for key, own in points.items() if own}
+        for own_series in (x for x in catalogue.series if x.last in top and base in x.steps):
+            came.append(
+                f"In {own_series.style.name}, the top layer's RSA on {text.title} ends at "
+                f"{top[own_series.last].y:.3f}, and half of that fall had come by step "
+                f"{series.halfway_step(own_series, top, 1):,}."
+            )
+    found.findings = came[: len(catalogue.series)]
+    caption = "Bands are 95% intervals over groups of sentences."
+    found.add_figure("steps_similarity", "Similarity against steps", caption, panels, True)
+    return found
+
+
+def _with_floors(text: str, runs: dict[Style, SimilarityResult], measure: str) -> Panel:
+    curves = []
+    for style, run in runs.items():
+        floors = [Point(x.layer, y) for x in run.layers if (y := x.floor(measure)) is not None]
+        curves += [_series(style, run, measure), Series(_FLOOR, floors)]
+    return Panel(text, "layer", WITH_FLOORS[measure], curves)
 
 
 def _style(catalogue: Catalogue, run: SimilarityResult) -> Style:
@@ -59,35 +109,37 @@ def _style(catalogue: Catalogue, run: SimilarityResult) -> Style:
 
 
 def _series(style: Style, run: SimilarityResult, measure: str) -> Series:
-    layers = (layer for layer in run.layers if layer.scores()[measure] is not None)
+    layers = (layer for layer in run.layers if layer.scores().get(measure) is not None)
     return Series(style, [Point(x.layer, x.scores()[measure], x.interval(measure)) for x in layers])
 
 
 def _cell(layer: Layer, measure: str) -> Cell:
-    if layer.scores()[measure] is None:
-        return Cell("–", "undefined")
+    if layer.scores().get(measure) is None:
+        return Cell("–", "undefined" if measure in layer.scores() else "")
+    if (floor := layer.floor(measure)) is not None:
+        return Cell(f"{layer.scores()[measure]:.3f}", f"floor {floor:.3f}")
     ends = layer.interval(measure)
     return Cell(f"{layer.scores()[measure]:.3f}", f"{ends[0]:.3f} to {ends[1]:.3f}" if ends else "")
 
 
 def _table(shown: Shown) -> Table:
-    rows, values = [], []
+    rows, values, measures = [], [], MEASURES | WITH_FLOORS
     for text, of_text in shown.items():
         for style, run in of_text.items():
             for layer in run.layers:
                 names = {"text": text, "model": style.name, "layer": layer.layer}
                 rows.append(
-                    [*(Cell(str(x)) for x in names.values()), *(_cell(layer, m) for m in MEASURES)]
+                    [*(Cell(str(x)) for x in names.values()), *(_cell(layer, m) for m in measures)]
                 )
                 values.append(names | layer.row())
-    header = ["text", "model", "layer", "RSA", "CKA", "debiased CKA"]
+    header = ["text", "model", "layer", *measures.values()]
     caption = "Against the base, with 95% intervals."
     return Table("similarity", "Similarity at each layer", caption, header, rows, values, 3, True)
 
 
 def _findings(shown: Shown, catalogue: Catalogue) -> list[str]:
     findings = []
-    for model in catalogue.others:
+    for model in (x for x in catalogue.others if catalogue.is_last(x.key)):
         parts = []
         for text, of_text in shown.items():
             if run := of_text.get(model.style):

@@ -29,10 +29,23 @@ class Scheme:
         return _TITLES[self.name]
 
     def targets(self, file: TextFile, tags: Sequence[Line]) -> Iterator[Target]:
+        """Of a sentence's lines."""
+        for number, tag in (line for line in tags if self._mark(line[1]) is None):
+            raise file.error(
+                number,
+                f"{quoted(tag)} is not a chunk tag like the others. Write O, or B-, I-, E- or S- "
+                "and a type. If it stands for O, name it with task.outside_tag; if the line is a "
+                "header, set task.columns.header=true; if each tag is a class, set "
+                "task.tag_scheme=plain.",
+            )
+        return self.chunks([tag for _, tag in tags])
+
+    def chunks(self, tags: Sequence[str]) -> Iterator[Target]:
         """One rule reads all schemes: I, M, E and L continue an open chunk of their own type."""
-        start, kind = 0, None
-        marks = [self._mark(file, number, tag) for number, tag in tags]
-        for index, (place, label) in enumerate([*marks, ("O", "")]):
+        start, kind, outside = 0, None, ("O", "")
+        for index, (place, label) in enumerate(
+            [*(self._mark(x) or outside for x in tags), outside]
+        ):
             if kind is not None and not (place in "IMEL" and label == kind):
                 yield Target((start, index), None, (kind,))
                 kind = None
@@ -42,7 +55,7 @@ class Scheme:
                 yield Target((start, index + 1), None, (label,))
                 kind = None
 
-    def _mark(self, file: TextFile, number: int, tag: str) -> tuple[str, str]:
+    def _mark(self, tag: str) -> tuple[str, str] | None:
         """The word's place in its chunk, as a letter, and the chunk's type."""
         if tag.strip() in self.outside:
             return "O", ""
@@ -50,12 +63,7 @@ class Scheme:
             return "I" if self.name == "io" else "S", tag
         if found := (_PREFIXED if self.name == "iob" else _SUFFIXED).fullmatch(tag):
             return found["place"].upper(), found["type"] or "chunk"
-        raise file.error(
-            number,
-            f"{quoted(tag)} is not a chunk tag like the others. Write O, or B-, I-, E- or S- and a "
-            "type. If it stands for O, name it with task.outside_tag; if the line is a header, set "
-            "task.columns.header=true; if each tag is a class, set task.tag_scheme=plain.",
-        )
+        return None
 
 
 def is_chunk_tag(tag: str) -> bool:

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from probing.analyses.finetune.corpus import Loader
-from probing.analyses.finetune.settings import DownstreamData, DownstreamOptions
+from probing.analyses.downstream.corpus import Loader
+from probing.analyses.downstream.options import DownstreamData, DownstreamOptions
 from probing.data.task import TextColumns
 from probing.errors import ProbingError
 from probing.terminal import Notes

@@ -72,7 +72,7 @@ def test_frozen_tensors_are_the_bases_and_the_rest_have_moved(finetune, kind, bl
 
 
 def test_no_backward_pass_reaches_a_frozen_block(tiny_bert):
-    from probing.analyses.finetune.base_model import BaseModel
+    from probing.analyses.downstream.base_model import BaseModel
     from probing.encoder.model import find_model
 
     model = BaseModel(find_model(str(tiny_bert)).checkpoint, freeze=1).load(

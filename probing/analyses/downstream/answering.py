@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from transformers import AutoModelForQuestionAnswering
 
-from probing.analyses.finetune.task import Batch, Downstream, Scored, finite
+from probing.analyses.downstream.task import Batch, Downstream, Scored, finite
 from probing.data.formats.squad import Question
 from probing.encoder.forward import PieceIds
 from probing.errors import ProbingError
@@ -21,6 +22,9 @@ from probing.terminal import Notes
 
 _TEXTS_AT_ONCE = 1000
 _SENTENCE_END = re.compile(r"(?<=[.?!])\s+")
+
+Proposal = tuple[float, int, int]
+"""A span's score, and its first and last piece in its window."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,29 +115,27 @@ class Answering(Downstream[_Window]):
 
     def loss(self, model: nn.Module, batch: Batch) -> Tensor:
         padding = batch["inputs"]["attention_mask"][:, :, None] == 0
-        logits = _logits(model, batch).masked_fill(padding, -torch.inf)
+        logits = logits_of(model, batch).masked_fill(padding, -torch.inf)
         return F.cross_entropy(logits, batch["gold"], reduction="sum") / 2
 
     def predict(self, model: nn.Module, batch: Batch) -> list[Any]:
-        """For each window: the best span's score, and its first and last piece in the window."""
+        return self.best_spans(logits_of(model, batch), batch["bounds"])
+
+    def best_spans(self, of_windows: Tensor, bounds: Sequence[tuple[int, int]]) -> list[Proposal]:
+        """For each window."""
         found = []
-        for logits, (a, b) in zip(
-            finite(_logits(model, batch)).cpu(), batch["bounds"], strict=True
-        ):
+        for logits, (a, b) in zip(finite(of_windows).cpu(), bounds, strict=True):
             spans = logits[a:b, 0, None] + logits[None, a:b, 1]
             allowed = torch.ones_like(spans).triu().tril(self.options.max_answer_length - 1)
             score, best = spans.masked_fill(allowed == 0, -torch.inf).flatten().max(dim=0)
             found.append((float(score), *divmod(int(best), b - a)))
         return found
 
-    def score(self, split: str, predictions: Sequence[tuple[float, int, int]]) -> Scored:
-        items, best = self.corpus.splits[split], dict[int, tuple[float, str]]()
-        for unit, (score, first, last) in zip(self.units[split], predictions, strict=True):
-            if unit.number not in best or score > best[unit.number][0]:
-                characters = unit.paragraph.characters[unit.start :]
-                text = items[unit.number].context[characters[first, 0] : characters[last, 1]]
-                best[unit.number] = (score, text.strip())
-        return _scored(items, [best[number][1] for number in range(len(items))])
+    def score(self, split: str, predictions: Sequence[Proposal]) -> Scored:
+        items, pairs = self.corpus.splits[split], zip(self.units[split], predictions, strict=True)
+        of_questions = groupby(pairs, lambda pair: pair[0].number)
+        answers = [best_answer(items[n], *zip(*own, strict=True)) for n, own in of_questions]
+        return _scored(items, answers)
 
     def baseline(self, split: str) -> Scored:
         items = self.corpus.splits[split]
@@ -146,7 +148,15 @@ def _pieces_of(start: int, text: str, paragraph: _Tokenised) -> tuple[int, int] 
     return (int(inside[0]), int(inside[-1])) if len(inside) else None
 
 
-def _logits(model: nn.Module, batch: Batch) -> Tensor:
+def best_answer(item: Question, windows: Sequence[_Window], spans: Sequence[Proposal]) -> str:
+    """Of those that a question's windows propose."""
+    window, (_, first, last) = max(zip(windows, spans, strict=True), key=lambda pair: pair[1][0])
+    characters = window.paragraph.characters[window.start :]
+    return item.context[characters[first, 0] : characters[last, 1]].strip()
+
+
+def logits_of(model: nn.Module, batch: Batch) -> Tensor:
+    """Of each piece, as the answer's start and as its end."""
     output = model(**batch["inputs"])
     return torch.stack([output.start_logits, output.end_logits], dim=2)  # [B, T, 2]
 

@@ -10,9 +10,9 @@ from typing import Any, ClassVar, Generic, Protocol, TypeVar
 import numpy as np
 from torch import Tensor, nn
 
-from probing.analyses.finetune.base_model import BaseModel
-from probing.analyses.finetune.corpus import DownstreamCorpus
-from probing.analyses.finetune.settings import DownstreamOptions
+from probing.analyses.downstream.base_model import BaseModel
+from probing.analyses.downstream.corpus import DownstreamCorpus
+from probing.analyses.downstream.options import DownstreamOptions
 from probing.encoder.alignment import Aligner
 from probing.encoder.forward import PieceIds, model_inputs, padded
 from probing.errors import ProbingError
@@ -96,10 +96,7 @@ class Downstream(ABC, Generic[U]):
 
     @cached_property
     def pad_id(self) -> int:
-        """The model's own comes first: a decoder's classifier finds the last piece by it."""
-        tokenizer, own = self.aligner.tokenizer, getattr(self.base.config(), "pad_token_id", None)
-        known = (own, tokenizer.pad_token_id, tokenizer.eos_token_id, 0)
-        return next(piece for piece in known if piece is not None and piece >= 0)
+        return pad_id_of(self.base.config(), self.aligner.tokenizer)
 
     def inputs(self, sequences: Sequence[PieceIds]) -> dict[str, Tensor]:
         return model_inputs(*padded(sequences, self.pad_id))
@@ -109,6 +106,12 @@ class Downstream(ABC, Generic[U]):
             unseen = [label for label in of_split if label not in labels]
             message = f"{len(unseen):,} {split} labels are none of the model's, and are scored as "
             notes.add("unseen_labels", f"{message}misses: {sorted(set(unseen))[:10]}.", len(unseen))
+
+
+def pad_id_of(config: Any, tokenizer: Any) -> int:
+    """The model's own comes first: a decoder's classifier finds the last piece by it."""
+    known = (getattr(config, "pad_token_id", None), tokenizer.pad_token_id, tokenizer.eos_token_id)
+    return next((piece for piece in known if piece is not None and piece >= 0), 0)
 
 
 def finite(scores: Tensor) -> Tensor:

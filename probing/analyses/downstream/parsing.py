@@ -13,9 +13,9 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModel
 
-from probing.analyses.finetune.biaffine import Biaffine
-from probing.analyses.finetune.settings import PARSER_FILE
-from probing.analyses.finetune.task import Batch, Downstream, Scored, finite
+from probing.analyses.downstream.biaffine import Biaffine
+from probing.analyses.downstream.options import PARSER_FILE
+from probing.analyses.downstream.task import Batch, Downstream, Scored, finite
 from probing.data.batches import expand_spans
 from probing.data.example import Example
 from probing.data.trees import heads_of
@@ -76,11 +76,11 @@ class Parsing(Downstream[_Sentence]):
             name: [target.labels[0] for example in examples for target in example.targets]
             for name, examples in self.corpus.splits.items()
         }
-        labels = self._stored_scorer().labels if self.base.eval_only else sorted(set(gold["train"]))
+        labels = self.stored_scorer().labels if self.base.eval_only else sorted(set(gold["train"]))
         self._note_unseen(gold, labels, notes)
         return labels
 
-    def _stored_scorer(self) -> Biaffine:
+    def stored_scorer(self) -> Biaffine:
         return Biaffine.load(self.base.checkpoint.folder / PARSER_FILE)
 
     def _units(self, items: list[Example], notes: Notes, split: str) -> list[_Sentence]:
@@ -96,7 +96,7 @@ class Parsing(Downstream[_Sentence]):
     def load_model(self) -> nn.Module:
         transformer = self.base.load(AutoModel, self.pad_id)
         if self.base.eval_only:
-            return Parser(transformer, self._stored_scorer())
+            return Parser(transformer, self.stored_scorer())
         return Parser(transformer, Biaffine(transformer.config.hidden_size, self.labels))
 
     def save(self, model: Parser, folder: Path) -> None:
@@ -132,14 +132,7 @@ class Parsing(Downstream[_Sentence]):
 
     def predict(self, model: Any, batch: Batch) -> list[Any]:
         words, mask = model(batch), batch["mask"]
-        arcs, lengths = (
-            finite(model.scorer.arcs(words)).cpu().double().numpy(),
-            mask.sum(1).tolist(),
-        )
-        trees = [best_tree(scores[:n, :n]) for scores, n in zip(arcs, lengths, strict=True)]
-        heads = pad_sequence([torch.tensor(tree) for tree in trees], True).to(mask.device)
-        labels = finite(model.scorer.relations(words, heads, mask)).argmax(dim=1).split(lengths)
-        return [(tree, of_tree.tolist()) for tree, of_tree in zip(trees, labels, strict=True)]
+        return decode_trees(model.scorer, words, model.scorer.arcs(words), mask)
 
     def score(self, split: str, predictions: Sequence[Parse]) -> Scored:
         lines, rows = [], []
@@ -161,3 +154,12 @@ class Parsing(Downstream[_Sentence]):
         sizes = (len(unit.heads) for unit in self.units[split])
         counts = self.score(split, [([*range(1, n), n - 1], [0] * n) for n in sizes]).counts
         return Scored({key: counts[key] for key in ("uas", "targets")}, [])
+
+
+def decode_trees(scorer: Biaffine, words: Tensor, arcs: Tensor, mask: Tensor) -> list[Parse]:
+    """For each sentence, the best tree, and the best label for each of its arcs."""
+    scores, lengths = finite(arcs).cpu().double().numpy(), mask.sum(1).tolist()
+    trees = [best_tree(own[:n, :n]) for own, n in zip(scores, lengths, strict=True)]
+    heads = pad_sequence([torch.tensor(tree) for tree in trees], True).to(mask.device)
+    labels = finite(scorer.relations(words, heads, mask)).argmax(dim=1).split(lengths)
+    return [(tree, of_tree.tolist()) for tree, of_tree in zip(trees, labels, strict=True)]

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from probing import fingerprints
-from probing.analyses.finetune.settings import DownstreamData, DownstreamOptions
+from probing.analyses.downstream.options import DownstreamData, DownstreamOptions
 from probing.data import files, labels, splits
 from probing.data.corpora import ewt, parts
 from probing.data.example import Example

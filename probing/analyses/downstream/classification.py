@@ -1,7 +1,7 @@
 """Classify one text or a pair, as in MNLI."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from transformers import AutoModelForSequenceClassification
 
-from probing.analyses.finetune.task import Batch, Downstream, Scored, finite
+from probing.analyses.downstream.task import Batch, Downstream, Scored, finite
 from probing.data import limits
 from probing.data.tables.examples import LabelledText
 from probing.encoder.forward import PieceIds
@@ -50,15 +50,10 @@ class Classification(Downstream[_Input]):
             notes.add("no_separator", "this tokenizer puts nothing between the texts of a pair.")
         gold = {name: [item.label for item in items] for name, items in splits.items()}
         needed = set(gold.get("train") or (x for of_split in gold.values() for x in of_split))
-        outputs = self.options.labels or self._stored_labels()
-        if self.base.eval_only:
-            self._refuse_reordering(outputs)
-        # A checkpoint may say ENTAILMENT for entailment, and LABEL_1 for 1.
-        spelled = {label.casefold(): label for label in needed}
-        labels = [
-            name if name in needed else spelled.get(name.casefold().removeprefix("label_"), name)
-            for name in outputs
-        ]
+        config, given = self.base.config(), self.options.labels
+        if self.base.eval_only or not given:
+            given = named_outputs(config, given, "downstream.labels")
+        labels = spelled_as(outputs := given, needed)
         if self.base.eval_only or self.options.labels:
             if not needed <= set(labels):
                 raise ProbingError(
@@ -79,18 +74,6 @@ class Classification(Downstream[_Input]):
         self._note_unseen(gold, labels, notes)
         return labels
 
-    def _refuse_reordering(self, outputs: list[str]) -> None:
-        given, own = ([x.casefold() for x in names] for names in (outputs, self._stored_labels()))
-        if given != own and sorted(given) == sorted(own):
-            raise ProbingError(
-                f"The model names its outputs {quoted(own, 120)}, and downstream.labels has them "
-                "in another order. Leave it out, or mend id2label in the model's config.json."
-            )
-
-    def _stored_labels(self) -> list[str]:
-        names: Any = self.base.config().id2label
-        return [str(names[index]) for index in sorted(names)]
-
     def _units(self, items: list[LabelledText], notes: Notes, split: str) -> list[_Input]:
         number = {label: index for index, label in enumerate(self.labels)}
         parts = (
@@ -99,23 +82,12 @@ class Classification(Downstream[_Input]):
         )
         units, cut = [], 0
         for item, *texts in zip(items, *parts, strict=True):
-            ids, lost = self._joined(*texts)
+            ids, lost = self.aligner.fitted(*texts)
             units.append(_Input(ids, number.get(item.label, _UNSEEN)))
             cut += lost
         message = f"{cut:,} {split} examples have over {self.aligner.max_length} pieces, and lose "
         notes.add("cut_texts", message + "their ends. downstream.max_length sets the limit.", cut)
         return units
-
-    def _joined(self, first: PieceIds, second: PieceIds | None = None) -> tuple[PieceIds, bool]:
-        """The input, and whether it lost pieces. The longer text loses them first."""
-        aligner = self.aligner
-        if second is None:
-            ids = aligner.prefix + first[: aligner.capacity] + aligner.suffix
-            return ids, len(first) > aligner.capacity
-        room = aligner.max_length - aligner.pairs.specials
-        kept = first[: max(room - len(second), (room + (len(first) > len(second))) // 2)]
-        ids, _, _ = aligner.pairs.join(kept, second[: room - len(kept)])
-        return ids, len(first) + len(second) > room
 
     def load_model(self) -> nn.Module:
         return self.base.load(
@@ -147,3 +119,34 @@ class Classification(Downstream[_Input]):
     def baseline(self, split: str) -> Scored:
         gold = Counter(item.label for item in self.corpus.splits[split])
         return Scored({"accuracy": [max(gold.values())], "targets": [gold.total()]}, [])
+
+
+def named_outputs(config: Any, given: list[str] | None, key: str) -> list[str]:
+    """A trained classifier's labels in order: those that the setting `key` gives, or its own."""
+    stored = [str(config.id2label[index]) for index in sorted(config.id2label)]
+    if given is None:
+        return stored
+    if len(given) != len(stored):
+        raise ProbingError(
+            f"{key} has {len(given)} labels, but the model's head gives {len(stored)}: "
+            f"{quoted(stored, 120)}. Name each output, in that order."
+        )
+    named, own = ([x.casefold() for x in names] for names in (given, stored))
+    if named != own and sorted(named) == sorted(own):
+        raise ProbingError(
+            f"The model names its outputs {quoted(own, 120)}, and {key} has them "
+            "in another order. Leave it out, or mend id2label in the model's config.json."
+        )
+    return given
+
+
+def spelled_as(outputs: Sequence[str], labels: Collection[str]) -> list[str]:
+    """
+    >>> spelled_as(["ENTAILMENT", "LABEL_1", "other"], {"entailment", "1"})
+    ['entailment', '1', 'other']
+    """
+    spelled = {label.casefold(): label for label in labels}
+    return [
+        name if name in labels else spelled.get(name.casefold().removeprefix("label_"), name)
+        for name in outputs
+    ]

@@ -1,0 +1,113 @@
+"""The keys `behaviour.*`, and which head a checkpoint has. Nothing here imports torch."""
+
+import re
+from dataclasses import dataclass
+
+from probing import fingerprints
+from probing.analyses.downstream.options import PARSER_FILE
+from probing.encoder.checkpoint import ADAPTER_CONFIG
+from probing.encoder.model import Adapter, Model
+from probing.encoder.weight_files import read_config
+from probing.errors import ProbingError, one_of
+
+HEADS = {
+    "sequence": "a sequence classifier",
+    "token": "a token classifier",
+    "answer": "a question answerer",
+    "parser": "a parser",
+    "masked_lm": "a masked language model",
+    "causal_lm": "a causal language model",
+    "embedding": "an embedding model",
+}
+LANGUAGE_MODELS = ("masked_lm", "causal_lm")
+
+_OF_CLASS = {
+    "ForSequenceClassification": "sequence",
+    "ForTokenClassification": "token",
+    "ForQuestionAnswering": "answer",
+    "ForMaskedLM": "masked_lm",
+    "ForPreTraining": "masked_lm",
+    "ForCausalLM": "causal_lm",
+    "LMHeadModel": "causal_lm",
+}
+_OF_ADAPTER = {
+    "SEQ_CLS": "sequence",
+    "TOKEN_CLS": "token",
+    "QUESTION_ANS": "answer",
+    "CAUSAL_LM": "causal_lm",
+}
+_MASKED_LM_WEIGHTS = re.compile(r"cls\.predictions\.|vocab_transform\.|lm_head\.dense\.")
+_POOLING = {"pooling_mode_cls_token": "cls", "pooling_mode_lasttoken": "last"}
+
+
+@dataclass
+class BehaviourOptions:
+    """How the model's own output is read."""
+
+    head: str = "auto"
+    labels: list[str] | None = None
+    """What the data calls each of a classifier's outputs, in the model's order."""
+    use_labels: bool = True
+    pooler: str = "auto"
+    """Of an embedding model."""
+
+    def __post_init__(self) -> None:
+        one_of("behaviour.head", self.head, ("auto", *HEADS))
+        one_of("behaviour.pooler", self.pooler, ("auto", "mean", "cls", "last"))
+        if self.labels is not None and not 2 <= len(set(self.labels)) == len(self.labels):
+            raise ProbingError("behaviour.labels needs two or more labels, each once.")
+
+
+@dataclass(frozen=True)
+class Head:
+    """The one that a run reads."""
+
+    name: str
+    pooler: str | None = None
+    weights: str | None = None
+    """The fingerprint of a parser's, which lies in a file of its own."""
+
+    @property
+    def title(self) -> str:
+        return HEADS[self.name]
+
+
+def head_of(model: Model, options: BehaviourOptions) -> Head:
+    """The one that is named, or else the one that the model was saved with."""
+    name = _saved_head(model) if options.head == "auto" else options.head
+    if name == "parser":
+        if not (file := model.checkpoint.folder / PARSER_FILE).is_file():
+            raise ProbingError(f"{model.name} has no {PARSER_FILE}. Leave out behaviour.head.")
+        return Head(name, weights=fingerprints.of_file(file))
+    if name != "embedding":
+        return Head(name)
+    return Head(name, _saved_pooler(model) if options.pooler == "auto" else options.pooler)
+
+
+def _saved_head(model: Model) -> str:
+    checkpoint = model.checkpoint
+    classes = checkpoint.config.get("architectures") or []
+    for adapter in (edit for edit in model.edits if isinstance(edit, Adapter)):
+        config = read_config(adapter.folder / ADAPTER_CONFIG)
+        if config.get("task_type") in _OF_ADAPTER:
+            return _OF_ADAPTER[config["task_type"]]
+        classes = [(config.get("auto_mapping") or {}).get("base_model_class", "AutoModel")]
+    if checkpoint.state_dict:  # Its config is the base's, and its head has no known class.
+        return "embedding"
+    if (checkpoint.folder / PARSER_FILE).is_file():
+        return "parser"
+    if not classes and any(map(_MASKED_LM_WEIGHTS.match, checkpoint.weights.headers)):
+        return "masked_lm"
+    found = (head for end, head in _OF_CLASS.items() for x in classes if str(x).endswith(end))
+    return next(found, "embedding")
+
+
+def _saved_pooler(model: Model) -> str:
+    """As sentence-transformers records it."""
+    folder = model.checkpoint.folder
+    for file in (x / "1_Pooling/config.json" for x in (folder, folder.parent)):
+        if file.is_file():
+            config = read_config(file)
+            named = {"cls": "cls", "lasttoken": "last"}.get(str(config.get("pooling_mode")))
+            return named or next((x for key, x in _POOLING.items() if config.get(key)), "mean")
+    return "mean"

@@ -1,0 +1,1 @@
+"""MNLI, SQuAD and parsing: their data, heads and scores."""

@@ -1,0 +1,126 @@
+"""The report's answer to whether a property was lost, or only moved."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from probing.analyses.edge.result import ATTEMPTS, Case, EdgeResult, Transfer
+from probing.errors import numbered
+from probing.reporting import content
+from probing.reporting.catalogue import GREY, Catalogue, ShownModel
+from probing.reporting.conditions import group_runs
+from probing.reporting.content import Cell, Panel, Point, Section, Series, Style, Table
+
+_HOME = Style("on its own model", GREY, "", "--")
+_STYLES = {
+    "as_is": Style(ATTEMPTS["as_is"], "#D55E00", "v"),
+    "mapped": Style(ATTEMPTS["mapped"], "#0072B2", "s"),
+    "refitted": Style(ATTEMPTS["refitted"], "#000000", "o"),
+}
+_RULES = (
+    "Gained, weakened and lost are by the refitted probe: lost if it has under half of the lead "
+    "over the baseline. Otherwise, if the probe as it is falls: moved where the map recovers over "
+    "half of that, and reshaped where only refitting does. Kept if it loses under a tenth of the "
+    "lead. A change must exceed 1 point, and differ from 0 after Holm's correction over the layers."
+)
+
+
+@dataclass(frozen=True)
+class _Carried:
+    """One run's probes on one other model."""
+
+    task: str
+    model: ShownModel
+    result: EdgeResult
+    entries: Sequence[Transfer]
+
+    def at_home(self, view: int) -> float:
+        return self.result.probes[view].metrics[self.result.split][self.result.headline.name] or 0
+
+
+def section(catalogue: Catalogue) -> Section:
+    """Of a series, only the last checkpoint is drawn. The table has all."""
+    found, carried = Section("Lost, or moved?"), list(_carried(catalogue))
+    last = [x for x in carried if catalogue.is_last(x.model.key)] or carried
+    by_model = defaultdict[str, list[str]](list)
+    for of in last:
+        by_model[of.model.name].append(f"{of.task} is {_cases(of)}")
+    found.findings = [f"In {name}, {'; '.join(parts)}." for name, parts in by_model.items()]
+    found.add_figure(
+        "lost_or_moved",
+        "A probe on another model",
+        "Bands are 95% intervals of the paired difference from the probe on its own model.",
+        [_panel(of) for of in last if len(of.entries) > 1],
+    )
+    if carried:
+        found.parts.append(_table(carried))
+    return found
+
+
+def _carried(catalogue: Catalogue) -> Iterator[_Carried]:
+    """Of runs that differ only in their seed, the one with the lowest."""
+    found: dict[tuple[str, object], _Carried] = {}
+    for condition in group_runs(catalogue.of_kind(EdgeResult)):
+        for result in sorted((x.result for x in condition.runs), key=lambda x: x.config.seed):
+            home, *others = result.models
+            own = catalogue.style(home.key, result.control.title if result.control else "")
+            task = condition.title + f", {result.mode}" * (not result.layers)
+            task += f", from {own.name}" * (own != catalogue.base.style)
+            for number, used in enumerate(others):
+                carried = _Carried(
+                    task, catalogue.models[used.key], result, result.on_model(number)
+                )
+                found.setdefault((task, used.key), carried)
+    return (x for key in catalogue.models for x in found.values() if x.model.key == key)
+
+
+def _cases(of: _Carried) -> str:
+    layers = defaultdict[Case | None, list[int]](list)
+    for entry in of.entries:
+        layers[entry.case] += [] if entry.layer is None else [entry.layer]
+    return content.listed(
+        [
+            f"{case}" + (f" at {numbered('layer', own)}" if own else "")
+            for case, own in layers.items()
+        ]
+    )
+
+
+def _panel(of: _Carried) -> Panel:
+    home = [Point(x.layer or 0, 100 * of.at_home(view)) for view, x in enumerate(of.entries)]
+    series = [Series(_HOME, home)]
+    for name, style in _STYLES.items():
+        pairs = ((at, (x.attempts or {}).get(name)) for at, x in zip(home, of.entries, strict=True))
+        points = [
+            Point(
+                at.x,
+                at.y + 100 * x.gap,
+                x.gap_interval and [at.y + 100 * e for e in x.gap_interval],
+            )
+            for at, x in pairs
+            if x
+        ]
+        series.append(Series(style, points))
+    metric, trivial = of.result.headline, of.result.reference_score(of.result.headline)
+    title, measure = f"{of.task}: {of.model.name}", f"{of.result.split} {metric.title} (%)"
+    return Panel(title, "layer", measure, series, trivial and 100 * trivial)
+
+
+def _table(carried: Sequence[_Carried]) -> Table:
+    rows, values = [], []
+    for of in carried:
+        for view, entry in enumerate(of.entries):
+            names = {"task": of.task, "model": of.model.name, "case": str(entry.case)}
+            cells = [Cell(content.percent(of.at_home(view)), of.result.headline.title)]
+            for attempt in map((entry.attempts or {}).get, ATTEMPTS):
+                ends = (content.percent(x, True) for x in (attempt and attempt.gap_interval) or ())
+                shown = content.percent(attempt.gap, True) if attempt else "–"
+                cells.append(Cell(shown, " to ".join(ends)))
+            layer = Cell("–" if entry.layer is None else str(entry.layer))
+            rows.append([Cell(of.task), Cell(of.model.name), layer, Cell(names["case"]), *cells])
+            values.append(entry.row() | names | {"score_at_home": of.at_home(view)})
+    header = ["task", "model", "layer", "case", "at home", *(f"Δ {x}" for x in ATTEMPTS.values())]
+    caption = f"In percent, with paired 95% intervals, from one seed. {_RULES}"
+    return Table(
+        "lost_or_moved", "Each task and layer", caption, header, rows, values, 4, len(rows) > 14
+    )

@@ -1,0 +1,196 @@
+"""The trained probes elsewhere: on other files, and on other models.
+
+On another model, a probe is scored as it is, after a Procrustes map, and refitted. Which of the
+three still works says whether the property was kept, moved or lost.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from probing.analyses.edge.plan import EdgePlan, Trained
+from probing.analyses.edge.result import Attempt, Case, Transfer
+from probing.analyses.probe.source import ModelSource
+from probing.analyses.probe.vectors import TargetVectors
+from probing.data.batches import TRANSFER, Indices, TargetTable, expand_spans, single_pieces
+from probing.encoder.features import Features, Fetched
+from probing.encoder.model import Model
+from probing.errors import Inapplicable
+from probing.metrics import outcomes
+from probing.metrics.alignment import Rotation
+from probing.metrics.intervals import ALPHA, Estimate, holm, over_seeds
+from probing.metrics.metric import Metric, Resampled
+from probing.probes.objectives import Scored
+
+_MOST_PAIRED_ROWS = 20_000
+_LEAST_CHANGE = 0.01
+_KEPT_WITHIN, _MOSTLY = 0.1, 0.5
+
+
+def on_files(plan: EdgePlan, trained: Trained) -> Iterator[Transfer]:
+    """Nothing is fitted or chosen on these."""
+    for name in plan.corpus.transfer:
+        table = plan.tables[TRANSFER + name]
+        for number, logits in enumerate(trained.logits(table)):
+            found = _transfer(plan, trained, number, plan.objective.score(logits, table))
+            yield replace(found, data=name)
+
+
+def plans_for(
+    plan: EdgePlan, models: Sequence[Model], plan_for: Callable[[Model], EdgePlan]
+) -> list[EdgePlan]:
+    """Before anything is encoded, so that a model of another shape is refused at once."""
+    others = list(map(plan_for, models))
+    for other, model in zip(others, models, strict=True):
+        own, theirs = ((x.source.blocks, x.source.width) for x in (plan, other))
+        if own != theirs:
+            raise Inapplicable(
+                f"transfer.models: {model.name} has {theirs[0]} blocks of width {theirs[1]}, where "
+                f"the probe's model has {own[0]} of width {own[1]}. Give a tuned version of it."
+            )
+    return others
+
+
+def on_models(
+    plan: EdgePlan, features: Features, trained: Trained, others: Sequence[EdgePlan]
+) -> Iterator[Transfer]:
+    """On the split that is reported. Each model's features are open only while it is scored."""
+    split, score = "test" if "test" in plan.tables else "dev", plan.objective.score
+    table, train = plan.tables[split], plan.tables["train"]
+    at_home = [score(logits, table) for logits in trained.logits(table)] if others else []
+    majority = score(plan.constant_logits("majority", train, table), table)
+    for number, (other, used) in enumerate(zip(others, plan.setup.models[1:], strict=True)):
+        theirs, options = other.tables[split], used.options
+        with other.open_features() as own:
+            logits = {"as_is": trained.logits(theirs, own)}
+            if rotations := _rotations(plan, features, other, own):
+                logits["mapped"] = trained.logits(theirs, _Rotated(own, rotations))
+            title = f"Refitting on {options.label}"
+            refitted = other.fit(own, other.tables["train"], other.tables["dev"], title)
+            logits["refitted"] = refitted.logits(theirs)
+        scored = [
+            {name: score(of[view], theirs) for name, of in logits.items()}
+            for view in range(len(at_home))
+        ]
+        shown = "mapped" if plan.settings.transfer.align == "procrustes" else "as_is"
+        for view, (attempts, case) in enumerate(_judged(plan, at_home, majority, scored)):
+            found = _transfer(plan, trained, view, scored[view].get(shown, scored[view]["as_is"]))
+            name = options.path + f"@{options.revision}" * bool(options.revision)
+            yield replace(found, model=name, model_number=number, attempts=attempts, case=case)
+
+
+def case_of(lead: float, gaps: Mapping[str, Estimate], changed: Mapping[str, bool]) -> Case:
+    """`gaps` are from the probe's score at home, which lies `lead` above the baseline.
+
+    `lead` is 0 unless it is beyond chance, and `changed` says the same of each gap.
+    """
+    as_is, refitted, mapped = gaps["as_is"], gaps["refitted"], gaps.get("mapped")
+    if changed["refitted"] and refitted.value > 0:
+        return Case.GAINED
+    if not lead:
+        return Case.ABSENT
+    if changed["refitted"] and refitted.value < -_MOSTLY * lead:
+        return Case.LOST
+    if changed["refitted"]:
+        return Case.WEAKENED
+    if not (changed["as_is"] and as_is.value < 0):
+        return Case.KEPT if as_is.interval[0] > -_KEPT_WITHIN * lead else Case.OPEN
+    if mapped and mapped.value > _MOSTLY * as_is.value:
+        return Case.MOVED
+    if refitted.value > _MOSTLY * as_is.value:
+        return Case.RESHAPED if mapped else Case.MOVED_OR_RESHAPED
+    return Case.OPEN
+
+
+def _transfer(plan: EdgePlan, trained: Trained, view: int, scored: Scored) -> Transfer:
+    table, layers = scored.table, plan.views[view].layers
+    majority = plan.objective.score(
+        plan.constant_logits("majority", plan.tables["train"], table), table
+    )
+    # A shift of the mean spoils the accuracy alone, so a ranking is shown beside it.
+    shown = plan.main_metrics(scored, *[outcomes.AUROC] * (table.outputs == 2))
+    return Transfer(
+        layer=layers[-1] if plan.settings.probe.is_per_layer or len(layers) == 1 else None,
+        is_best_on_dev=view == trained.best,
+        targets=len(table),
+        metrics=scored.metrics(),
+        intervals=scored.intervals(shown),
+        majority={x.name: majority.value(x) for x in shown},
+    )
+
+
+def _judged(
+    plan: EdgePlan,
+    at_home: Sequence[Scored],
+    majority: Scored,
+    scored: Sequence[Mapping[str, Scored]],
+) -> Iterator[tuple[dict[str, Attempt], Case]]:
+    """All the layers of one model are one family of comparisons."""
+    metric = plan.objective.headline
+
+    def gap(a: Scored, b: Scored, of: Metric = metric) -> Estimate:
+        if a.value(of) is None or b.value(of) is None:
+            return Estimate(0.0)
+        return over_seeds([Resampled.of(of, a.by_unit) - Resampled.of(of, b.by_unit)])
+
+    gaps = [
+        {k: gap(x, home) for k, x in own.items()} for own, home in zip(scored, at_home, strict=True)
+    ]
+    corrected = iter(holm([x.p_zero for own in gaps for x in own.values()]))
+    leads = [gap(home, majority) for home in at_home]
+    for own, of_view, lead, p_lead in zip(
+        scored, gaps, leads, holm([x.p_zero for x in leads]), strict=True
+    ):
+        changed = {
+            k: next(corrected) < ALPHA and abs(x.value) > _LEAST_CHANGE for k, x in of_view.items()
+        }
+        attempts = {
+            name: Attempt(x.metrics(), of_view[name].value, of_view[name].ends)
+            for name, x in own.items()
+        }
+        yield attempts, case_of(max(lead.value, 0) * (p_lead < ALPHA), of_view, changed)
+
+
+class _Rotated(Features):
+    def __init__(self, features: Features, rotations: Mapping[int, Rotation]) -> None:
+        super().__init__(features.layers, features.device)
+        self._features, self._rotations = features, rotations
+
+    def fetch(self, pieces: Indices, layers: Sequence[int]) -> Fetched:
+        fetched = self._features.fetch(pieces, layers)
+        return lambda: {layer: self._rotations[layer](x) for layer, x in fetched().items()}
+
+
+def _rotations(
+    plan: EdgePlan, features: Features, other: EdgePlan, theirs: Features
+) -> dict[int, Rotation]:
+    """For each layer, from train's vectors. They see no label."""
+    tables = [of.tables["train"] for of in (plan, other)]
+    rows = _paired_spans(plan, other, tables)
+    if len(rows[0]) <= plan.source.width:
+        plan.notes.add(
+            "no_procrustes",
+            f"train has {len(rows[0]):,} vectors, and a Procrustes map needs more than their "
+            f"width of {plan.source.width:,}. Probes are scored on other models without one.",
+        )
+        return {}
+    home, away = (TargetVectors(x, of.joined, "mean") for x, of in zip(rows, tables, strict=True))
+    return {
+        layer: Rotation.fit(
+            *(torch.from_numpy(x) for x in (away.array(theirs, layer), home.array(features, layer)))
+        )
+        for layer in plan.layers
+    }
+
+
+def _paired_spans(plan: EdgePlan, other: EdgePlan, tables: Sequence[TargetTable]) -> list[Indices]:
+    """[n, 1, 2] in each model: single pieces if both read the same, and otherwise whole spans."""
+    assert isinstance(plan.source, ModelSource) and isinstance(other.source, ModelSource)
+    placed = np.intersect1d(tables[0].placed, tables[1].placed)
+    spans = np.unique(np.hstack([x.spans[placed].reshape(-1, 2) for x in tables]), axis=0)
+    paired = [spans[:, None, :2], spans[:, None, 2:]]
+    if plan.source.sequences == other.source.sequences:
+        paired = [single_pieces(np.unique(expand_spans(spans[:, :2])[0]))] * 2
+    return [x[:: -(-len(x) // _MOST_PAIRED_ROWS)] for x in paired]

@@ -1,0 +1,1 @@
+"""Which blocks carry what fine-tuning changed."""

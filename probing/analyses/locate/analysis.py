@@ -1,0 +1,137 @@
+"""Reverting a tuned model's blocks, as an analysis."""
+
+from collections.abc import Sequence
+from dataclasses import fields, replace
+
+from probing.analyses.analysis import Analysis, Forecast, Inputs, Job, Loaders, SectionMaker
+from probing.analyses.behaviour import data as materials
+from probing.analyses.behaviour.data import Material
+from probing.analyses.behaviour.options import Head, head_of
+from probing.analyses.locate.result import LocateResult, LocateSetup
+from probing.analyses.locate.settings import LocateSettings
+from probing.core import series
+from probing.core.result import Data, Panels, versions
+from probing.core.settings import ModelOptions
+from probing.data.options import DataOptions
+from probing.encoder import lineage
+from probing.errors import ProbingError
+from probing.terminal import Notes
+
+_USUAL_TEXTS = 500
+
+
+class Locating(Analysis):
+    """Puts the base's weights back into each block, prefix and suffix of a tuned model."""
+
+    kind, version, result = "locate", 1, LocateResult
+    panels = Panels(["reverted_blocks", "weight_change"], ["most_changed"])
+
+    def takes(self, settings: object) -> bool:
+        return isinstance(settings, LocateSettings)
+
+    def prepare(
+        self, settings: LocateSettings, loaders: Loaders, notes: Notes
+    ) -> Inputs[LocateSetup, Material]:
+        settings, *others = for_each_checkpoint(settings, loaders, notes)
+        if others:
+            raise ProbingError(
+                f"tuned stands for {len(others) + 1} checkpoints. Give one of them here, or all to "
+                "`python -m probing.locate` or a study. For a Trainer's final model alone, write "
+                "'model.path=FOLDER' in place of the folder."
+            )
+        of_base = _base_options(settings, loaders)
+        tuned, base = loaders.model(settings.model, "model"), loaders.model(of_base, "model")
+        if tuned.fingerprint == base.fingerprint:
+            notes.add("same_weights", "base and tuned have the same weights, so nothing changes.")
+        history, head = lineage.read(tuned, notes), head_of(tuned, settings.behaviour)
+        if history and history.base.weights != replace(base, dtype="auto").fingerprint:
+            message = f"{tuned.name} was tuned from {history.base.path}, which is not this base."
+            notes.add("other_base", message)
+        material = _material(settings, head, history, loaders, notes)
+        notes.say(f"Data: {material.description}")
+        of_both = tuned.fingerprints | {f"base_{key}": x for key, x in base.fingerprints.items()}
+        setup = LocateSetup(
+            kind=self.kind,
+            config=settings,
+            fingerprints={"data": material.fingerprint, **of_both},
+            versions=versions(self.version),
+            lineage=history,
+            base_model=of_base,
+            base_lineage=lineage.read(base, notes),
+            head=head,
+            data=Data(
+                corpus=material.name,
+                description=material.description,
+                sentences={"test": len(material.items)},
+            ),
+        )
+        return Inputs(setup, material, [tuned, base], loaders.build, notes)
+
+    def compute(self, inputs: Inputs[LocateSetup, Material], job: Job) -> LocateResult:
+        from probing.analyses.locate.compute import compute
+
+        return compute(inputs, job)
+
+    def forecast(self, inputs: Inputs[LocateSetup, Material]) -> Forecast:
+        from probing.analyses.locate.compute import forecast
+
+        return forecast(inputs)
+
+    @classmethod
+    def sections(cls) -> Sequence[SectionMaker]:
+        from probing.analyses.locate import section
+
+        return [section.section, section.over_training]
+
+
+def for_each_checkpoint(
+    settings: LocateSettings, loaders: Loaders, notes: Notes
+) -> list[LocateSettings]:
+    """The settings of one run for each model that `tuned` stands for."""
+    if not (names := series.names_in(settings.tuned, "tuned")):
+        return [settings]
+    if settings.model.path:
+        raise ProbingError("Give tuned or model.path, not both.")
+    usual, own = ModelOptions(""), settings.model
+    given = {
+        x.name: getattr(own, x.name)
+        for x in fields(own)
+        if getattr(own, x.name) != getattr(usual, x.name)
+    }
+    base = series.one_model(settings.base, loaders.options)
+    models = series.tuned_models(names, base, loaders.options, notes, given)
+    return [replace(settings, tuned=None, model=model) for model in models]
+
+
+def _base_options(settings: LocateSettings, loaders: Loaders) -> ModelOptions:
+    base = series.one_model(settings.base, loaders.options)
+    base.refuse_edits("base")
+    trusts = base.trust_remote_code or settings.model.trust_remote_code
+    return replace(base, trust_remote_code=trusts, dtype=settings.model.dtype)
+
+
+def _material(
+    settings: LocateSettings,
+    head: Head,
+    history: lineage.Lineage | None,
+    loaders: Loaders,
+    notes: Notes,
+) -> Material:
+    data, task = settings.data, settings.task
+    if data.test:
+        found = materials.read_material(
+            data.test, head, task, data.encoding, notes, loaders.frames, data.split
+        )
+    elif settings.text:
+        found = materials.named_material(settings.text, head, notes, data.encoding)
+    elif task.name != "custom":
+        corpus = loaders.corpus(task, DataOptions(data.source), notes, ())
+        if data.split not in corpus.splits:
+            raise ProbingError(f"{corpus.origin.title} has no {data.split}. Set data.split=dev.")
+        items = materials.suited(corpus.splits[data.split].examples, head)
+        title = f"{corpus.origin.title}, {data.split}"
+        found = Material.of(corpus.origin.name, title, items, is_chosen=True)
+    else:
+        found = materials.usual_material(head, history, data.source, notes)
+        data = data if data.limit or data.subsample else replace(data, subsample=_USUAL_TEXTS)
+    return found.part(data)

@@ -1,0 +1,279 @@
+"""The setup and the result of reverting a tuned model's blocks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+from typing import Any
+
+from probing.analyses.behaviour.measures import AGREEMENT, CHANGES, MEASURES, SCORES, title_of
+from probing.analyses.behaviour.options import Head
+from probing.analyses.locate.settings import LocateSettings
+from probing.core.result import (
+    BaseClue,
+    Identity,
+    Result,
+    Rows,
+    Score,
+    Setup,
+    UsedModel,
+    as_record,
+    optional,
+)
+from probing.core.settings import ModelOptions
+from probing.encoder.lineage import Lineage
+from probing.errors import numbered, quoted
+from probing.metrics.metric import Metric
+from probing.terminal import print_table, results, shown_bars, shown_interval, shown_score
+
+SWEEPS = {"alone": "that block alone", "prefix": "all up to it", "suffix": "all from it on"}
+SLIGHT = 0.1
+"""Blocks whose reverting undoes at most this share of the effect are not relied on."""
+
+_INPUTS_PRINTED = 3
+
+Ends = list[float] | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class LocateSetup(Setup):
+    """A tuned model, its base, and what they are run on."""
+
+    config: LocateSettings
+    base_model: ModelOptions
+    base_lineage: Lineage | None = None
+    head: Head
+
+    def identity(self) -> Identity:
+        config, behaviour = self.config, self.config.behaviour
+        return super().identity() | Identity(
+            {"kind": self.kind, "max_length": config.model.max_length},
+            {
+                "head": as_record(self.head),
+                "labels": [behaviour.labels, behaviour.use_labels],
+                "seed": config.seed if self.head.name == "masked_lm" else None,
+            },
+            {"head": {"name": self.head.name}},
+        )
+
+    @property
+    def prefix(self) -> str:
+        return f"{self.kind}-{self.data.corpus}"
+
+    @property
+    def title(self) -> str:
+        return f"{self.config.model.label}, reverted to {self.base_model.label} / {self.subject}"
+
+    @property
+    def subject(self) -> str:
+        config = self.config
+        if file := config.data.test or (self.data.corpus == "files" and config.text):
+            return PurePath(file).name
+        return self.data.corpus if config.task.name == "custom" else config.task.name
+
+    def fields(self) -> dict[str, Any]:
+        return super().fields() | {"other_label": self.base_model.label}
+
+    @property
+    def models(self) -> list[UsedModel]:
+        """The base comes first."""
+        key = self.fingerprints["base_weights"], self.fingerprints["base_tokenizer"]
+        return [UsedModel(key, self.base_model, self.base_lineage), *super().models]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    """What one version of the model does. A measure that its head or data lack is None."""
+
+    accuracy: float | None = None
+    agreement: float | None = None
+    kl_bits: float | None = None
+    f1: float | None = optional()
+    uas: float | None = optional()
+    bits: float | None = optional()
+    squared_error: float | None = optional()
+    cosine: float | None = optional()
+    distance: float | None = optional()
+    intervals: dict[str, Ends]
+
+    def values(self) -> dict[str, float]:
+        return {name: x for name in MEASURES if (x := getattr(self, name)) is not None}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Revert(Outcome):
+    """The tuned model with the base's weights in these blocks."""
+
+    blocks: list[int]
+    differences: dict[str, Ends]
+    """The paired interval of each score less the intact model's."""
+    share: float | None
+    """Of the effect of reverting everything, in the result's `shared_by`."""
+    share_interval: Ends
+
+
+@dataclass(frozen=True)
+class WeightChange:
+    """The norm of the difference over that of the base's weights."""
+
+    block: int
+    relative: float | None
+    attention: float | None
+    feed_forward: float | None
+
+
+@dataclass(frozen=True)
+class Changed:
+    """An input, and what the model says of it when it is intact and when it is all reverted."""
+
+    text: str
+    pieces: int
+    change: float
+    tuned: str
+    reverted: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class LocateResult(LocateSetup, Result):
+    """A finished run."""
+
+    table_names = ("reverts", "weight_change", "most_changed")
+
+    intact: Outcome
+    reverts: list[Revert]
+    shared_by: str
+    """The measure in which shares are counted."""
+    weight_change: list[WeightChange]
+    most_changed: list[Changed]
+
+    @property
+    def depth(self) -> int:
+        return len(self.weight_change) - 1
+
+    @property
+    def everything(self) -> Revert:
+        return self.sweep("prefix")[-1]
+
+    @property
+    def score(self) -> Metric | None:
+        """The headline among those that need labels."""
+        return next((x for x in SCORES if x.name in self.intact.values()), None)
+
+    @property
+    def change(self) -> Metric:
+        return next(x for x in CHANGES if x.name in self.intact.values())
+
+    @property
+    def shown_measures(self) -> list[Metric]:
+        agreement = AGREEMENT if self.intact.agreement is not None else None
+        return list(filter(None, (self.score, self.change, agreement)))
+
+    def named(self, metric: Metric) -> str:
+        return title_of(metric, self.head.name)
+
+    def sweep(self, name: str) -> list[Revert]:
+        """For each block from 0, the revert of one of `SWEEPS`."""
+        by_blocks = {tuple(x.blocks): x for x in self.reverts}
+        return [by_blocks[blocks] for blocks in sweeps_of(self.depth)[name]]
+
+    def finding(self, name: str = "the model") -> str:
+        """Where the effect lies, by the rule of `SLIGHT`."""
+        metric, whole = MEASURES[self.shared_by], self.everything
+        if whole.share is None:
+            return f"Reverting all the blocks of {name} does not change its output."
+        before, after = (x.values()[metric.name] for x in (self.intact, whole))
+        spare_below, spare_above = (
+            next(n for n, x in enumerate(of) if abs(x.share or 0) > SLIGHT)
+            for of in (self.sweep("prefix"), self.sweep("suffix")[::-1])
+        )
+        blocks = range(self.depth + 1)
+        ends = (blocks[:spare_below], blocks[len(blocks) - spare_above :])
+        text = (
+            f"Reverting all the blocks of {name} takes its {self.named(metric)} from "
+            f"{before:.3f} to {after:.3f}. "
+        )
+        if spare := [numbered("block", own) for own in ends if own]:
+            text += f"Reverting {' or '.join(spare)} undoes at most a tenth of that. "
+        else:
+            text += "Even the first or the last block alone undoes over a tenth of that. "
+        most = max(self.sweep("alone"), key=lambda revert: revert.share or 0)
+        low, high = most.share_interval or (None, None)
+        spread = "" if low is None else f" ({low:.0%} to {high:.0%})"
+        return (
+            f"{text}Alone, {numbered('block', most.blocks)} undoes most: {most.share:.0%}{spread}."
+        )
+
+    def scores(self) -> list[Score]:
+        headline = (self.score or self.change).name
+        own = {k: x for k, x in self.intact.values().items() if MEASURES[k] in SCORES}
+        return [
+            Score(group, name, value, name == headline)
+            for group, values in (("intact", own), ("all_reverted", self.everything.values()))
+            for name, value in values.items()
+        ]
+
+    def rows(self) -> Rows:
+        intact = {f"intact/{name}": x for name, x in self.intact.values().items()}
+        return [row | intact for row in self.tables()["reverts"]]
+
+    def tables(self) -> dict[str, Rows]:
+        return {
+            "reverts": list(map(_row, self.reverts)),
+            "weight_change": as_record(self.weight_change),
+            "most_changed": as_record(self.most_changed),
+        }
+
+    def shown_tables(self) -> dict[str, Rows]:
+        blocks = [
+            {"block": change.block, "weight change": change.relative}
+            | {f"share: {title}": self.sweep(x)[change.block].share for x, title in SWEEPS.items()}
+            for change in self.weight_change
+        ]
+        return {self.finding(): blocks, "Most changed": self.tables()["most_changed"][:5]}
+
+    @property
+    def base_clue(self) -> BaseClue:
+        return BaseClue("is reverted to")
+
+    def print_scores(self, folder: Path) -> None:
+        metric = self.score or self.change
+        ends = shown_interval(self.intact.intervals.get(metric.name))
+        intact = f"{self.named(metric)} {shown_score(self.intact.values()[metric.name])} ({ends})"
+        results.print(f"The tuned model is {self.head.title}" + f": {intact}" * bool(self.score))
+        results.print(f"Its {self.named(metric)}, with the base's weights put back:")
+        sweeps = [self.sweep(name) for name in SWEEPS]
+        bars = shown_bars([revert.share for revert in sweeps[0]], 0)
+        rows = [
+            [
+                str(change.block),
+                shown_score(change.relative),
+                *(shown_score(revert.values()[metric.name]) for revert in reverts),
+                bar,
+            ]
+            for change, bar, *reverts in zip(self.weight_change, bars, *sweeps, strict=True)
+        ]
+        print_table(["block", "weight change", *SWEEPS.values(), "effect alone"], rows)
+        results.print(self.finding())
+        for changed in self.most_changed[:_INPUTS_PRINTED]:
+            said = f": {changed.tuned} / reverted: {changed.reverted}" * bool(changed.tuned)
+            results.print(f"Changed most: {quoted(changed.text, 70)}{said}")
+
+
+def sweeps_of(depth: int) -> dict[str, list[tuple[int, ...]]]:
+    """
+    >>> sweeps_of(1)
+    {'alone': [(0,), (1,)], 'prefix': [(0,), (0, 1)], 'suffix': [(0, 1), (1,)]}
+    """
+    blocks: Sequence[int] = range(depth + 1)
+    return {
+        "alone": [(block,) for block in blocks],
+        "prefix": [tuple(blocks[: block + 1]) for block in blocks],
+        "suffix": [tuple(blocks[block:]) for block in blocks],
+    }
+
+
+def _row(revert: Revert) -> dict[str, Any]:
+    ends = revert.intervals | {f"{name}_difference": x for name, x in revert.differences.items()}
+    row = {"blocks": numbered("block", revert.blocks), **revert.values(), "share": revert.share}
+    for name, own in (ends | {"share": revert.share_interval}).items():
+        row[f"{name}_low"], row[f"{name}_high"] = own or (None, None)
+    return row

@@ -1,0 +1,63 @@
+"""The typed settings of `probing.locate`."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from probing.analyses.behaviour.options import BehaviourOptions
+from probing.core.settings import (
+    CacheOptions,
+    ModelOptions,
+    RunSettings,
+    TrainerOptions,
+    check_seed,
+)
+from probing.data.options import SourceOptions
+from probing.data.task import Task
+from probing.errors import ProbingError, one_of
+
+
+@dataclass
+class LocateData(SourceOptions):
+    """The keys `data.*`."""
+
+    split: str = "test"
+    """Of a task's open corpus, or of a table with a split column."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        one_of("data.split", self.split, ("train", "dev", "test"))
+        if self.train or self.dev:
+            raise ProbingError("Nothing is trained or chosen here. Give the file as data.test.")
+
+
+@dataclass
+class LocateSettings(RunSettings):
+    """The keys of `probing.locate`."""
+
+    base: str
+    tuned: Any = None
+    model: ModelOptions = field(default_factory=lambda: ModelOptions(""))
+    """The tuned model. `tuned` fills in its path."""
+    task: Task = field(default_factory=Task)
+    data: LocateData = field(default_factory=LocateData)
+    text: str | None = None
+    behaviour: BehaviourOptions = field(default_factory=BehaviourOptions)
+    trainer: TrainerOptions = field(default_factory=TrainerOptions)
+    cache: CacheOptions = field(default_factory=CacheOptions)
+    precision: str = field(default="32", kw_only=True)
+    seed: int = 0
+    head: dict[str, Any] = field(default_factory=dict)
+    pooler: dict[str, Any] = field(default_factory=dict)
+    probe: dict[str, Any] = field(default_factory=dict)
+    """A task's file may choose these three for its probes. Here they do nothing."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_seed("seed", self.seed)
+        self.model.refuse_probe_keys()
+        self.model.refuse_edits()
+        self.head, self.pooler, self.probe = {}, {}, {}
+        if self.tuned in (None, []) and not self.model.path:
+            raise ProbingError("tuned is not set. Give it as tuned=FOLDER_OR_HUB_ID.")
+        if self.text and (self.data.test or self.task.name != "custom"):
+            raise ProbingError("Give text, or else data.test or task, but not both.")

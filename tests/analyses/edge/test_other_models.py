@@ -1,0 +1,81 @@
+"""A probe on a model whose top layer was turned, or robbed of the property."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import transformers
+
+import probing
+from probing.analyses.edge.result import Case
+from probing.analyses.edge.transfer import case_of
+from probing.metrics.intervals import Estimate
+from tests.support.models import save_tiny, tiny_tokenizer
+
+POS = {"data": "sample", "data.limit": 150, "precision": "32", "task.column": "upos"}
+RIDGE = POS | {"head": "ridge", "head.alpha": 1e-4}  # So weak that any linear map leaves its score.
+
+
+def save_with_top(folder, base, change):
+    """OPT can end in a matrix of its own, which makes any linear map of the top layer exact."""
+    model = transformers.AutoModel.from_pretrained(base)
+    model.decoder.project_out.weight.data = change @ model.decoder.project_out.weight.data
+    model.save_pretrained(folder)
+    tiny_tokenizer().save_pretrained(folder)
+
+
+@pytest.fixture
+def models(monkeypatch):
+    from tests.support.models import CONFIGS
+
+    monkeypatch.setitem(
+        CONFIGS, "opt", CONFIGS["gpt2"] | {"ffn_dim": 32, "word_embed_proj_dim": 24}
+    )
+    base = save_tiny("base", "opt")
+    draws = torch.Generator().manual_seed(0)
+    turn = torch.linalg.qr(torch.randn(24, 24, generator=draws)).Q
+    save_with_top("turned", base, turn)
+    save_with_top("stretched", base, turn * torch.logspace(-0.7, 0.7, 24))
+    save_with_top("robbed", base, turn * (torch.arange(24) < 1))
+    return ["turned", "stretched", "robbed"]
+
+
+def test_each_case_is_told_apart(models, command):
+    settings = RIDGE | {"transfer.models": models}
+    record = probing.run_probe("base", "pos", settings=settings).record
+    cases = {(x["model"], x["layer"]): x["case"] for x in record["transfer"]}
+    assert [cases[model, 2] for model in models] == ["moved", "reshaped", "lost"]
+    assert {case for (_, layer), case in cases.items() if layer < 2} == {"kept"}
+    turned, at_home = record["transfer"][2], record["layers"][2]["metrics"]["test"]["f1"]
+    assert turned["metrics"] == turned["attempts"]["as_is"]["metrics"]
+    assert turned["metrics"]["f1"] < at_home / 2
+    assert turned["attempts"]["mapped"]["metrics"]["f1"] == pytest.approx(at_home, abs=0.002)
+
+    alone = probing.run_probe("robbed", "pos", settings=RIDGE).record
+    refitted = record["transfer"][-1]["attempts"]["refitted"]
+    assert refitted["metrics"] == alone["layers"][2]["metrics"]["test"]
+    shown = command("report", "logger=none").out
+    assert "In turned, pos (sample, ridge) is kept at layers 0-1 and moved at layer 2." in shown
+    assert "lost at layer 2" in shown and Path("outputs/report/figures/lost_or_moved.png").is_file()
+
+
+def test_a_trained_probe_is_mapped_before_its_standardizer(models):
+    quick = {"probe.projection": 16, "recipe.max_steps": 60, "recipe.warmup_steps": 5}
+    transfer = {"transfer.models": "turned", "transfer.align": "procrustes"}
+    record = probing.run_probe("base", "pos", "top", POS | quick | transfer).record
+    (found,), at_home = record["transfer"], record["metrics"]["test"]
+    assert found["metrics"]["accuracy"] == pytest.approx(at_home["accuracy"], abs=0.002)
+    assert found["attempts"]["as_is"]["metrics"]["accuracy"] < at_home["accuracy"] - 0.1
+
+
+def test_a_model_of_another_shape_is_refused(tiny_bert):
+    settings = POS | {"transfer.models": str(save_tiny("deep", num_hidden_layers=3))}
+    with pytest.raises(probing.ProbingError, match="deep has 3 blocks of width 32"):
+        probing.run_probe(tiny_bert, "pos", "top", settings)
+
+
+def test_noisy_scores_decide_no_case():
+    wide = {name: Estimate(-0.05, ((np.square(0.05), 50),)) for name in ("as_is", "refitted")}
+    assert case_of(0.5, wide, dict.fromkeys(wide, False)) is Case.OPEN
+    assert case_of(0.0, wide, dict.fromkeys(wide, True)) is Case.ABSENT
