@@ -19,6 +19,7 @@ if TYPE_CHECKING:
         extract_features,
         load_results,
         locate_change,
+        run_intervention,
         run_probe,
     )
 
@@ -33,6 +34,7 @@ __all__ = [
     "extract_features",
     "load_results",
     "locate_change",
+    "run_intervention",
     "run_probe",
 ]
 

@@ -7,6 +7,7 @@ COMMANDS = {
     "check": "show what a run would read and cost, without training",
     "similarity": "compare two models layer by layer, by RSA and CKA",
     "locate": "find the blocks that carry a tuned model's new behaviour",
+    "intervene": "test whether a model uses a property: erase it, or steer by it",
     "finetune": "fine-tune a model on MNLI, SQuAD or parsing, or score one",
     "study": "run all the analyses on a base model and its tuned versions, and report",
     "report": "write tables, figures and a page from finished runs",

@@ -35,6 +35,7 @@ __all__ = [
     "extract_features",
     "load_results",
     "locate_change",
+    "run_intervention",
     "run_probe",
 ]
 
@@ -59,11 +60,8 @@ def run_probe(
     `custom` by default, and otherwise `dependencies`. `probe` is `mix`, or for a convex head
     `layerwise`. `settings` takes the keys of `probing.train`, such as {"head": "logistic"}.
     """
-    frames, given = dict[str, object](), dict(settings or {})
-    for split, table in _splits(data).items():
-        if f"data.{split}" in given:
-            raise ProbingError(f"Give the {split} split by data= or by data.{split}, not by both.")
-        given[f"data.{split}"] = _source(table, f"{split} table", frames)
+    frames = dict[str, object]()
+    given = _with_splits(data, settings, frames)
     others: Any = given.get("transfer.data")
     if others is not None:
         is_several = isinstance(others, list | tuple) and not _are_rows(others)
@@ -130,6 +128,29 @@ def locate_change(
         named = {"tuned": second["model.path"]} if len(second) == 1 else second
         given = {"base": name if len(first) > 1 else first["base.path"], **named, **given}
         return _run("locate", given, frames)
+
+
+def run_intervention(
+    model: "Model",
+    task: str | None = None,
+    intervention: str = "erase",
+    layer: int | Sequence[int] | None = None,
+    settings: Mapping[str, object] | None = None,
+    *,
+    data: object = None,
+) -> Result:
+    """Whether the model uses what a task's labels mark: at that layer, or at each.
+
+    `intervention` is `erase`, `steer` or `neurons`. `data` is as for `run_probe`, and without it
+    `task` is `pos` by default. `settings` takes the keys of `probing.intervene`.
+    """
+    frames = dict[str, object]()
+    given = _with_splits(data, settings, frames)
+    if (held_out := given.get("behaviour.data")) is not None:
+        given["behaviour.data"] = _source(_as_table(held_out), "behaviour table", frames)
+    choices = {"task": task or ("pos" if data is None else "custom"), "intervention": intervention}
+    with _on_disk("model", model) as named:
+        return _run("intervene", {**choices, "layer": layer, **named, **given}, frames)
 
 
 def load_results(
@@ -200,6 +221,18 @@ def _run(
     if cautions := [{"": note.message} for note in run.result.notes if note.kind in CAUTIONS]:
         shown["Cautions"] = cautions
     return Result(run.record, run.folder, flat(run.result.scores()), shown)
+
+
+def _with_splits(
+    data: object, settings: Mapping[str, object] | None, frames: dict[str, object]
+) -> dict[str, object]:
+    """The settings, with each split's file or table."""
+    given = dict(settings or {})
+    for split, table in _splits(data).items():
+        if f"data.{split}" in given:
+            raise ProbingError(f"Give the {split} split by data= or by data.{split}, not by both.")
+        given[f"data.{split}"] = _source(table, f"{split} table", frames)
+    return given
 
 
 def _splits(data: object) -> dict[str, object]:

@@ -13,6 +13,7 @@ from probing.analyses.analysis import Analysis, Inputs, Job, Loaders
 from probing.analyses.custom import CustomAnalysis
 from probing.analyses.edge.analysis import EdgeProbing
 from probing.analyses.finetune.analysis import Finetuning
+from probing.analyses.intervene.analysis import Intervening
 from probing.analyses.locate.analysis import Locating
 from probing.analyses.similarity.analysis import Similarity
 from probing.analyses.tree.analysis import TreeProbing
@@ -30,6 +31,7 @@ ANALYSES: tuple[Analysis, ...] = (
     EdgeProbing(),
     TreeProbing(),
     Locating(),
+    Intervening(),
     Similarity(),
     Finetuning(),
 )

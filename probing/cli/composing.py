@@ -54,6 +54,22 @@ def with_added_options(word: str) -> str:
     return word
 
 
+def with_model_paths(words: Sequence[str]) -> list[str]:
+    """`model=` names a preset. A folder or a hub id is meant as `model.path=`."""
+    if any(re.match(r"--config-dir|-cd|hydra\.searchpath", word) for word in words):
+        return list(words)  # The user's own presets may be named like those.
+
+    def is_path(name: str) -> bool:
+        name = name.strip("'\"")
+        return name not in options_of("model") and ("/" in name or Path(name).is_dir())
+
+    return [
+        f"model.path={value}" if key == "model" and is_path(value) else word
+        for word in words
+        for key, _, value in [word.partition("=")]
+    ]
+
+
 def typed(config: DictConfig) -> Any:
     """The settings that a composed config stands for."""
     settings = OmegaConf.to_object(config)

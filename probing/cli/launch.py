@@ -29,6 +29,7 @@ from probing.cli.composing import (
     register,
     typed,
     with_added_options,
+    with_model_paths,
 )
 from probing.cli.config_errors import explain, refuse_shadowed_options
 from probing.cli.sweeps import JobState
@@ -49,7 +50,7 @@ def launch(config_name: str, command: Command) -> None:
     """Call `command` with the typed settings of each job."""
     if os.environ.get("WANDB_SWEEP_ID"):  # Its agent writes --key=value.
         sys.argv[1:] = [re.sub(_AGENTS_HYPHENS, "", word) for word in sys.argv[1:]]
-    arguments = sys.argv[1:] = list(map(with_added_options, sys.argv[1:]))
+    arguments = sys.argv[1:] = list(map(with_added_options, with_model_paths(sys.argv[1:])))
 
     @wraps(command)
     def job(config: DictConfig) -> None:

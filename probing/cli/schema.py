@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from hydra.core.config_store import ConfigStore
 
 from probing.analyses.finetune.settings import FinetuneSettings
+from probing.analyses.intervene.settings import InterveneSettings
 from probing.analyses.locate.settings import LocateSettings
 from probing.analyses.probe.settings import TrainSettings
 from probing.analyses.similarity.settings import SimilaritySettings
@@ -64,6 +65,7 @@ def register() -> None:
         "cache": CacheSettings,
         "similarity": SimilaritySettings,
         "finetune": FinetuneSettings,
+        "intervene": InterveneSettings,
         "locate": LocateSettings,
         "report": ReportSettings,
         "study": StudySettings,

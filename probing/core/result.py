@@ -38,6 +38,7 @@ CAUTIONS = {
     "stale_lineage": "use a model that was changed or damaged after its fine-tuning",
     "maybe_trained_on": "may score a model on what it was trained on",
     "other_base": "revert a model to one that does not seem to be its base",
+    "leaky_erasure": "erased a property only in part, so its use may go unseen",
 }
 """The notes that change what a score means, and so stand beside it: "N runs ..."."""
 

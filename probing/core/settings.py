@@ -7,13 +7,14 @@ from pathlib import PurePath
 from typing import Any
 
 from probing.encoder import lineage
-from probing.encoder.model import Adapter, Model, Reverted, find_model
+from probing.encoder.model import Adapter, Erased, Model, Reverted, find_model
 from probing.errors import ProbingError, numbered, one_of
 from probing.probes.options import MODES
 from probing.terminal import Notes
 
 _LARGEST_SEED = 2**32 - 1
 _STEP = re.compile(r"(?:epoch=\d+-)?(?<![a-z])(?:checkpoint|ckpt|step|iter)[-_=]?(\d{1,12})")
+_ERASER = re.compile(r"erase-(\w+)-(?:[^/]*/eraser\.)?layer-(\d+)")
 
 
 def check_seed(key: str, seed: int) -> None:
@@ -48,6 +49,8 @@ class ModelOptions:
     """A file of vectors, in place of a model."""
     revert: Any = None
     """A block, or a list of them, that takes the weights of `base`."""
+    erase: Any = None
+    """The folder of an erasure run, or one of its erasers; or a list, to be applied in turn."""
     series: str | None = None
     step: int | None = None
     """Of a checkpoint that was saved during training. Like the label, they name no run."""
@@ -75,6 +78,14 @@ class ModelOptions:
             and (edit := f", {numbered('block', self.revert)} reverted") not in self.label
         ):
             self.label += edit
+        for named in (_ERASER.search(PurePath(path).as_posix()) for path in self.erasers):
+            edit = f", {named[1]} erased at layer {named[2]}" if named else ", erased"
+            self.label += edit * (edit not in self.label)
+
+    @property
+    def erasers(self) -> list[str]:
+        given = self.erase if isinstance(self.erase, list) else [self.erase]
+        return [str(path) for path in given if path is not None]
 
     def _take_step_from_name(self) -> None:
         path = PurePath(self.path)
@@ -86,12 +97,12 @@ class ModelOptions:
 
     @property
     def is_edited(self) -> bool:
-        return bool(self.revert)
+        return bool(self.revert or self.erasers)
 
     def refuse_edits(self, key: str = "model") -> None:
         """For a command that needs the checkpoint as it is."""
         if self.is_edited:
-            raise ProbingError(f"This command cannot take {key}.revert. Leave it out.")
+            raise ProbingError(f"This command cannot take {key}.revert or {key}.erase.")
 
     def refuse_probe_keys(self, key: str = "model") -> None:
         """For a command that would ignore them."""
@@ -112,9 +123,11 @@ class ModelOptions:
             )
             if self.revert:
                 model = model.edited(Reverted(self._base_of(model), tuple(self.revert)))
+            for path in self.erasers:
+                model = model.edited(Erased.of(path, model))
             return model
         except ProbingError as error:
-            named = re.sub(r"\bmodel\.(?=path|tokenizer|base|revert)", f"{key}.", str(error))
+            named = re.sub(r"\bmodel\.(?=path|tokenizer|base|revert|erase)", f"{key}.", str(error))
             raise ProbingError(named) from error
 
     def _base_of(self, model: Model) -> Model:

@@ -20,7 +20,7 @@ from probing.encoder.features import (
 )
 from probing.encoder.forward import FrozenEncoder
 from probing.encoder.hardware import room_for_features
-from probing.encoder.pooled import Input, vectors_in
+from probing.encoder.pooled import Input, pieces_in, vectors_in
 from probing.encoder.shards import HalfVectors
 from probing.encoder.store import FeatureStore, Lease, readable_size
 from probing.encoder.threads import encode_batches
@@ -203,7 +203,7 @@ def _encode(
     if not store.make_room(size_of(request, groups)):
         raise _NoRoom
     store.describe(request.encoder_key, request.encoder_name)
-    total = sum(len(request.sequences[i]) for indices in groups.values() for i in indices)
+    total = pieces_in([request.sequences[i] for indices in groups.values() for i in indices])
     done = 0
     with progress(f"Encoding {total:,} pieces") as update:
         for layers, indices in groups.items():
@@ -217,7 +217,7 @@ def _encode(
                 for batch, of_batch in zip(batches, encoded, strict=True):
                     waiting += batch
                     vectors.append(of_batch)
-                    done += sum(map(len, batch))
+                    done += pieces_in(batch)
                     update(done, total, "")
                     size = row_bytes * sum(map(vectors_in, waiting))
                     is_full = sum(map(len, waiting)) >= _SHARD_PIECES or size >= _BUFFER_BYTES

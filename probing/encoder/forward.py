@@ -13,7 +13,7 @@ from probing.encoder.loading import quiet_transformers
 from probing.encoder.memory import place
 from probing.encoder.model import Model
 from probing.encoder.packing import pack_weights
-from probing.encoder.pooled import Input, PieceIds, PooledText, pool
+from probing.encoder.pooled import Input, PieceIds, PooledText, pool, shares_windows
 from probing.encoder.stack import word_embeddings
 from probing.errors import ProbingError, first_line
 
@@ -99,15 +99,19 @@ class FrozenEncoder(nn.Module):
         """Indices into `sequences`, grouped by length so that little is padding."""
         self.load()
         shortest_share = 0.7 if self._ignores_padding else 1
-        batch: list[int] = []
+        batch, distinct = list[int](), 0
         for index in sorted(range(len(sequences)), key=lambda i: -len(sequences[i])):
+            if batch and shares_windows(sequences[batch[-1]], sequences[index]):
+                batch.append(index)
+                continue
             if batch:
                 longest = len(sequences[batch[0]])
-                is_full = (len(batch) + 1) * longest > self._batch_pieces
+                is_full = (distinct + 1) * longest > self._batch_pieces
                 if is_full or len(sequences[index]) < shortest_share * longest:
                     yield batch
-                    batch = []
+                    batch, distinct = [], 0
             batch.append(index)
+            distinct += 1
         if batch:
             yield batch
 

@@ -9,6 +9,7 @@ from typing import Any, Protocol, Self
 
 from probing import fingerprints
 from probing.encoder.checkpoint import ADAPTER_CONFIG, Checkpoint, essentials, find_checkpoint
+from probing.encoder.eraser_file import About, find_eraser
 from probing.encoder.weight_files import ADAPTER_WEIGHTS, HashedFiles, read_config, weight_files
 from probing.errors import ProbingError, numbered
 
@@ -105,6 +106,43 @@ class Reverted:
             )
         graft.revert(self.blocks)
         return graft.model
+
+
+@dataclass(frozen=True)
+class Erased:
+    """A stored eraser acts on one layer."""
+
+    file: Path
+    about: About
+
+    @classmethod
+    def of(cls, given: str, model: "Model") -> Self:
+        file, about = find_eraser(given)
+        if about.fingerprints != replace(model, dtype="auto").fingerprints:
+            raise ProbingError(
+                f"model.erase={given} was fitted on {about.model}, and {model.name} has other "
+                "weights, edits or another tokenizer. Fit an eraser on this model."
+            )
+        return cls(file, about)
+
+    @property
+    def label(self) -> str:
+        return f"{self.about.task} erased at layer {self.about.layer}"
+
+    def determinants(self, below: Sequence[object]) -> list[object]:
+        return [*below, "erased", fingerprints.of_file(self.file)]
+
+    def load(self, checkpoint: Checkpoint, below: Load, *head_class: Any) -> Any:
+        from probing.encoder.architecture import describe
+        from probing.encoder.memory import set_weight_type
+        from probing.encoder.parts import Parts
+        from probing.encoder.stack import text_stack
+        from probing.encoder.states import attach, read_eraser
+
+        set_weight_type(model := below(*head_class).eval(), "auto")
+        parts = Parts.of(text_stack(model.base_model), describe(checkpoint).blocks, checkpoint.name)
+        attach(parts, self.about.layer, read_eraser(self.file), self.about)
+        return model
 
 
 @dataclass(frozen=True)

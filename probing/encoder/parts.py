@@ -63,19 +63,17 @@ class Parts:
         return next(found, None)
 
     def hook(self, layer: int, change: Change) -> RemovableHandle:
-        """Ahead of other hooks, so that whoever reads the layer gets the changed one."""
+        """`LayerReader` adds its hooks later, and so reads the changed layer."""
         if layer:
             last = self.stack.get_submodule(self.members[layer][-1])
-            return last.register_forward_hook(
-                lambda _, __, output: _changed(output, change), prepend=True
-            )
+            return last.register_forward_hook(lambda _, __, output: _changed(output, change))
 
         def before(_: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
             if "hidden_states" in kwargs:
                 return args, kwargs | {"hidden_states": change(kwargs["hidden_states"])}
             return _changed(args, change), kwargs
 
-        return self.blocks()[0].register_forward_pre_hook(before, with_kwargs=True, prepend=True)
+        return self.blocks()[0].register_forward_pre_hook(before, with_kwargs=True)
 
     def require_changeable(self, layer: int) -> None:
         """Refuse a layer whose states, as a hook gets them, are not those that a probe reads."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 import torch
 from torch import Tensor
@@ -35,6 +35,17 @@ Input = PieceIds | PooledText
 def vectors_in(input: Input) -> int:
     """How many it gives for each layer."""
     return 1 if isinstance(input, PooledText) else len(input)
+
+
+def shares_windows(first: Input, second: Input) -> bool:
+    """Then the second costs nothing beside the first, as when one text is pooled in two ways."""
+    are_pooled = isinstance(first, PooledText) and isinstance(second, PooledText)
+    return are_pooled and first.windows == second.windows  # type: ignore[union-attr]
+
+
+def pieces_in(inputs: Sequence[Input]) -> int:
+    """How many go through the encoder."""
+    return sum(len(b) for a, b in pairwise([(), *inputs]) if not shares_windows(a, b))
 
 
 def pool(

@@ -47,11 +47,21 @@ class ProbeOptions:
     """Layer-normalise each vector. If not given: only where a model's layers differ in scale."""
     dropout: float = 0.2
     projection: int = 256
+    given: Any = added(None)
+    """`lexical` or a layer, which every probe reads too."""
 
     def __post_init__(self) -> None:
         one_of("probe.mode", self.mode, MODES)
         if self.mode == "layer" and self.layer is None:
             raise ProbingError("probe=layer needs probe.layer=K, where 0 is the embedding output.")
+        self.given = None if self.given == "none" else self.given
+        if self.given not in (None, "lexical") and (type(self.given) is not int or self.given < 0):
+            raise ProbingError(f"probe.given={self.given} must be none, lexical or a layer from 0.")
+        if self.given is not None and self.mode in ("mix", "cumulative", "cat"):
+            raise ProbingError(
+                f"probe.given asks what one layer adds, and probe={self.mode} reads several. "
+                "Use probe=layerwise, top or layer."
+            )
         if not 0 <= self.dropout < 1:
             raise ProbingError(f"probe.dropout={self.dropout} must be at least 0 and below 1.")
         if self.projection < 1:
@@ -135,8 +145,12 @@ class MdlOptions:
     sizes: list[int] | None = None
     strict: bool = False
     warm_start: bool = False
+    epsilon: list[float] | None = None
+    """The losses, in bits a target, at which the loss-data curve is read."""
 
     def __post_init__(self) -> None:
+        if self.epsilon is not None and not all(0 <= x < math.inf for x in self.epsilon or [-1]):
+            raise ProbingError(f"mdl.epsilon={self.epsilon} needs one or more losses, from 0.")
         if self.fractions is not None and self.sizes is not None:
             raise ProbingError("Give mdl.fractions or mdl.sizes, not both.")
         for key, cuts in (("fractions", self.fractions), ("sizes", self.sizes)):
@@ -150,8 +164,10 @@ class MdlOptions:
             raise ProbingError(
                 "mdl.fractions are shares of 1, not percentages: write 0.25 for 25%."
             )
-        if (self.strict or self.warm_start) and not self.is_on:
-            raise ProbingError("mdl.strict and mdl.warm_start need cuts too, such as mdl=voita.")
+        if (self.strict or self.warm_start or self.epsilon) and not self.is_on:
+            raise ProbingError(
+                "mdl.strict, warm_start and epsilon need cuts too, such as mdl=voita."
+            )
 
     @property
     def is_on(self) -> bool:

@@ -78,7 +78,17 @@ class _WeightedSum(torch.autograd.Function):
 
 
 def make_views(options: ProbeOptions, blocks: int) -> list[View]:
-    """One for each probe of the run."""
+    """One for each probe of the run. A given layer comes last."""
+    views = _views(options, blocks)
+    if options.given is None:
+        return views
+    if options.given != "lexical" and options.given > blocks:
+        raise ProbingError(f"probe.given={options.given}: this model has layers 0 to {blocks}.")
+    given = LEXICAL if options.given == "lexical" else options.given
+    return [Concatenation([*view.layers, given]) for view in views]
+
+
+def _views(options: ProbeOptions, blocks: int) -> list[View]:
     match options.mode:
         case "mix":
             return [ScalarMix(range(blocks + 1))]

@@ -23,6 +23,13 @@ CASES = {
     "tree": ("train", *PROBE, "task=tree_distance"),
     "similarity": ("similarity", "other.path=${model.path}", "text=sample", "tokens=50"),
     "locate": ("locate", "base=${model.path}", "text=sample", "data.limit=5"),
+    "intervene": (
+        "intervene",
+        "data=sample",
+        "data.limit=20",
+        "behaviour.head=embedding",
+        "layer=1",
+    ),
     "finetune": ("finetune", "data=sample", "data.limit=8", "training.epochs=1"),
     "norms": ("train", *map(str, USUAL)),
 }

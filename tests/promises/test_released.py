@@ -27,6 +27,7 @@ REQUIRED = {
     "similarity": ["other.path=a"],
     "finetune": [],
     "locate": ["base=a", "tuned=b"],
+    "intervene": [],
     "study": ["base=a"],
     "report": [],
     "dashboard": [],

@@ -34,9 +34,10 @@ class EdgeProbing(ProbeAnalysis):
             "lost_or_moved",
             "steps_scores",
             "neurons",
+            "conditional",
         ],
-        ["scores_top", "scores_mix", "codelength", "selectivity"],
-        ["test/f1", "test/auroc", "test/r2", "mdl/compression"],
+        ["scores_top", "scores_mix", "codelength", "loss_data", "selectivity"],
+        ["test/f1", "test/auroc", "test/r2", "mdl/compression", "conditional/gain_bits"],
         {("Training", "step"): ["dev/f1", "dev/loss", "train/loss"]},
     )
 
@@ -88,6 +89,7 @@ class EdgeProbing(ProbeAnalysis):
         return [
             scores,
             codelength.section,
+            section.conditional,
             layers,
             moved.section,
             over_training,

@@ -10,6 +10,7 @@ from typing import Any
 from probing.analyses.edge.result import EdgeResult
 from probing.analyses.probe.catalogue import Place, ProbeRuns, chosen_layers, probe_runs
 from probing.metrics.intervals import ALPHA, Estimate, holm
+from probing.metrics.loss_data import level_of
 from probing.reporting import content, series
 from probing.reporting.catalogue import Catalogue
 from probing.reporting.conditions import Seeds, shared_seeds
@@ -86,6 +87,7 @@ def section(catalogue: Catalogue) -> Section:
     _add_ratios(found, [code for code in last if not code.place.control])
     found.parts.append(_table(codes))
     _add_learning_curves(found, codes)
+    _add_loss_data(found, codes)
     _add_missing(found, probes, places)
     return found
 
@@ -205,6 +207,29 @@ def _add_learning_curves(found: Section, codes: Sequence[_Code]) -> None:
             for row, curves in by_row.items()
         ],
     )
+
+
+def _add_loss_data(found: Section, codes: Sequence[_Code]) -> None:
+    rows, values = [], []
+    for code in codes:
+        curves = [x for run in code.runs.values() if (x := run.result.mdl.loss_data)]
+        names = {"task": code.row, "model": code.style.name}
+        for first in curves[0].levels if curves else ():
+            sizes, bits = (
+                [fmean(of) for of in zip(*(getattr(x, key) for x in curves), strict=True)]
+                for key in ("targets", "bits")
+            )
+            level = level_of(list(map(round, sizes)), bits, first.epsilon)
+            rows.append(list(map(Cell, (*names.values(), f"{level.epsilon:g}", *level.shown()))))
+            values.append(names | vars(level))
+    if rows:
+        header = ["task", "model", "bits a target", "surplus bits", "targets needed"]
+        caption = (
+            "The surplus description length and the sample complexity, from the dev loss at each "
+            "cut, averaged over seeds. A > marks a bound: the curve had not come down that far."
+        )
+        title = "What it takes to reach a loss"
+        found.parts.append(Table("loss_data", title, caption, header, rows, values, 2, True))
 
 
 def _add_missing(found: Section, probes: ProbeRuns, places: Sequence[Place]) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 from probing.analyses.analysis import Inputs, Job
 from probing.analyses.edge import transfer
 from probing.analyses.edge.baselines import baselines
+from probing.analyses.edge.conditional import ConditionalPlan
 from probing.analyses.edge.convex import ConvexPlan
 from probing.analyses.edge.folds import cross_validate
 from probing.analyses.edge.neurons import neuron_curves
@@ -43,8 +44,15 @@ class _ConvexCodePlan(OnlineCodePlan, ConvexPlan):
     """The online code, with a convex head as its learner."""
 
 
+class _ConvexConditionalPlan(ConditionalPlan, ConvexPlan):
+    """Dev chooses each probe's penalty by itself."""
+
+
 def plan_of(inputs: Inputs[EdgeSetup, Corpus]) -> EdgePlan:
-    """The one place where a run is given its kind of head, and the online code or not."""
+    """The one place where a run is given its kind of head, and what it counts in bits."""
+    if inputs.setup.config.probe.given is not None:
+        is_convex = inputs.setup.config.convex_head
+        return _ConvexConditionalPlan(inputs) if is_convex else ConditionalPlan(inputs)
     if inputs.setup.config.convex_head:
         return _ConvexCodePlan(inputs) if inputs.setup.mdl else ConvexPlan(inputs)
     return OnlineCodePlan(inputs) if inputs.setup.mdl else EdgePlan(inputs)

@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import accumulate
 from pathlib import Path
 
 import msgspec
@@ -12,13 +13,14 @@ from torch import Tensor, nn
 
 from probing import tensor_files
 from probing.analyses.edge.plan import EdgePlan, State, Trained
-from probing.analyses.edge.result import Block, Code
+from probing.analyses.edge.result import Block, Code, LossData
 from probing.core.folder import writing
 from probing.core.result import as_record
 from probing.data.batches import TargetTable
 from probing.data.datamodule import ProbeDataModule
 from probing.encoder.features import Features
 from probing.errors import ProbingError
+from probing.metrics.loss_data import level_of
 from probing.metrics.metric import LOSS, Metric
 from probing.probes import online_code
 from probing.probes.edge import EdgeProbe
@@ -30,17 +32,33 @@ from probing.probes.training import Schedule
 from probing.terminal import messages
 
 _STRICT_SHARE = 0.1
+_EPSILONS = (1.0, 0.5, 0.25, 0.1)
 # Small prefixes check dev very often, so they stop on a fixed sample of a large dev set.
 _STOPPING_TARGETS = 5000
 _FEWEST_STEPS_BETWEEN_CHECKS = 10
 
 
-class OnlineCodePlan(EdgePlan):
-    """Trains on each prefix in turn. The outputs are a distribution, as good as its loss."""
+class CodingPlan(EdgePlan):
+    """For a run that counts bits. The outputs are a distribution, as good as its loss."""
 
     @property
     def chosen_by(self) -> Metric:
         return LOSS
+
+    def _objective(self, scored: Tensor) -> Objective:
+        kind = LabelSets if self.corpus.multi_label else Classes
+        return kind(scored, self.corpus.multi_label, self._usual_headline())
+
+    def _start(self, probes: Sequence[EdgeProbe], fitting: Fitting, train: TargetTable) -> None:
+        """Random logits would cost bits that the frequencies do not."""
+        super()._start(probes, fitting, train)
+        start_at_prior(probes, self.objective, train)
+        for weight in (weight for probe in probes for weight in probe.output_weights()):
+            nn.init.zeros_(weight)
+
+
+class OnlineCodePlan(CodingPlan):
+    """Trains on each prefix in turn."""
 
     @property
     def cuts(self) -> list[int]:
@@ -65,17 +83,6 @@ class OnlineCodePlan(EdgePlan):
         final = self.fit(features, train, dev, "Training", on_check, coder.warm_states)
         pairs = zip(final.kept, coder.codes(final), strict=True)
         return replace(final, kept=[replace(x, further={**x.further, "mdl": c}) for x, c in pairs])
-
-    def _objective(self, scored: Tensor) -> Objective:
-        kind = LabelSets if self.corpus.multi_label else Classes
-        return kind(scored, self.corpus.multi_label, self._usual_headline())
-
-    def _start(self, probes: Sequence[EdgeProbe], fitting: Fitting, train: TargetTable) -> None:
-        """Random logits would cost bits that the frequencies do not."""
-        super()._start(probes, fitting, train)
-        start_at_prior(probes, self.objective, train)
-        for weight in (weight for probe in probes for weight in probe.output_weights()):
-            nn.init.zeros_(weight)
 
 
 class Progress:
@@ -131,7 +138,8 @@ class _Coder:
         uniform = self._uniform(len(self._train))
         frequency = online_code.frequency_bits(self._train, self._cuts, self._multi_label)
         found = []
-        for data_bits, *coded in zip(self._bits(final, self._train), *self._blocks, strict=True):
+        of_final = self._bits(final, self._train), self._score(final, self._dev)
+        for data_bits, dev, *coded in zip(*of_final, *self._blocks, strict=True):
             blocks = [opening, *coded]
             total = sum(block.bits for block in blocks)
             found.append(
@@ -144,9 +152,19 @@ class _Coder:
                     model_bits=total - data_bits,
                     cuts=self._cuts,
                     blocks=blocks,
+                    loss_data=self._loss_data(blocks, dev.loss),
                 )
             )
         return found
+
+    def _loss_data(self, blocks: Sequence[Block], final_loss: float) -> LossData:
+        """Each block's probe had learned from the blocks before it."""
+        sizes = list(accumulate(block.targets for block in blocks))
+        nats = [*((block.dev or {})[LOSS.name] or 0 for block in blocks[1:]), final_loss]
+        cells = self._train.outputs if self._multi_label else 1
+        bits = [loss * cells / math.log(2) for loss in nats]
+        levels = [level_of(sizes, bits, x) for x in self._options.epsilon or _EPSILONS]
+        return LossData(sizes, bits, levels)
 
     def _learn(self, prefix: TargetTable) -> Callable[[TargetTable], list[Block]]:
         sentences = int(prefix.sentence[-1]) + 1

@@ -21,6 +21,7 @@ from probing.core.result import (
     scores_of,
 )
 from probing.core.scored import Intervals, Metrics, interval_ends
+from probing.metrics.loss_data import Level
 from probing.metrics.metric import ACCURACY, F1, LOSS, Metric
 from probing.metrics.outcomes import HEADLINES, R2
 from probing.terminal import results
@@ -61,6 +62,40 @@ class Block:
         return own | {f"dev/{x.name}": (self.dev or {}).get(x.name) for x in (F1, ACCURACY, LOSS)}
 
 
+@dataclass(frozen=True)
+class LossData:
+    """The dev loss, in bits a target, after learning from so many targets."""
+
+    citation = (
+        "Loss-data curves: Whitney, Song, Brandfonbrener, Altosaar and Cho (2020), Evaluating "
+        "representations by the complexity of learning low-loss predictors."
+    )
+
+    targets: list[int]
+    bits: list[float]
+    levels: list[Level]
+
+
+@dataclass(frozen=True)
+class Conditional:
+    """Bits a target on the reported split: from both layers, and from the given one alone."""
+
+    citation = (
+        "Conditional probing: Hewitt, Ethayarajh, Liang and Manning (2021), Conditional probing: "
+        "measuring usable information beyond a baseline."
+    )
+
+    bits: float
+    given_bits: float
+    gain_bits: float
+    gain_interval: list[float] | None
+    copy_gain_bits: float
+    """What a second copy of the given layer seems to add."""
+
+    def scores(self) -> list[Score]:
+        return scores_of({"conditional": vars(self)}, headline="gain_bits")
+
+
 @dataclass(frozen=True, kw_only=True)
 class Code(Cuts):
     """The online code of the training labels."""
@@ -77,9 +112,10 @@ class Code(Cuts):
     data_bits: float
     model_bits: float
     blocks: list[Block]
+    loss_data: LossData | None = optional()
 
     def scores(self) -> list[Score]:
-        single = {key: x for key, x in vars(self).items() if not isinstance(x, list)}
+        single = {key: x for key, x in vars(self).items() if isinstance(x, int | float)}
         return [Score("mdl", key, x, key == "compression") for key, x in single.items()]
 
     def summary(self, loss: str) -> str:
@@ -266,6 +302,10 @@ class EdgeSetup(ProbeSetup):
     def tags(self) -> list[str]:
         config, head = self.config, self.config.convex_head
         tags = [f"{config.data.folds} folds"] * bool(config.data.folds) + ["MDL"] * bool(self.mdl)
+        if (given := config.probe.given) is not None:
+            tags.append(
+                "given the word embeddings" if given == "lexical" else f"given layer {given}"
+            )
         if head is None:
             return tags
         pooler = [f"{config.fixed_pooler} pooler"] * (config.fixed_pooler != "mean")
@@ -278,12 +318,14 @@ class EdgeSetup(ProbeSetup):
             "strict": options.strict,
             "warm": options.warm_start,
         }
+        more = {"mdl": code, "epsilon": options.epsilon, "given": self.config.probe.given}
         transfer: dict[str, Any] = {"transfer": self.transfer_fingerprints}
         if others := [model.key for model in self.transfer_models or ()]:
             transfer["transfer_models"] = [others, self.config.transfer.align]
         transfer = {key: value for key, value in transfer.items() if value}
         return super().identity() | Identity(
-            {"multi_label": self.data.multi_label} | ({"mdl": code} if code else {}),
+            {"multi_label": self.data.multi_label}
+            | {k: x for k, x in more.items() if x is not None},
             # Random labels lack those that train lacks.
             {"scored_labels": self.scoring.labels} | transfer,
             {f"task.{key}": getattr(task, key) for key in ("scored_labels", "unscored_labels")},
@@ -299,18 +341,19 @@ class FittedEdgeProbe(FittedProbe):
 
     mdl: Code | None = optional()
     convex: Solved | None = optional()
+    conditional: Conditional | None = optional()
 
     def _further(self) -> list[Score]:
         penalty = self.convex and self.convex.penalty
         own = [Score("convex", "penalty", penalty)] if penalty else []
-        return own + (self.mdl.scores() if self.mdl else [])
+        return own + [x for of in (self.mdl, self.conditional) if of for x in of.scores()]
 
 
 @dataclass(frozen=True, kw_only=True)
 class EdgeResult(EdgeSetup, ProbeResult, FittedEdgeProbe):
     """A finished edge probe."""
 
-    table_names = (*ProbeResult.table_names, "per_label", "mdl_blocks", *_ASKED_FOR)
+    table_names = (*ProbeResult.table_names, "per_label", "mdl_blocks", "loss_data", *_ASKED_FOR)
     curves_figure = ("layer_curves", "Edge probes by layer")
 
     loss: str
@@ -352,7 +395,7 @@ class EdgeResult(EdgeSetup, ProbeResult, FittedEdgeProbe):
 
     @property
     def is_comparable(self) -> bool:
-        return self.mdl is None
+        return self.mdl is None and self.conditional is None
 
     @property
     def base_clue(self) -> BaseClue | None:
@@ -409,6 +452,11 @@ class EdgeResult(EdgeSetup, ProbeResult, FittedEdgeProbe):
             | x.metrics
             for x in self.folds or ()
         ]
+        tables["loss_data"] = [
+            ({} if probe.layer is None else {"layer": probe.layer}) | as_record(level)
+            for probe in self.layers or [self]
+            for level in (probe.mdl.loss_data.levels if probe.mdl and probe.mdl.loss_data else ())
+        ]
         tables["neurons"] = as_record(self.neurons.curves) if self.neurons else []
         return {name: rows for name, rows in tables.items() if rows}
 
@@ -422,7 +470,8 @@ class EdgeResult(EdgeSetup, ProbeResult, FittedEdgeProbe):
         return super().logged(folder) | {f"{x}/selectivity": gap for x, gap in of_best.items()}
 
     def citations(self) -> list[str]:
-        return [*_CITATIONS, *([self.mdl.citation] if self.mdl else []), *self.control.citations]
+        used = (self.mdl, self.mdl and self.mdl.loss_data, self.conditional)
+        return [*_CITATIONS, *(x.citation for x in used if x), *self.control.citations]
 
     def print_scores(self, folder: Path) -> None:
         summary.print_scores(self)

@@ -1,4 +1,4 @@
-"""Only edge probes have these sections: changes by label, selectivity, transfer and neurons."""
+"""The sections of edge probes alone: labels, selectivity, transfer, neurons, conditional bits."""
 
 import json
 import re
@@ -13,11 +13,13 @@ from probing.analyses.edge.result import EdgeResult, Transfer
 from probing.analyses.probe.catalogue import Place, probe_runs
 from probing.analyses.probe.comparisons import PAPERS_MODES, is_at_baseline
 from probing.core.record import PREDICTIONS_FORMAT
+from probing.core.result import flat
 from probing.metrics.outcomes import HEADLINES
 from probing.reporting import content
 from probing.reporting.catalogue import GREY, Catalogue
 from probing.reporting.conditions import Seeds, any_of, difference, mean_score, shared_seeds
 from probing.reporting.content import Cell, Panel, Point, Section, Series, Style, Table
+from probing.terminal import shown_interval
 
 _FEWEST_TARGETS = 10
 _LABELS_EACH_WAY = 2
@@ -269,4 +271,42 @@ def neurons(catalogue: Catalogue) -> Section:
         "sets come close to the top ones, the property is spread over many coordinates."
     )
     found.add_figure("neurons", "Probes on some neurons alone", caption, panels)
+    return found
+
+
+def conditional(catalogue: Catalogue) -> Section:
+    """The bits that each layer adds to the given one."""
+    found, probes, panels, values = Section("Conditional probing"), probe_runs(catalogue), [], []
+    for condition in (x for x in probes.conditions if getattr(x.first, "conditional", None)):
+        curves: dict[Style, list[Point]] = {}
+        for place in probes.places(condition):
+            result, style = any_of(probes.at(place)), probes.style(place.model, place.control)
+            alone = {"top": result.encoder.blocks, "lexical": None}.get(
+                place.mode.name, place.mode.layer
+            )
+            for probe in result.probes:
+                gain, layer = probe.conditional, alone if probe.layer is None else probe.layer
+                names = {"task": condition.title, "model": style.name, "layer": layer}
+                low, high = gain.gain_interval or (None, None)
+                values.append(names | flat(gain.scores()) | {"gain_low": low, "gain_high": high})
+                if layer is not None:
+                    curves.setdefault(style, []).append(
+                        Point(layer, gain.gain_bits, gain.gain_interval)
+                    )
+            if result.layers and not place.control and catalogue.is_last(place.model):
+                best = result.conditional
+                found.findings.append(
+                    f"On {condition.title}, layer {result.best_layer} of {style.name} adds most: "
+                    f"{best.gain_bits:.3f} bits a target ({shown_interval(best.gain_interval)}), "
+                    f"of the {best.given_bits:.3f} that are left."
+                )
+        series = [Series(style, sorted(of, key=lambda x: x.x)) for style, of in curves.items()]
+        panels.append(Panel(condition.title, "layer", "bits gained for a target", series, 0))
+    caption = (
+        "With paired 95% intervals, from the lowest seed. On finite data a gain can be below 0."
+    )
+    found.add_figure("conditional", "What each layer adds", caption, panels)
+    if values:
+        short = [{k.removeprefix("conditional/"): x for k, x in row.items()} for row in values]
+        found.parts.append(content.plain_table("conditional", "Bits", caption, short, True))
     return found

@@ -36,6 +36,16 @@ def print_scores(result: "EdgeResult") -> None:
     _print_neurons(result)
     if result.mdl:
         results.print(result.mdl.summary(result.loss))
+    if result.mdl and (curve := result.mdl.loss_data):
+        header = ["bits a target", "surplus description length", "sample complexity"]
+        print_table(header, [[f"{level.epsilon:g}", *level.shown()] for level in curve.levels])
+    if found := result.conditional:
+        results.print(
+            f"A target costs {found.given_bits:.4f} bits from what is given, and {found.bits:.4f} "
+            f"with the layer: a gain of {found.gain_bits:.4f} "
+            f"({shown_interval(found.gain_interval)}). "
+            f"A copy of what is given gains {found.copy_gain_bits:.4f}."
+        )
 
 
 def _shown_metrics(result: "EdgeResult") -> list[Metric]:

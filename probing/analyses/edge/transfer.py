@@ -112,7 +112,7 @@ def _transfer(plan: EdgePlan, trained: Trained, view: int, scored: Scored) -> Tr
     # A shift of the mean spoils the accuracy alone, so a ranking is shown beside it.
     shown = plan.main_metrics(scored, *[outcomes.AUROC] * (table.outputs == 2))
     return Transfer(
-        layer=layers[-1] if plan.settings.probe.is_per_layer or len(layers) == 1 else None,
+        layer=view if plan.settings.probe.is_per_layer else layers[0] if len(layers) == 1 else None,
         is_best_on_dev=view == trained.best,
         targets=len(table),
         metrics=scored.metrics(),

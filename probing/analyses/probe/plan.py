@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
+from copy import deepcopy
 from dataclasses import replace
 from typing import Generic, TypeVar
 
@@ -87,7 +88,7 @@ class Plan(ABC, Generic[S, T, P]):
         settings = self.settings
         widths = widths or dict.fromkeys(self.layers, self.source.width)
         probes = []
-        for view in make_views(settings.probe, self.source.blocks):
+        for view in deepcopy(self.views):
             torch.default_generator.manual_seed(settings.seed)  # As if it were the only one.
             probes.append(self._new_probe(view, widths))
         return probes

@@ -102,8 +102,9 @@ class TrainSettings(RunSettings):
 
     @property
     def usual_gain(self) -> float:
-        """Trees and codes choose their probe by its loss."""
-        return USUAL_LOSS_GAIN if self.task.is_tree or self.mdl.is_on else USUAL_SCORE_GAIN
+        """Trees, codes and conditional probes are chosen by their loss."""
+        by_loss = self.task.is_tree or self.mdl.is_on or self.probe.given is not None
+        return USUAL_LOSS_GAIN if by_loss else USUAL_SCORE_GAIN
 
     def _conflicts(self) -> Iterator[tuple[object, str, str]]:
         probe, data, is_regression = self.probe, self.data, self.task.is_regression
@@ -120,6 +121,13 @@ class TrainSettings(RunSettings):
         if self.mdl.is_on:
             yield is_regression, "MDL", "codes labels, not numbers. Put them in bins"
             yield data.folds, "MDL", "holds out blocks of its own. Leave out data.folds"
+        if probe.given is not None:
+            named, labels = "probe.given", "counts the bits of labels, so it is not for "
+            yield is_regression or self.task.is_tree, named, labels + "numbers or trees"
+            others = self.mdl.is_on or data.folds or self.transfer.models or (head and head.neurons)
+            yield others, named, "cannot go with MDL, data.folds, transfer.models or head.neurons"
+            absent = "needs word embeddings, which model.features lacks. Give a layer"
+            yield probe.given == "lexical" and self.model.features, "probe.given=lexical", absent
         if self.transfer.models:
             plain = not (self.mdl.is_on or data.folds or self.analysis or self.task.is_tree)
             only = "is for a plain edge probe: no MDL, folds, tree task or analysis of your own"

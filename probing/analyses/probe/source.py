@@ -5,13 +5,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from probing import environment
 from probing.analyses.probe.result import Encoder
 from probing.analyses.probe.settings import TrainSettings
+from probing.core.settings import CacheOptions, ModelOptions, TrainerOptions
 from probing.data.batches import TargetTable, single_pieces, tables_of
 from probing.data.corpus import Corpus
 from probing.encoder.caching import FeatureRequest, open_features
@@ -25,6 +26,15 @@ from probing.encoder.store import FeatureStore
 from probing.encoder.vector_file import VectorFile
 from probing.errors import ProbingError
 from probing.terminal import Notes
+
+
+class Encoding(Protocol):
+    """The settings that say how a model encodes."""
+
+    model: ModelOptions
+    precision: str
+    trainer: TrainerOptions
+    cache: CacheOptions
 
 
 class Source(ABC):
@@ -60,7 +70,7 @@ def source_of(settings: TrainSettings, models: Sequence[Model], notes: Notes) ->
 class ModelSource(Source):
     """Its weights are loaded only if the store lacks something."""
 
-    def __init__(self, settings: TrainSettings, model: Model, notes: Notes) -> None:
+    def __init__(self, settings: Encoding, model: Model, notes: Notes) -> None:
         self._template, self._notes = settings.model.template, notes
         self.encoder = EncoderChoice(model, settings.precision, settings.trainer.accelerator, notes)
         self.architecture = architecture = self.encoder.architecture

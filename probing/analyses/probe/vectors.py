@@ -35,7 +35,7 @@ class TargetVectors:
     def blocks(self, features: Features, layers: Sequence[int]) -> Iterator[Tensor]:
         """Some targets at a time, in order: [n, spans * layers * D]."""
         for pieces, places, offsets, targets in self._blocks:
-            read = list(features(pieces, layers).values())
+            read = list(map(features(pieces, list(dict.fromkeys(layers))).__getitem__, layers))
             vectors = read[0] if len(read) == 1 else torch.cat(read, dim=1)
             places, offsets = places.to(vectors.device), offsets.to(vectors.device)
             pooled = torch.nn.functional.embedding_bag(places, vectors, offsets, mode=self._mode)

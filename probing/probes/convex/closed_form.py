@@ -37,29 +37,29 @@ def ridge(x: Design, targets: Tensor, alphas: Sequence[float]) -> Iterator[Solut
 
 def mean_difference(x: Design, gold: Tensor, are_exclusive: bool) -> Solution:
     """Each column against the rest, with the boundary midway; or the nearest class's mean."""
-    own, rest = _means(x, gold)
+    own, rest = _means(x.cross(gold), gold)
     if are_exclusive:
         return Solution(own, -own.square().sum(dim=0) / 2)
     return Solution(own - rest, -((own - rest) * (own + rest)).sum(dim=0) / 2)
 
 
-def ranking(x: Design, gold: Tensor, are_exclusive: bool) -> Tensor:
+def ranking(cross: Tensor, gold: Tensor, are_exclusive: bool) -> Tensor:
     """The coordinates, best first, by how far apart the classes' means lie; ties by index.
 
-    For numbers, that is by their correlation.
+    For numbers, that is by their correlation. `cross` is `Design.cross(gold)`.
     """
     if gold.dtype != torch.bool:
-        merits = x.cross(gold).abs().sum(dim=1)
+        merits = cross.abs().sum(dim=1)
     elif are_exclusive:
-        means = _means(x, gold)[0].sort(dim=1).values
+        means = _means(cross, gold)[0].sort(dim=1).values
         classes = means.shape[1]  # In order, each is added or taken away a known number of times.
         merits = means @ torch.arange(1 - classes, classes, 2).to(means)
     else:
-        merits = torch.sub(*_means(x, gold)).abs().sum(dim=1)
+        merits = torch.sub(*_means(cross, gold)).abs().sum(dim=1)
     return merits.argsort(descending=True, stable=True)
 
 
-def _means(x: Design, gold: Tensor) -> tuple[Tensor, Tensor]:
+def _means(sums: Tensor, gold: Tensor) -> tuple[Tensor, Tensor]:
     """[D, R] each: of the rows that have each column's label, and of the others."""
-    sums, counts = x.cross(gold), gold.sum(dim=0)
-    return sums / counts, -sums / (x.rows - counts)
+    counts = gold.sum(dim=0)
+    return sums / counts, -sums / (len(gold) - counts)

@@ -11,7 +11,7 @@ from torch import Tensor
 
 MOST_BYTES = 1_400_000_000
 """A larger matrix is not held."""
-_MOST_EXACT_CELLS = 2**23  # Up to here float64 costs little.
+MOST_EXACT_CELLS = 2**23  # Up to here float64 costs little.
 _CELLS_IN_A_BLOCK = 2**20
 _GRAM_BAND = 192
 # Below these shares of their size, a coordinate or a whole vector varies only by its rounding.
@@ -30,7 +30,7 @@ class Design:
         first = next(iter(read()))
         self.width, self.device = first.shape[1], first.device
         cells = rows * self.width
-        self.dtype = torch.float64 if cells <= _MOST_EXACT_CELLS else torch.float32
+        self.dtype = torch.float64 if cells <= MOST_EXACT_CELLS else torch.float32
         # Sums about a rough centre lose nothing to a large common offset.
         self._centre = first.mean(dim=0)
         if cells * self.dtype.itemsize <= MOST_BYTES:

@@ -88,7 +88,7 @@ class Labels:
 
     def ranking(self, x: Design) -> Tensor:
         """The coordinates, best first."""
-        return ranking(x, self.gold, self.are_exclusive)
+        return ranking(x.cross(self.gold), self.gold, self.are_exclusive)
 
     def fit(
         self, head: ConvexHead, x: Design, penalties: list[float], kept: Tensor | None = None

@@ -1,0 +1,1 @@
+"""Whether a model uses what it holds: erasure, steering and neurons."""

@@ -1,0 +1,113 @@
+"""Intervening on a layer's states, as an analysis."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from probing.analyses.analysis import Analysis, Inputs, Job, Loaders, SectionMaker
+from probing.analyses.behaviour import data as materials
+from probing.analyses.behaviour.data import Material
+from probing.analyses.behaviour.options import Head, head_of
+from probing.analyses.intervene.result import InterveneResult, InterveneSetup
+from probing.analyses.intervene.settings import InterveneSettings
+from probing.core.result import Data, Panels, versions
+from probing.data.corpus import Corpus
+from probing.data.options import SourceOptions
+from probing.data.task import Task
+from probing.encoder import lineage
+from probing.errors import ProbingError
+from probing.terminal import Notes
+
+
+@dataclass(frozen=True)
+class Given:
+    """The labels of the property, and the text on which behaviour is measured."""
+
+    corpus: Corpus
+    material: Material
+
+
+class Intervening(Analysis):
+    """Edits a property out of a layer, or into it, beside controls of the same size."""
+
+    kind, version, result = "intervene", 1, InterveneResult
+    panels = Panels(
+        ["read_and_used", "doses"],
+        ["interventions"],
+        lines={("Interventions", "layer"): ["probe/before", "probe/after", "gap/shuffled"]},
+    )
+
+    def takes(self, settings: object) -> bool:
+        return isinstance(settings, InterveneSettings)
+
+    def prepare(
+        self, settings: InterveneSettings, loaders: Loaders, notes: Notes
+    ) -> Inputs[InterveneSetup, Given]:
+        corpus = loaders.corpus(settings.task, settings.data, notes, ())
+        notes.say(f"Data: {corpus.origin.title}")
+        if corpus.spans != 1:
+            raise ProbingError(
+                f"The targets of task={settings.task.name} have two spans, but an edit acts on one "
+                "position at a time. Use a task with one span, such as pos, or with whole texts."
+            )
+        model = loaders.model(settings.model, "model")
+        history, head = lineage.read(model, notes), head_of(model, settings.behaviour)
+        if head.name == "embedding" and settings.behaviour.head == "auto":
+            raise ProbingError(
+                f"{model.name} was saved without a head, so it has no behaviour to measure. Give a "
+                "language model or a classifier; or set behaviour.head=causal_lm for a decoder "
+                "with tied embeddings, or behaviour.head=embedding to measure its vectors."
+            )
+        material = _material(settings, corpus, head, history, loaders, notes)
+        setup = InterveneSetup(
+            kind=self.kind,
+            config=settings,
+            fingerprints={"data": corpus.fingerprint, "behaviour": material.fingerprint}
+            | model.fingerprints,
+            versions=versions(self.version),
+            lineage=history,
+            head=head,
+            behaviour_data=material.description,
+            data=Data(
+                corpus=corpus.origin.name,
+                description=corpus.origin.title,
+                sentences={name: split.sentences for name, split in corpus.splits.items()},
+            ),
+        )
+        return Inputs(setup, Given(corpus, material), [model], loaders.build, notes)
+
+    def compute(self, inputs: Inputs[InterveneSetup, Given], job: Job) -> InterveneResult:
+        from probing.analyses.intervene.compute import compute
+
+        return compute(inputs, job, inputs.corpus.corpus, inputs.corpus.material)
+
+    @classmethod
+    def sections(cls) -> Sequence[SectionMaker]:
+        from probing.analyses.intervene.section import section
+
+        return [section]
+
+
+def _material(
+    settings: InterveneSettings,
+    corpus: Corpus,
+    head: Head,
+    history: lineage.Lineage | None,
+    loaders: Loaders,
+    notes: Notes,
+) -> Material:
+    options, data = settings.behaviour, settings.data
+    if options.data:
+        try:
+            found = materials.read_material(
+                options.data, head, Task(), data.encoding, notes, loaders.frames
+            )
+        except ProbingError as error:
+            advice = "(task.* does not apply to behaviour.data: head its columns text and label.)"
+            raise ProbingError(f"{error} {advice}") from error
+    elif head.name == "answer":
+        found = materials.usual_material(head, history, data.source, notes)
+    else:
+        split = "test" if "test" in corpus.splits else "dev"
+        items = materials.suited(corpus.splits[split].examples, head)
+        found = Material.of(corpus.origin.name, f"the {split} split", items, bool(options.labels))
+    return found.part(SourceOptions(subsample=options.texts, seed=data.seed))

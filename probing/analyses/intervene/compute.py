@@ -1,0 +1,314 @@
+"""An intervention from top to bottom: fit each layer's edits, check them, and run them."""
+
+import json
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+import torch
+
+from probing import atomic
+from probing.analyses.analysis import Inputs, Job
+from probing.analyses.behaviour.behaviour import Behaviour, Runner, Setting
+from probing.analyses.behaviour.data import Material
+from probing.analyses.behaviour.heads import load_behaviour
+from probing.analyses.behaviour.measures import (
+    ACCURACY,
+    AGREEMENT,
+    BITS,
+    COSINE,
+    DISTANCE,
+    SQUARED_ERROR,
+)
+from probing.analyses.intervene import targets as placing
+from probing.analyses.intervene.check import Checker
+from probing.analyses.intervene.edits import Edits, Fitter
+from probing.analyses.intervene.effects import Effects, dose_of, gap_of
+from probing.analyses.intervene.result import (
+    BITS_OF,
+    Check,
+    InterveneResult,
+    InterveneSetup,
+    Layer,
+    Verdict,
+)
+from probing.analyses.intervene.settings import InterveneSettings
+from probing.analyses.intervene.targets import Targets
+from probing.analyses.probe.source import ModelSource
+from probing.core.folder import writing
+from probing.core.result import as_record, extended, flat
+from probing.data.corpus import Corpus
+from probing.encoder.eraser_file import About, file_name
+from probing.encoder.features import Features
+from probing.encoder.hardware import torch_settings
+from probing.encoder.memory import place, set_weight_type
+from probing.encoder.packing import pack_weights
+from probing.encoder.parts import Parts
+from probing.encoder.stack import text_stack
+from probing.encoder.states import write_eraser
+from probing.errors import ProbingError, numbered, quoted
+from probing.metrics.intervals import ALPHA, holm, over_seeds
+from probing.metrics.metric import Metric, Resampled
+from probing.probes.convex.probe import LinearProbe
+from probing.terminal import Notes, messages
+
+_HEADLINES = (BITS, ACCURACY, SQUARED_ERROR, AGREEMENT, COSINE, DISTANCE)
+_FEWEST_CHECKED, _AMPLE_ROWS_A_DIMENSION, _FEW_GROUPS = 10, 4, 30
+
+
+def compute(
+    inputs: Inputs[InterveneSetup, Any], job: Job, corpus: Corpus, material: Material
+) -> InterveneResult:
+    """A whole run. All that can be wrong with it is found before anything is encoded."""
+    setup, settings, notes, (model,) = (
+        inputs.setup,
+        inputs.setup.config,
+        inputs.notes,
+        inputs.models,
+    )
+    source, options = ModelSource(settings, model, notes), settings.intervention
+    layers = _layers(settings, source.blocks)
+    with torch_settings(settings.trainer.threads):
+        behaviour, loaded = load_behaviour(
+            Setting(
+                model,
+                setup.head,
+                settings.behaviour,
+                material,
+                source.aligner,
+                settings.seed,
+                notes,
+            )
+        )
+        targets = placing.place(settings, corpus, source, setup.head.name)
+        _check_sizes(settings, corpus, targets, source.width, notes)
+        label = _steered_label(settings, corpus, targets, notes)
+        set_weight_type(loaded, model.dtype)
+        parts = Parts.of(text_stack(loaded.base_model), source.blocks, model.name)
+        for layer in layers:
+            parts.require_changeable(layer)
+        source.reads_up_to(max(layers))
+
+        with source.open(layers) as features:
+            device, precision = source.encoder.device, source.encoder.chosen_precision
+            place(loaded, device)
+            if device.type == "cpu":
+                pack_weights(torch.nn.ModuleList(parts.blocks()), precision)
+            runner = Runner(behaviour, loaded, device, precision)
+            run = _Run(inputs, job, corpus, targets, runner, parts, label)
+            found = [run.layer(features, layer) for layer in layers]
+
+    measure, judged = run.measure.name, list(_judged(found))
+    _note_doubts(settings, judged, material, notes)
+    with job.files() as folder:
+        for name in map(file_name, layers if options.name == "erase" else ()):
+            shutil.copyfile(job.scratch / name, folder / name)
+    fitted = len(targets.fitted[targets.probed])
+    return job.result(
+        InterveneResult,
+        precision,
+        source.findings()["encoded_pieces"] + runner.encoded_pieces,
+        behaviour_measure=BITS_OF.get(setup.head.name, measure),
+        probe_measure=run.checker.metric.title,
+        label=label,
+        rows_used={"edit": fitted, "probe": len(targets.learned), "test": len(targets.scored)},
+        layers=judged,
+    )
+
+
+class _Run:
+    def __init__(
+        self,
+        inputs: Inputs[InterveneSetup, Any],
+        job: Job,
+        corpus: Corpus,
+        targets: Targets,
+        runner: Runner,
+        parts: Parts,
+        label: str | None,
+    ) -> None:
+        settings, behaviour = inputs.setup.config, runner.behaviour
+        self._job, self._name, self._probed = job, settings.intervention.name, targets.probed
+        self._column = corpus.labels.index(label) if label else 0
+        self._is_along_probe = settings.intervention.direction == "probe"
+        self._about = _about(behaviour, settings.task.name)
+        self.checker = Checker(settings.convex_head, corpus, targets)
+        self._fitter = Fitter(settings.intervention, targets, corpus.multi_label, settings.seed)
+        output = behaviour.labels.index(label) if label in behaviour.labels else None
+        self._effects, self.measure = Effects(runner, parts, self._about, output), _measure(runner)
+
+    def layer(self, features: Features, number: int) -> Layer:
+        """It is kept as soon as it is done, so that a killed run does not repeat it."""
+        path = self._job.scratch / f"layer-{number}.json"
+        found = None
+        with suppress(OSError, ValueError):
+            if self._name != "erase" or (self._job.scratch / file_name(number)).is_file():
+                found = msgspec.json.decode(path.read_bytes(), type=Layer)
+                messages.print(f"Layer {number} had been finished.")
+        if found is None:
+            found, edits = self._computed(features, number)
+            with writing(self._job.folder):
+                if self._name == "erase":
+                    about = replace(self._about, layer=number)
+                    write_eraser(self._job.scratch / file_name(number), edits.edited, about)
+                atomic.write_text(path, json.dumps(as_record(found)))
+        self._job.log({"step": number, **flat(found.scores())})
+        return found
+
+    def _computed(self, features: Features, number: int) -> tuple[Layer, Edits]:
+        checker, moments = self.checker, self._fitter.moments(features, number)
+        probe, before = checker.probe(vectors := checker.read(features, number))
+        if self._name == "steer":
+            weights = self._weights(probe) if self._is_along_probe else None
+            sizes = list(self._fitter.steerings(moments, number, self._column, weights))
+        else:
+            fit = self._fitter.erasers if self._name == "erase" else self._fitter.neurons
+            sizes = list(fit(moments, number))
+        largest = max(sizes, key=lambda edits: (abs(edits.amount), edits.amount))
+        edit = largest.edited[self._probed]
+        # A shift leaves a refitted probe as it was.
+        after = checker.probe(vectors, edit)[1] if edit.rank else before
+
+        intact, *counts = self._effects.counts(number, [x for edits in sizes for x in edits.all()])
+        each, share = len(largest.all()), moments[self._probed].edit_share
+        doses = [
+            dose_of(
+                edits,
+                intact,
+                counts[n * each :][:each],
+                self.measure,
+                lambda x: share(x[self._probed]),
+            )
+            for n, edits in enumerate(sizes)
+        ]
+        scored, metric = (before, after, checker.majority), checker.metric
+        own, trivial = (Resampled.of(metric, x.by_unit) for x in (before, checker.majority))
+        found = extended(
+            next(dose for dose in doses if dose.amount == largest.amount),
+            Layer,
+            layer=number,
+            probe=Check(*(of.value(metric) or 0.0 for of in scored)),
+            lead=gap_of(over_seeds([own - trivial])),
+            verdict=Verdict.UNREADABLE,
+            doses=doses if len(doses) > 1 else None,
+        )
+        return found, largest
+
+    def _weights(self, probe: LinearProbe) -> torch.Tensor:
+        """Of two classes, the probe has only the second one's."""
+        if probe.weights.shape[1] == 1:
+            return probe.weights[:, 0]
+        return probe.weights[:, self._column]
+
+
+def _layers(settings: InterveneSettings, blocks: int) -> list[int]:
+    layers = sorted(settings.layers or range(blocks + 1))
+    if layers[-1] > blocks:
+        raise ProbingError(
+            f"layer={layers[-1]} is out of range: this model has layers 0 to {blocks}, where 0 is "
+            "the embedding output."
+        )
+    return layers
+
+
+def _check_sizes(
+    settings: InterveneSettings, corpus: Corpus, targets: Targets, width: int, notes: Notes
+) -> None:
+    options, rows = settings.intervention, min(map(len, targets.fitted.values()))
+    if options.name == "erase":
+        if rows <= width:
+            raise ProbingError(
+                f"An eraser needs more rows than the model's width of {width:,}, but train leaves "
+                f"it {rows:,}. It would fit those and erase little from any other text. Give at "
+                f"least {2 * width:,} training targets, or use intervention=steer."
+            )
+        if options.rank is None and len(corpus.labels) > width:
+            raise ProbingError(
+                f"Erasing {len(corpus.labels):,} labels would leave nothing of {width:,} "
+                "dimensions. Merge labels, or set intervention.rank."
+            )
+        message = f"the eraser has only {rows:,} rows for a width of {width:,}, so it will leak."
+        notes.add("few_rows", message, int(rows < _AMPLE_ROWS_A_DIMENSION * width))
+    if max(options.neurons or [0]) > width:
+        raise ProbingError(f"intervention.neurons goes past the model's {width:,}. Lower it.")
+    if min(rows, len(targets.learned)) < _FEWEST_CHECKED or not len(targets.tuning):
+        raise ProbingError(
+            "There are too few targets, or groups of them, to fit an edit and to check it on "
+            "others. Give more training data."
+        )
+
+
+def _steered_label(
+    settings: InterveneSettings, corpus: Corpus, targets: Targets, notes: Notes
+) -> str | None:
+    label, labels = settings.intervention.label, corpus.labels
+    if settings.intervention.name != "steer" or corpus.task.is_regression:
+        return None
+    table = targets.fitted[targets.probed]
+    counts = dict(zip(labels, table.gold.sum(axis=0), strict=False))
+    usable = [x for x in labels if 0 < counts[x] < len(table)]
+    if label is None and len(usable) == 2:
+        notes.add("steered_label", f"positive strengths steer towards {quoted(usable[1])}.")
+        return usable[1]
+    if label is None and usable:
+        label = max(usable, key=counts.__getitem__)
+        message = (
+            f"it steers towards {quoted(label)}, the commonest; intervention.label names another."
+        )
+        notes.add("steered_label", message)
+    if label not in usable:
+        raise ProbingError(f"intervention.label={label} is not one of {quoted(usable, 300)}.")
+    return label
+
+
+def _about(behaviour: Behaviour, task: str) -> About:
+    aligner, model = behaviour.aligner, behaviour.setting.model
+    specials = {*aligner.prefix, *aligner.suffix}
+    fingerprints = replace(model, dtype="auto").fingerprints
+    return About(
+        model.name, fingerprints, task, 0, sorted(specials), aligner.tokenizer.mask_token_id
+    )
+
+
+def _measure(runner: Runner) -> Metric:
+    """The first that the head and its data allow."""
+    behaviour, units = runner.behaviour, runner.behaviour.units[:1]
+    output = runner.output(runner.collate(units))
+    counts = behaviour.counts(units, output, output)
+    return next(metric for metric in _HEADLINES if metric.name in counts)
+
+
+def _judged(layers: Sequence[Layer]) -> Iterator[Layer]:
+    """Used means worse than under both controls. The layers are one family of comparisons."""
+
+    def p_above(gaps: Sequence[Any]) -> float:
+        return max(gap.estimate.p_zero if gap.value > 0 else 1.0 for gap in gaps)
+
+    readable = holm([p_above([layer.lead]) for layer in layers])
+    used = holm([p_above(list(layer.gaps.values())) for layer in layers])
+    for layer, p_read, p_used in zip(layers, readable, used, strict=True):
+        verdict = Verdict.USED if p_used < ALPHA else Verdict.UNUSED
+        yield replace(layer, verdict=verdict if p_read < ALPHA else Verdict.UNREADABLE)
+
+
+def _note_doubts(
+    settings: InterveneSettings, layers: Sequence[Layer], material: Material, notes: Notes
+) -> None:
+    leaky = [
+        x.layer
+        for x in layers
+        if x.verdict is not Verdict.UNREADABLE
+        and x.probe.after - x.probe.majority > x.lead.value / 2
+    ]
+    if leaky and settings.intervention.name == "erase":
+        notes.add(
+            "leaky_erasure",
+            f"at {numbered('layer', leaky)}, a fresh probe keeps over half of its lead after the "
+            "erasure, so use may go unseen. More training data, or a higher rank, erases more.",
+        )
+    groups = len(set(material.groups))
+    message = f"behaviour is measured on only {groups} independent texts, too few to say much."
+    notes.add("few_targets", message, int(groups < _FEW_GROUPS))

@@ -1,0 +1,176 @@
+"""What can be read beside what is used, for each model."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from probing.analyses.intervene.result import AMOUNTS, Gap, InterveneResult, Layer, Verdict
+from probing.errors import numbered
+from probing.metrics.intervals import ALPHA, Estimate, holm
+from probing.reporting import content
+from probing.reporting.catalogue import GREY, Catalogue, ShownModel
+from probing.reporting.conditions import Condition, group_runs
+from probing.reporting.content import Cell, Panel, Point, Section, Series, Style, Table
+
+_PROBES = {
+    "before": Style("probe, intact", "#000000", "o"),
+    "after": Style("probe, after the edit", "#D55E00", "v", "--"),
+}
+_ARMS = {
+    "edited": Style("edited", "#D55E00", "o"),
+    "shuffled": Style("shuffled labels", "#0072B2", "s", "--"),
+    "random": Style("random", GREY, "x", "--"),
+}
+
+Joined = tuple[ShownModel, InterveneResult]
+"""A model's runs of one condition and one behaviour, as one."""
+
+
+def section(catalogue: Catalogue) -> Section:
+    """Each model has a row of panels: what a probe reads, what the model does, and the gap."""
+    conditions = group_runs(catalogue.of_kind(InterveneResult))
+    found, panels, doses = Section("Read, and used", conditions=conditions), [], []
+    shown = list[tuple[str, Joined]]()
+    for condition in conditions:
+        runs = _joined(catalogue, condition)
+        for model, result in runs:
+            title = f"{condition.title}: {model.name}"
+            panels += _panels(title, result)
+            doses.append(_doses(title, result))
+            shown.append((condition.title, (model, result)))
+            found.findings += [result.finding(model.name)] * catalogue.is_last(model.key)
+        found.findings += _changes(catalogue, condition.title, runs)
+    found.add_figure(
+        "read_and_used",
+        "Can be read, and is used",
+        "Left: a linear probe on fresh rows, over the majority's line. Middle: the model's own "
+        "behaviour, about the intact model's line. Right: the edit's effect beyond the closer "
+        "control, with a 95% interval over texts and draws.",
+        panels,
+    )
+    caption = "At the layer where the effect is largest. The line is the intact model."
+    found.add_figure("doses", "By the size of the edit", caption, doses)
+    if shown:
+        found.parts.append(_table(shown))
+    return found
+
+
+def _joined(catalogue: Catalogue, condition: Condition[InterveneResult]) -> list[Joined]:
+    """A sweep over layers gives one curve. Each layer comes from its lowest seed."""
+    groups = defaultdict[object, list[InterveneResult]](list)
+    for result in sorted((run.result for run in condition.runs), key=lambda x: x.config.seed):
+        groups[result.models[0].key, *_behaviour(result)].append(result)
+    found = []
+    for results in groups.values():
+        layers = {layer.layer: layer for result in reversed(results) for layer in result.layers}
+        whole = replace(results[0], layers=[layers[number] for number in sorted(layers)])
+        found.append((catalogue.models[results[0].models[0].key], whole))
+    return sorted(found, key=lambda pair: list(catalogue.models).index(pair[0].key))
+
+
+def _behaviour(result: InterveneResult) -> tuple[str, str]:
+    return result.gap_title, result.fingerprints["behaviour"]
+
+
+def _changes(catalogue: Catalogue, title: str, runs: Sequence[Joined]) -> list[str]:
+    """Whether a tuned model relies on the property more, or less, than its base."""
+    bases, found = [result for model, result in runs if model is catalogue.base], []
+    for model, result in runs:
+        if not bases or model is catalogue.base or not catalogue.is_last(model.key):
+            continue
+        base = next((x for x in bases if _behaviour(x) == _behaviour(result)), None)
+        if base is None:
+            found.append(
+                f"On {title}, {model.name} is measured by {result.gap_title} and the base by "
+                f"{bases[0].gap_title}, or on other text, so their effects do not compare."
+            )
+            continue
+        before = {layer.layer: layer.gaps["shuffled"] for layer in base.layers}
+        gaps = {
+            x.layer: _less(x.gaps["shuffled"], before[x.layer])
+            for x in result.layers
+            if x.layer in before
+        }
+        ways = defaultdict(list)
+        for (layer, gap), p in zip(
+            gaps.items(), holm([x.p_zero for x in gaps.values()]), strict=True
+        ):
+            if p < ALPHA:
+                ways["more" if gap.value > 0 else "less"].append(layer)
+        parts = [f"{way} than the base at {numbered('layer', own)}" for way, own in ways.items()]
+        if parts:
+            found.append(f"{model.name} relies on {title} {content.listed(parts)}.")
+        elif gaps:
+            found.append(
+                f"No layer shows that {model.name} relies on {title} more or less than the base."
+            )
+    return found
+
+
+def _less(a: Gap, b: Gap) -> Estimate:
+    """As if they were independent, which is too wide for two models on one text."""
+    return Estimate(a.value - b.value, (*a.variances, *b.variances))
+
+
+def _panels(title: str, result: InterveneResult) -> list[Panel]:
+    layers, first = result.layers, result.layers[0]
+    read = [
+        Series(style, [Point(x.layer, 100 * getattr(x.probe, key)) for x in layers])
+        for key, style in _PROBES.items()
+    ]
+    used = [
+        Series(style, [Point(x.layer, getattr(x.behaviour, key)) for x in layers])
+        for key, style in _ARMS.items()
+    ]
+    gaps = [Point(x.layer, x.least_gap.value, x.least_gap.interval) for x in layers]
+    return [
+        Panel(title, "layer", f"{result.probe_measure} (%)", read, 100 * first.probe.majority),
+        Panel(title, "layer", result.measure_title, used, first.behaviour.intact),
+        Panel(title, "layer", f"effect on {result.gap_title}", [Series(_ARMS["edited"], gaps)], 0),
+    ]
+
+
+def _doses(title: str, result: InterveneResult) -> Panel:
+    layer = result.strongest
+    arms = [(x.amount, x.label_probability or x.behaviour) for x in layer.doses or ()]
+    curves = [
+        Series(style, [Point(amount, getattr(of, key)) for amount, of in arms])
+        for key, style in _ARMS.items()
+    ]
+    intact, axis = (
+        (layer.label_probability or layer.behaviour).intact,
+        AMOUNTS[result.config.intervention.name],
+    )
+    return Panel(f"{title}, layer {layer.layer}", axis, result.gap_title, curves, intact)
+
+
+def _table(shown: Sequence[tuple[str, Joined]]) -> Table:
+    rows, values = [], []
+    for task, (model, result) in shown:
+        names = {"task": task, "model": model.name}
+        rows += [[*map(Cell, names.values()), *_cells(result, layer)] for layer in result.layers]
+        values += [names | row for row in result.rows()]
+    header = ["task", "model", "layer", "verdict", "probe", "after", "intact", "edited"]
+    caption = (
+        "Used means that the edit does more than both controls, after Holm's correction over the "
+        "run's layers. No sign of use is no proof of none: later layers may rebuild it."
+    )
+    header += ["beyond random", "beyond shuffled"]
+    return Table("interventions", "Each layer", caption, header, rows, values, 4, len(rows) > 14)
+
+
+def _cells(result: InterveneResult, layer: Layer) -> list[Cell]:
+    probe, arms, is_used = layer.probe, layer.behaviour, layer.verdict is Verdict.USED
+    gaps = (
+        Cell(f"{x.value:+.3f}", " to ".join(f"{end:+.3f}" for end in x.interval or ()), is_used)
+        for x in layer.gaps.values()
+    )
+    return [
+        Cell(str(layer.layer)),
+        Cell(str(layer.verdict)),
+        Cell(content.percent(probe.before), f"majority {content.percent(probe.majority)}"),
+        Cell(content.percent(probe.after)),
+        Cell(f"{arms.intact:.3f}", result.measure_title),
+        Cell(f"{arms.edited:.3f}"),
+        *gaps,
+    ]

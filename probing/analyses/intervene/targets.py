@@ -1,0 +1,176 @@
+"""Which vectors an edit is fitted on, and which ones check it.
+
+States at a mask or at a special token are unlike those at words, so each kind of position that is
+edited gets rows of its own.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from probing.analyses.behaviour.language import MASKED_SHARE
+from probing.analyses.intervene.settings import InterveneSettings
+from probing.analyses.probe.source import ModelSource
+from probing.data.batches import JOINED, Indices, TargetTable, expand_spans, single_pieces
+from probing.data.corpus import Corpus
+from probing.encoder.pooled import Input, PieceIds, PooledText, vectors_in
+from probing.encoder.states import FIRST, LAST, MASK, PIECES
+
+_ROWS_A_DIMENSION = 8
+_MOST_CHECKED_ROWS = 16_000
+_MASK_ROUNDS = round(1 / MASKED_SHARE)
+
+
+@dataclass(frozen=True)
+class Targets:
+    """No row that checks an edit was fitted on."""
+
+    fitted: dict[str, TargetTable]
+    """By kind of position."""
+    poolers: dict[str, str]
+    probed: str
+    """The kind that the probe reads."""
+    learned: TargetTable
+    tuning: TargetTable
+    """It chooses the probe's penalty."""
+    scored: TargetTable
+
+
+def place(settings: InterveneSettings, corpus: Corpus, source: ModelSource, head: str) -> Targets:
+    """The source is left with the inputs of all of them."""
+    poolers, probed = _poolers(str(settings.fixed_pooler), corpus, source, head)
+    tables = _placed(corpus, source, poolers)
+    own, draws = tables[probed], np.random.default_rng(settings.seed)
+    wanted = _ROWS_A_DIMENSION * source.width
+    rest, learned, tuning = _fresh_rows(own, wanted, draws)
+    fitted = {kind: of["train"].subset(rest) for kind, of in tables.items()}
+    if head == "masked_lm" and settings.intervention.name != "steer":
+        fitted[MASK] = _masked(source, fitted[PIECES], wanted, draws)
+    scored = own.get("test", own["dev"])
+    return Targets(fitted, poolers | {MASK: "mean"}, probed, learned, tuning, scored)
+
+
+def _poolers(
+    pooler: str, corpus: Corpus, source: ModelSource, head: str
+) -> tuple[dict[str, str], str]:
+    """For each kind of position. A special token has no word's label, but it has the text's."""
+    source.check_pooler(pooler, bool(corpus.texts))
+    if not corpus.texts:
+        return {PIECES: pooler}, PIECES
+    aligner, found = source.aligner, {PIECES: "mean"}
+    if aligner.prefix and not source.architecture.left_context_only:
+        found[FIRST] = "cls"
+    if aligner.suffix or head in ("sequence", "embedding"):
+        found[LAST] = "end"
+    probed = {"cls": FIRST, "end": LAST}.get(pooler, PIECES)
+    if pooler == "last" and LAST in found and not aligner.suffix:
+        probed = LAST
+    return found | {probed: pooler}, probed
+
+
+def _placed(
+    corpus: Corpus, source: ModelSource, poolers: dict[str, str]
+) -> dict[str, dict[str, TargetTable]]:
+    """By kind and split. The pooled vectors of one text lie together, so it is encoded once."""
+    placed = {kind: (source.place(corpus, x), source.sequences) for kind, x in poolers.items()}
+    if len(placed) == 1:
+        return {PIECES: placed[PIECES][0]}
+    distinct = dict.fromkeys(x for _, inputs in placed.values() for x in inputs)
+    source.sequences = sorted(distinct, key=_first_window)
+    number, found = {x: n for n, x in enumerate(source.sequences)}, {}
+    for kind, (tables, inputs) in placed.items():
+        rows = np.array([number[x] for x in inputs])
+        found[kind] = {
+            split: replace(table, spans=single_pieces(rows[table.spans[:, 0, 0]]))
+            for split, table in tables.items()
+        }
+    return found
+
+
+def _first_window(input: Input) -> PieceIds:
+    return input.parts[0][0] if isinstance(input, PooledText) else input
+
+
+def _fresh_rows(
+    tables: dict[str, TargetTable], wanted: int, draws: np.random.Generator
+) -> tuple[Indices, TargetTable, TargetTable]:
+    """The probe learns from dev, and from as much of train as makes a quarter of the two.
+
+    Returns the rest of train's rows, and the probe's, cut into two.
+    """
+    train, spare = tables["train"], tables["dev"].placed if "test" in tables else np.arange(0)
+    lacking = min(wanted, (len(train.placed) + len(spare)) // 4) - len(spare)
+    taken = _whole_units(train, lacking, draws)
+    dev = tables["dev"].subset(spare)
+    pool = train.subset(taken).with_rows_of(replace(dev, sentence=dev.sentence + len(train) + 1))
+    pool = pool.subset(_whole_units(pool, _MOST_CHECKED_ROWS, draws))
+    tuning = _whole_units(pool, len(pool) // 5, draws)
+    learned = np.setdiff1d(pool.placed, tuning)
+    return np.setdiff1d(train.placed, taken), pool.subset(learned), pool.subset(tuning)
+
+
+def _whole_units(table: TargetTable, rows: int, draws: np.random.Generator) -> Indices:
+    """The rows of random sentences or groups, until there are that many."""
+    units, sizes = np.unique(table.sentence[table.placed], return_counts=True)
+    order = draws.permutation(len(units))
+    chosen = units[order[sizes[order].cumsum() - sizes[order] < rows]]
+    return np.intersect1d(table.of_units(chosen.tolist()), table.placed)
+
+
+def _masked(
+    source: ModelSource, table: TargetTable, wanted: int, draws: np.random.Generator
+) -> TargetTable:
+    """Masked copies of train's inputs. A mask has the label of the piece that it hides."""
+    inputs, mask = list(source.sequences), source.aligner.tokenizer.mask_token_id
+    start = sum(map(vectors_in, inputs))
+    number = dict(zip(inputs, _starts(inputs), strict=False))
+    rows, vectors = list[int](), list[int]()
+    for ids, hidden, labelled in _copies(source, table, draws):
+        copy: Input = (masked := tuple(mask if n in hidden else x for n, x in enumerate(ids)))
+        if isinstance(inputs[0], PooledText):  # One row for a text, as for its pieces.
+            copy = PooledText(tuple((masked, at, at + 1) for at in sorted(hidden)))
+            labelled = [(0, labelled[0][1])]
+        if copy not in number:
+            number[copy], start = start, start + vectors_in(copy)
+            inputs.append(copy)
+        vectors += [number[copy] + at for at, _ in labelled]
+        rows += [row for _, row in labelled]
+        if len(rows) >= (min(wanted, len(table)) if isinstance(copy, PooledText) else wanted):
+            break
+    source.sequences = inputs
+    return replace(table.subset(np.array(rows)), spans=single_pieces(np.array(vectors)))
+
+
+def _starts(inputs: Sequence[Input]) -> list[int]:
+    return np.cumsum([0, *map(vectors_in, inputs)]).tolist()
+
+
+def _copies(
+    source: ModelSource, table: TargetTable, draws: np.random.Generator
+) -> Iterator[tuple[PieceIds, set[int], list[tuple[int, int]]]]:
+    """An input, the places to mask, and those of them that lie in a target, with its row.
+
+    Each round over the inputs masks other places.
+    """
+    inputs, starts, aligner = source.sequences, np.array(_starts(source.sequences)), source.aligner
+    pieces, rows = expand_spans(table.spans[:, 0])
+    pieces, rows = pieces[pieces < JOINED], rows[pieces < JOINED]
+    owners = np.searchsorted(starts, pieces, side="right") - 1
+    by_input: dict[int, list[tuple[int, int]]] = {}
+    for owner, at, row in zip(
+        *(x.tolist() for x in (owners, pieces - starts[owners], rows)), strict=True
+    ):
+        by_input.setdefault(owner, []).append((at, row))
+    order, seed = draws.permutation(list(by_input)).tolist(), int(draws.integers(2**32))
+    for turn in range(_MASK_ROUNDS):
+        for owner in order:
+            ids, targets = _first_window(inputs[owner]), by_input[owner]
+            own = [
+                n for n, piece in enumerate(ids) if not aligner.holds_special([max(piece, ~piece)])
+            ]
+            shuffled = np.random.default_rng([seed, owner]).permutation(own)
+            hidden = set(shuffled[turn::_MASK_ROUNDS].tolist())
+            is_whole = isinstance(inputs[owner], PooledText)
+            if hidden and (labelled := [x for x in targets if is_whole or x[0] in hidden]):
+                yield ids, hidden, labelled

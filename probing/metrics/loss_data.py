@@ -1,0 +1,42 @@
+"""What a curve of held-out loss against training data says (Whitney et al. 2020)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+
+@dataclass(frozen=True)
+class Level:
+    """What it takes to reach a loss of `epsilon` bits a target."""
+
+    epsilon: float
+    surplus_bits: float
+    """The surplus description length: the area between the curve and epsilon."""
+    surplus_is_bound: bool
+    """The curve ends above epsilon, so the true value is larger."""
+    sample_complexity: int
+    """The fewest targets at which the curve reaches epsilon."""
+    complexity_is_bound: bool
+
+    def shown(self) -> tuple[str, str]:
+        """Both measures, with `>` before a bound."""
+        return (
+            "> " * self.surplus_is_bound + f"{self.surplus_bits:,.0f}",
+            "> " * self.complexity_is_bound + f"{self.sample_complexity:,}",
+        )
+
+
+def level_of(sizes: Sequence[int], losses: Sequence[float], epsilon: float) -> Level:
+    """Each interval is charged at its right end, as in the authors' code.
+
+    >>> level_of([10, 100, 1000], [0.8, 0.4, 0.1], 0.25).shown()
+    ('19', '1,000')
+    >>> level_of([10, 100, 1000], [0.8, 0.4, 0.1], 0.05).shown()
+    ('> 84', '> 1,000')
+    """
+    steps = zip(pairwise([0, *sizes]), losses, strict=True)
+    surplus = sum((end - start) * max(loss - epsilon, 0) for (start, end), loss in steps)
+    reached = [size for size, loss in zip(sizes, losses, strict=True) if loss <= epsilon]
+    return Level(
+        epsilon, surplus, losses[-1] > epsilon, min(reached, default=sizes[-1]), not reached
+    )

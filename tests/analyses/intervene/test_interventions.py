@@ -1,0 +1,249 @@
+"""A decoder that is built so that a word's colour decides the next word, and its size does not."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import transformers as tf
+
+import probing
+from probing.analyses.behaviour.behaviour import Runner
+from probing.analyses.intervene import compute
+from probing.analyses.intervene.edits import Fitter
+from probing.encoder.states import read_eraser
+from probing.errors import ProbingError
+from tests.support.models import save_tiny, tiny_tokenizer
+from tests.support.vectors import write_table
+
+TOKENIZER = tiny_tokenizer()
+WORDS = sorted(x for x in TOKENIZER.vocab if x.isalpha() and len(x) > 1)[:80]
+PROPERTIES = {"colour": lambda n: n % 2, "size": lambda n: n // 2 % 2}
+FOLLOWERS = "ab"
+QUICK = {"precision": "32", "intervention.draws": 3, "head.C": 1}
+
+
+@pytest.fixture(scope="module")
+def planted(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("planted")
+    save_tiny(folder, "gpt2", tf.AutoModelForCausalLM, tie_word_embeddings=False, hidden_size=16)
+    model = tf.AutoModelForCausalLM.from_pretrained(folder).requires_grad_(False)
+    table, ids = model.transformer.wte.weight.normal_(), TOKENIZER.convert_tokens_to_ids
+    table[:, :2] = model.lm_head.weight[:] = 0
+    for number, word in enumerate(WORDS):
+        table[ids(word), :2] = torch.tensor([2.0 * of(number) - 1 for of in PROPERTIES.values()])
+    model.lm_head.weight[ids(list(FOLLOWERS)), 0] = torch.tensor([-8.0, 8.0])
+    model.save_pretrained(folder)
+    return folder
+
+
+def rows_of(name, count=400):
+    rows = []
+    for numbers in np.random.default_rng(0).integers(len(WORDS), size=(count, 2)):
+        text = " ".join(f"{WORDS[n]} {FOLLOWERS[n % 2]}" for n in numbers)
+        label = f"{name}{PROPERTIES[name](numbers[1])}"
+        rows.append({"text": text, "start": 2, "end": 3, "label": label})
+    return rows
+
+
+def run(model, name="colour", layer=1, intervention="erase", **settings):
+    settings = QUICK | {key.replace("__", "."): value for key, value in settings.items()}
+    return probing.run_intervention(model, None, intervention, layer, settings, data=rows_of(name))
+
+
+def test_what_drives_the_output_is_used_and_what_is_only_readable_is_not(planted, command):
+    (colour,), (size,) = (run(planted, name).record["layers"] for name in PROPERTIES)
+    for layer in (colour, size):
+        assert (
+            layer["probe"]["before"] == 1
+            and layer["probe"]["after"] < 0.75
+            and layer["amount"] == 1
+        )
+    arms = colour["behaviour"]
+    assert (
+        colour["verdict"] == "used" and arms["edited"] > max(arms["random"], arms["shuffled"]) + 1
+    )
+    assert size["verdict"] == "readable, with no sign of use"
+    assert size["behaviour"]["edited"] == pytest.approx(size["behaviour"]["intact"], abs=0.1)
+    shown = command("report", "logger=none").out
+    assert "is used at layer 1" in shown and "is readable, with no sign of use at layer 1" in shown
+
+
+@pytest.mark.parametrize("layer", [0, 2])
+def test_the_bits_equal_those_of_a_hook_by_hand(planted, layer):
+    texts = [row["text"] for row in rows_of("colour", 8)]
+    result = run(planted, layer=layer, behaviour__data=texts)
+    (eraser,) = read_eraser(result.folder / f"eraser.layer-{layer}.safetensors").values()
+    model = tf.AutoModelForCausalLM.from_pretrained(planted)
+    ids = torch.tensor(TOKENIZER(texts).input_ids)
+
+    def bits():
+        return pytest.approx(model(ids, labels=ids).loss.item() / math.log(2), rel=1e-5)
+
+    def erase(_, __, states):
+        return torch.cat([states[:, :1], eraser(states[:, 1:-1]), states[:, -1:]], dim=1)
+
+    arms = result.record["layers"][0]["behaviour"]
+    assert result.record["behaviour_measure"] == "lm_bits" and arms["intact"] == bits()
+    (model.transformer.ln_f if layer else model.transformer.drop).register_forward_hook(erase)
+    assert arms["edited"] == bits()
+
+
+def test_nothing_is_changed_by_nothing(planted):
+    for kind, keys in (
+        ("erase", {"rank": 0}),
+        ("steer", {"strengths": [0]}),
+        ("neurons", {"neurons": [0]}),
+    ):
+        own = {f"intervention__{key}": value for key, value in keys.items()}
+        (layer,) = run(planted, intervention=kind, **own).record["layers"]
+        assert list(layer["behaviour"].values()) == pytest.approx(
+            [layer["behaviour"]["intact"]] * 4, abs=1e-12
+        )
+        assert layer["probe"]["before"] == layer["probe"]["after"] and layer["verdict"] != "used"
+
+
+def test_the_top_neuron_is_the_planted_one(planted):
+    (layer,) = run(planted, intervention="neurons", intervention__neurons=[1]).record["layers"]
+    assert (
+        layer["behaviour"]["edited"] > layer["behaviour"]["intact"] + 1
+        and layer["probe"]["after"] < 0.8
+    )
+
+
+def test_an_eraser_is_an_edit_of_its_own_model_alone(planted, tiny_bert):
+    folder, rows = run(planted).folder, rows_of("colour")
+    plain, erased = (
+        probing.extract_features(planted, rows, settings={"precision": "32"} | edit)
+        for edit in ({}, {"model.erase": folder})
+    )
+    assert (erased.vectors[0] == plain.vectors[0]).all()
+    (eraser,) = read_eraser(folder / "eraser.layer-1.safetensors").values()
+    assert erased.vectors[1] == pytest.approx(
+        eraser(torch.tensor(plain.vectors[1])).numpy(), abs=5e-3
+    )
+    settings = {"head": "ridge", "model.erase": folder, "precision": "32"}
+    record = probing.run_probe(planted, data=rows_of("size"), settings=settings).record
+    assert record["config"]["model"]["label"].endswith(", custom erased at layer 1")
+    assert record["layers"][2]["metrics"]["test"]["accuracy"] == 1
+    with pytest.raises(ProbingError, match="was fitted on .*planted.*Fit an eraser on this model"):
+        probing.extract_features(tiny_bert, rows, settings={"model.erase": folder})
+
+
+def test_a_killed_run_keeps_its_layers_and_leaves_no_hook(planted, monkeypatch):
+    fitted, models, blocks = [], [], []
+    moments, output, forward = (
+        Fitter.moments,
+        Runner.output,
+        tf.models.gpt2.modeling_gpt2.GPT2Block.forward,
+    )
+    monkeypatch.setattr(Fitter, "moments", lambda *x: fitted.append(x[2]) or moments(*x))
+
+    def fail_in_an_edit(runner, batch, intact=None):
+        models.append(runner._model)
+        if fitted == [0, 1] and intact:
+            raise KeyboardInterrupt
+        return output(runner, batch, intact)
+
+    with monkeypatch.context() as killed, pytest.raises(KeyboardInterrupt):
+        killed.setattr(Runner, "output", fail_in_an_edit)
+        run(planted, layer=[0, 1])
+    hooks = [
+        x
+        for m in models[-1].modules()
+        for x in (*m._forward_hooks.values(), *m._forward_pre_hooks.values())
+    ]
+    assert not [hook for hook in hooks if hook.__module__.startswith("probing")]
+
+    def counted(block, states, *arguments, **options):
+        blocks.extend([block.attn.layer_idx] * (len(states) > 10))
+        return forward(block, states, *arguments, **options)
+
+    monkeypatch.setattr(tf.models.gpt2.modeling_gpt2.GPT2Block, "forward", counted)
+    resumed = run(planted, layer=[0, 1])
+    assert fitted == [0, 1, 1] and blocks == [0] + [1] * 8  # One batch, intact and with 7 edits.
+    assert resumed.record["layers"] == run(planted, layer=[0, 1], force=True).record["layers"]
+    with pytest.raises(ProbingError, match="has an eraser for each of 2 layers"):
+        probing.extract_features(planted, ["a"], settings={"model.erase": resumed.folder})
+
+
+@pytest.fixture
+def labelled_by_a_classifier():
+    names = {"id2label": {0: "no", 1: "yes"}, "initializer_range": 0.3, "hidden_size": 8}
+    save_tiny("judge", model_class=tf.AutoModelForSequenceClassification, **names)
+    model = tf.AutoModelForSequenceClassification.from_pretrained("judge").requires_grad_(False)
+    texts = list(map(" ".join, np.random.default_rng(0).choice(WORDS, (600, 3))))
+    margins = model(torch.tensor(TOKENIZER(texts).input_ids)).logits.diff()[:, 0]
+    model.classifier.bias[1] -= margins.median() + 1e-4
+    model.save_pretrained("judge")
+    write_table("own.csv", text=texts, label=np.where(margins > margins.median(), "yes", "no"))
+    return [
+        "task=custom",
+        "data.train=own.csv",
+        "model=judge",
+        "layer=2",
+        "logger=none",
+        "precision=32",
+    ]
+
+
+def test_a_classifier_loses_its_label_at_the_token_that_it_reads(labelled_by_a_classifier, command):
+    done = command("intervene", *labelled_by_a_classifier)
+    arms = done.record["layers"][0]["behaviour"]
+    assert (
+        done.record["behaviour_measure"] == "accuracy"
+        and arms["intact"] == 1
+        and arms["edited"] < 0.75
+    )
+    assert read_eraser(done.folder / "eraser.layer-2.safetensors").keys() == {
+        "pieces",
+        "first",
+        "last",
+    }
+    assert done.record["cost"]["encoded_pieces"] < 1.2 * 5 * 600  # Three vectors from one pass.
+
+    steered = command(
+        "intervene", *labelled_by_a_classifier, "intervention=steer", "pooler=cls"
+    ).record
+    doses = steered["layers"][0]["doses"]
+    shares = [dose["label_probability"]["edited"] for dose in doses]
+    assert steered["label"] == "yes" and shares == sorted(shares) and shares[0] < 0.5 < shares[-1]
+    assert list(doses[0]["edit_share"].values())[1:] == pytest.approx(
+        [doses[0]["edit_share"]["edited"]] * 3
+    )
+
+
+@pytest.mark.parametrize("task", ["pos", "numbers"])
+def test_masks_get_an_eraser_of_their_own(task):
+    save_tiny("masked", model_class=tf.AutoModelForMaskedLM, initializer_range=0.2)
+    rows = [{"text": row["text"], "label": n % 7} for n, row in enumerate(rows_of("size", 200))]
+    if task == "pos":
+        done = probing.run_intervention(
+            "masked", layer=1, settings=QUICK | {"data": "sample", "data.limit": 60}
+        )
+    else:
+        done = probing.run_intervention(
+            "masked", layer=1, settings=QUICK | {"task.objective": "regression"}, data=rows
+        )
+    erasers = read_eraser(done.folder / "eraser.layer-1.safetensors")
+    assert done.record["behaviour_measure"] == "masked_lm_bits"
+    assert erasers["mask"].rank == erasers["pieces"].rank == done.record["layers"][0]["amount"]
+    assert (erasers["mask"].mean - erasers["pieces"].mean).norm() > 0.5
+
+
+def test_bad_input_is_refused_before_anything_is_encoded(planted, tiny_bert, monkeypatch):
+    monkeypatch.setattr(compute.ModelSource, "open", lambda *_: pytest.fail("it encodes"))
+    for model, task, settings, cause in (
+        (tiny_bert, "pos", {}, "saved without a head"),
+        (tiny_bert, "pos", {"behaviour.head": "masked_lm"}, "which would be random"),
+        (planted, "dependencies", {}, "have two spans"),
+        (planted, "entities", {"data.limit": 5}, "more rows than the model's width of 16"),
+        (planted, "pos", {"layer": 3}, "has layers 0 to 2"),
+        (planted, "pos", {"pooler": "max"}, "Use pooler=mean"),
+    ):
+        with pytest.raises(ProbingError, match=cause):
+            probing.run_intervention(
+                model, task, settings={"data": "sample", "data.limit": 30} | settings
+            )
+    assert not list(Path("outputs").rglob("result.json"))
