@@ -56,7 +56,7 @@ def time_command(
             time.sleep(0.1)
             now = time.perf_counter()
             timed.seconds = now - start - paused
-            timed.peak_gb = max(timed.peak_gb, _memory_gb(process.pid))
+            timed.peak_gb = max(timed.peak_gb, memory_gb(process.pid))
             for stage in (name for name in _STAGES if name not in timed.stages):
                 if f"\n{stage}" in log.read_text():
                     timed.stages[stage] = timed.seconds
@@ -77,6 +77,6 @@ def time_command(
     return timed
 
 
-def _memory_gb(pid: int) -> float:
+def memory_gb(pid: int | str) -> float:
     found = re.search(r"RssAnon:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
     return int(found[1]) * 1024 / 1e9 if found else 0.0

@@ -22,7 +22,8 @@ _BATCH = 64
 
 def comparison(repeats: int) -> None:
     settings = settings_of("similarity", "model=distilbert", f"other.path={_TUNED}", "force=true")
-    checkpoints, notes = [settings.model.find(), settings.other.find()], Notes(silent=True)
+    checkpoints = [options.find().checkpoint for options in (settings.model, settings.other)]
+    notes = Notes(silent=True)
     aligners = [load_aligner(checkpoint, describe(checkpoint)) for checkpoint in checkpoints]
     texts = load_texts(settings.text, False, None, notes).texts
     sides = draw_sample(texts, aligners, settings, notes).sides

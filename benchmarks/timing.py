@@ -16,7 +16,7 @@ def settings_of(command: str, *overrides: str) -> Any:
 
 
 def inputs_of(settings: Any) -> Inputs[Any, Any]:
-    return runs.prepare(settings, Loaders(build), Notes(silent=True))[1]
+    return runs.prepare(settings, Loaders(build, options=model_options), Notes(silent=True))[1]
 
 
 def run(settings: Any) -> Any:

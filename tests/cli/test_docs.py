@@ -28,6 +28,7 @@ SMALL = {
     "train": ["data.limit=20", "recipe.max_steps=2", "logger=none"],
     "check": [],
     "similarity": ["text=sample", "tokens=50", "logger=none"],
+    "locate": ["base=mine", "data=sample", "data.limit=5", "logger=none"],
     "convert": [],
     "cache": [],
 }

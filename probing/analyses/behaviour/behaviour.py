@@ -53,6 +53,10 @@ class Output:
     answers: list[list[Any]]
     """For each unit, what was decided, as plain values."""
 
+    @cached_property
+    def probabilities(self) -> Tensor:
+        return self.values.exp()
+
     def sums(self, of_decisions: Tensor) -> list[float]:
         """For each unit."""
         parts = of_decisions.cpu().double().split(list(map(len, self.answers)))
@@ -119,7 +123,7 @@ class Behaviour(ABC):
 
     def changes(self, intact: Output, output: Output) -> UnitCounts:
         """Against the intact model."""
-        nats = (intact.values.exp() * (intact.values - output.values)).sum(dim=1).clamp(min=0)
+        nats = (intact.values - output.values).mul_(intact.probabilities).sum(dim=1).clamp(min=0)
         pairs = zip(intact.answers, output.answers, strict=True)
         return {
             "kl_bits": output.sums(nats / math.log(2)),
