@@ -1,5 +1,5 @@
 # Remove all that a linear probe can read of the labels, by LEACE.
 name: erase
-draws: 5         # of each control
+draws: 8         # of each control
 rank: null       # R removes only the R most readable directions
 shrinkage: true  # of the covariance, as in concept-erasure

@@ -1,4 +1,4 @@
 # Set the coordinates that tell the labels apart best to their means.
 name: neurons
-draws: 3
+draws: 8
 neurons: [4, 16]

@@ -7,7 +7,8 @@ from typing import Any, ClassVar
 from probing.core.settings import ControlOptions
 from probing.data.control import with_random_labels
 from probing.data.corpus import Corpus
-from probing.encoder.model import Model, RandomWeights
+from probing.encoder.model import Erased, Model, RandomWeights
+from probing.errors import ProbingError
 from probing.terminal import Notes
 
 
@@ -49,6 +50,10 @@ class RandomEncoder(Control):
     name: str = "random_encoder"
 
     def model(self, model: Model) -> Model:
+        if any(isinstance(edit, Erased) for edit in model.edits):
+            raise ProbingError(
+                "model.erase was fitted on the trained weights. Leave it or the control out."
+            )
         return model.edited(RandomWeights(self.seed, self.keep_embeddings))
 
     def determinants(self, versions: Mapping[str, object]) -> dict[str, Any]:

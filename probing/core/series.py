@@ -10,7 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from probing.core.settings import ModelOptions
-from probing.encoder.checkpoint import holds_model, lacks_tokenizer
+from probing.encoder.checkpoint import (
+    ADAPTER_CONFIG,
+    has_lost_its_base,
+    holds_model,
+    lacks_tokenizer,
+)
 from probing.errors import ProbingError
 from probing.terminal import Notes
 
@@ -120,9 +125,17 @@ def _completed(model: ModelOptions, base: ModelOptions, notes: Notes) -> ModelOp
     folder = Path(model.path).expanduser()
     if folder.is_file():
         return replace(model, base=model.base or base.path)  # A state dict brings no config.
+    is_adapter = (folder / ADAPTER_CONFIG).is_file()
+    if is_adapter and not model.base and has_lost_its_base(folder):
+        notes.add(
+            "adapter_base", f"an adapter's own base is not here, so it is put on {base.path}."
+        )
+        model = replace(model, base=base.path)
     if model.tokenizer or not lacks_tokenizer(folder):
         return model
     is_above = _CHECKPOINT.fullmatch(folder.name) and not lacks_tokenizer(folder.parent)
+    if is_adapter and not is_above:  # It has that of its base.
+        return model
     tokenizer = str(folder.parent) if is_above else base.tokenizer or base.path
     notes.add(
         "borrowed_tokenizer", f"a checkpoint has no tokenizer, and takes that of {tokenizer}."

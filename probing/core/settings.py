@@ -13,7 +13,8 @@ from probing.probes.options import MODES
 from probing.terminal import Notes
 
 _LARGEST_SEED = 2**32 - 1
-_STEP = re.compile(r"(?:epoch=\d+-)?(?<![a-z])(?:checkpoint|ckpt|step|iter)[-_=]?(\d{1,12})")
+_STEP = re.compile(r"(?<![a-z])(?:checkpoint|ckpt|step|iter)[-_=]?(\d{1,12})(k(?![a-z]))?")
+_LIGHTNING_FIELD = re.compile(r"[A-Za-z_]\w*=-?\d+(\.\d+)?|\.ckpt$")
 _ERASER = re.compile(r"erase-(\w+)-(?:[^/]*/eraser\.)?layer-(\d+)")
 
 
@@ -90,10 +91,14 @@ class ModelOptions:
     def _take_step_from_name(self) -> None:
         path = PurePath(self.path)
         if found := _STEP.search(self.revision or ""):
-            self.step, self.series = int(found[1]), self.series or self.path
+            series = self.path
         elif found := _STEP.search(path.name):
-            rest = _STEP.sub("", path.name).removesuffix(".ckpt").strip("-_.")
-            self.step, self.series = int(found[1]), self.series or str(path.parent / rest)
+            series = str(
+                path.parent / _LIGHTNING_FIELD.sub("", _STEP.sub("", path.name)).strip("-_.")
+            )
+        else:
+            return
+        self.step, self.series = int(found[1]) * (1000 if found[2] else 1), self.series or series
 
     @property
     def is_edited(self) -> bool:

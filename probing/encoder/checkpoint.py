@@ -43,7 +43,7 @@ _TOKENIZER_FILES = (
 )
 _CHAT_TEMPLATE = "chat_template.jinja"
 _WITHOUT_VOCABULARY = ("ByT5Tokenizer", "CanineTokenizer", "PerceiverTokenizer")
-_MODULES, _SENTENCE_CONFIG = "modules.json", "sentence_bert_config.json"
+_MODULES, SENTENCE_CONFIG = "modules.json", "sentence_bert_config.json"
 _SAFETENSORS = (
     *(MODEL_WEIGHTS[0], MODEL_WEIGHTS[0] + INDEX, ADAPTER_WEIGHTS[0]),
     *("model-*.safetensors", "model.safetensors-*.safetensors"),
@@ -108,7 +108,7 @@ class Checkpoint:
     @cached_property
     def lowers_text(self) -> bool:
         """sentence-transformers can lower-case a text before a cased tokenizer sees it."""
-        lowers = _optional_config(self.tokenizer_folder / _SENTENCE_CONFIG).get("do_lower_case")
+        lowers = _optional_config(self.tokenizer_folder / SENTENCE_CONFIG).get("do_lower_case")
         return bool(lowers) and not self.tokenizer_config.get("do_lower_case")
 
     @cached_property
@@ -175,9 +175,14 @@ def holds_model(path: Path) -> bool:
 
 
 def lacks_tokenizer(folder: Path) -> bool:
-    """Whether it is a folder without one. An adapter has that of its base."""
-    is_adapter = (folder / ADAPTER_CONFIG).is_file()
-    return folder.is_dir() and not is_adapter and not _has_tokenizer(_transformer_in(folder))
+    """Whether it is a folder without one."""
+    return folder.is_dir() and not _has_tokenizer(_transformer_in(folder))
+
+
+def has_lost_its_base(adapter: Path) -> bool:
+    """Whether it names a folder that is not here, as one that was trained elsewhere does."""
+    named = str(read_config(adapter / ADAPTER_CONFIG).get("base_model_name_or_path") or "")
+    return not named or (_is_a_path(named) and not Path(named).expanduser().exists())
 
 
 def essentials(config: dict[str, Any]) -> dict[str, Any]:
@@ -209,8 +214,7 @@ def _folder(
     if local.exists():
         raise ProbingError(f"{key}: {path} is a file. Give the folder that holds it.")
     is_a_files_name = local.suffix in _WEIGHT_SUFFIXES
-    is_a_path = path.startswith((".", "/", "~")) or path.count("/") > 1
-    if is_a_path or (is_a_files_name and local.parent.is_dir()):
+    if _is_a_path(path) or (is_a_files_name and local.parent.is_dir()):
         raise ProbingError(f"{key}: there is no folder or file {path}. Check the path.")
 
     from probing.encoder import hub
@@ -219,6 +223,10 @@ def _folder(
     is_whole = _has_weights if with_weights else _has_tokenizer
     snapshot = hub.fetch(key, path, revision, wanted, lambda x: is_whole(_transformer_in(x)))
     return _transformer_in(snapshot)
+
+
+def _is_a_path(name: str) -> bool:
+    return name.startswith((".", "/", "~")) or name.count("/") > 1
 
 
 def _patterns(files: Sequence[str], with_code: bool, with_weights: bool) -> list[str]:
@@ -231,7 +239,7 @@ def _patterns(files: Sequence[str], with_code: bool, with_weights: bool) -> list
     names = {Path(file).name for file in files} if is_nested else set(files)
     if with_weights:
         patterns += _SAFETENSORS if names & set(_SAFETENSORS) else _PICKLES
-    patterns += [_SENTENCE_CONFIG, "1_Pooling/config.json"]
+    patterns += [SENTENCE_CONFIG, "1_Pooling/config.json"]
     return [_MODULES, *(f"0_*/{pattern}" for pattern in patterns)] if is_nested else patterns
 
 

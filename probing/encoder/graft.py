@@ -125,8 +125,15 @@ class Graft:
         table, of_base = (word_embeddings(x).weight for x in (stack, self.base_stack))
         modules = list(self.model.named_modules(remove_duplicate=False))
         inside = next(name for name, module in modules if module is stack)
+        passed = [f"{inside}."]
         for name, module in modules if inside else ():
-            if module._parameters.get("weight") is table and not name.startswith(f"{inside}."):
+            # peft ties the rows that it trains by a wrapper, which goes with them.
+            if getattr(rows := getattr(module, "token_adapter", None), "tied_adapter", None):
+                module = rows.get_base_layer()  # type: ignore[union-attr]
+            elif module._parameters.get("weight") is not table:
+                continue
+            if not name.startswith(tuple(passed)):
+                passed.append(f"{name}.")
                 twin = self.twins[str(len(self.twins))] = copy(module)
                 twin._parameters = module._parameters | {"weight": of_base}
                 twin._modules = dict(module._modules)

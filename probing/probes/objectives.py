@@ -1,5 +1,6 @@
 """Objectives: the loss that a head learns by, how its outputs are read, and its metrics."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,7 +15,16 @@ from torch import Tensor
 from probing.data.batches import TargetTable
 from probing.metrics.edge import THRESHOLD, EdgeCounts, ratio
 from probing.metrics.intervals import intervals_of
-from probing.metrics.metric import ACCURACY, F1, F1_ALL_LABELS, LOSS, PRECISION, RECALL, Metric
+from probing.metrics.metric import (
+    ACCURACY,
+    F1,
+    F1_ALL_LABELS,
+    LOSS,
+    PRECISION,
+    RECALL,
+    Metric,
+    Resampled,
+)
 from probing.metrics.outcomes import AUROC, OF_CLASSES, OF_NUMBERS, PAIR_ACCURACY, R2, are_pairs
 
 _CELLS_AT_ONCE = 2**21
@@ -89,6 +99,18 @@ class Objective(ABC):
     def loss(self, logits: Tensor, gold: Tensor) -> Tensor: ...
 
     @abstractmethod
+    def _costs(self, logits: Tensor, gold: Tensor) -> Tensor:
+        """[N]: each target's bits; for numbers, its squared error."""
+
+    def mean_cost(self, logits: Tensor, table: TargetTable) -> Resampled:
+        """Over the targets that fit a window and, if they have one label, have one of train's."""
+        gold, counted = torch.from_numpy(table.gold[:, : table.outputs].toarray()), _placed(table)
+        counted &= gold.any(dim=1) | (self.name != Classes.name)
+        sums = {"cost": self._costs(logits.double(), gold.double()) * counted, "targets": counted}
+        counts = {key: np.bincount(table.sentence, x.numpy()) for key, x in sums.items()}
+        return Resampled.of(Metric.ratio("cost", "cost", lambda of: of["cost"]), counts)
+
+    @abstractmethod
     def logits_of(self, means: Tensor) -> Tensor:
         """The outputs that predict these means of gold's columns."""
 
@@ -112,6 +134,9 @@ class Numbers(Objective):
 
     def loss(self, logits: Tensor, gold: Tensor) -> Tensor:
         return F.mse_loss(logits, gold)
+
+    def _costs(self, logits: Tensor, gold: Tensor) -> Tensor:
+        return (logits - gold).square()[:, 0]
 
     def logits_of(self, means: Tensor) -> Tensor:
         return means
@@ -193,6 +218,10 @@ class LabelSets(OverLabels):
     def loss(self, logits: Tensor, gold: Tensor) -> Tensor:
         return F.binary_cross_entropy_with_logits(logits, gold)
 
+    def _costs(self, logits: Tensor, gold: Tensor) -> Tensor:
+        nats = F.binary_cross_entropy_with_logits(logits, gold, reduction="none")
+        return nats.sum(dim=1) / math.log(2)
+
     def logits_of(self, means: Tensor) -> Tensor:
         return means.logit()
 
@@ -209,6 +238,9 @@ class Classes(OverLabels):
 
     def loss(self, logits: Tensor, gold: Tensor) -> Tensor:
         return F.cross_entropy(logits, gold)
+
+    def _costs(self, logits: Tensor, gold: Tensor) -> Tensor:
+        return F.cross_entropy(logits, gold, reduction="none") / math.log(2)
 
     def logits_of(self, means: Tensor) -> Tensor:
         return means.log()

@@ -111,7 +111,12 @@ class Study:
         )
         models = [base, *series.tuned_models(names, base, options_of, Notes())]
         labels = [model.label for model in models]
-        return [replace(m, label=m.path) if labels.count(m.label) > 1 else m for m in models]
+        return [
+            replace(m, label=m.path + f"@{m.revision}" * bool(m.revision))
+            if labels.count(m.label) > 1
+            else m
+            for m in models
+        ]
 
     def _distinct(self, models: Sequence[ModelOptions]) -> list[ModelOptions]:
         """A series may start with the base itself, or save one state twice."""
@@ -221,16 +226,21 @@ class Study:
 
     def _locating(self, model: ModelOptions) -> Iterator[StudyJob]:
         study = self.settings
-        if study.locate_texts and not (model.is_edited or self._base.is_edited):
-            usual = (f"data.source={study.data.source}", f"data.subsample={study.locate_texts}")
-            own = self._compose("locate", ("base=.", "tuned=.", *usual, *study.locate_overrides))
-            base = self._name_of(self._base)
-            settings = replace(own, base=base, tuned=None, model=model, **self._shared())
-            yield StudyJob(f"{model.label}", "locate", settings)
+        if not study.locate_texts or any(x.is_edited or x.template for x in (model, self._base)):
+            return
+        usual = ["base=.", "tuned=.", f"data.source={study.data.source}"]
+        if not any(word.startswith("data.limit=") for word in study.locate_overrides):
+            usual.append(f"data.subsample={study.locate_texts}")
+        own = self._compose("locate", (*usual, *study.locate_overrides))
+        model = replace(model, max_length=model.max_length or own.model.max_length)
+        base = self._name_of(self._base)
+        settings = replace(own, base=base, tuned=None, model=model, **self._shared())
+        yield StudyJob(f"{model.label}", "locate", settings)
 
     def _name_of(self, model: ModelOptions) -> str:
         """For a key that takes a model by name. Ours stands for all of its options."""
-        self._named[name := f"model.path={model.path} model.label={model.label}"] = model
+        name = f"model.path={model.path} ({self._find(model).fingerprint[:12]})"
+        self._named[name] = model
         return name
 
     def _shared(self) -> dict[str, Any]:

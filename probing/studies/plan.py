@@ -7,6 +7,7 @@ from probing import environment
 from probing.analyses.analysis import Forecast
 from probing.core.record import FILE_NAME
 from probing.encoder.store import FeatureStore, readable_size
+from probing.errors import Inapplicable
 from probing.runs import folder_of, prepare
 from probing.studies.jobs import Study
 from probing.terminal import Notes, messages, print_table, results, shown_time
@@ -31,7 +32,10 @@ def print_plan(study: Study) -> None:
     for job in study.jobs:
         cost = costs[job.encoder]
         cost.jobs += 1
-        analysis, inputs = prepare(job.settings, study.loaders, Notes(silent=True))
+        try:
+            analysis, inputs = prepare(job.settings, study.loaders, Notes(silent=True))
+        except Inapplicable:  # It says so when its turn comes.
+            continue
         if not job.settings.force and (folder_of(inputs.setup) / FILE_NAME).is_file():
             cost.finished += 1
         elif forecast := forecasts.get(job.what) or analysis.forecast(inputs):

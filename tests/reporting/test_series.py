@@ -6,11 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from probing.cli.composing import model_options
+from probing.cli.composing import build, compose_settings, model_options
 from probing.core.series import tuned_models
 from probing.core.settings import ModelOptions
 from probing.errors import ProbingError
+from probing.studies.jobs import Study
 from probing.terminal import Notes
+from tests.support.models import save_tiny
 from tests.support.reading import write
 
 
@@ -52,6 +54,39 @@ def test_hub_revisions_are_a_series():
         ("other@main", "main", None),
     ]
     assert found[0].path == found[0].series == "EleutherAI/pythia-70m"
+
+
+@pytest.mark.parametrize(
+    ("path", "step", "series"),
+    [
+        ("google/multiberts-seed_0-step_20k", 20_000, "google/multiberts-seed_0"),
+        ("run/epoch=1-step=120-val_loss=0.40.ckpt", 120, "run"),
+        ("run/global_step500", 500, "run/global"),
+        ("run/seed-1", None, None),
+    ],
+)
+def test_a_step_is_read_from_a_name(path, step, series):
+    assert (ModelOptions(path).step, ModelOptions(path).series) == (step, series)
+
+
+def test_an_adapter_from_another_machine_takes_the_given_base(trainer_folder):
+    write("out/checkpoint-60/adapter_config.json", '{"base_model_name_or_path": "/gone/bert"}')
+    write("out/vocab.txt", "a")
+    assert [(x.base, x.tokenizer) for x in expanded("out")[:2]] == [
+        ("the-base", "out"),
+        (None, "out"),
+    ]
+
+
+def test_a_study_keeps_two_versions_of_one_path_apart(tiny_bert):
+    other = save_tiny("other", seed=1)
+    tuned = f"tuned=['model.path={tiny_bert} model.base={other} model.revert=1']"
+    settings = compose_settings("study", [f"base={tiny_bert}", tuned, "tasks=[pos]", "texts=[]"])
+    study = Study(settings, compose_settings, build, model_options)
+    (name,) = study.jobs[-1].settings.transfer.models
+    assert (
+        study.loaders.options(name).revert == [1] and study.jobs[-1].settings.model.revert is None
+    )
 
 
 def test_a_saved_series_is_studied_against_its_steps(command, tiny_bert):

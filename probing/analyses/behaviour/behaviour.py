@@ -20,6 +20,7 @@ from probing.encoder.model import Model
 from probing.encoder.parts import trial
 from probing.encoder.shared_states import Path, SharedStates
 from probing.errors import ProbingError
+from probing.metrics.metric import Counts
 from probing.terminal import Notes
 
 NEVER = -1e9
@@ -134,6 +135,17 @@ class Behaviour(ABC):
         """Both."""
         decisions: UnitCounts = {"decisions": list(map(len, output.answers))}
         return decisions | self.changes(intact, output) | self.scores(units, output)
+
+    def log_odds(self, output: Output, label: int) -> Tensor:
+        """[N], of one of a classifier's labels."""
+        others = output.values.index_fill(
+            1, torch.tensor(label, device=output.values.device), NEVER
+        )
+        return output.values[:, label] - others.logsumexp(dim=1)
+
+    def confirm_labels(self, intact: Callable[[], Counts]) -> bool:
+        """Whether the data's labels are the head's. The intact model may have to decide."""
+        return True
 
     def text(self, unit: Any) -> str:
         return " | ".join(typed_texts(self.items[unit.item]))

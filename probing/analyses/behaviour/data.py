@@ -18,14 +18,17 @@ from probing.data.options import SourceOptions
 from probing.data.reading import Reading
 from probing.data.sources import Frames, open_or_sample, read_rows
 from probing.data.tables import rows
+from probing.data.tables.columns import Schema
 from probing.data.tables.examples import examples_of
 from probing.data.task import Columns, Task
 from probing.data.text_file import TextFile
 from probing.encoder.lineage import Lineage
-from probing.errors import ProbingError, file_error
+from probing.errors import Inapplicable, ProbingError, file_error, quoted
 from probing.terminal import Notes
 
 _PLAIN_SUFFIXES = ("", ".txt", ".text", ".md", ".raw")
+_ASKED = Columns(text="question", text2="context", label="none")
+_QUESTIONS = Schema.of_probe(Task(columns=_ASKED), frozenset({"label"}))
 _DOWNSTREAM = {"answer": "squad", "parser": "dep"}
 
 
@@ -117,6 +120,17 @@ def named_material(name: str, head: Head, notes: Notes, encoding: str | None = N
         for text in found.texts
         if (typed := tuple(map(" ".join, text)))
     ]
+    seconds = [example.texts[1] for example in examples if len(example.texts) == 2]
+    if found.name == "files" and seconds and head.name != "answer":
+        if len(set(seconds)) <= len(seconds) / 2 and all(" " not in x for x in seconds):
+            raise file_error(
+                name,
+                None,
+                f"its lines end in a tab and one of a few words, such as {quoted(seconds[0])}. If "
+                "those are labels, give it as data.test, with task.columns.text=1 and "
+                "task.columns.label=2.",
+            )
+        notes.add("pairs", f"{len(seconds):,} lines hold a tab, and are read as pairs of texts.")
     return Material.of(found.name, found.description, suited(examples, head))
 
 
@@ -143,6 +157,9 @@ def _read_file(path: Path, head: Head, task: Task, encoding: str | None, notes: 
     is_text_file = Path(path.name.removesuffix(".gz")).suffix in _PLAIN_SUFFIXES
     if is_text_file and not is_described and texts.is_plain(file):
         return list(named_material(str(path.absolute()), head, notes, encoding).items)
+    if head.name == "answer" and not is_described and rows.recognise(file, _QUESTIONS, reading):
+        task = replace(task, columns=_ASKED)
+        reading = replace(reading, task=task)
     try:
         tasks = files.recognise(file, reading).tasks
     except ProbingError as error:
@@ -150,6 +167,8 @@ def _read_file(path: Path, head: Head, task: Task, encoding: str | None, notes: 
     if task.name == "custom" and "custom" not in tasks:
         wanted = ["dependencies"] * (head.name == "parser") + ["pos", *tasks]
         task = replace(task, name=next(name for name in wanted if name in tasks))
+    if task.name == "pos" and task.column == "auto" and head.tags_upos:
+        task = replace(task, column="upos")
     return read_rows(task, str(path), encoding, notes)
 
 
@@ -157,7 +176,7 @@ def _as_question(item: Any) -> Question:
     if isinstance(item, Question):
         return item
     if len(item.texts) != 2:
-        raise ProbingError(
+        raise Inapplicable(
             "This model answers questions. Give it SQuAD JSON, or pairs of a question and its "
             "paragraph; or set behaviour.head=embedding."
         )

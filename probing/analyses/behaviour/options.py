@@ -2,10 +2,11 @@
 
 import re
 from dataclasses import dataclass
+from pathlib import Path
 
 from probing import fingerprints
 from probing.analyses.downstream.options import PARSER_FILE
-from probing.encoder.checkpoint import ADAPTER_CONFIG
+from probing.encoder.checkpoint import ADAPTER_CONFIG, SENTENCE_CONFIG
 from probing.encoder.model import Adapter, Model
 from probing.encoder.weight_files import read_config
 from probing.errors import ProbingError, one_of
@@ -66,6 +67,7 @@ class Head:
     pooler: str | None = None
     weights: str | None = None
     """The fingerprint of a parser's, which lies in a file of its own."""
+    tags_upos: bool = False
 
     @property
     def title(self) -> str:
@@ -80,7 +82,8 @@ def head_of(model: Model, options: BehaviourOptions) -> Head:
             raise ProbingError(f"{model.name} has no {PARSER_FILE}. Leave out behaviour.head.")
         return Head(name, weights=fingerprints.of_file(file))
     if name != "embedding":
-        return Head(name)
+        outputs = options.labels or dict(model.checkpoint.config.get("id2label") or {}).values()
+        return Head(name, tags_upos=name == "token" and {"NOUN", "VERB"} <= set(outputs))
     return Head(name, _saved_pooler(model) if options.pooler == "auto" else options.pooler)
 
 
@@ -99,15 +102,20 @@ def _saved_head(model: Model) -> str:
     if not classes and any(map(_MASKED_LM_WEIGHTS.match, checkpoint.weights.headers)):
         return "masked_lm"
     found = (head for end, head in _OF_CLASS.items() for x in classes if str(x).endswith(end))
-    return next(found, "embedding")
+    # sentence-transformers keeps the class of the model that it started from.
+    is_pooled = _pooling_file(model) or (checkpoint.folder / SENTENCE_CONFIG).is_file()
+    return next((x for x in found if not (is_pooled and x in LANGUAGE_MODELS)), "embedding")
 
 
 def _saved_pooler(model: Model) -> str:
     """As sentence-transformers records it."""
+    config = read_config(file) if (file := _pooling_file(model)) else {}
+    named = {"cls": "cls", "lasttoken": "last"}.get(str(config.get("pooling_mode")))
+    return named or next((x for key, x in _POOLING.items() if config.get(key)), "mean")
+
+
+def _pooling_file(model: Model) -> Path | None:
     folder = model.checkpoint.folder
-    for file in (x / "1_Pooling/config.json" for x in (folder, folder.parent)):
-        if file.is_file():
-            config = read_config(file)
-            named = {"cls": "cls", "lasttoken": "last"}.get(str(config.get("pooling_mode")))
-            return named or next((x for key, x in _POOLING.items() if config.get(key)), "mean")
-    return "mean"
+    return next(
+        filter(Path.is_file, (x / "1_Pooling/config.json" for x in (folder, folder.parent))), None
+    )

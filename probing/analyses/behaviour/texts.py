@@ -1,6 +1,8 @@
 """Heads that give one output for a whole text: classifiers, scorers and embedding models."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
+from statistics import pvariance
 from typing import Any
 
 import torch
@@ -15,6 +17,7 @@ from probing.analyses.downstream.task import Batch
 from probing.encoder.forward import PieceIds
 from probing.encoder.stack import text_stack
 from probing.errors import quoted
+from probing.metrics.metric import Counts
 
 NAMING_ADVICE = (
     "Labels are matched by name: say what the data calls each output, in the model's order, as in "
@@ -71,6 +74,29 @@ class SequenceHead(_OfTexts):
         else:
             return [self.labels.index(own[0]) if own else None for own in given]
         return None
+
+    def confirm_labels(self, intact: Callable[[], Counts]) -> bool:
+        """Any property may be coded 0 and 1, as a head's outputs often are."""
+        gold = [unit.gold for unit in self.units if unit.gold is not None]
+        is_numbered = self._is_number or all(map(str.isdecimal, self.labels))
+        if not (self._has_gold and is_numbered) or self.setting.material.is_chosen:
+            return self._has_gold
+        counts = intact()
+        if self._is_number:
+            self._has_gold = sum(counts["squared_error"]) < len(gold) * pvariance(gold)
+        else:
+            self._has_gold = sum(counts["accuracy"]) > max(Counter(map(str, gold)).values())
+        if self._has_gold:
+            message = "the labels are numbers, and are taken for the head's, which predicts them. "
+            self.notes.add("numbered_labels", message + "If not, set behaviour.use_labels=false.")
+        else:
+            self.leave_labels("they are numbers, which the intact model does not predict")
+        return self._has_gold
+
+    def log_odds(self, output: Output, label: int) -> Tensor:
+        if self._is_multi:
+            return output.values[:, label] - output.values[:, len(self.labels) + label]
+        return super().log_odds(output, label)
 
     def output(self, model: Any, batch: Batch, intact: Output | None) -> Output:
         logits = model(**batch["inputs"]).logits.float()

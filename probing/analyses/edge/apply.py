@@ -58,6 +58,8 @@ def direction(folder: Path, layer: int | None) -> dict[str, Any]:
     result = load_result(folder)
     if not result.convex:
         raise ProbingError("Only a convex probe has a direction. Run it with head=logistic.")
+    if result.conditional:
+        raise ProbingError("This probe reads two layers. For a direction, leave out probe.given.")
     views = make_views(result.config.probe, result.encoder.blocks)
     layers = [view.layers[0] for view in views]
     if layer is not None and layer not in layers:

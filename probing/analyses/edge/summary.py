@@ -39,6 +39,8 @@ def print_scores(result: "EdgeResult") -> None:
     if result.mdl and (curve := result.mdl.loss_data):
         header = ["bits a target", "surplus description length", "sample complexity"]
         print_table(header, [[f"{level.epsilon:g}", *level.shown()] for level in curve.levels])
+    elif result.mdl:
+        results.print("force=true adds the loss-data curve to this older run.")
     if found := result.conditional:
         results.print(
             f"A target costs {found.given_bits:.4f} bits from what is given, and {found.bits:.4f} "

@@ -26,10 +26,9 @@ from probing.analyses.behaviour.measures import (
 from probing.analyses.intervene import targets as placing
 from probing.analyses.intervene.check import Checker
 from probing.analyses.intervene.edits import Edits, Fitter
-from probing.analyses.intervene.effects import Effects, dose_of, gap_of
+from probing.analyses.intervene.effects import Effects, dose_of
 from probing.analyses.intervene.result import (
     BITS_OF,
-    Check,
     InterveneResult,
     InterveneSetup,
     Layer,
@@ -50,8 +49,8 @@ from probing.encoder.parts import Parts
 from probing.encoder.stack import text_stack
 from probing.encoder.states import write_eraser
 from probing.errors import ProbingError, numbered, quoted
-from probing.metrics.intervals import ALPHA, holm, over_seeds
-from probing.metrics.metric import Metric, Resampled
+from probing.metrics.intervals import ALPHA, holm, is_above_zero
+from probing.metrics.metric import Metric
 from probing.probes.convex.probe import LinearProbe
 from probing.terminal import Notes, messages
 
@@ -106,15 +105,15 @@ def compute(
     with job.files() as folder:
         for name in map(file_name, layers if options.name == "erase" else ()):
             shutil.copyfile(job.scratch / name, folder / name)
-    fitted = len(targets.fitted[targets.probed])
+    fitted, fresh = len(targets.fitted[targets.probed]), targets.checked[targets.probed]
     return job.result(
         InterveneResult,
         precision,
         source.findings()["encoded_pieces"] + runner.encoded_pieces,
         behaviour_measure=BITS_OF.get(setup.head.name, measure),
-        probe_measure=run.checker.metric.title,
+        probe_measure=run.checkers[targets.probed].metric.title,
         label=label,
-        rows_used={"edit": fitted, "probe": len(targets.learned), "test": len(targets.scored)},
+        rows_used={"edit": fitted, "probe": len(fresh.learned), "test": len(fresh.scored)},
         layers=judged,
     )
 
@@ -135,10 +134,18 @@ class _Run:
         self._column = corpus.labels.index(label) if label else 0
         self._is_along_probe = settings.intervention.direction == "probe"
         self._about = _about(behaviour, settings.task.name)
-        self.checker = Checker(settings.convex_head, corpus, targets)
+        self.checkers = {
+            kind: Checker(settings.convex_head, corpus, rows, targets.poolers[kind])
+            for kind, rows in targets.checked.items()
+        }
         self._fitter = Fitter(settings.intervention, targets, corpus.multi_label, settings.seed)
-        output = behaviour.labels.index(label) if label in behaviour.labels else None
-        self._effects, self.measure = Effects(runner, parts, self._about, output), _measure(runner)
+        self._effects = Effects(runner, parts, self._about)
+        are_its_labels = behaviour.confirm_labels(lambda: self._effects.counts(0, [])[0])
+        # A name says which output it is. A number does so only among the head's own labels.
+        is_shared = settings.behaviour.labels or (are_its_labels and not settings.behaviour.data)
+        if label and label in behaviour.labels and (is_shared or not label.isdecimal()):
+            self._effects.output = behaviour.labels.index(label)
+        self.measure = _measure(runner)
 
     def layer(self, features: Features, number: int) -> Layer:
         """It is kept as soon as it is done, so that a killed run does not repeat it."""
@@ -159,8 +166,9 @@ class _Run:
         return found
 
     def _computed(self, features: Features, number: int) -> tuple[Layer, Edits]:
-        checker, moments = self.checker, self._fitter.moments(features, number)
-        probe, before = checker.probe(vectors := checker.read(features, number))
+        moments = self._fitter.moments(features, number)
+        readings = {kind: of.read(features, number) for kind, of in self.checkers.items()}
+        probe = readings[self._probed].probe
         if self._name == "steer":
             weights = self._weights(probe) if self._is_along_probe else None
             sizes = list(self._fitter.steerings(moments, number, self._column, weights))
@@ -168,9 +176,9 @@ class _Run:
             fit = self._fitter.erasers if self._name == "erase" else self._fitter.neurons
             sizes = list(fit(moments, number))
         largest = max(sizes, key=lambda edits: (abs(edits.amount), edits.amount))
-        edit = largest.edited[self._probed]
-        # A shift leaves a refitted probe as it was.
-        after = checker.probe(vectors, edit)[1] if edit.rank else before
+        (check, lead, left), *at_head = (
+            of.check(readings[kind], largest.edited[kind]) for kind, of in self.checkers.items()
+        )
 
         intact, *counts = self._effects.counts(number, [x for edits in sizes for x in edits.all()])
         each, share = len(largest.all()), moments[self._probed].edit_share
@@ -184,14 +192,14 @@ class _Run:
             )
             for n, edits in enumerate(sizes)
         ]
-        scored, metric = (before, after, checker.majority), checker.metric
-        own, trivial = (Resampled.of(metric, x.by_unit) for x in (before, checker.majority))
         found = extended(
             next(dose for dose in doses if dose.amount == largest.amount),
             Layer,
             layer=number,
-            probe=Check(*(of.value(metric) or 0.0 for of in scored)),
-            lead=gap_of(over_seeds([own - trivial])),
+            probe=check,
+            lead=lead,
+            lead_left=max([left, *(x for _, own, x in at_head if is_above_zero(own.interval))]),
+            probe_at_head=at_head[0][0] if at_head else None,
             verdict=Verdict.UNREADABLE,
             doses=doses if len(doses) > 1 else None,
         )
@@ -234,7 +242,8 @@ def _check_sizes(
         notes.add("few_rows", message, int(rows < _AMPLE_ROWS_A_DIMENSION * width))
     if max(options.neurons or [0]) > width:
         raise ProbingError(f"intervention.neurons goes past the model's {width:,}. Lower it.")
-    if min(rows, len(targets.learned)) < _FEWEST_CHECKED or not len(targets.tuning):
+    learned, *others = (min(map(len, of)) for of in zip(*targets.checked.values(), strict=True))
+    if min(rows, learned) < _FEWEST_CHECKED or not all(others):
         raise ProbingError(
             "There are too few targets, or groups of them, to fit an edit and to check it on "
             "others. Give more training data."
@@ -245,6 +254,8 @@ def _steered_label(
     settings: InterveneSettings, corpus: Corpus, targets: Targets, notes: Notes
 ) -> str | None:
     label, labels = settings.intervention.label, corpus.labels
+    if label and corpus.task.is_regression:
+        raise ProbingError("Numbers are steered up and down. Leave out intervention.label.")
     if settings.intervention.name != "steer" or corpus.task.is_regression:
         return None
     table = targets.fitted[targets.probed]
@@ -297,12 +308,13 @@ def _judged(layers: Sequence[Layer]) -> Iterator[Layer]:
 def _note_doubts(
     settings: InterveneSettings, layers: Sequence[Layer], material: Material, notes: Notes
 ) -> None:
-    leaky = [
-        x.layer
-        for x in layers
-        if x.verdict is not Verdict.UNREADABLE
-        and x.probe.after - x.probe.majority > x.lead.value / 2
-    ]
+    leaky = [x.layer for x in layers if x.verdict is not Verdict.UNREADABLE and x.lead_left > 0.5]
+    if unheard := [x.layer for x in layers if x.amount and x.kl_bits and not x.kl_bits.edited]:
+        notes.add(
+            "unread_positions",
+            f"at {numbered('layer', unheard)}, no edited position reaches the output, as when a "
+            "classifier reads only its special token. Use cannot show there.",
+        )
     if leaky and settings.intervention.name == "erase":
         notes.add(
             "leaky_erasure",

@@ -11,12 +11,19 @@ import numpy as np
 from probing.analyses.behaviour.behaviour import Runner
 from probing.analyses.behaviour.measures import KL_BITS, by_group
 from probing.analyses.intervene.edits import Edits
-from probing.analyses.intervene.result import CONTROLS, LABEL_PROBABILITY, Arms, Dose, Gap
+from probing.analyses.intervene.result import (
+    CONTROLS,
+    LABEL_LOG_ODDS,
+    LABEL_PROBABILITY,
+    Arms,
+    Dose,
+    Gap,
+)
 from probing.encoder.eraser_file import About
 from probing.encoder.parts import Parts
 from probing.encoder.shared_states import Path, SharedStates
 from probing.encoder.states import Edit, attach
-from probing.metrics.intervals import Estimate, over_seeds
+from probing.metrics.intervals import over_seeds
 from probing.metrics.metric import Counts, Metric, Resampled
 from probing.terminal import progress
 
@@ -24,9 +31,10 @@ from probing.terminal import progress
 class Effects:
     """The blocks up to the edited layer run once for all of its edits."""
 
-    def __init__(self, runner: Runner, parts: Parts, about: About, output: int | None) -> None:
-        """`output` is the classifier's for the label towards which it is steered, if it has one."""
-        self._runner, self._parts, self._about, self._output = runner, parts, about, output
+    def __init__(self, runner: Runner, parts: Parts, about: About) -> None:
+        self._runner, self._parts, self._about = runner, parts, about
+        self.output: int | None = None
+        """The classifier's for the label towards which it is steered, if it has one."""
         self._shared = SharedStates(parts.blocks())
 
     def counts(self, layer: int, edits: Sequence[Edit]) -> list[Counts]:
@@ -34,8 +42,9 @@ class Effects:
         runner, shared, behaviour = self._runner, self._shared, self._runner.behaviour
         versions = [None, *edits]
         found = [defaultdict(lambda: np.zeros(len(behaviour.units))) for _ in versions]  # type: ignore[var-annotated]
+        title = f"Layer {layer}: running {len(edits)} edits" if edits else "Running the model"
         done, total = 0, sum(unit.pieces for unit in behaviour.units)
-        with ExitStack() as hooks, progress(f"Layer {layer}: running {len(edits)} edits") as update:
+        with ExitStack() as hooks, progress(title) as update:
 
             def switch(number: int) -> None:
                 hooks.close()
@@ -53,9 +62,11 @@ class Effects:
                     switch(version)
                     output = runner.output(batch, intact)
                     counts = behaviour.counts(units, intact := intact or output, output)
-                    if self._output is not None:
-                        shares = output.sums(output.values[:, self._output].exp())
-                        counts[LABEL_PROBABILITY.name] = shares
+                    if self.output is not None:
+                        logs = output.values[:, self.output]
+                        odds = behaviour.log_odds(output, self.output)
+                        counts[LABEL_PROBABILITY.name] = output.sums(logs.exp())
+                        counts[LABEL_LOG_ODDS.name] = output.sums(odds)
                     for key, values in counts.items():
                         own[key][numbers] = values
                 update(done := done + sum(unit.pieces for unit in units), total, "")
@@ -87,7 +98,7 @@ def dose_of(
         return Arms(*means)
 
     is_steered = LABEL_PROBABILITY.name in intact
-    judged = LABEL_PROBABILITY if is_steered else metric
+    judged = LABEL_LOG_ODDS if is_steered else metric
     sign = (1 if edits.amount >= 0 else -1) if is_steered else -metric.oriented(1)
     shares = (fmean(map(share_of, of)) for of in ([edits.edited], edits.random, edits.shuffled))
     return Dose(
@@ -100,16 +111,10 @@ def dose_of(
     )
 
 
-def gap_of(estimate: Estimate) -> Gap:
-    """As a record holds it."""
-    variances = [(float(part), free) for part, free in estimate.variances]
-    return Gap(estimate.value + 0.0, estimate.ends, variances)
-
-
 def _gap(metric: Metric, edited: Counts, draws: Sequence[Counts], sign: float) -> Gap:
     """An edit that means nothing is one more draw, and varies as one does, not as their mean."""
     own = Resampled.of(metric, edited)
     found = over_seeds([own - Resampled.of(metric, draw) for draw in draws])
     of_texts, of_draws = found.variances[:1], found.variances[1:]
     widened = tuple((part * (len(draws) + 1), free) for part, free in of_draws)
-    return gap_of(replace(found, value=sign * found.value, variances=of_texts + widened))
+    return Gap.of(replace(found, value=sign * found.value, variances=of_texts + widened))

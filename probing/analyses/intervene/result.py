@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path, PurePath
-from typing import Any
+from typing import Any, Self
 
 from probing.analyses.behaviour.measures import MEASURES, title_of
 from probing.analyses.behaviour.options import LANGUAGE_MODELS, Head
@@ -36,6 +36,13 @@ LABEL_PROBABILITY = Metric.ratio(
     lambda counts: counts["label_probability"],
     lambda counts: counts["decisions"],
 )
+LABEL_LOG_ODDS = Metric.ratio(
+    "label_log_odds",
+    "log-odds of the label",
+    lambda counts: counts["label_log_odds"],
+    lambda counts: counts["decisions"],
+)
+"""Steering is judged by these, since a strong edit of any kind takes a probability to 0 or 1."""
 AMOUNTS = {"erase": "rank", "steer": "strength", "neurons": "neurons"}
 
 _CITATIONS = {
@@ -138,6 +145,11 @@ class Gap:
     variances: list[tuple[float, int]]
     """From the texts, and from how much one more draw of the control could differ."""
 
+    @classmethod
+    def of(cls, estimate: Estimate) -> Self:
+        variances = [(float(part), free) for part, free in estimate.variances]
+        return cls(estimate.value + 0.0, estimate.ends, variances)
+
     @property
     def estimate(self) -> Estimate:
         return Estimate(self.value, tuple(self.variances))
@@ -182,12 +194,17 @@ class Layer(Dose):
     layer: int
     probe: Check
     lead: Gap
-    """Of the probe over the majority, before the edit."""
+    """Of the probe over the baseline before the edit: in bits a target, or in squared error."""
+    lead_left: float
+    """The share of that which stays; the larger, if two kinds of position are checked."""
+    probe_at_head: Check | None = optional()
+    """At the mask, or at the token that a classifier reads, which has an eraser of its own."""
     verdict: Verdict
     doses: list[Dose] | None = optional()
 
     def scores(self) -> list[Score]:
-        return scores_of({"probe": vars(self.probe)}) + super().scores()
+        checks = {x: vars(of) for x in ("probe", "probe_at_head") if (of := getattr(self, x))}
+        return scores_of(checks) + super().scores()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -216,6 +233,10 @@ class InterveneResult(InterveneSetup, Result):
     @property
     def gap_title(self) -> str:
         """What the gaps are counted in."""
+        return self.dose_title.replace("probability of", "log-odds of", 1)
+
+    @property
+    def dose_title(self) -> str:
         return (
             f"probability of {self.label}"
             if self.layers[0].label_probability
@@ -288,7 +309,7 @@ class InterveneResult(InterveneSetup, Result):
         rows = list(map(self._cells, self.layers))
         print_table(list(rows[0]), [list(row.values()) for row in rows])
         if doses := self.strongest.doses:
-            results.print(f"At layer {self.strongest.layer}, {self.gap_title}:")
+            results.print(f"At layer {self.strongest.layer}, {self.dose_title}:")
             arms = ((x.amount, vars(x.label_probability or x.behaviour)) for x in doses)
             header = [AMOUNTS[name], "intact", "edited", *CONTROLS]
             print_table(header, [[f"{x:g}", *map(shown_score, of.values())] for x, of in arms])
@@ -304,6 +325,11 @@ class InterveneResult(InterveneSetup, Result):
             AMOUNTS[self.config.intervention.name]: f"{layer.amount:g}",
             "probe": f"{layer.probe.before:.3f}",
             "after": f"{layer.probe.after:.3f}",
+            **(
+                {"at the head": f"{x.before:.2f}, {x.after:.2f}"}
+                if (x := layer.probe_at_head)
+                else {}
+            ),
             **{name: f"{getattr(arms, name):.3f}" for name in ("edited", *CONTROLS)},
             "beyond both, 95%": layer.least_gap.shown(),
             "used": "yes" if layer.verdict is Verdict.USED else "",

@@ -59,7 +59,8 @@ def _joined(catalogue: Catalogue, condition: Condition[InterveneResult]) -> list
     """A sweep over layers gives one curve. Each layer comes from its lowest seed."""
     groups = defaultdict[object, list[InterveneResult]](list)
     for result in sorted((run.result for run in condition.runs), key=lambda x: x.config.seed):
-        groups[result.models[0].key, *_behaviour(result)].append(result)
+        read = repr((result.head, result.config.behaviour.labels))
+        groups[result.models[0].key, read, *_behaviour(result)].append(result)
     found = []
     for results in groups.values():
         layers = {layer.layer: layer for result in reversed(results) for layer in result.layers}
@@ -79,32 +80,36 @@ def _changes(catalogue: Catalogue, title: str, runs: Sequence[Joined]) -> list[s
         if not bases or model is catalogue.base or not catalogue.is_last(model.key):
             continue
         base = next((x for x in bases if _behaviour(x) == _behaviour(result)), None)
-        if base is None:
+        shared = {x.layer for x in result.layers} & {x.layer for x in (base or bases[0]).layers}
+        if shared and base is None:
+            own, theirs = (_used_at(x, shared) for x in (result, bases[0]))
             found.append(
-                f"On {title}, {model.name} is measured by {result.gap_title} and the base by "
-                f"{bases[0].gap_title}, or on other text, so their effects do not compare."
+                f"{model.name} uses {title} at {own}, by {result.gap_title}; the base at {theirs}, "
+                f"by {bases[0].gap_title}. The sizes of those effects do not compare."
             )
-            continue
-        before = {layer.layer: layer.gaps["shuffled"] for layer in base.layers}
-        gaps = {
-            x.layer: _less(x.gaps["shuffled"], before[x.layer])
-            for x in result.layers
-            if x.layer in before
-        }
-        ways = defaultdict(list)
-        for (layer, gap), p in zip(
-            gaps.items(), holm([x.p_zero for x in gaps.values()]), strict=True
-        ):
-            if p < ALPHA:
-                ways["more" if gap.value > 0 else "less"].append(layer)
-        parts = [f"{way} than the base at {numbered('layer', own)}" for way, own in ways.items()]
-        if parts:
-            found.append(f"{model.name} relies on {title} {content.listed(parts)}.")
-        elif gaps:
-            found.append(
-                f"No layer shows that {model.name} relies on {title} more or less than the base."
-            )
+        elif shared and base:
+            found.append(_comparison(model.name, title, result, base, shared))
     return found
+
+
+def _used_at(result: InterveneResult, among: set[int]) -> str:
+    used = [x.layer for x in result.layers if x.layer in among and x.verdict is Verdict.USED]
+    return numbered("layer", used) if used else "no layer"
+
+
+def _comparison(
+    name: str, title: str, tuned: InterveneResult, base: InterveneResult, shared: set[int]
+) -> str:
+    """The one that is said to rely on it more must be shown to use it."""
+    layers = ([x for x in of.layers if x.layer in shared] for of in (tuned, base))
+    pairs, ways = list(zip(*layers, strict=True)), defaultdict(list)
+    gaps = [_less(a.gaps["shuffled"], b.gaps["shuffled"]) for a, b in pairs]
+    for (own, theirs), gap, p in zip(pairs, gaps, holm([x.p_zero for x in gaps]), strict=True):
+        if p < ALPHA and (own if gap.value > 0 else theirs).verdict is Verdict.USED:
+            ways["more" if gap.value > 0 else "less"].append(own.layer)
+    if parts := [f"{way} than the base at {numbered('layer', at)}" for way, at in ways.items()]:
+        return f"{name} relies on {title} {content.listed(parts)}."
+    return f"No layer shows that {name} relies on {title} more or less than the base."
 
 
 def _less(a: Gap, b: Gap) -> Estimate:
@@ -141,7 +146,7 @@ def _doses(title: str, result: InterveneResult) -> Panel:
         (layer.label_probability or layer.behaviour).intact,
         AMOUNTS[result.config.intervention.name],
     )
-    return Panel(f"{title}, layer {layer.layer}", axis, result.gap_title, curves, intact)
+    return Panel(f"{title}, layer {layer.layer}", axis, result.dose_title, curves, intact)
 
 
 def _table(shown: Sequence[tuple[str, Joined]]) -> Table:

@@ -19,7 +19,11 @@ from probing.errors import ProbingError, one_of
 from probing.probes.convex.heads import ConvexHead, convex_head
 from probing.probes.options import FIXED_POOLERS
 
-_OWN_KEYS = {"erase": ("rank",), "steer": ("strengths", "label"), "neurons": ("neurons",)}
+_OWN_KEYS = {
+    "erase": ("rank",),
+    "steer": ("strengths", "label", "direction"),
+    "neurons": ("neurons",),
+}
 
 
 @dataclass
@@ -27,18 +31,18 @@ class Intervention:
     """The keys `intervention.*`."""
 
     name: str = "erase"
-    draws: int = 5
+    draws: int = 8
     """Of each control."""
     rank: int | None = None
     shrinkage: bool = True
     strengths: list[float] | None = None
     label: str | None = None
-    direction: str = "mean_difference"
+    direction: str | None = None
     neurons: list[int] | None = None
 
     def __post_init__(self) -> None:
         one_of("intervention.name", self.name, tuple(_OWN_KEYS))
-        one_of("intervention.direction", self.direction, ("mean_difference", "probe"))
+        one_of("intervention.direction", self.direction or "probe", ("mean_difference", "probe"))
         for name, keys in _OWN_KEYS.items():
             for key in (x for x in keys if name != self.name and getattr(self, x) is not None):
                 raise ProbingError(f"intervention.{key} is for intervention={name}. Leave it out.")

@@ -6,13 +6,14 @@ edited gets rows of its own.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from probing.analyses.behaviour.language import MASKED_SHARE
 from probing.analyses.intervene.settings import InterveneSettings
 from probing.analyses.probe.source import ModelSource
-from probing.data.batches import JOINED, Indices, TargetTable, expand_spans, single_pieces
+from probing.data.batches import Indices, TargetTable, expand_spans, single_pieces
 from probing.data.corpus import Corpus
 from probing.encoder.pooled import Input, PieceIds, PooledText, vectors_in
 from probing.encoder.states import FIRST, LAST, MASK, PIECES
@@ -22,33 +23,45 @@ _MOST_CHECKED_ROWS = 16_000
 _MASK_ROUNDS = round(1 / MASKED_SHARE)
 
 
-@dataclass(frozen=True)
-class Targets:
-    """No row that checks an edit was fitted on."""
+class Fresh(NamedTuple):
+    """A probe's rows. No edit is fitted on them."""
 
-    fitted: dict[str, TargetTable]
-    """By kind of position."""
-    poolers: dict[str, str]
-    probed: str
-    """The kind that the probe reads."""
     learned: TargetTable
     tuning: TargetTable
-    """It chooses the probe's penalty."""
+    """It chooses the penalty."""
     scored: TargetTable
+
+
+@dataclass(frozen=True)
+class Targets:
+    """Each is by kind of position."""
+
+    fitted: dict[str, TargetTable]
+    poolers: dict[str, str]
+    checked: dict[str, Fresh]
+    """That of the run's pooler and, for an eraser, the one that the model's head reads."""
+
+    @property
+    def probed(self) -> str:
+        return next(iter(self.checked))
 
 
 def place(settings: InterveneSettings, corpus: Corpus, source: ModelSource, head: str) -> Targets:
     """The source is left with the inputs of all of them."""
     poolers, probed = _poolers(str(settings.fixed_pooler), corpus, source, head)
-    tables = _placed(corpus, source, poolers)
-    own, draws = tables[probed], np.random.default_rng(settings.seed)
-    wanted = _ROWS_A_DIMENSION * source.width
-    rest, learned, tuning = _fresh_rows(own, wanted, draws)
-    fitted = {kind: of["train"].subset(rest) for kind, of in tables.items()}
-    if head == "masked_lm" and settings.intervention.name != "steer":
-        fitted[MASK] = _masked(source, fitted[PIECES], wanted, draws)
-    scored = own.get("test", own["dev"])
-    return Targets(fitted, poolers | {MASK: "mean"}, probed, learned, tuning, scored)
+    wanted, name = _ROWS_A_DIMENSION * source.width, settings.intervention.name
+    fitted, fresh, read = {}, {}, probed
+    for kind, tables in _placed(corpus, source, poolers).items():
+        draws = np.random.default_rng(settings.seed)  # So every kind has the same rows.
+        fitted[kind], fresh[kind] = _apart(tables, wanted, draws)
+    if head == "masked_lm" and name != "steer":
+        fitted[read := MASK] = _masked(source, fitted[PIECES], wanted, draws)
+        sizes = zip(fresh[PIECES], (wanted // 2, wanted // 8, wanted // 4), strict=True)
+        fresh[MASK] = Fresh(*(_masked(source, table, size, draws) for table, size in sizes))
+    elif head == "sequence":
+        read = next(kind for kind in (FIRST, LAST, PIECES) if kind in fresh)
+    checked = {kind: fresh[kind] for kind in (probed, read if name == "erase" else probed)}
+    return Targets(fitted, poolers | {MASK: "mean"}, checked)
 
 
 def _poolers(
@@ -92,22 +105,25 @@ def _first_window(input: Input) -> PieceIds:
     return input.parts[0][0] if isinstance(input, PooledText) else input
 
 
-def _fresh_rows(
+def _apart(
     tables: dict[str, TargetTable], wanted: int, draws: np.random.Generator
-) -> tuple[Indices, TargetTable, TargetTable]:
+) -> tuple[TargetTable, Fresh]:
     """The probe learns from dev, and from as much of train as makes a quarter of the two.
 
-    Returns the rest of train's rows, and the probe's, cut into two.
+    The rest of train is for the edit.
     """
     train, spare = tables["train"], tables["dev"].placed if "test" in tables else np.arange(0)
     lacking = min(wanted, (len(train.placed) + len(spare)) // 4) - len(spare)
     taken = _whole_units(train, lacking, draws)
     dev = tables["dev"].subset(spare)
-    pool = train.subset(taken).with_rows_of(replace(dev, sentence=dev.sentence + len(train) + 1))
+    pool = train.subset(taken).with_rows_of(
+        replace(dev, sentence=dev.sentence + train.sentence.max() + 1)
+    )
     pool = pool.subset(_whole_units(pool, _MOST_CHECKED_ROWS, draws))
     tuning = _whole_units(pool, len(pool) // 5, draws)
     learned = np.setdiff1d(pool.placed, tuning)
-    return np.setdiff1d(train.placed, taken), pool.subset(learned), pool.subset(tuning)
+    fresh = Fresh(pool.subset(learned), pool.subset(tuning), tables.get("test", tables["dev"]))
+    return train.subset(np.setdiff1d(train.placed, taken)), fresh
 
 
 def _whole_units(table: TargetTable, rows: int, draws: np.random.Generator) -> Indices:
@@ -139,7 +155,8 @@ def _masked(
         if len(rows) >= (min(wanted, len(table)) if isinstance(copy, PooledText) else wanted):
             break
     source.sequences = inputs
-    return replace(table.subset(np.array(rows)), spans=single_pieces(np.array(vectors)))
+    spans = single_pieces(np.array(vectors, np.int64))
+    return replace(table.subset(np.array(rows, np.int64)), spans=spans)
 
 
 def _starts(inputs: Sequence[Input]) -> list[int]:
@@ -154,8 +171,8 @@ def _copies(
     Each round over the inputs masks other places.
     """
     inputs, starts, aligner = source.sequences, np.array(_starts(source.sequences)), source.aligner
-    pieces, rows = expand_spans(table.spans[:, 0])
-    pieces, rows = pieces[pieces < JOINED], rows[pieces < JOINED]
+    pieces, rows = expand_spans(table.spans[table.placed, 0])
+    pieces, rows = table.pieces_at(pieces), table.placed[rows]
     owners = np.searchsorted(starts, pieces, side="right") - 1
     by_input: dict[int, list[tuple[int, int]]] = {}
     for owner, at, row in zip(

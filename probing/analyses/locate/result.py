@@ -182,7 +182,7 @@ class LocateResult(LocateSetup, Result):
             return f"Reverting all the blocks of {name} does not change its output."
         before, after = (x.values()[metric.name] for x in (self.intact, whole))
         spare_below, spare_above = (
-            next(n for n, x in enumerate(of) if abs(x.share or 0) > SLIGHT)
+            next(n for n, x in enumerate(of) if (x.share or 0) > SLIGHT)
             for of in (self.sweep("prefix"), self.sweep("suffix")[::-1])
         )
         blocks = range(self.depth + 1)
@@ -196,11 +196,11 @@ class LocateResult(LocateSetup, Result):
         else:
             text += "Even the first or the last block alone undoes over a tenth of that. "
         most = max(self.sweep("alone"), key=lambda revert: revert.share or 0)
-        low, high = most.share_interval or (None, None)
-        spread = "" if low is None else f" ({low:.0%} to {high:.0%})"
-        return (
-            f"{text}Alone, {numbered('block', most.blocks)} undoes most: {most.share:.0%}{spread}."
-        )
+        low, high = most.share_interval or (0, 0)
+        if low <= 0 or (most.share or 0) <= SLIGHT:
+            return f"{text}No block alone clearly undoes over a tenth."
+        block = numbered("block", most.blocks)
+        return f"{text}Alone, {block} undoes most: {most.share:.0%} ({low:.0%} to {high:.0%})."
 
     def scores(self) -> list[Score]:
         headline = (self.score or self.change).name
@@ -235,13 +235,17 @@ class LocateResult(LocateSetup, Result):
         return BaseClue("is reverted to")
 
     def print_scores(self, folder: Path) -> None:
-        metric = self.score or self.change
-        ends = shown_interval(self.intact.intervals.get(metric.name))
-        intact = f"{self.named(metric)} {shown_score(self.intact.values()[metric.name])} ({ends})"
-        results.print(f"The tuned model is {self.head.title}" + f": {intact}" * bool(self.score))
+        metric = MEASURES[self.shared_by]
+        results.print(f"The tuned model is {self.head.title}.")
+        if score := self.score:
+            intact, reverted = (
+                f"{shown_score(x.values()[score.name])} ({shown_interval(x.intervals[score.name])})"
+                for x in (self.intact, self.everything)
+            )
+            results.print(f"{self.named(score)}: {intact}; with every block reverted, {reverted}")
         results.print(f"Its {self.named(metric)}, with the base's weights put back:")
         sweeps = [self.sweep(name) for name in SWEEPS]
-        bars = shown_bars([revert.share for revert in sweeps[0]], 0)
+        *bars, _ = shown_bars([*(max(0, revert.share or 0) for revert in sweeps[0]), 1], 0)
         rows = [
             [
                 str(change.block),
@@ -251,7 +255,7 @@ class LocateResult(LocateSetup, Result):
             ]
             for change, bar, *reverts in zip(self.weight_change, bars, *sweeps, strict=True)
         ]
-        print_table(["block", "weight change", *SWEEPS.values(), "effect alone"], rows)
+        print_table(["block", "weight change", *SWEEPS.values(), "share alone"], rows)
         results.print(self.finding())
         for changed in self.most_changed[:_INPUTS_PRINTED]:
             said = f": {changed.tuned} / reverted: {changed.reverted}" * bool(changed.tuned)

@@ -21,7 +21,7 @@ TOKENIZER = tiny_tokenizer()
 WORDS = sorted(x for x in TOKENIZER.vocab if x.isalpha() and len(x) > 1)[:80]
 PROPERTIES = {"colour": lambda n: n % 2, "size": lambda n: n // 2 % 2}
 FOLLOWERS = "ab"
-QUICK = {"precision": "32", "intervention.draws": 3, "head.C": 1}
+QUICK = {"precision": "32", "intervention.draws": 4, "head.C": 1}
 
 
 @pytest.fixture(scope="module")
@@ -127,7 +127,7 @@ def test_an_eraser_is_an_edit_of_its_own_model_alone(planted, tiny_bert):
     record = probing.run_probe(planted, data=rows_of("size"), settings=settings).record
     assert record["config"]["model"]["label"].endswith(", custom erased at layer 1")
     assert record["layers"][2]["metrics"]["test"]["accuracy"] == 1
-    with pytest.raises(ProbingError, match="was fitted on .*planted.*Fit an eraser on this model"):
+    with pytest.raises(ProbingError, match=r"was fitted on .*planted.*Fit an eraser on this model"):
         probing.extract_features(tiny_bert, rows, settings={"model.erase": folder})
 
 
@@ -162,7 +162,7 @@ def test_a_killed_run_keeps_its_layers_and_leaves_no_hook(planted, monkeypatch):
 
     monkeypatch.setattr(tf.models.gpt2.modeling_gpt2.GPT2Block, "forward", counted)
     resumed = run(planted, layer=[0, 1])
-    assert fitted == [0, 1, 1] and blocks == [0] + [1] * 8  # One batch, intact and with 7 edits.
+    assert fitted == [0, 1, 1] and blocks == [0] + [1] * 10  # One batch, intact and with 9 edits.
     assert resumed.record["layers"] == run(planted, layer=[0, 1], force=True).record["layers"]
     with pytest.raises(ProbingError, match="has an eraser for each of 2 layers"):
         probing.extract_features(planted, ["a"], settings={"model.erase": resumed.folder})
@@ -208,9 +208,26 @@ def test_a_classifier_loses_its_label_at_the_token_that_it_reads(labelled_by_a_c
     ).record
     doses = steered["layers"][0]["doses"]
     shares = [dose["label_probability"]["edited"] for dose in doses]
+    assert (
+        done.record["layers"][0]["probe_at_head"]["before"] > 0.8
+        and doses[-1]["gaps"]["random"]["value"] > 0
+    )
     assert steered["label"] == "yes" and shares == sorted(shares) and shares[0] < 0.5 < shares[-1]
     assert list(doses[0]["edit_share"].values())[1:] == pytest.approx(
         [doses[0]["edit_share"]["edited"]] * 3
+    )
+
+
+def test_numbers_that_the_head_does_not_predict_are_not_its_labels(
+    labelled_by_a_classifier, command
+):
+    config, table = Path("judge/config.json"), Path("own.csv")
+    config.write_text(config.read_text().replace('"no"', '"LABEL_0"').replace('"yes"', '"LABEL_1"'))
+    table.write_text(table.read_text().replace(",no\n", ",1\n").replace(",yes\n", ",0\n"))
+    record = command("intervene", *labelled_by_a_classifier, "intervention.draws=2").record
+    assert (
+        record["behaviour_measure"] == "agreement"
+        and record["layers"][0]["behaviour"]["edited"] < 0.75
     )
 
 

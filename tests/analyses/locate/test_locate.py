@@ -13,9 +13,11 @@ import transformers as tf
 import probing
 from probing.analyses.behaviour.behaviour import Runner
 from probing.analyses.behaviour.language import MaskedHead
+from probing.analyses.behaviour.options import BehaviourOptions, Head, head_of
 from probing.analyses.downstream.biaffine import Biaffine
 from probing.data.sample.examples import sample_splits
 from probing.data.task import Task
+from probing.encoder.model import find_model
 from probing.errors import ProbingError
 from tests.support.models import save_tiny, save_tuned, tiny_tokenizer
 from tests.support.reading import conllu, squad_json, write
@@ -124,6 +126,38 @@ def test_an_adapter_equals_its_merged_model():
     assert reverted.vectors == pytest.approx(
         probing.extract_features(base, TEXTS).vectors, abs=1e-6
     )
+
+
+def test_trained_rows_of_a_tied_table_revert_in_the_output_matrix_too():
+    peft = pytest.importorskip("peft")
+    base = save_tiny(
+        Path("base").absolute(), "llama", tf.AutoModelForCausalLM, tie_word_embeddings=True
+    )
+    config = peft.LoraConfig(task_type="CAUSAL_LM", trainable_token_indices=[3, 5])
+    adapted = peft.get_peft_model(tf.AutoModelForCausalLM.from_pretrained(base), config)
+    for weight in (x for name, x in adapted.named_parameters() if "tokens_delta" in name):
+        weight.data.normal_()
+    adapted.save_pretrained("lora")
+    tuned, plain = (probing.locate_change(base, x, TEXTS).record for x in ("lora", base))
+    assert (
+        tuned["reverts"][0]["bits"]
+        == pytest.approx(plain["intact"]["bits"])
+        != tuned["intact"]["bits"]
+    )
+
+
+def test_files_and_folders_as_people_save_them(tiny_bert, classifier):
+    labelled = write("own.txt", "".join(f"{row['text']}\t{row['label']}\n" for row in ROWS))
+    with pytest.raises(ProbingError, match="If those are labels"):
+        probing.locate_change(tiny_bert, classifier, labelled)
+    save_tuned(tiny_bert, "reader", tf.AutoModelForQuestionAnswering)
+    asked = write("asked.csv", "question,context\nwho,the cat sat\nwhat,a dog ran\n")
+    assert probing.locate_change(tiny_bert, "reader", asked).record["data"]["sentences"] == {
+        "test": 2
+    }
+    Path(save_tiny("pooled", "gpt2", tf.AutoModelForCausalLM), "1_Pooling").mkdir()
+    write("pooled/1_Pooling/config.json", '{"pooling_mode_lasttoken": true}')
+    assert head_of(find_model("pooled"), BehaviourOptions()) == Head("embedding", "last")
 
 
 def test_only_the_changed_block_brings_the_kl_to_zero(tiny_bert, command):
