@@ -28,6 +28,7 @@ from reproduction.published import COLUMNS
 from reproduction.sizes import MODELS
 
 _FIGURES = ("codelength_ratios", "tree_curves", "rsa")
+_KEPT = "\n<!-- make paper keeps what follows. -->\n"
 
 
 def write_page(runs: Path, base: str, page: Path, size: str) -> None:
@@ -66,7 +67,8 @@ def write_page(runs: Path, base: str, page: Path, size: str) -> None:
         figures=figures,
         claims=[_claim(claim, list(claim.checks(evidence))) for claim in CLAIMS],
     )
-    atomic.write_text(page, text)
+    _, marker, kept = (page.read_text(encoding="utf-8") if page.is_file() else "").partition(_KEPT)
+    atomic.write_text(page, text + marker + kept)
 
 
 def _require_one_experiment(catalogue: Catalogue) -> None:

@@ -46,6 +46,17 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(autouse=True)
+def unrendered_figures(request, monkeypatch):
+    """Rendering is most of a report's time. Figures are still built; one module renders them."""
+    if request.module.__name__.endswith("test_study_report"):
+        return
+    from matplotlib.figure import Figure
+    from PIL import Image
+
+    monkeypatch.setattr(Figure, "savefig", lambda _, path, **__: Image.new("1", (1, 1)).save(path))
+
+
 @pytest.fixture
 def corpora(monkeypatch):
     """Call with the names of real corpora; skips if one is absent."""

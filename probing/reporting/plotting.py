@@ -100,7 +100,7 @@ def _canvas(figure: Figure) -> Canvas:
     )
     grid = canvas.subplots(rows, columns, squeeze=False, **shared).flatten()  # type: ignore[call-overload]
     for axes, panel in zip(grid, panels, strict=False):
-        axes.set_title(textwrap.fill(panel.title, 38))
+        axes.set_title(textwrap.fill(panel.title, 32))
         if names:
             _dots(axes, panel, names, styles)
         else:

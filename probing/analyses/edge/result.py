@@ -1,5 +1,6 @@
 """The setup and the result of an edge probe's run."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
@@ -400,6 +401,11 @@ class EdgeResult(EdgeSetup, ProbeResult, FittedEdgeProbe):
     @property
     def base_clue(self) -> BaseClue | None:
         return BaseClue("gives its probes to others") if self.transfer_models else super().base_clue
+
+    def brief(self) -> str:
+        cases = Counter(str(entry.case) for entry in self.transfer or () if entry.case)
+        elsewhere = ", ".join(f"{count} {case}" for case, count in cases.items())
+        return super().brief() + f"; its layers elsewhere: {elsewhere}" * bool(cases)
 
     def on_file(self) -> dict[str, list[Transfer]]:
         """For each file of `transfer.data`, an entry for each probe."""

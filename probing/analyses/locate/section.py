@@ -91,11 +91,13 @@ def _point(x: int, outcome: Outcome, metric: Metric) -> Point:
 
 def _curves(name: str, result: LocateResult, metric: Metric) -> Panel:
     intact, curves = result.intact.values()[metric.name], []
+    low, high = sorted((metric.worst, metric.best))
     for sweep, style in zip(SWEEPS, _SWEEP_STYLES, strict=True):
         points = []
         for block, revert in enumerate(result.sweep(sweep)):
             point, paired = _point(block, revert, metric), revert.differences.get(metric.name)
-            points.append(Point(block, point.y, [intact + x for x in paired]) if paired else point)
+            ends = [min(max(intact + x, low), high) for x in paired or ()]
+            points.append(Point(block, point.y, ends) if paired else point)
         curves.append(Series(style, points))
     return Panel(name, "block", result.named(metric), curves, intact)
 

@@ -294,7 +294,7 @@ class ProbeResult(ProbeSetup, FittedProbe, ScoredResult):
     def cautions(self) -> list[str]:
         is_coarse = (self.config.recipe.min_gain or 0) >= _COARSE * self.config.usual_gain
         early = "stop early (recipe.min_gain), which lowers the baselines' scores most"
-        return super().cautions() + [early] * is_coarse
+        return super().cautions() + [early] * (is_coarse and self.depends_on_seed)
 
     def print_layers(self) -> None:
         """The part of the summary that is about layers."""

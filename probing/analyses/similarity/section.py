@@ -26,12 +26,14 @@ def section(catalogue: Catalogue) -> Section:
     texts = group_runs(catalogue.of_kind(SimilarityResult))
     found = Section("Representational similarity", conditions=texts)
     shown: Shown = {}
+    usual = [model.style for model in catalogue.others]  # A series is in the order of its steps.
     for text in texts:
         pairs: dict[Style, dict[int, Run[SimilarityResult]]] = {}
         for run in text.runs:
             catalogue.keep(pairs.setdefault(_style(catalogue, run.result), {}), run)
         # Seeds draw overlapping samples of one text, so their intervals cannot be pooled.
-        shown[text.title] = {style: any_of(pairs[style]) for style in sorted(pairs, key=str)}
+        order = sorted(pairs, key=lambda x: ([*usual, x].index(x), x.name))
+        shown[text.title] = {style: any_of(pairs[style]) for style in order}
         catalogue.left_out += [
             f"{run.folder.name} is a further sample of {text.title}; the lowest seed is shown."
             for seeds in pairs.values()
