@@ -90,8 +90,12 @@ class Study:
         group = settings.logger.group or f"study of {self._base.label}"
         self.logger = replace(settings.logger, group=group)
         self.base_fingerprints = " ".join(self._find(self._base).fingerprints.values())
-        self.jobs = [*self._probes(self._base), *self._by_layer(self._base)]
-        self.jobs += self._probes(self._base, is_random=True)
+        self.jobs: list[StudyJob] = []
+        for is_random in (False, True):
+            self.jobs += [
+                *self._probes(self._base, is_random),
+                *self._by_layer(self._base, is_random),
+            ]
         for model in tuned:
             self.jobs += [*self._probes(model), *self._by_layer(model)]
             self.jobs += [*self._comparisons(model), *self._locating(model)]
@@ -198,15 +202,13 @@ class Study:
             settings = replace(usual, model=self._base, other=model, text=text, **self._shared())
             yield StudyJob(f"{model.label}", f"similarity text={text}", settings)
 
-    def _by_layer(self, model: ModelOptions) -> Iterator[StudyJob]:
+    def _by_layer(self, model: ModelOptions, is_random: bool = False) -> Iterator[StudyJob]:
         """A convex probe of each layer; and for a tuned model, the base's probes on it."""
-        study, convex = (
-            self.settings,
-            self._compose("config", (f"head={self.settings.convex_head}",)),
-        )
+        study, encoder = self.settings, f"{model.label}" + ", random" * is_random
+        convex = self._compose("config", (f"head={study.convex_head}",))
         tasks = [task for task in study.tasks if not self._probe(task, "").task.is_tree]
         for task in tasks[: study.convex_tasks]:
-            usual = self._probe(task, "")
+            usual = self._probe(task, "control=random_encoder" * is_random)
             settings = replace(
                 usual,
                 model=_reaching(model, usual),
@@ -218,11 +220,11 @@ class Study:
                 **self._shared(),
             )
             if not usual.convex_head:  # It has been run with its own.
-                yield StudyJob(f"{model.label}", f"{task} head={study.convex_head}", settings)
+                yield StudyJob(encoder, f"{task} head={study.convex_head}", settings)
             if model is not self._base and not usual.data.folds:
                 transfer = TransferOptions(models=[self._name_of(model)])
                 settings = replace(settings, model=_reaching(self._base, usual), transfer=transfer)
-                yield StudyJob(f"{model.label}", f"{task} transfer from the base", settings)
+                yield StudyJob(encoder, f"{task} transfer from the base", settings)
 
     def _locating(self, model: ModelOptions) -> Iterator[StudyJob]:
         study = self.settings

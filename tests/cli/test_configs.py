@@ -38,6 +38,9 @@ def test_every_option_composes(option):
     if option.startswith("downstream") or option.endswith("_blocks"):
         assert isinstance(settings_of(option, command="finetune"), FinetuneSettings)
         return
+    if option.startswith("intervention"):
+        assert settings_of(option, command="intervene").intervention.amounts
+        return
     if option.startswith("size"):
         assert settings_of(option, "base=a", command="study").tasks
         return

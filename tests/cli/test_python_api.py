@@ -120,6 +120,7 @@ def test_a_users_own_task_and_head_come_from_their_config_folder(
         "tasks=[own]",
         "overrides=['head=own','recipe.max_steps=5']",
         "mdl_tasks=0",
+        "convex_tasks=0",
         "logger=none",
     )
     done = command("study", base, *own, "--config-dir", "mine")

@@ -38,7 +38,7 @@ def correlated(rows, width, classes):
 @pytest.fixture(params=["exact", "float32", "in passes"])
 def storage(request, monkeypatch):
     if request.param != "exact":
-        monkeypatch.setattr(design, "_MOST_EXACT_CELLS", 0)
+        monkeypatch.setattr(design, "MOST_EXACT_CELLS", 0)
     if request.param == "in passes":
         monkeypatch.setattr(design, "MOST_BYTES", 0)
     return request.param
@@ -70,7 +70,7 @@ def test_the_logistic_objective_is_scikit_learns(storage, shape):
 
 @pytest.mark.parametrize("classes", [2, 9])
 def test_steps_on_samples_end_at_the_optimum_of_all_rows(classes, monkeypatch):
-    monkeypatch.setattr(design, "_MOST_EXACT_CELLS", 0)
+    monkeypatch.setattr(design, "MOST_EXACT_CELLS", 0)
     x, z, y = correlated(32_000, 12, classes)
     gold, whole = one_hot(y)[:, classes == 2 :], design_of(x)
     whole.sample = Mock(wraps=whole.sample)
@@ -128,4 +128,7 @@ def test_neurons_rank_by_the_gaps_between_the_classes_means():
     x, z, y = correlated(300, 10, 4)
     means = np.stack([z[y == k].mean(axis=0) for k in range(4)])
     gaps = abs(means[:, None] - means).sum(axis=(0, 1))
-    assert ranking(design_of(x), one_hot(y), True).tolist() == np.argsort(-gaps).tolist()
+    assert (
+        ranking(design_of(x).cross(one_hot(y)), one_hot(y), True).tolist()
+        == np.argsort(-gaps).tolist()
+    )

@@ -90,7 +90,9 @@ def run_of(label, mode, root=Path(), task="custom", control="none", is_mdl=False
     ((folder, record),) = [
         (folder, r)
         for folder, r in records_below(root / "outputs").items()
-        if "probe" in (c := r["config"])
+        if (c := r["config"]).get("probe")
+        and r["kind"] in ("edge", "tree")
+        and "convex" not in r
         and (c["model"]["label"], c["probe"]["mode"], c["task"]["name"]) == (label, mode, task)
         and (c["control"]["name"], "mdl" in r) == (control, is_mdl)
     ]
@@ -133,7 +135,8 @@ def test_the_page_shows_the_records_numbers_and_hostile_text_as_text(studied):
         assert TUNED in text and "<script>" in text and sum(x in text for x in LABELS) >= 2
         assert page.locator("body b, script, img:not([src^='data:'])").count() == 0
         assert (
-            page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 9
+            page.evaluate("[...document.images].map(image => image.naturalWidth > 0)")
+            == [True] * 14
         )
     assert errors == []
     assert [url for url in requests if not url.startswith("data:")] == [address]
@@ -199,7 +202,14 @@ def test_every_key_of_the_dashboard_is_in_an_offline_run(studied, command):
     Path("n.csv").write_text("text,label\n" + "".join(f"horse {n},{n / 7}\n" for n in range(60)))
     numbers = ("data.train=n.csv", "task.objective=regression", "head=ridge")
     assert command("train", f"model.path='{studied}/base'", "task=custom", *numbers).code == 0
-    assert command("report").code == 0
+    small = ("task=pos", "data=sample", "data.limit=30", "head=ridge", "precision=32")
+    for step, model in enumerate(("base", TUNED)):
+        placed = (f"model.path='{studied / model}'", "model.series=s", f"model.step={step}")
+        assert command("train", *placed, *small).code == 0
+    assert command("train", *placed, *small, "probe.given=0").code == 0
+    edit = ("intervention=neurons", "intervention.draws=2", "behaviour.head=embedding", "layer=1")
+    assert command("intervene", *placed, *small, *edit).code == 0
+    assert command("report", "base=base").code == 0
     of_study = offline_runs(studied / "outputs")
     runs = [*of_study, *offline_runs(Path("outputs"))]
     view = workspace("name", "team", "project", [x.panels for x in ANALYSES])
@@ -227,8 +237,8 @@ def test_the_dashboard_needs_a_login(command):
 def test_a_study_runs_only_what_is_missing(copied, command):
     shutil.rmtree(run_of(TUNED, "top")[0])
     done = command("study", *STUDY, "logger=none")
-    assert done.code == 0 and "21 jobs: 20 stored, 1 done" in done.out
-    assert done.out.index("time, roughly") < done.out.index("21 jobs")
+    assert done.code == 0 and "26 jobs: 25 stored, 1 done" in done.out
+    assert done.out.index("time, roughly") < done.out.index("26 jobs")
 
 
 def test_the_command_for_a_missing_cell_makes_that_very_run(report, command):

@@ -19,9 +19,10 @@ _STYLES = {
 }
 _RULES = (
     "Gained, weakened and lost are by the refitted probe: lost if it has under half of the lead "
-    "over the baseline. Otherwise, if the probe as it is falls: moved where the map recovers over "
-    "half of that, and reshaped where only refitting does. Kept if it loses under a tenth of the "
-    "lead. A change must exceed 1 point, and differ from 0 after Holm's correction over the layers."
+    "over the baseline. Otherwise, if the probe as it is falls: moved where the map recovers most "
+    "of that and nine tenths of the lead, and reshaped where it takes refitting. Kept if it loses "
+    "under a tenth of the lead. A change must exceed 1 point, and differ from 0 after Holm's "
+    "correction over the layers."
 )
 
 

@@ -22,7 +22,7 @@ class Similarity(Analysis):
 
     kind, version, result = "similarity", 1, SimilarityResult
     panels = Panels(
-        [*WITH_INTERVALS, "alignment", "steps_similarity"],
+        [*WITH_INTERVALS, "alignment"],
         lines={("Similarity", "layer"): [*WITH_INTERVALS, *WITH_FLOORS]},
     )
 
