@@ -36,7 +36,8 @@ def locate(repeats: int) -> None:
 
     def each_from_the_start() -> None:
         with quiet_transformers():
-            _graft_and_run(*(model.checkpoint.folder for model in inputs.models), texts)
+            tuned, base = (model.checkpoint.folder for model in inputs.models)
+            _graft_and_run(tuned, base, texts)
 
     title = "a whole locate, against running each edited model from the start"
     print_ratio(title, whole_run, each_from_the_start, repeats)

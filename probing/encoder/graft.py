@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator
 from copy import copy
 from dataclasses import dataclass
 from operator import attrgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import nn
@@ -19,12 +19,14 @@ from probing.encoder.architecture import describe
 from probing.encoder.checkpoint import Checkpoint
 from probing.encoder.layers import trial_inputs
 from probing.encoder.memory import set_weight_type
-from probing.encoder.model import Model
 from probing.encoder.parts import Parts, trial
 from probing.encoder.stack import run_stack, text_stack, word_embeddings
 from probing.encoder.tokenizer import load_tokenizer
 from probing.errors import Inapplicable, quoted
 from probing.terminal import Notes
+
+if TYPE_CHECKING:
+    from probing.encoder.model import Model
 
 _ATTENTION = re.compile(r"att|mixer", re.IGNORECASE)
 
@@ -44,7 +46,7 @@ class Moved:
 class Graft:
     """A tuned model, with or without its head, whose blocks can be made the base's."""
 
-    def __init__(self, model: Any, tuned: Checkpoint, base: Model, dtype: str = "auto") -> None:
+    def __init__(self, model: Any, tuned: Checkpoint, base: "Model", dtype: str = "auto") -> None:
         self.model, self._names = model, (base.name, tuned.name)
         self._require_one_shape(base.checkpoint, tuned)
         stack, self.base_stack = text_stack(model.base_model), base.load_stack()

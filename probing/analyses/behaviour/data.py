@@ -154,7 +154,7 @@ def _read_file(path: Path, head: Head, task: Task, encoding: str | None, notes: 
             raise file_error(path, None, "it holds no questions. Check the file.")
         return questions
     is_described = task.format != "auto" or task.columns != Columns()
-    is_text_file = Path(path.name.removesuffix(".gz")).suffix in _PLAIN_SUFFIXES
+    is_text_file = Path(path.name.lower().removesuffix(".gz")).suffix in _PLAIN_SUFFIXES
     if is_text_file and not is_described and texts.is_plain(file):
         return list(named_material(str(path.absolute()), head, notes, encoding).items)
     if head.name == "answer" and not is_described and rows.recognise(file, _QUESTIONS, reading):
