@@ -21,7 +21,7 @@ from yaml import YAMLError, safe_load
 
 from probing.cli import schema
 from probing.cli.config_errors import explain, refuse_unknown_keys
-from probing.core.series import Composer, words_of
+from probing.core.series import MODEL_OVERRIDES, Composer, words_of
 from probing.core.settings import ModelOptions
 from probing.errors import ProbingError, first_line
 
@@ -114,7 +114,7 @@ def path_of(model: str) -> str:
 
 def model_options(name: str, compose: Composer = compose_settings) -> ModelOptions:
     """Of a preset, a path, a hub id, or a model's overrides in one string."""
-    if name.startswith(("model=", "model.path=")):
+    if name.startswith(MODEL_OVERRIDES):
         return compose("config", words_of(name)).model
     return ModelOptions(path_of(name))
 

@@ -24,7 +24,7 @@ OptionsOf = Callable[[str], ModelOptions]
 Composer = Callable[[str, Sequence[str]], Any]
 """From a command's config name and overrides to its typed settings."""
 
-_OVERRIDES = ("model=", "model.path=")
+MODEL_OVERRIDES = ("model=", "model.path=")
 _CHECKPOINT = re.compile(r"checkpoint-\d+")
 
 
@@ -47,7 +47,7 @@ def one_model(name: str, options_of: OptionsOf) -> ModelOptions:
     """A hub id may end in @REVISION."""
     repository, _, revision = name.partition("@")
     is_local = any(Path(x).expanduser().exists() for x in (name, repository))
-    if not revision or is_local or name.startswith((*_OVERRIDES, ".", "/", "~")):
+    if not revision or is_local or name.startswith((*MODEL_OVERRIDES, ".", "/", "~")):
         return options_of(name)
     usual = options_of(repository)
     return ModelOptions(usual.path, revision, f"{usual.label}@{revision}")
@@ -72,7 +72,7 @@ def tuned_models(
 
 def _expanded(name: str, options_of: OptionsOf) -> Iterator[ModelOptions]:
     path = Path(name).expanduser()
-    if name.startswith(_OVERRIDES):
+    if name.startswith(MODEL_OVERRIDES):
         yield options_of(name)
     elif path.is_dir():
         yield from _in_folder(name)

@@ -84,6 +84,10 @@ class ModelOptions:
             self.label += edit * (edit not in self.label)
 
     @property
+    def full_name(self) -> str:
+        return f"{self.path}@{self.revision}" if self.revision else self.path
+
+    @property
     def erasers(self) -> list[str]:
         given = self.erase if isinstance(self.erase, list) else [self.erase]
         return [str(path) for path in given if path is not None]

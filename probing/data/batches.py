@@ -112,6 +112,11 @@ class TargetTable:
     def placed(self) -> Indices:
         return np.flatnonzero(self.spans[:, 0, 0] >= 0)
 
+    @property
+    def output_gold(self) -> sparse.csr_array:
+        """[N, K]: without the labels that the probe cannot give."""
+        return self.gold[:, : self.outputs]
+
     def pieces_at(self, numbers: Indices) -> Indices:
         return pieces_at(numbers, self.joined)
 

@@ -44,6 +44,7 @@ _TOKENIZER_FILES = (
 _CHAT_TEMPLATE = "chat_template.jinja"
 _WITHOUT_VOCABULARY = ("ByT5Tokenizer", "CanineTokenizer", "PerceiverTokenizer")
 _MODULES, SENTENCE_CONFIG = "modules.json", "sentence_bert_config.json"
+POOLING_CONFIG = "1_Pooling/config.json"
 _SAFETENSORS = (
     *(MODEL_WEIGHTS[0], MODEL_WEIGHTS[0] + INDEX, ADAPTER_WEIGHTS[0]),
     *("model-*.safetensors", "model.safetensors-*.safetensors"),
@@ -239,7 +240,7 @@ def _patterns(files: Sequence[str], with_code: bool, with_weights: bool) -> list
     names = {Path(file).name for file in files} if is_nested else set(files)
     if with_weights:
         patterns += _SAFETENSORS if names & set(_SAFETENSORS) else _PICKLES
-    patterns += [SENTENCE_CONFIG, "1_Pooling/config.json"]
+    patterns += [SENTENCE_CONFIG, POOLING_CONFIG]
     return [_MODULES, *(f"0_*/{pattern}" for pattern in patterns)] if is_nested else patterns
 
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from probing.encoder.layers import LayerReader, find_layers, find_lower_layers, trial_inputs
+from probing.encoder.layers import LayerReader, find_layers, find_lower_layers, trial, trial_inputs
 from probing.encoder.loading import quiet_transformers
 from probing.encoder.memory import place
 from probing.encoder.model import Model
@@ -221,16 +221,9 @@ class FrozenEncoder(nn.Module):
 
     @contextmanager
     def _trial(self) -> Iterator[None]:
-        try:
-            with torch.no_grad(), quiet_transformers():
-                yield
-        except (ProbingError, MemoryError, torch.OutOfMemoryError):
-            raise
-        except Exception as error:  # A model's code may raise anything.
-            raise ProbingError(
-                f"{self._source.name} does not run on a text alone ({first_line(error)}), "
-                "so it cannot be probed. Check its config.json, or use another model."
-            ) from error
+        refused = trial(self._source.name, ProbingError, ", so it cannot be probed")
+        with refused, quiet_transformers():
+            yield
 
     def _padding_changes_nothing(self, stack: Any, reader: LayerReader) -> bool:
         """Convolutions and Fourier layers (ConvBERT, FNet) read past the attention mask."""

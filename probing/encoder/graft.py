@@ -17,9 +17,9 @@ from torch import nn
 from probing.encoder.adapters import merged_weights
 from probing.encoder.architecture import describe
 from probing.encoder.checkpoint import Checkpoint
-from probing.encoder.layers import trial_inputs
+from probing.encoder.layers import trial, trial_inputs
 from probing.encoder.memory import set_weight_type
-from probing.encoder.parts import Parts, trial
+from probing.encoder.parts import Parts
 from probing.encoder.stack import run_stack, text_stack, word_embeddings
 from probing.encoder.tokenizer import load_tokenizer
 from probing.errors import Inapplicable, quoted
@@ -86,8 +86,9 @@ class Graft:
         )
 
     def _require_one_shape(self, base: Checkpoint, tuned: Checkpoint) -> None:
+        shapes = describe(base), describe(tuned)
         for what, size in (("blocks", attrgetter("blocks")), ("dimensions", attrgetter("width"))):
-            if (a := size(describe(base))) != (b := size(describe(tuned))):
+            if (a := size(shapes[0])) != (b := size(shapes[1])):
                 raise self._not_kin(f"they have {a} and {b} {what}")
         if base.tokenizer_fingerprint == tuned.tokenizer_fingerprint:
             return

@@ -5,8 +5,8 @@ model's output, with its final norm. `hidden_states` holds that in most architec
 all, so a short trial finds where each layer can be read, and checks it.
 """
 
-from collections.abc import Collection, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count
 from typing import Any
@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 
 from probing.encoder.stack import block_lists, run_stack
+from probing.errors import Inapplicable, ProbingError, first_line
 
 Inputs = Mapping[str, Tensor]
 
@@ -95,6 +96,23 @@ def trial_inputs(device: torch.device) -> Inputs:
     """What `find_layers` is to be given."""
     ids = (5 + torch.arange(_TRIAL_SHAPE[0] * _TRIAL_SHAPE[1]) % 8).view(_TRIAL_SHAPE).to(device)
     return {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
+
+
+@contextmanager
+def trial(
+    name: str, refusal: type[ProbingError] = Inapplicable, consequence: str = ""
+) -> Iterator[None]:
+    """For a short forward pass, in which a model's code may raise anything."""
+    try:
+        with torch.no_grad():
+            yield
+    except (ProbingError, MemoryError, torch.OutOfMemoryError):
+        raise
+    except Exception as error:
+        raise refusal(
+            f"{name} does not run on a text alone ({first_line(error)}){consequence}. "
+            "Check its config.json, or use another model."
+        ) from error
 
 
 def _watch(

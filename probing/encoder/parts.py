@@ -5,7 +5,7 @@ pooler belongs to the head. Names and their order do not show this, so short tri
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -13,9 +13,9 @@ import torch
 from torch import Tensor, nn
 from torch.utils.hooks import RemovableHandle
 
-from probing.encoder.layers import LayerReader, find_layers, trial_inputs
+from probing.encoder.layers import LayerReader, find_layers, trial, trial_inputs
 from probing.encoder.stack import run_stack
-from probing.errors import Inapplicable, ProbingError, first_line
+from probing.errors import Inapplicable, ProbingError
 
 Change = Callable[[Tensor], Tensor]
 """From a layer's states [B, T, D] to new ones. It leaves those that it is given as they are."""
@@ -91,21 +91,6 @@ class Parts:
                 f"{self.name} holds layer {layer} in a form of its own, so it cannot be changed "
                 "in the forward pass. Use another model."
             )
-
-
-@contextmanager
-def trial(name: str) -> Iterator[None]:
-    """For a short forward pass, in which a model's code may raise anything."""
-    try:
-        with torch.no_grad():
-            yield
-    except (ProbingError, MemoryError, torch.OutOfMemoryError):
-        raise
-    except Exception as error:
-        raise Inapplicable(
-            f"{name} does not run on a text alone ({first_line(error)}). "
-            "Check its config.json, or use another model."
-        ) from error
 
 
 def device_of(model: nn.Module) -> torch.device:

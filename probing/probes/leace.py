@@ -46,27 +46,28 @@ class Moments:
         """From one pass over the rows of X, in order."""
         rows, z = labels.shape[0], labels.astype(np.float64)
         columns = sparse.hstack([np.ones((rows, 1)), z, *(z[x] for x in shuffles)], "csr")
-        centres, sums = list[Tensor](), list[Tensor]()
+        centre: Tensor | None = None
+        sums = torch.zeros((), dtype=torch.float64)
 
         def centred() -> Iterator[Tensor]:
             """Sums about a rough centre lose nothing to a large common offset."""
+            nonlocal centre, sums
             start = 0
             for block in blocks:
                 block = block.double() if rows * block.shape[1] <= MOST_EXACT_CELLS else block
-                centres[:] = centres or [block.mean(dim=0)]
-                block, own = block - centres[0], columns[start : (start := start + len(block))]
+                centre = block.mean(dim=0) if centre is None else centre
+                block, own = block - centre, columns[start : (start := start + len(block))]
                 values = block.cpu().numpy()
-                sums[:] = [
-                    sum(sums, torch.from_numpy(own.astype(values.dtype).T @ values).double())
-                ]
+                sums = sums + torch.from_numpy(own.astype(values.dtype).T @ values).double()
                 yield block
 
         squares = gram(centred()).cpu() / rows
-        shift, label_mean = sums[0][0] / rows, torch.from_numpy(z.sum(axis=0)) / rows
-        crosses = (sums[0][1:].T / rows).split(z.shape[1], dim=1)
+        assert centre is not None
+        shift, label_mean = sums[0] / rows, torch.from_numpy(z.sum(axis=0)) / rows
+        crosses = (sums[1:].T / rows).split(z.shape[1], dim=1)
         return cls(
             rows,
-            centres[0].cpu() + shift,
+            centre.cpu() + shift,
             squares - shift.outer(shift),
             [cross - shift.outer(label_mean) for cross in crosses],
             torch.from_numpy((z.T @ z).toarray()) / rows - label_mean.outer(label_mean),

@@ -104,7 +104,7 @@ class Objective(ABC):
 
     def mean_cost(self, logits: Tensor, table: TargetTable) -> Resampled:
         """Over the targets that fit a window and, if they have one label, have one of train's."""
-        gold, counted = torch.from_numpy(table.gold[:, : table.outputs].toarray()), _placed(table)
+        gold, counted = torch.from_numpy(table.output_gold.toarray()), _placed(table)
         counted &= gold.any(dim=1) | (self.name != Classes.name)
         sums = {"cost": self._costs(logits.double(), gold.double()) * counted, "targets": counted}
         counts = {key: np.bincount(table.sentence, x.numpy()) for key, x in sums.items()}

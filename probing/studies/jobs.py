@@ -115,12 +115,7 @@ class Study:
         )
         models = [base, *series.tuned_models(names, base, options_of, Notes())]
         labels = [model.label for model in models]
-        return [
-            replace(m, label=m.path + f"@{m.revision}" * bool(m.revision))
-            if labels.count(m.label) > 1
-            else m
-            for m in models
-        ]
+        return [replace(m, label=m.full_name) if labels.count(m.label) > 1 else m for m in models]
 
     def _distinct(self, models: Sequence[ModelOptions]) -> list[ModelOptions]:
         """A series may start with the base itself, or save one state twice."""

@@ -16,8 +16,8 @@ from probing.analyses.downstream.task import Batch, pad_id_of
 from probing.encoder.alignment import Aligner
 from probing.encoder.architecture import load_config
 from probing.encoder.forward import PieceIds, model_inputs, padded
+from probing.encoder.layers import trial
 from probing.encoder.model import Model
-from probing.encoder.parts import trial
 from probing.encoder.shared_states import Path, SharedStates
 from probing.errors import ProbingError
 from probing.metrics.metric import Counts
@@ -88,6 +88,11 @@ class Behaviour(ABC):
         self.setting, self.aligner, self.notes = setting, setting.aligner, setting.notes
         self.items, self.config = setting.material.items, load_config(setting.model.checkpoint)
         self.units: Sequence[Any] = ()
+
+    @property
+    def groups(self) -> list[int]:
+        """For each unit, the number of its independent text."""
+        return [self.setting.material.groups[unit.item] for unit in self.units]
 
     def load(self) -> Any:
         """The transformers model. Its head is never one that was drawn at random."""

@@ -29,6 +29,7 @@ from probing.terminal import Notes
 _PLAIN_SUFFIXES = ("", ".txt", ".text", ".md", ".raw")
 _ASKED = Columns(text="question", text2="context", label="none")
 _QUESTIONS = Schema.of_probe(Task(columns=_ASKED), frozenset({"label"}))
+_FEW_GROUPS = 30
 _DOWNSTREAM = {"answer": "squad", "parser": "dep"}
 
 
@@ -95,6 +96,13 @@ def read_material(
     if any(getattr(item, "split", None) for item in items):
         items = splits.rows_to_test(source, items, notes, split)
     return Material.of("files", f"your data ({name})", suited(items, head), is_chosen=True)
+
+
+def note_few_texts(groups: Sequence[int], subject: str, notes: Notes) -> None:
+    """`subject` starts the sentence."""
+    count = len(set(groups))
+    message = f"{subject} only {count} independent texts, too few to say much."
+    notes.add("few_targets", message, int(count < _FEW_GROUPS))
 
 
 def usual_material(head: Head, history: Lineage | None, source: str, notes: Notes) -> Material:

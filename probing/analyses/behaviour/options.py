@@ -6,7 +6,7 @@ from pathlib import Path
 
 from probing import fingerprints
 from probing.analyses.downstream.options import PARSER_FILE
-from probing.encoder.checkpoint import ADAPTER_CONFIG, SENTENCE_CONFIG
+from probing.encoder.checkpoint import ADAPTER_CONFIG, POOLING_CONFIG, SENTENCE_CONFIG
 from probing.encoder.model import Adapter, Model
 from probing.encoder.weight_files import read_config
 from probing.errors import ProbingError, one_of
@@ -116,6 +116,4 @@ def _saved_pooler(model: Model) -> str:
 
 def _pooling_file(model: Model) -> Path | None:
     folder = model.checkpoint.folder
-    return next(
-        filter(Path.is_file, (x / "1_Pooling/config.json" for x in (folder, folder.parent))), None
-    )
+    return next(filter(Path.is_file, (x / POOLING_CONFIG for x in (folder, folder.parent))), None)

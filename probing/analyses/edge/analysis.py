@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from probing.analyses.analysis import Inputs, Job, Loaders, SectionMaker
-from probing.analyses.edge.result import Cuts, EdgeData, EdgeResult, EdgeSetup, ScoredLabels
+from probing.analyses.edge.optional_results import Cuts
+from probing.analyses.edge.result import EdgeData, EdgeResult, EdgeSetup, ScoredLabels
 from probing.analyses.probe.analysis import ProbeAnalysis, prepare_probe
 from probing.analyses.probe.result import ProbeSetup
 from probing.analyses.probe.settings import TrainSettings

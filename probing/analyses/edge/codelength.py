@@ -98,7 +98,8 @@ def over_training(catalogue: Catalogue) -> Section:
     points = defaultdict[str, dict[Any, Point]](dict)
     for place in probes.places(*_coded(probes)):
         if not place.control:
-            bits = Estimate.of_mean([_bits(runs, x) for runs in [probes.at(place)] for x in runs])
+            runs = probes.at(place)
+            bits = Estimate.of_mean([_bits(runs, seed) for seed in runs])
             row = f"{place.condition.title}, {place.mode}"
             points[row][place.model] = Point(0, bits.value, content.ends_of(bits, 0, math.inf))
     panels = [series.by_step(catalogue, row, "bits", of) for row, of in points.items()]

@@ -77,7 +77,7 @@ def compute(inputs: Inputs[EdgeSetup, Corpus], job: Job) -> EdgeResult:
         logits = {"dev": trained.logits(tables["dev"])}
         if "test" in tables:
             logits["test"] = folds.of_views if folds else trained.logits(tables["test"])
-        on_models = transfer.on_models(plan, features, trained, others)
+        on_models = transfer.on_models(plan, features, trained, logits, others)
         found["transfer"] = [*transfer.on_files(plan, trained), *on_models] or None
         if isinstance(plan, ConvexPlan) and plan.head.neurons:
             found["neurons"] = neuron_curves(plan, features, trained.best)

@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from probing.analyses.edge.online_code import CodingPlan
+from probing.analyses.edge.optional_results import Conditional
 from probing.analyses.edge.plan import Trained
-from probing.analyses.edge.result import Conditional
 from probing.analyses.probe.compute import note_shortfalls
 from probing.encoder.features import Features
 from probing.metrics.intervals import over_seeds

@@ -7,8 +7,8 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from probing.analyses.edge.optional_results import Solved
 from probing.analyses.edge.plan import EdgePlan, State, Trained
-from probing.analyses.edge.result import Solved
 from probing.analyses.probe.compute import Kept
 from probing.analyses.probe.result import Training
 from probing.analyses.probe.vectors import TargetVectors
@@ -41,7 +41,7 @@ class Part:
 
     def gold(self) -> Tensor:
         """[n, K]"""
-        return torch.from_numpy(self.table.gold[self._placed][:, : self.table.outputs].toarray())
+        return torch.from_numpy(self.table.output_gold[self._placed].toarray())
 
     def blocks(self, layers: Sequence[int]) -> Iterator[Tensor]:
         return (block.to(self._device) for block in self._vectors.blocks(self._features, layers))

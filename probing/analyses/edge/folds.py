@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from probing.analyses.edge.optional_results import FoldScores
 from probing.analyses.edge.plan import EdgePlan
-from probing.analyses.edge.result import FoldScores
 from probing.analyses.probe.compute import Kept
 from probing.data.batches import Indices, TargetTable
 from probing.encoder.features import Features

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from probing.analyses.edge.result import ATTEMPTS, Case, EdgeResult, Transfer
+from probing.analyses.edge.optional_results import ATTEMPTS, Case, Transfer
+from probing.analyses.edge.result import EdgeResult
 from probing.errors import numbered
 from probing.reporting import content
 from probing.reporting.catalogue import GREY, Catalogue, ShownModel

@@ -12,8 +12,8 @@ import numpy as np
 from torch import Tensor, nn
 
 from probing import tensor_files
+from probing.analyses.edge.optional_results import Block, Code, LossData
 from probing.analyses.edge.plan import EdgePlan, State, Trained
-from probing.analyses.edge.result import Block, Code, LossData
 from probing.core.folder import writing
 from probing.core.result import as_record
 from probing.data.batches import TargetTable

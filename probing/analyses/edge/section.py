@@ -9,7 +9,8 @@ from statistics import fmean
 from typing import Any
 
 from probing.analyses.controls import NO_CONTROL
-from probing.analyses.edge.result import EdgeResult, Transfer
+from probing.analyses.edge.optional_results import Transfer
+from probing.analyses.edge.result import EdgeResult
 from probing.analyses.probe.catalogue import Place, probe_runs
 from probing.analyses.probe.comparisons import PAPERS_MODES, is_at_baseline
 from probing.core.record import PREDICTIONS_FORMAT

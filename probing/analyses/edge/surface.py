@@ -35,7 +35,7 @@ class Rows:
 
     @property
     def gold(self) -> Any:
-        return self.table.gold[:, : self.table.outputs]
+        return self.table.output_gold
 
 
 Learn = Callable[[Rows, Rows], Callable[[Rows], Tensor]]

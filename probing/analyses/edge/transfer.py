@@ -10,8 +10,8 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from probing.analyses.edge.optional_results import Attempt, Case, Transfer
 from probing.analyses.edge.plan import EdgePlan, Trained
-from probing.analyses.edge.result import Attempt, Case, Transfer
 from probing.analyses.probe.source import ModelSource
 from probing.analyses.probe.vectors import TargetVectors
 from probing.data.batches import TRANSFER, Indices, TargetTable, expand_spans, single_pieces
@@ -21,7 +21,7 @@ from probing.errors import Inapplicable
 from probing.metrics import outcomes
 from probing.metrics.alignment import Rotation
 from probing.metrics.intervals import ALPHA, Estimate, holm, over_seeds
-from probing.metrics.metric import Metric, Resampled
+from probing.metrics.metric import Resampled
 from probing.probes.objectives import Scored
 
 _MOST_PAIRED_ROWS = 20_000
@@ -33,8 +33,9 @@ def on_files(plan: EdgePlan, trained: Trained) -> Iterator[Transfer]:
     """Nothing is fitted or chosen on these."""
     for name in plan.corpus.transfer:
         table = plan.tables[TRANSFER + name]
+        majority = _majority(plan, table)
         for number, logits in enumerate(trained.logits(table)):
-            found = _transfer(plan, trained, number, plan.objective.score(logits, table))
+            found = _transfer(plan, trained, number, plan.objective.score(logits, table), majority)
             yield replace(found, data=name)
 
 
@@ -54,13 +55,18 @@ def plans_for(
 
 
 def on_models(
-    plan: EdgePlan, features: Features, trained: Trained, others: Sequence[EdgePlan]
+    plan: EdgePlan,
+    features: Features,
+    trained: Trained,
+    own_logits: Mapping[str, Sequence[torch.Tensor]],
+    others: Sequence[EdgePlan],
 ) -> Iterator[Transfer]:
     """On the split that is reported. Each model's features are open only while it is scored."""
+    if not others:
+        return
     split, score = "test" if "test" in plan.tables else "dev", plan.objective.score
-    table, train = plan.tables[split], plan.tables["train"]
-    at_home = [score(logits, table) for logits in trained.logits(table)] if others else []
-    majority = score(plan.constant_logits("majority", train, table), table)
+    at_home = [score(logits, plan.tables[split]) for logits in own_logits[split]]
+    majority = _majority(plan, plan.tables[split])
     for number, (other, used) in enumerate(zip(others, plan.setup.models[1:], strict=True)):
         theirs, options = other.tables[split], used.options
         with other.open_features() as own:
@@ -75,9 +81,11 @@ def on_models(
             for view in range(len(at_home))
         ]
         shown = "mapped" if plan.settings.transfer.align == "procrustes" else "as_is"
+        name = options.full_name
+        their_majority = _majority(plan, theirs)
         for view, (attempts, case) in enumerate(_judged(plan, at_home, majority, scored)):
-            found = _transfer(plan, trained, view, scored[view].get(shown, scored[view]["as_is"]))
-            name = options.path + f"@{options.revision}" * bool(options.revision)
+            attempt = scored[view].get(shown, scored[view]["as_is"])
+            found = _transfer(plan, trained, view, attempt, their_majority)
             yield replace(found, model=name, model_number=number, attempts=attempts, case=case)
 
 
@@ -104,11 +112,16 @@ def case_of(lead: float, gaps: Mapping[str, Estimate], changed: Mapping[str, boo
     return Case.OPEN
 
 
-def _transfer(plan: EdgePlan, trained: Trained, view: int, scored: Scored) -> Transfer:
-    table, layers = scored.table, plan.views[view].layers
-    majority = plan.objective.score(
+def _majority(plan: EdgePlan, table: TargetTable) -> Scored:
+    return plan.objective.score(
         plan.constant_logits("majority", plan.tables["train"], table), table
     )
+
+
+def _transfer(
+    plan: EdgePlan, trained: Trained, view: int, scored: Scored, majority: Scored
+) -> Transfer:
+    table, layers = scored.table, plan.views[view].layers
     # A shift of the mean spoils the accuracy alone, so a ranking is shown beside it.
     shown = plan.main_metrics(scored, *[outcomes.AUROC] * (table.outputs == 2))
     return Transfer(
@@ -130,10 +143,10 @@ def _judged(
     """All the layers of one model are one family of comparisons."""
     metric = plan.objective.headline
 
-    def gap(a: Scored, b: Scored, of: Metric = metric) -> Estimate:
-        if a.value(of) is None or b.value(of) is None:
+    def gap(a: Scored, b: Scored) -> Estimate:
+        if a.value(metric) is None or b.value(metric) is None:
             return Estimate(0.0)
-        return over_seeds([Resampled.of(of, a.by_unit) - Resampled.of(of, b.by_unit)])
+        return over_seeds([Resampled.of(metric, a.by_unit) - Resampled.of(metric, b.by_unit)])
 
     gaps = [
         {k: gap(x, home) for k, x in own.items()} for own, home in zip(scored, at_home, strict=True)

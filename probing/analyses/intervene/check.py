@@ -89,4 +89,4 @@ class Checker:
 
 
 def _gold(table: TargetTable) -> Tensor:
-    return torch.from_numpy(table.gold[:, : table.outputs].toarray())
+    return torch.from_numpy(table.output_gold.toarray())

@@ -13,7 +13,7 @@ import torch
 from probing import atomic
 from probing.analyses.analysis import Inputs, Job
 from probing.analyses.behaviour.behaviour import Behaviour, Runner, Setting
-from probing.analyses.behaviour.data import Material
+from probing.analyses.behaviour.data import Material, note_few_texts
 from probing.analyses.behaviour.heads import load_behaviour
 from probing.analyses.behaviour.measures import (
     ACCURACY,
@@ -55,7 +55,7 @@ from probing.probes.convex.probe import LinearProbe
 from probing.terminal import Notes, messages
 
 _HEADLINES = (BITS, ACCURACY, SQUARED_ERROR, AGREEMENT, COSINE, DISTANCE)
-_FEWEST_CHECKED, _AMPLE_ROWS_A_DIMENSION, _FEW_GROUPS = 10, 4, 30
+_FEWEST_CHECKED, _AMPLE_ROWS_A_DIMENSION = 10, 4
 
 
 def compute(
@@ -321,6 +321,4 @@ def _note_doubts(
             f"at {numbered('layer', leaky)}, a fresh probe keeps over half of its lead after the "
             "erasure, so use may go unseen. More training data, or a higher rank, erases more.",
         )
-    groups = len(set(material.groups))
-    message = f"behaviour is measured on only {groups} independent texts, too few to say much."
-    notes.add("few_targets", message, int(groups < _FEW_GROUPS))
+    note_few_texts(material.groups, "behaviour is measured on", notes)

@@ -5,13 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from scipy import sparse
 from torch import Tensor
 
 from probing.analyses.intervene.settings import Intervention
 from probing.analyses.intervene.targets import Targets
 from probing.analyses.probe.vectors import TargetVectors
-from probing.data.batches import TargetTable
 from probing.encoder.features import Features
 from probing.encoder.states import MASK, Affine, Edit
 from probing.probes.convex.closed_form import ranking
@@ -49,7 +47,10 @@ class Fitter:
         """By kind of position. Kinds with the same rows get the same shuffles."""
         found = {}
         for kind, vectors in self._vectors.items():
-            labels, draws = _labels(self._targets.fitted[kind]), np.random.default_rng(self._seed)
+            labels, draws = (
+                self._targets.fitted[kind].output_gold,
+                np.random.default_rng(self._seed),
+            )
             shuffles = [draws.permutation(labels.shape[0]) for _ in range(self._options.draws)]
             blocks = vectors.blocks(features, [layer])
             found[kind] = Moments.of(blocks, labels, shuffles, self._options.shrinkage)
@@ -98,7 +99,7 @@ class Fitter:
     def neurons(self, moments: Mapping[str, Moments], layer: int) -> Iterator[Edits]:
         """The coordinates are ranked as for `head.neurons`, and each gets its mean."""
         of, table = moments[self._targets.probed], self._targets.fitted[self._targets.probed]
-        gold, spread = torch.from_numpy(_labels(table).toarray()), of.covariance.diag().sqrt()
+        gold, spread = torch.from_numpy(table.output_gold.toarray()), of.covariance.diag().sqrt()
         varies = (gold != gold[0]).any(dim=0)
         scale = torch.where(spread > 0, of.rows / spread, 0)[:, None]
         real, *shuffled = (
@@ -135,10 +136,6 @@ def _edits(
     shuffled: list[Tensor],
 ) -> Edits:
     return Edits(amount, edit(real), list(map(edit, random)), list(map(edit, shuffled)))
-
-
-def _labels(table: TargetTable) -> sparse.csr_array:
-    return table.gold[:, : table.outputs]
 
 
 def _unit(vector: Tensor) -> Tensor:

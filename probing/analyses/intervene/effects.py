@@ -71,8 +71,7 @@ class Effects:
                         own[key][numbers] = values
                 update(done := done + sum(unit.pieces for unit in units), total, "")
         shared.expect(())
-        groups = [behaviour.setting.material.groups[unit.item] for unit in behaviour.units]
-        return [by_group(own, groups) for own in found]
+        return [by_group(own, behaviour.groups) for own in found]
 
     def _path(self, layer: int, version: int) -> Path:
         """A block's output is remembered before a hook edits it."""

@@ -12,7 +12,7 @@ import torch
 
 from probing.analyses.analysis import Forecast, Inputs, Job
 from probing.analyses.behaviour.behaviour import Behaviour, Runner, Setting
-from probing.analyses.behaviour.data import Material
+from probing.analyses.behaviour.data import Material, note_few_texts
 from probing.analyses.behaviour.heads import load_behaviour
 from probing.analyses.behaviour.measures import CHANGES, SCORES, by_group, measured
 from probing.analyses.locate.result import (
@@ -43,7 +43,6 @@ Found = dict[str, Any]
 """Of one unit: each count for every version, and the answers of the first and the last version."""
 
 _MOST_CHANGED, _LONGEST_TEXT = 20, 400
-_FEW_GROUPS = 30
 _UNRELATED = 0.7  # Two independent matrices of one size lie 1.4 of it apart.
 _PIECES_A_WORD = 1.3
 
@@ -72,15 +71,14 @@ def compute(inputs: Located, job: Job) -> LocateResult:
         versions = _versions(graft.parts.depth)
         found = _run(runner, graft, SharedStates(*blocks), versions, job.scratch / "units.jsonl")
 
-    groups = [inputs.corpus.groups[unit.item] for unit in behaviour.units]
+    groups = behaviour.groups
     arrays = {key: np.array([x["counts"][key] for x in found], float) for key in found[0]["counts"]}
     counts = [
         by_group({k: x[:, n] for k, x in arrays.items()}, groups) for n in range(len(versions))
     ]
     change = next(x for x in measured(counts[0]) if x in CHANGES)
     by_unit = (arrays[change.name][:, -1] / arrays["decisions"][:, -1]).tolist()
-    message = f"the data has only {len(set(groups))} independent texts, too few to say much."
-    notes.add("few_targets", message, int(len(set(groups)) < _FEW_GROUPS))
+    note_few_texts(groups, "the data has", notes)
     with job.files() as folder:
         record.write_predictions(folder, "test", _lines(behaviour, found, change, by_unit))
     shared_by = _shared_by(counts[0], counts[-1])
