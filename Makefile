@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: run test test-slurm faults fuzz bench architectures large-model paper lint format install
+.PHONY: run test test-slurm faults fuzz bench gpu-check architectures large-model paper lint format install
 
 run: $(INSTALLED)
 	$(BIN)/python -m probing.train task=srl probe=top $(ARGS)
@@ -22,6 +22,9 @@ fuzz: $(INSTALLED)
 
 bench: $(INSTALLED)
 	$(BIN)/python -u -m benchmarks $(ARGS)
+
+gpu-check: $(INSTALLED)
+	$(BIN)/python -u -m benchmarks.gpu $(ARGS)
 
 architectures: $(INSTALLED)
 	$(BIN)/python -m benchmarks.architectures $(ARGS)

@@ -23,7 +23,7 @@ from probing.encoder.loading import quiet_transformers
 
 DEPENDENCIES = ("task=dependencies", "data=open", "trainer=cpu")  # The baselines run on the CPU.
 JIANT_STEPS = 21_000
-_PASS_BATCH = 64
+PASS_BATCH = 64
 
 Slice = tuple[Callable[[], object], float]
 """Some work, and its share of the whole baseline."""
@@ -67,7 +67,7 @@ def one_pass() -> Baseline:
     tokenizer = AutoTokenizer.from_pretrained(folder)
     texts = [" ".join(e.words) for split in plan.corpus.splits.values() for e in split.examples]
     ids = sorted(tokenizer(texts)["input_ids"], key=len)
-    batches = [padded(ids[at : at + _PASS_BATCH]) for at in range(0, len(ids), _PASS_BATCH)]
+    batches = [padded(ids[at : at + PASS_BATCH]) for at in range(0, len(ids), PASS_BATCH)]
     random.Random(0).shuffle(batches)
     total = sum(mask.numel() for _, mask in batches)
 

@@ -12,20 +12,19 @@ from transformers import AutoModel, AutoModelForSequenceClassification, AutoToke
 
 from benchmarks.baselines import one_pass
 from benchmarks.processes import memory_gb
-from benchmarks.timing import inputs_of, print_ratio, run, settings_of
+from benchmarks.timing import SST_2, inputs_of, print_ratio, run, settings_of
 from probing.analyses.intervene import targets
 from probing.analyses.intervene.edits import Fitter
 from probing.analyses.locate.result import sweeps_of
 from probing.analyses.probe.source import ModelSource
 from probing.encoder.loading import quiet_transformers
 
-_TUNED = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 _BATCH = 16
 
 
 def locate(repeats: int) -> None:
     """Both sides load their models, and run in float32 on the same sentences."""
-    models = ("base=distilbert", f"tuned={_TUNED}")
+    models = ("base=distilbert", f"tuned={SST_2}")
     settings = settings_of("locate", *models, "text=ewt", "data.subsample=200", "force=true")
     inputs = inputs_of(settings)
     texts = sorted((item.texts[0] for item in inputs.corpus.items), key=len)

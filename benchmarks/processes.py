@@ -34,15 +34,18 @@ def time_command(
     folder: Path,
     *overrides: str,
     beside: Baseline | None = None,
-    pause_every: float = 10,
+    pause_every: float = 20,
+    command: str = "train",
+    code: Path | None = None,
 ) -> Timed:
-    """Runs `probing.train`. The store and the results go into `folder`.
+    """The store and the results go into `folder`. `code` is another checkout to run.
 
     A shared machine's speed drifts within minutes, so the process is stopped now and then, with
     its clock, for a slice of the baseline.
     """
-    arguments = [sys.executable, "-m", "probing.train", *overrides]
+    arguments = [sys.executable, "-m", f"probing.{command}", *overrides]
     environment = os.environ | {"PROBING_CACHE": str(folder / "cache"), "WANDB_MODE": "offline"}
+    environment |= {"PYTHONPATH": str(code)} if code else {}
     log, timed, paused = folder / "log", Timed(), 0.0
     if beside:
         beside.timed.clear()

@@ -1,15 +1,29 @@
 """What whole runs of BERT-base on EWT's dependencies cost."""
 
+import os
 import subprocess
 import sys
+import time
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 from benchmarks.baselines import DEPENDENCIES, one_pass, reencoding
 from benchmarks.processes import time_command
+from benchmarks.timing import SST_2, inputs_of, print_ratio, ratio_line, run, settings_of
+from probing.analyses.edge.compute import plan_of as plan_for
+from probing.analyses.probe.preview import estimate
 from probing.runs import find_runs
 
 _MODES, _SEEDS, _FEWEST_STEPS_OF_A_MODE = ("top", "mix", "cat"), 3, 50
+_RELEASE = "0eb7b7b"
+_ESTIMATED = (
+    "task=relations model=bert-tiny probe=top",
+    "task=srl model=bert-tiny probe=mix data.limit=1000",
+    "task=pos model=pythia-70m probe=top data.limit=400",
+    "task=pos model=distilbert head=logistic data.limit=200",
+)
 
 
 def whole_runs(_: int, precision: str = "auto") -> None:
@@ -53,8 +67,48 @@ def start_up(_: int) -> None:
             print(f"{name}: {seconds:.1f} s; imports torch: {b' torch' in imports}")
 
 
+def small_run(repeats: int) -> None:
+    """With an empty store, and the default logger."""
+    imports = "import torch, pytorch_lightning; from transformers import BertModel"
+
+    def whole_run() -> None:
+        with TemporaryDirectory() as scratch:
+            time_command(Path(scratch), "task=pos", "model=bert-tiny", "data=sample")
+
+    importing = partial(subprocess.run, [sys.executable, "-c", imports], check=True)
+    print_ratio("a small run, against its imports", whole_run, importing, repeats)
+
+
+def study(_: int) -> None:
+    """The jobs that the first release's quick study has. This needs the project's git history."""
+    models = ("base=distilbert", f"tuned=[{SST_2}]", "data=open")
+    seconds = []
+    with TemporaryDirectory() as release:
+        archive = subprocess.run(["git", "archive", _RELEASE], capture_output=True, check=True)
+        subprocess.run(["tar", "-x", "-C", release], input=archive.stdout, check=True)
+        for code, own in ((None, ("convex_tasks=0", "locate_texts=0")), (Path(release), ())):
+            with TemporaryDirectory() as scratch:
+                timed = time_command(Path(scratch), *models, *own, command="study", code=code)
+                seconds.append([timed.seconds])
+    print(ratio_line(f"the quick study, against {_RELEASE}", *seconds))
+
+
+def estimates(_: int) -> None:
+    """What `probing.check` says, against what the run then takes to encode and train."""
+    for case in _ESTIMATED:
+        with TemporaryDirectory() as scratch, patch.dict(os.environ, PROBING_CACHE=scratch):
+            settings = settings_of("config", *case.split(), "data=open", f"output_dir='{scratch}'")
+            started = time.perf_counter()
+            cost = estimate(plan_for(inputs_of(settings)))
+            checked = time.perf_counter()
+            run(settings)
+            taken, forecast = time.perf_counter() - checked, cost.forecast
+        said = forecast.piece_seconds * cost.new_pieces + forecast.training_seconds
+        print(ratio_line(f"{case}, said against taken", [checked - started + said], [taken]))
+
+
 def _print_scores(folder: Path) -> None:
-    for record in (run.record for run in find_runs(folder / "outputs").runs):
+    for record in (found.record for found in find_runs(folder / "outputs").runs):
         config, f1 = record["config"], record["metrics"]["dev"]["f1"]
         print(
             f"  {config['probe']['mode']}, seed {config['seed']}, precision {record['precision']}: "

@@ -10,6 +10,8 @@ from probing.analyses.analysis import Inputs, Loaders
 from probing.cli.composing import build, compose_settings, model_options
 from probing.terminal import Notes
 
+SST_2 = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+
 
 def settings_of(command: str, *overrides: str) -> Any:
     return compose_settings(command, ["logger=none", *overrides])

@@ -14,6 +14,7 @@ batch_size: 32
 batch_unit: sentence     # or record
 min_batch_targets: 128   # larger batches where sentences have few targets
 batch_by_length: false
+sample_share: 0.4        # in a large corpus, a step computes this share of a batch 1/share as large
 
 check_every: null        # steps; null is each epoch, within 100 to 2,000 steps
 max_steps: null          # null is 250 checks

@@ -1,5 +1,6 @@
 """Run a command under Hydra, so that a user's mistake ends in one message and no traceback."""
 
+import atexit
 import ctypes
 import gc
 import io
@@ -172,6 +173,7 @@ def tune_memory() -> None:
     """For a command's process. A program that calls the functions keeps its own ways."""
     # By default, Python searches a growing corpus for cycles again and again while it is read.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)  # Nor need it search torch's and transformers' modules at the end.
     # glibc hands each step's tensors back to the system, and the next step faults them in again.
     if platform.libc_ver()[0] == "glibc":
         library = ctypes.CDLL(None)

@@ -58,7 +58,9 @@ class DashboardSettings:
 
 
 def register() -> None:
-    """With Hydra's config store."""
+    """With Hydra's config store. That takes a fifth of a second, so it is done once."""
+    if "train_schema.yaml" in ConfigStore.instance().repo:
+        return
     schemas = {
         "train": TrainSettings,
         "convert": ConvertSettings,

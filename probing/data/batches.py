@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -25,6 +25,14 @@ JOINED = 2**36
 """A span that no window holds gets piece numbers from here on, which stand for scattered pieces."""
 
 
+class LongSpans(NamedTuple):
+    """The M' members of a batch's spans that have several pieces."""
+
+    members: Tensor  # [M'] among all the members.
+    span: Tensor  # [M']
+    firsts: Tensor  # [S] the first member of every span, long or not.
+
+
 @dataclass(frozen=True)
 class SpanBatch:
     """The S distinct first (or second) spans of a batch, which have M members in all.
@@ -39,12 +47,14 @@ class SpanBatch:
     count: int
     parts: Sequence[tuple[slice, slice]]
     """The members and the spans of each part that is small enough to pool at once."""
+    long: LongSpans | None = None
 
     def to(self, device: torch.device) -> Self:
         indices = (self.pieces, self.members, self.span_of_target)
         pieces, members, of_target = (None if t is None else sent(t, device) for t in indices)
         of_member = sent(self.span_of_member, device)
-        return type(self)(pieces, members, of_member, of_target, self.count, self.parts)
+        long = self.long and LongSpans(*(sent(x, device) for x in self.long))
+        return type(self)(pieces, members, of_member, of_target, self.count, self.parts, long)
 
 
 def rows_of(vectors: Tensor, indices: Tensor | None) -> Tensor:
@@ -222,9 +232,17 @@ def gather_spans(spans: Indices) -> tuple[Indices, list[SpanBatch]]:
                 _unless_all(span_of_target, count),
                 count,
                 _parts(span_of_member, count),
+                _long_spans(span_of_member) if len(span_of_member) > count else None,
             )
         )
     return pieces, gathered
+
+
+def _long_spans(span_of_member: Indices) -> LongSpans:
+    lengths = np.bincount(span_of_member)
+    members = np.flatnonzero(lengths[span_of_member] > 1)
+    parts = members, span_of_member[members], lengths.cumsum() - lengths
+    return LongSpans(*map(torch.from_numpy, parts))
 
 
 def _unless_all(indices: Indices, rows: int) -> Tensor | None:

@@ -37,6 +37,10 @@ class Features(nn.Module):
         """The host's part of reading, which another thread may do in advance."""
         raise NotImplementedError
 
+    def holding(self, pieces: Callable[[], Indices]) -> "Features":
+        """For several reads among these pieces."""
+        return self
+
     def widths(self) -> dict[int, int]:
         return {layer: v.shape[1] for layer, v in self(np.zeros(1, dtype=np.int64)).items()}
 
@@ -51,6 +55,15 @@ class GivenFeatures(Features):
     def fetch(self, pieces: Indices, layers: Sequence[int]) -> Fetched:
         rows = torch.from_numpy(pieces)
         return lambda: {k: sent(self._given[k][rows].float(), self.device) for k in layers}
+
+
+class _HeldFeatures(GivenFeatures):
+    def __init__(self, features: Features, pieces: Indices) -> None:
+        super().__init__(features(pieces), features.device)
+        self._pieces = pieces
+
+    def fetch(self, pieces: Indices, layers: Sequence[int]) -> Fetched:
+        return super().fetch(np.searchsorted(self._pieces, pieces), layers)
 
 
 class EncodedFeatures(Features):
@@ -74,6 +87,9 @@ class LiveFeatures(EncodedFeatures):
 
     def fetch(self, pieces: Indices, layers: Sequence[int]) -> Fetched:
         return partial(self._encode, *self._places(pieces), layers)
+
+    def holding(self, pieces: Callable[[], Indices]) -> Features:
+        return _HeldFeatures(self, np.unique(pieces()))
 
     def _encode(
         self, sequence: Indices, position: Indices, layers: Sequence[int]

@@ -53,11 +53,23 @@ def _ranks(values: Any, weights: Values) -> Values:
 
 def _auroc(gold: Any, score: Any, weights: Values) -> Values:
     """With several classes, the mean of each against the rest."""
-    if score.ndim == 2:
-        return _mean_of_defined([_auroc(gold == k, x, weights) for k, x in enumerate(score.T)])
-    positive, negative = weights * (gold == 1), weights * (gold != 1)
-    pairs = positive.sum(axis=1) * negative.sum(axis=1)
-    return (positive * _ranks(score, negative)).sum(axis=1) / pairs
+    columns = np.ascontiguousarray(weights.T)  # [N, R]
+    classes = enumerate(score.T) if score.ndim == 2 else [(1, score)]
+    return _mean_of_defined([_ordered_pairs(gold == k, x, columns) for k, x in classes])
+
+
+def _ordered_pairs(is_positive: Any, score: Any, columns: Values) -> Values:
+    """Their share. A negative counts half from the first positive that ties, and whole above."""
+    from scipy import sparse
+
+    positives, negatives = np.flatnonzero(is_positive), np.flatnonzero(~is_positive)
+    positives = positives[np.argsort(score[positives])]
+    ranked, own = score[positives], score[negatives]
+    firsts = np.concatenate([ranked.searchsorted(own), ranked.searchsorted(own, "right")])
+    halves = np.full(len(firsts), 0.5), (firsts, np.tile(negatives, 2))
+    below = (sparse.csr_array(halves, (len(ranked) + 1, len(score))) @ columns).cumsum(axis=0)
+    weights = columns[positives]
+    return (weights * below[:-1]).sum(axis=0) / (weights.sum(axis=0) * below[-1])
 
 
 def _centred(values: Any, weights: Values) -> Values:

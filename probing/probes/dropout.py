@@ -19,11 +19,17 @@ class Dropout(nn.Dropout):
         if not self.training or self.p in (0, 1):
             dropped = super().forward(input)
             return dropped if shift is None else dropped + shift
+        mask = self.mask(input)
+        return input * mask if shift is None else torch.addcmul(shift, input, mask)
+
+    def mask(self, input: Tensor) -> Tensor:
+        """What the input is multiplied by in training. It must not be written to."""
+        if not self.p:
+            return torch.ones_like(input)
         pool, size = _long_mask(self.p, input.device), input.numel()
         starts = torch.randint(_POOL, (size // _POOL + 1,)).tolist()
         parts = [pool[at : at + min(_POOL, size - n * _POOL)] for n, at in enumerate(starts)]
-        mask = (torch.cat(parts) if len(parts) > 1 else parts[0]).view(input.shape)
-        return input * mask if shift is None else torch.addcmul(shift, input, mask)
+        return (torch.cat(parts) if len(parts) > 1 else parts[0]).view(input.shape)
 
 
 @lru_cache(maxsize=4)

@@ -1,24 +1,28 @@
 """The LightningModule of edge probes."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
+from copy import deepcopy
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from probing.data.batches import Batch, Indices, TargetTable
-from probing.data.datamodule import EvaluationBatches
+from probing.data.datamodule import EvaluationBatches, TrainingBatches
 from probing.encoder.features import Features
 from probing.lightning import seed_generators
-from probing.metrics.metric import Metric
-from probing.probes import stacking
+from probing.metrics.metric import ACCURACY, F1, Metric
+from probing.probes import backprop, stacking
 from probing.probes.edge import EdgeProbe
+from probing.probes.learner import Learner
 from probing.probes.module import Fitting, ProbeModule
 from probing.probes.objectives import Objective
+from probing.probes.sampling import SAMPLES_ON, Sampler
 
 # On a CPU one probe fills the cores, and a stack only overflows their caches.
 _STACKS_ON = ("cuda",)
 _TARGETS_FOR_THE_MEAN = 4096
+_TARGETS_FOR_PERFECT = 1000  # With no error among these, further gains would be below min_gain.
 
 
 class _Logits:
@@ -48,6 +52,11 @@ class EdgeProbeModule(ProbeModule):
     ) -> None:
         super().__init__(fitting, probes, chosen_by)
         self._objective, self._dev = objective, dev
+        self._is_written_out = all(map(backprop.is_written_out, probes))
+        self._samplers: dict[Learner, Sampler] = {}
+        is_large = fitting.recipe.schedule == "adaptive" and len(dev) >= _TARGETS_FOR_PERFECT
+        for learner in self.learners:
+            learner.plateau.trusts_perfect = is_large and chosen_by in (F1, ACCURACY)
 
     def logits(self, table: TargetTable, features: Features | None = None) -> list[Tensor]:
         """[N, K] of each probe's best snapshot."""
@@ -55,16 +64,65 @@ class EdgeProbeModule(ProbeModule):
         self._tally_best(table, tallies, features)
         return [tally.logits for tally in tallies]
 
-    def _outputs(
-        self, probes: Sequence[Any], layers: Mapping[int, Tensor], spans: Any, seed: int
-    ) -> Iterable[Tensor]:
-        if self.device.type in _STACKS_ON and stacking.can_stack(probes, spans):
-            seed_generators(seed, self.device)
-            return stacking.stacked_logits(probes, layers, spans).unbind()
-        return super()._outputs(probes, layers, spans, seed)
+    def feed(self, batches: TrainingBatches) -> Generator[Any, None, None]:
+        if batches.sample_share == 1 or self.features.device.type not in SAMPLES_ON:
+            return super().feed(batches)
+        sampler = Sampler(len(batches.table.spans), batches.sample_share, self._fitting.seed)
+        self._samplers = {learner: deepcopy(sampler) for learner in self.learners}
+        return ((batches.table, targets) for targets in batches.targets())
 
-    def _loss(self, output: Tensor, batch: Batch) -> Tensor:
-        return self._objective.loss(output, batch.gold)
+    def _learn(self, active: Sequence[Learner], step: Any, seed: int) -> None:
+        if not self._samplers:
+            super()._learn(active, step, seed)
+            return
+        (table, targets), features = step, self.features
+        if len(active) > 1:
+            features = features.holding(lambda: table.batch(targets).pieces)
+        for learner in active:
+            kept, weights = self._samplers[learner].draw(targets)
+            batch = table.batch(kept)
+            layers = self._fitting.standardize(features(batch.pieces, learner.probe.view.layers))
+            gradients = self._descend(
+                learner, batch, layers, seed, torch.from_numpy(weights).float()
+            )
+            self._samplers[learner].note(kept, gradients.square().sum(dim=1).numpy())
+
+    def backward_pass(
+        self, active: Sequence[Learner], batch: Batch, layers: Mapping[int, Tensor], seed: int
+    ) -> None:
+        probes: list[Any] = [learner.probe for learner in active]
+        if self.device.type in _STACKS_ON and stacking.can_stack(probes, batch.spans):
+            seed_generators(seed, self.device)
+            stacked = stacking.stacked_logits(probes, layers, batch.spans)
+            losses = [self._objective.loss(logits, batch.gold) for logits in stacked.unbind()]
+            torch.autograd.backward(losses)
+            for learner, loss in zip(active, losses, strict=True):
+                learner.note_loss(loss)
+            return
+        weights = torch.full_like(batch.gold[:, 0], 1 / len(batch.gold))
+        for learner in active:
+            self._descend(learner, batch, layers, seed, weights)
+
+    def _descend(
+        self,
+        learner: Learner,
+        batch: Batch,
+        layers: Mapping[int, Tensor],
+        seed: int,
+        weights: Tensor,
+    ) -> Tensor:
+        """Set the gradients of the weighted sum of losses. Returns each target's own, [N, K]."""
+        probe: Any = learner.probe
+        seed_generators(seed, self.device)
+        if self._is_written_out and all(len(span.parts) == 1 for span in batch.spans):
+            logits, backward = backprop.forward(probe, layers, batch.spans)
+        else:
+            output = probe(layers, batch.spans)
+            logits, backward = output.detach(), output.backward
+        gradients = self._objective.gradients(logits, batch.gold)
+        learner.note_loss(self._objective.losses(logits, batch.gold) @ weights)
+        backward(gradients * weights[:, None])
+        return gradients
 
     def _dev_tally(self) -> _Logits:
         return _Logits(self._objective, self._dev)

@@ -22,6 +22,8 @@ class Plateau:
     learning_rate: float
     perfect: float = 1.0
     """The score that cannot be bettered."""
+    trusts_perfect: bool = False
+    """Whether dev is large enough that a perfect score ends the training."""
     stale_checks: int = 0
     _checks_at_this_rate: int = 0
     _score: float = -math.inf
@@ -30,7 +32,9 @@ class Plateau:
     def update(self, score: float | None, loss: float) -> None:
         """Without a score, the loss alone is watched."""
         gained, least = False, self.recipe.min_gain or 0
-        if score is not None and score > self._score + least:
+        if score is not None and (
+            score > self._score + least or score >= self.perfect > self._score
+        ):
             self._score, gained = score, True
         # F1 stays at 0 until some sigmoid passes 0.5; the loss shows the progress before that.
         watched = (
@@ -53,7 +57,8 @@ class Plateau:
     @property
     def reached(self) -> bool:
         too_slow = self.learning_rate < self.recipe.min_learning_rate
-        return self.stale_checks >= self.recipe.patience or too_slow
+        is_perfect = self.trusts_perfect and self._score >= self.perfect
+        return self.stale_checks >= self.recipe.patience or too_slow or is_perfect
 
 
 # The average looks back over about a ninth of the steps so far, so it suits any length of run.

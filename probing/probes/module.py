@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from probing.data.batches import Indices
-from probing.data.datamodule import EvaluationBatches, Table
+from probing.data.datamodule import EvaluationBatches, Table, TrainingBatches
 from probing.encoder.features import Features, Fetched
 from probing.errors import ProbingError
 from probing.lightning import seed_generators
@@ -54,10 +54,6 @@ class Fitting:
         return lambda: self.standardize(fetched())
 
 
-Step = tuple[Any, Fetched]
-"""A batch, and its vectors."""
-
-
 class ProbeModule(pl.LightningModule):
     """Probes share each batch's features and nothing else, so each equals one trained alone."""
 
@@ -88,15 +84,18 @@ class ProbeModule(pl.LightningModule):
     def transfer_batch_to_device(self, batch: Any, device: torch.device, _: int) -> Any:
         return batch  # Each step sends its own.
 
-    def feed(self, batches: Iterable[Any]) -> Generator[Step, None, None]:
+    def feed(self, batches: TrainingBatches) -> Generator[Any, None, None]:
+        """What each training step gets."""
         steps = ((batch, self._fitting.fetch(batch.pieces)) for batch in batches)
         return read_ahead(steps) if self.features.device.type in _READS_AHEAD_ON else steps
 
-    def training_step(self, chunk: Iterable[Step], _: int) -> None:
+    def training_step(self, chunk: Iterable[Any], _: int) -> None:
         """Several steps, since Lightning's loop around each would cost a tenth of it."""
         (optimizer,), active = self.trainer.optimizers, self.active
-        for batch, layers in chunk:
-            self.backward_pass(active, batch.to(self.device), layers())
+        for step in chunk:
+            self._learn(active, step, int(torch.randint(2**62, (), generator=self._step_seeds)))
+            for learner in active:
+                learner.clip_gradients()
             rates = (rate for learner in self.learners for rate in learner.learning_rates())
             for group, rate in zip(optimizer.param_groups, rates, strict=True):
                 group["lr"] = rate
@@ -105,25 +104,19 @@ class ProbeModule(pl.LightningModule):
                 learner.finish_step()
             self.steps += 1
 
-    def backward_pass(
-        self, active: Sequence[Learner], batch: Any, layers: Mapping[int, Tensor]
-    ) -> None:
-        seed = int(torch.randint(2**62, (), generator=self._step_seeds))
-        outputs = self._outputs([learner.probe for learner in active], layers, batch.spans, seed)
-        losses = [self._loss(output, batch) for output in outputs]
-        torch.autograd.backward(losses)
-        for learner, loss in zip(active, losses, strict=True):
-            learner.note_loss(loss)
-            learner.clip_gradients()
+    def _learn(self, active: Sequence[Learner], step: Any, seed: int) -> None:
+        batch, layers = step
+        self.backward_pass(active, batch.to(self.device), layers(), seed)
 
-    def _outputs(
-        self, probes: Sequence[Any], layers: Mapping[int, Tensor], spans: Any, seed: int
-    ) -> Iterable[Any]:
-        for probe in probes:
-            seed_generators(
-                seed, self.device
-            )  # Its dropout is the same with other probes or without.
-            yield probe(layers, spans)
+    def backward_pass(
+        self, active: Sequence[Learner], batch: Any, layers: Mapping[int, Tensor], seed: int
+    ) -> None:
+        """Set the gradients. The seed gives a probe the same dropout, with others or alone."""
+        for learner in active:
+            seed_generators(seed, self.device)
+            loss = self._loss(learner.probe(layers, batch.spans), batch)
+            loss.backward()  # type: ignore[no-untyped-call]
+            learner.note_loss(loss)
 
     def on_validation_epoch_start(self) -> None:
         for learner in self.active:

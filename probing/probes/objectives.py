@@ -95,8 +95,16 @@ class Objective(ABC):
     def curves(self) -> Sequence[Metric]:
         """What each check of dev logs."""
 
+    def loss(self, logits: Tensor, gold: Tensor) -> Tensor:
+        return self.losses(logits, gold).mean()
+
     @abstractmethod
-    def loss(self, logits: Tensor, gold: Tensor) -> Tensor: ...
+    def losses(self, logits: Tensor, gold: Tensor) -> Tensor:
+        """[N]: each target's."""
+
+    @abstractmethod
+    def gradients(self, logits: Tensor, gold: Tensor) -> Tensor:
+        """[N, K]: of each target's loss."""
 
     @abstractmethod
     def _costs(self, logits: Tensor, gold: Tensor) -> Tensor:
@@ -132,11 +140,14 @@ class Numbers(Objective):
     def curves(self) -> Sequence[Metric]:
         return self.headline, LOSS
 
-    def loss(self, logits: Tensor, gold: Tensor) -> Tensor:
-        return F.mse_loss(logits, gold)
+    def losses(self, logits: Tensor, gold: Tensor) -> Tensor:
+        return (logits - gold).square()[:, 0]
+
+    def gradients(self, logits: Tensor, gold: Tensor) -> Tensor:
+        return 2 * (logits - gold)
 
     def _costs(self, logits: Tensor, gold: Tensor) -> Tensor:
-        return (logits - gold).square()[:, 0]
+        return self.losses(logits, gold)
 
     def logits_of(self, means: Tensor) -> Tensor:
         return means
@@ -215,12 +226,14 @@ class LabelSets(OverLabels):
     def decide(logits: Tensor) -> tuple[Tensor, Tensor]:
         return logits.sigmoid(), logits >= 0
 
-    def loss(self, logits: Tensor, gold: Tensor) -> Tensor:
-        return F.binary_cross_entropy_with_logits(logits, gold)
+    def losses(self, logits: Tensor, gold: Tensor) -> Tensor:
+        return F.binary_cross_entropy_with_logits(logits, gold, reduction="none").mean(dim=1)
+
+    def gradients(self, logits: Tensor, gold: Tensor) -> Tensor:
+        return logits.sigmoid().sub_(gold).div_(gold.shape[1])
 
     def _costs(self, logits: Tensor, gold: Tensor) -> Tensor:
-        nats = F.binary_cross_entropy_with_logits(logits, gold, reduction="none")
-        return nats.sum(dim=1) / math.log(2)
+        return self.losses(logits, gold) * gold.shape[1] / math.log(2)
 
     def logits_of(self, means: Tensor) -> Tensor:
         return means.logit()
@@ -236,11 +249,14 @@ class Classes(OverLabels):
         best = logits.argmax(dim=1, keepdim=True)
         return logits.softmax(dim=1), torch.arange(logits.shape[1]) == best
 
-    def loss(self, logits: Tensor, gold: Tensor) -> Tensor:
-        return F.cross_entropy(logits, gold)
+    def losses(self, logits: Tensor, gold: Tensor) -> Tensor:
+        return F.cross_entropy(logits, gold, reduction="none")
+
+    def gradients(self, logits: Tensor, gold: Tensor) -> Tensor:
+        return logits.softmax(dim=1).mul_(gold.sum(dim=1, keepdim=True)).sub_(gold)
 
     def _costs(self, logits: Tensor, gold: Tensor) -> Tensor:
-        return F.cross_entropy(logits, gold, reduction="none") / math.log(2)
+        return self.losses(logits, gold) / math.log(2)
 
     def logits_of(self, means: Tensor) -> Tensor:
         return means.log()

@@ -102,6 +102,7 @@ class Recipe:
     initial_range: float | None = None
     only_for: str | None = None
     standardize: bool = added(False)
+    sample_share: float = added(1.0)
 
     def __post_init__(self) -> None:
         for key, value in self._implied().items():
@@ -111,6 +112,8 @@ class Recipe:
         one_of("recipe.only_for", str(self.only_for), ("any", "edges", "trees"))
         if self.batch_unit not in ("sentence", "record"):
             raise ProbingError(f"recipe.batch_unit={self.batch_unit} must be sentence or record.")
+        if not 0.1 <= self.sample_share <= 1:
+            raise ProbingError(f"recipe.sample_share={self.sample_share} must be from 0.1 to 1.")
         positive: tuple[str, ...] = (
             "learning_rate",
             "clip_norm",

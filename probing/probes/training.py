@@ -1,18 +1,24 @@
 """Fit a module with a Lightning Trainer."""
 
 import math
+import time
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
+from statistics import median
 from typing import Any, Self
 
+import numpy as np
 import pytorch_lightning as pl
+import torch
 
-from probing.data.datamodule import Batching, ProbeDataModule
+from probing.data.datamodule import Batching, ProbeDataModule, TrainingBatches
 from probing.lightning import quiet_trainer
 from probing.probes.module import ProbeModule
 from probing.probes.options import Recipe
+from probing.probes.sampling import SAMPLES_ON
+from probing.probes.views import Probe
 from probing.terminal import Update, progress
 
 _FEWEST_STEPS_BETWEEN_CHECKS = 100
@@ -20,6 +26,7 @@ _MOST_STEPS_BETWEEN_CHECKS = 2000
 _MOST_CHECKS = 250
 _MOST_EPOCHS = 40
 _STEPS_IN_A_CHUNK = 16
+_TIMED_STEPS = 5
 # jiant's steps between checks, and its most checks, where they are not 1000 and 250.
 _JIANT_SCHEDULES = {
     "spr": (100, 100),
@@ -68,7 +75,11 @@ class Schedule:
 def batching_of(recipe: Recipe) -> Batching:
     """The part of a recipe that the DataModule needs."""
     return Batching(
-        recipe.batch_size, recipe.batch_unit, recipe.min_batch_targets, recipe.batch_by_length
+        recipe.batch_size,
+        recipe.batch_unit,
+        recipe.min_batch_targets,
+        recipe.batch_by_length,
+        recipe.sample_share,
     )
 
 
@@ -90,6 +101,32 @@ def fit(module: ProbeModule, data: ProbeDataModule[Any], schedule: Schedule, tit
         if schedule.check_at_start:  # If learning only harms, the untrained probe is kept.
             trainer.validate(module, datamodule=data, verbose=False)
         trainer.fit(module, datamodule=data)
+
+
+def time_steps(
+    probe: Probe, batches: TrainingBatches, width: int, device: torch.device
+) -> tuple[float, float]:
+    """The seconds of a training step, and of one target's forward pass, on made-up vectors."""
+    optimizer = torch.optim.Adam(probe.to(device).parameters(), fused=True)
+    share = batches.sample_share if device.type in SAMPLES_ON else 1
+    draws, steps, forwards = np.random.default_rng(0), [], []
+    for targets in islice(batches.targets(), _TIMED_STEPS):
+        started = time.perf_counter()
+        kept = np.sort(draws.permutation(targets)[: math.ceil(share * len(targets))])
+        batch = batches.table.batch(kept).to(device)
+        shape = len(batch.pieces), width
+        layers = {x: torch.ones(shape, device=device).half().float() for x in probe.view.layers}
+        found = probe(layers, batch.spans)
+        total = torch.stack(
+            [x.sum() for x in (found if isinstance(found, list) else [found])]
+        ).sum()
+        total.item()
+        forwards.append((time.perf_counter() - started) / len(kept))
+        total.backward()
+        optimizer.step()
+        total.item()
+        steps.append(time.perf_counter() - started)
+    return median(steps), median(forwards)
 
 
 class _Progress(pl.Callback):

@@ -105,7 +105,7 @@ def test_a_step_never_reads_a_value_of_the_device(tiny_bert, monkeypatch, stacks
     layers = {layer: v.to("meta") for layer, v in module.features(batch.pieces).items()}
     learners = [Learner(x.probe.to("meta").train(), recipe(), F1) for x in module.learners]
     module._device = torch.device("meta")
-    module.backward_pass(learners, batch.to(module.device), layers)
+    module.backward_pass(learners, batch.to(module.device), layers, 0)
     assert all(w.grad.is_meta for learner in learners for w in learner.probe.parameters())
     learners[0].finish_step()
 
@@ -174,3 +174,23 @@ def test_min_gain_is_a_share_of_the_loss_where_the_loss_chooses(min_gain, stops)
     for check in range(5):
         plateau.update(None, 0.98**check)
     assert plateau.reached == stops
+
+
+def test_each_sampled_probe_equals_that_probe_alone_and_learns(tiny_bert, monkeypatch):
+    monkeypatch.setattr("probing.data.datamodule._FEWEST_SAMPLED_BATCHES", 1)
+    chosen = recipe(learning_rate=0.02, warmup_steps=0, batch_size=4, min_batch_targets=0)
+    together, _ = fitted(tiny_bert, [-1, 2], chosen, Schedule(10, 40))
+    assert together._samplers
+    for layer, learner in zip([-1, 2], together.learners, strict=True):
+        (alone,) = fitted(tiny_bert, [layer], chosen, Schedule(10, 40))[0].learners
+        assert alone.history == [pytest.approx(point, abs=1e-3) for point in learner.history]
+    assert together.learners[0].history[-1]["dev/f1"] > 0.9
+
+
+@pytest.mark.parametrize("trusts_perfect", [False, True])
+def test_a_perfect_score_ends_training_only_on_a_large_dev(trusts_perfect):
+    plateau = Plateau(recipe(), 1e-3, trusts_perfect=trusts_perfect)
+    plateau.update(0.9995, 1)
+    assert not plateau.reached
+    plateau.update(1.0, 1)
+    assert plateau.reached == trusts_perfect

@@ -14,6 +14,7 @@ from probing.analyses.probe.result import Training
 from probing.analyses.probe.vectors import TargetVectors
 from probing.data.batches import TargetTable
 from probing.encoder.features import Features
+from probing.encoder.hardware import operations_a_second
 from probing.errors import ProbingError
 from probing.metrics.metric import F1, Metric
 from probing.metrics.outcomes import AUROC
@@ -94,7 +95,8 @@ class ConvexPlan(EdgePlan):
     def are_exclusive(self) -> bool:
         return isinstance(self.objective, Classes)
 
-    def training_cost(self, speed: float) -> tuple[float, float]:
+    def training_cost(self, device: torch.device) -> tuple[float, float]:
+        speed = operations_a_second(device, "32")
         train, fits = self.tables["train"], len(self.views) * self.trainings
         steps = _USUAL_STEPS * len(self.head.penalties) * isinstance(self.head, Logistic)
         each = self._width + steps * 4 * max(train.outputs, _OUTPUTS_THAT_COST_NO_MORE)

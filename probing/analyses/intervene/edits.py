@@ -84,7 +84,9 @@ class Fitter:
         if weights is not None:
             move = (move @ (unit := _unit(weights))) * unit
         random = [_unit(x[:, 0]) * move.norm() for x in self._normal(moments, layer, 1)]
-        shuffled = [_unit(of.crosses[n][:, column]) * move.norm() for n in self._shuffles]
+        # Shuffled means differ most where the vectors do, which in a classifier is along its label.
+        noises, along = [of.crosses[n][:, column] for n in self._shuffles], _unit(move)
+        shuffled = [_unit(x - (x @ along) * along) * move.norm() for x in noises]
         for strength in self._options.amounts:
             yield _edits(
                 strength,

@@ -174,8 +174,8 @@ class Dose:
 
     @property
     def least_gap(self) -> Gap:
-        """To the control that comes closest."""
-        return min(self.gaps.values(), key=lambda gap: gap.value)
+        """To the control that is least surely beaten, since that one decides the verdict."""
+        return min(self.gaps.values(), key=lambda gap: (gap.interval or [gap.value])[0])
 
     def scores(self) -> list[Score]:
         names = ("behaviour", "edit_share", "kl_bits", "label_probability")

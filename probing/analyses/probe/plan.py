@@ -19,16 +19,14 @@ from probing.encoder.hardware import torch_settings
 from probing.probes.module import Fitting, OnCheck
 from probing.probes.options import ProbeOptions
 from probing.probes.standardize import Standardizer
-from probing.probes.training import Schedule, batching_of
+from probing.probes.training import Schedule, batching_of, time_steps
 from probing.probes.views import Probe, View, make_views
 
 S = TypeVar("S", bound=ProbeSetup)
 T = TypeVar("T", bound=Table)
 P = TypeVar("P", bound=Probe)
 
-_SHARE_OF_STEP_IN_PRODUCTS = 0.6
-_SECONDS_OF_STEP_OVERHEAD = 0.003
-_USUAL_CHECKS = 20
+_USUAL_CHECKS = 13  # With the patience, the middle of the 8 to 29 that the built-in tasks take.
 
 
 class Plan(ABC, Generic[S, T, P]):
@@ -64,20 +62,17 @@ class Plan(ABC, Generic[S, T, P]):
         """How many times the run goes over the cost of one training."""
         return 1 + len(self.corpus.folds)
 
-    def training_cost(self, speed: float) -> tuple[float, float]:
-        """Roughly, the seconds at so many operations a second, and the passes over the data."""
+    def training_cost(self, device: torch.device) -> tuple[float, float]:
+        """Roughly, the seconds on that device, and the passes over the data."""
         data, recipe, usual = self.data(), self.settings.recipe, self.settings.usual_gain
         batches, schedule = data.training_batches, self.schedule(data)
         # Gains fall about as the square of the checks so far, so a higher bar is missed sooner.
         checks = _USUAL_CHECKS * min(1.0, (usual / (recipe.min_gain or usual)) ** 0.5)
         steps = min(schedule.max_steps, schedule.check_every * round(checks + recipe.patience))
-        weights = sum(p.numel() for probe in self.new_probes() for p in probe.parameters())
-        products = 4 * weights * len(next(iter(batches)).pieces) / speed
-        step_seconds = products / _SHARE_OF_STEP_IN_PRODUCTS + _SECONDS_OF_STEP_OVERHEAD
-        return (
-            steps * self.trainings * step_seconds,
-            steps * self.trainings / batches.steps_per_epoch,
-        )
+        probes, trained = self.new_probes(), steps * self.trainings
+        step, target = time_steps(probes[len(probes) // 2], batches, self.source.width, device)
+        checked = trained / schedule.check_every * len(data.dev.placed)
+        return len(probes) * (trained * step + checked * target), trained / batches.steps_per_epoch
 
     @property
     def normalize(self) -> bool:
@@ -106,7 +101,7 @@ class Plan(ABC, Generic[S, T, P]):
 
     def schedule(self, data: ProbeDataModule[T]) -> Schedule:
         recipe, corpus = self.settings.recipe, self.corpus
-        steps = data.training_batches.steps_per_epoch
+        steps = data.training_batches.steps_of_a_plain_epochs_gain
         return Schedule.of(recipe, steps, corpus.task.name, corpus.origin.name)
 
     def fitting(self, features: Features, train: T, on_check: OnCheck) -> Fitting:

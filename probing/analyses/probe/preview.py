@@ -12,7 +12,6 @@ from probing.analyses.probe.plan import Plan
 from probing.analyses.probe.source import ModelSource
 from probing.data.corpus import Corpus
 from probing.encoder.caching import locate, missing, size_of
-from probing.encoder.hardware import operations_a_second
 from probing.encoder.pooled import Input, PooledText, vectors_in
 from probing.encoder.store import readable_size
 from probing.errors import ProbingError, quoted
@@ -45,8 +44,7 @@ def estimate(plan: Plan[Any, Any, Any]) -> Estimate:
     count = sum(pieces.values())
     with plan.torch_settings():
         piece_seconds = source.encoder.piece_seconds(max(0, *request.layers))
-        speed = operations_a_second(source.encoder.device, "32")
-        seconds, passes = plan.training_cost(speed)
+        seconds, passes = plan.training_cost(source.encoder.device)
     seconds += piece_seconds * count * passes * (not fits)
     forecast = Forecast(pieces, piece_seconds, total_bytes / count, seconds, fits)
     return Estimate(forecast, total_bytes, new_bytes, new_pieces)
@@ -124,5 +122,6 @@ def _print_cost(plan: Plan[Any, Any, Any], source: ModelSource) -> None:
         results.print("They do not fit, so the encoder would run at every step.", style="yellow")
     results.print(
         f"Time, roughly: {shown_time(encoding_seconds)} to encode {cost.new_pieces:,} pieces, "
-        f"and {shown_time(forecast.training_seconds)} to train. Nothing was trained now."
+        f"and {shown_time(forecast.training_seconds)} to train, after a start as long as this "
+        "check. Nothing was trained now."
     )

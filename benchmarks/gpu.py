@@ -1,0 +1,201 @@
+"""python -m benchmarks.gpu: run every analysis on the GPU, against the CPU, and time some.
+
+It needs no network. Without a GPU, `--device cpu` runs it as a test of itself.
+"""
+
+import argparse
+import math
+import os
+import sys
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+from unittest.mock import patch
+
+import torch
+from transformers import AutoModel, AutoTokenizer
+
+from benchmarks.baselines import JIANT_STEPS, PASS_BATCH
+from benchmarks.made_up import write_models, write_treebank
+from benchmarks.timing import run, settings_of
+from probing.core.result import Result
+from probing.encoder.forward import model_inputs, padded
+from probing.encoder.hardware import choose_device, has_native_bf16
+from probing.encoder.loading import quiet_transformers
+from probing.errors import ProbingError, first_line
+from probing.terminal import messages
+
+_SECONDS = 7 * 60  # No row starts later, so that the whole ends within 8 minutes.
+# One target that rounding tips over moves a small split's score by about this much.
+_TOLERANCE = 0.03
+_PROBE = "config model.path={base} data=sample data.limit=40 recipe.max_steps=20"
+_EDIT = (
+    "intervene model.path={base} data=sample data.limit=200 task=pos layer=1 head.C=0.01 "
+    "behaviour.texts=6 intervention.draws=2"
+)
+_TUNE = "finetune model.path={base} data=sample data.limit=8 training.max_steps=2"
+CASES = {
+    "edge probe, top": f"{_PROBE} task=dependencies probe=top",
+    "edge probe, mix": f"{_PROBE} task=srl probe=mix",
+    "edge probes, stacked": f"{_PROBE} task=dependencies probe=layerwise recipe.max_steps=5",
+    "edge probe, features not stored": f"{_PROBE} task=pos probe=lexical cache.budget_gb=0.00001",
+    "MDL": f"{_PROBE} task=pos probe=top mdl=coarse",
+    "logistic": f"{_PROBE} task=pos probe=top head=logistic head.C=0.01",
+    "ridge, whole texts": f"{_PROBE} task=sentiment probe=top head=ridge",
+    "conditional": f"{_PROBE} task=pos probe=top head=logistic head.C=0.01 probe.given=lexical",
+    "transfer": f"{_PROBE} task=pos probe=top head=ridge transfer.models=[{{tuned}}]",
+    "tree distance": f"{_PROBE} task=tree_distance probe=top",
+    "tree depth": f"{_PROBE} task=tree_depth probe=top",
+    "similarity": "similarity model.path={base} other.path={tuned} text=sample tokens=200 pool=2",
+    "locate": "locate base={base} tuned={tuned} text=sample data.subsample=6",
+    "erase": f"{_EDIT} intervention=erase",
+    "steer": f"{_EDIT} intervention=steer intervention.strengths=[1]",
+    "neurons": f"{_EDIT} intervention=neurons intervention.neurons=[4]",
+    "fine-tuning, mnli": f"{_TUNE} downstream=mnli",
+    "fine-tuning, squad": f"{_TUNE} downstream=squad",
+    "fine-tuning, dep": f"{_TUNE} downstream=dep",
+}
+# The parser's head has dropout, whose masks differ between devices.
+_ONLY_RUN = ("fine-tuning, dep",)
+
+
+@dataclass(frozen=True)
+class Check:
+    folder: Path
+    device: torch.device
+    base: Path
+    tuned: Path
+
+    def run(self, case: str, store: str, device: str, precision: str = "32") -> Any:
+        """Each side has its own store, or one would read the other's vectors."""
+        command, *words = case.format(base=self.base, tuned=self.tuned).split()
+        words += [f"trainer.accelerator={device}", f"precision={precision}", "force=true"]
+        with (
+            TemporaryDirectory(dir=self.folder) as outputs,
+            patch.dict(os.environ, PROBING_CACHE=str(self.folder / store), PROBING_OFFLINE="1"),
+        ):
+            return run(settings_of(command, *words, f"output_dir='{outputs}'")).result
+
+    def compared(self, name: str) -> str:
+        sides = (("device", self.device.type), ("reference", "cpu"))
+        found, due = (_numbers(self.run(CASES[name], *side)) for side in sides)
+        gap, key = largest_gap(found, due)
+        if gap > _TOLERANCE and name not in _ONLY_RUN:
+            raise ProbingError(f"{key} is {found.get(key)}, and {due.get(key)} on the CPU")
+        return f"{len(due)} scores differ from the CPU's by at most {gap:.2g}"
+
+    def timings(self, sentences: int, steps: int) -> Iterator[tuple[str, Callable[[], str]]]:
+        """A random model converges unlike a real one, so the count of steps is fixed."""
+        texts = write_treebank(treebank := self.folder / "trees.conllu", sentences)
+        whole = self._pass_seconds(texts)
+        yield "one plain float32 pass", lambda: f"{whole:.1f} s for {sentences:,} sentences"
+        usual = f"config model.path={{base}} task=dependencies data.train={treebank} "
+        usual += f"recipe.max_steps={steps} recipe.patience=1000"
+
+        def seconds(more: str, store: str, precision: str) -> float:
+            started = time.perf_counter()
+            self.run(f"{usual} {more}", store, self.device.type, precision)
+            return time.perf_counter() - started
+
+        def passes(mode: str, precision: str) -> str:
+            taken = seconds(f"probe={mode}", f"{mode}-{precision}", precision)
+            return f"{taken / whole:.2f} passes ({taken:.1f} s, with {steps:,} steps)"
+
+        precisions = ["32", *["bf16"] * has_native_bf16(self.device)]
+        for mode in ("top", "mix"):
+            for precision in precisions:
+                yield (
+                    f"{mode}, empty store, precision {precision}",
+                    partial(passes, mode, precision),
+                )
+            yield f"{mode}, features stored", partial(passes, mode, "32")
+
+        def sweep() -> str:
+            modes = ("top", "mix", "cat")
+            jobs = [f"probe={mode} seed={seed}" for mode in modes for seed in range(3)]
+            shared = f"cache.layers_for=[{','.join(modes)}]"
+            taken = sum(seconds(f"{job} {shared}", "sweep", precisions[-1]) for job in jobs)
+            encoding = len(jobs) * JIANT_STEPS * 32 / sentences * whole
+            return f"{encoding / taken:.0f} times as fast as the encoding of jiant's steps alone"
+
+        yield "the sweep of nine", sweep
+
+    @torch.inference_mode()
+    def _pass_seconds(self, texts: list[str]) -> float:
+        with quiet_transformers():
+            model = AutoModel.from_pretrained(self.base).to(self.device)
+        ids = sorted(AutoTokenizer.from_pretrained(self.base)(texts)["input_ids"], key=len)
+        batches = [padded(ids[at : at + PASS_BATCH]) for at in range(0, len(ids), PASS_BATCH)]
+        for timed in (batches[:1], batches):  # The first loads the kernels.
+            started = time.perf_counter()
+            for batch in timed:
+                states = model(**model_inputs(*(x.to(self.device) for x in batch)))[0]
+            states.sum().item()
+        return time.perf_counter() - started
+
+
+def _numbers(result: Result) -> dict[str, float]:
+    cells = ((n, *cell) for n, row in enumerate(result.rows()) for cell in row.items())
+    return {f"{key} of row {n}": x for n, key, x in cells if isinstance(x, float)}
+
+
+def largest_gap(found: dict[str, Any], due: dict[str, Any]) -> tuple[float, str]:
+    """And its score's name. It is relative above 1, and endless if one side lacks the score."""
+
+    def gap(a: float | None, b: float | None) -> float:
+        if a is None or b is None or math.isnan(a - b):
+            return math.inf
+        return abs(a - b) / max(1.0, abs(b))
+
+    return max((gap(found.get(key), due.get(key)), key) for key in found.keys() | due.keys())
+
+
+def main(words: list[str]) -> int:
+    parser = argparse.ArgumentParser("python -m benchmarks.gpu", description=__doc__)
+    parser.add_argument("--device", default="cuda", choices=["cuda", "mps", "cpu"])
+    parser.add_argument("--blocks", type=int, default=12)
+    parser.add_argument("--width", type=int, default=768)
+    parser.add_argument("--only", default="", help="only the rows whose name holds this")
+    parser.add_argument("--table", type=Path, default=Path("gpu-check.md"))
+    options, started = parser.parse_args(words), time.monotonic()
+    try:
+        device = choose_device(options.device)
+    except ProbingError as error:
+        parser.exit(1, f"{error}\nARGS='--device cpu' runs this check as a test of itself.\n")
+    name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
+    lines = [f"{name}; torch {torch.__version__}; {options.blocks} blocks of {options.width}", ""]
+    lines += ["| What | State | Result |", "|---|---|---|"]
+    states = []
+    with TemporaryDirectory() as scratch, patch.object(messages, "quiet", True):
+        folder = Path(scratch)
+        check = Check(folder, device, *write_models(folder, options.blocks, options.width))
+        rows = [(name, partial(check.compared, name)) for name in CASES]
+        sizes = (60, 5) if device.type == "cpu" else (16_000, 1500)
+        for title, work in [*rows, *check.timings(*sizes)]:
+            if options.only in title:
+                state, said = _attempt(work, time.monotonic() - started)
+                states.append(state)
+                lines.append(f"| {title} | {state} | {said} |")
+                print(lines[-1])
+                options.table.write_text("\n".join(lines) + "\n", encoding="utf-8")
+    print(f"{time.monotonic() - started:.0f} s. The table is in {options.table}.")
+    return int(set(states) != {"ok"})
+
+
+def _attempt(work: Callable[[], str], elapsed: float) -> tuple[str, str]:
+    if elapsed > _SECONDS:
+        return "not run", "out of time; run it with --only"
+    try:
+        return "ok", work()
+    except Exception as error:  # One fault must not hide the others.
+        traceback.print_exc()
+        return "failed", f"{type(error).__name__}: {first_line(error)}"
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
