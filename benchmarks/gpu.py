@@ -174,7 +174,9 @@ def main(words: list[str]) -> int:
     with TemporaryDirectory() as scratch, patch.object(messages, "quiet", True):
         folder = Path(scratch)
         check = Check(folder, device, *write_models(folder, options.blocks, options.width))
-        rows = [(name, partial(check.compared, name)) for name in CASES]
+        rows: list[tuple[str, Callable[[], str]]] = [
+            (name, partial(check.compared, name)) for name in CASES
+        ]
         sizes = (60, 5) if device.type == "cpu" else (16_000, 1500)
         for title, work in [*rows, *check.timings(*sizes)]:
             if options.only in title:

@@ -1,4 +1,4 @@
-"""What a transformer encoder knows, and what fine-tuning changed.
+"""What a transformer knows, whether it uses it, and what fine-tuning changed.
 
 The names in `__all__`, the commands, their config keys and the stored formats are the public
 interface. Submodules are internal, except for the names that docs/python.md lists.
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from probing.api import (
         Direction,
         Features,
+        Report,
         Result,
         apply_probe,
         compare_models,
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
         locate_change,
         run_intervention,
         run_probe,
+        run_study,
     )
 
 __version__ = "0.1.0"
@@ -28,6 +30,7 @@ __all__ = [
     "Direction",
     "Features",
     "ProbingError",
+    "Report",
     "Result",
     "apply_probe",
     "compare_models",
@@ -36,6 +39,7 @@ __all__ = [
     "locate_change",
     "run_intervention",
     "run_probe",
+    "run_study",
 ]
 
 

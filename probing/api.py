@@ -2,9 +2,10 @@
 
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from copy import copy, deepcopy
 from functools import partial
+from itertools import starmap
 from os import PathLike, fspath
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,7 +19,7 @@ from probing.core.record import Incomplete
 from probing.core.result import CAUTIONS, flat
 from probing.data.sources import load_corpus, read_rows
 from probing.errors import ProbingError
-from probing.returned import Direction, Features, Result, Table
+from probing.returned import Direction, Features, Report, Result, Table
 from probing.terminal import Notes
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Direction",
     "Features",
+    "Report",
     "Result",
     "apply_probe",
     "compare_models",
@@ -37,6 +39,7 @@ __all__ = [
     "locate_change",
     "run_intervention",
     "run_probe",
+    "run_study",
 ]
 
 Span = tuple[int, int]
@@ -123,10 +126,9 @@ def locate_change(
     frames, given = dict[str, object](), dict(settings or {})
     if data is not None:
         given["data.test"] = _source(_as_table(data), "the table", frames)
-    with _on_disk("base", base) as first, _on_disk("model", tuned) as second:
-        name = " ".join(override(k.replace("base.", "model."), x) for k, x in first.items())
+    with _on_disk("model", base) as first, _on_disk("model", tuned) as second:
         named = {"tuned": second["model.path"]} if len(second) == 1 else second
-        given = {"base": name if len(first) > 1 else first["base.path"], **named, **given}
+        given = {"base": _as_name(first), **named, **given}
         return _run("locate", given, frames)
 
 
@@ -151,6 +153,40 @@ def run_intervention(
     choices = {"task": task or ("pos" if data is None else "custom"), "intervention": intervention}
     with _on_disk("model", model) as named:
         return _run("intervene", {**choices, "layer": layer, **named, **given}, frames)
+
+
+def run_study(
+    base: "Model",
+    tuned: "Model | list[Model] | None" = None,
+    tasks: Sequence[str | PathLike[str]] | None = None,
+    size: str = "quick",
+    settings: Mapping[str, object] | None = None,
+) -> Report:
+    """Every analysis of a model and its tuned versions, and then the report.
+
+    `tuned` is a model, a list of them, or a Trainer's folder. A task is a name, or the path of
+    your own file. `settings` takes the keys of `probing.study`.
+    """
+    from probing.cli import studies
+    from probing.reporting.writing import PAGE
+
+    others = tuned if isinstance(tuned, list) else [] if tuned is None else [tuned]
+    with ExitStack() as saved:
+        first, *rest = (saved.enter_context(_on_disk("model", x)) for x in (base, *others))
+        given: dict[str, object] = {
+            "size": size,
+            "base": _as_name(first),
+            "tuned": list(map(_as_name, rest)),
+        }
+        if tasks is not None:
+            given["tasks"] = [tasks] if isinstance(tasks, str | PathLike) else tasks
+        options = _settings("study", {**given, **(settings or {})})
+        if options.plan_only:
+            raise ProbingError("plan_only gives no report. Use `python -m probing.study` for it.")
+        found = studies.run_study(options, compose_settings)
+    assert found
+    page = Path(options.output_dir).expanduser() / "report" / PAGE
+    return Report([x.text for x in found.findings], found.questions, found.cautions, page)
 
 
 def load_results(
@@ -203,6 +239,11 @@ def apply_probe(
         return saved.predict(sentences, targets, None)
     with _on_disk("model", model) as named:
         return saved.predict(sentences, targets, named["model.path"])
+
+
+def _as_name(model: Mapping[str, str]) -> str:
+    """For a key that takes a model by name: its path, or its overrides in one string."""
+    return " ".join(starmap(override, model.items())) if len(model) > 1 else model["model.path"]
 
 
 def _settings(config_name: str, given: Mapping[str, object]) -> Any:

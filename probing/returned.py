@@ -67,6 +67,23 @@ class Result:
         return "".join(_table(rows, title) for title, rows in self._shown.items())
 
 
+@dataclass(frozen=True)
+class Report:
+    """What a study found."""
+
+    findings: list[str]
+    """The sentences with which the page opens."""
+    questions: dict[str, list[str]]
+    """What its runs cannot tell, each with the commands that would."""
+    cautions: list[str]
+    page: Path
+
+    def _repr_html_(self) -> str:
+        lines = {"finding": self.findings, "not known": self.questions, "caution": self.cautions}
+        rows = [{"": kind, " ": text} for kind, texts in lines.items() for text in texts]
+        return _table(rows, str(self.page))
+
+
 @dataclass(frozen=True, repr=False)
 class Features:
     """A model's vectors of some texts or targets, in their order."""

@@ -47,8 +47,9 @@ class Note:
 class Notes:
     """Whatever a run skipped, substituted or windowed: counted, said once, kept in the record."""
 
-    def __init__(self, silent: bool = False) -> None:
-        self._silent = silent
+    def __init__(self, silent: bool = False, about: str = "") -> None:
+        """`about` names the task, where the notes of several are printed together."""
+        self._silent, self._opening = silent, f"Note on {about}" if about else "Note"
         self.entries: list[Note] = []
 
     def add(self, kind: str, message: str, count: int = 1) -> None:
@@ -56,7 +57,7 @@ class Notes:
         if count and entry not in self.entries:
             self.entries.append(entry)
             if not self._silent:
-                messages.print(f"Note: {message}", style="yellow")
+                messages.print(f"{self._opening}: {message}", style="yellow")
 
     def say(self, message: str) -> None:
         """Without keeping it."""

@@ -1,5 +1,5 @@
 # @package _global_
-# A biaffine dependency parser. Merchant et al. train for 20 epochs at 3e-5.
+# A biaffine dependency parser. Its epochs and rates are our own choice.
 downstream:
   name: dep
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar
 
+from probing.core.result import Method
 from probing.core.settings import ControlOptions
 from probing.data.control import with_random_labels
 from probing.data.corpus import Corpus
@@ -18,7 +19,6 @@ class Control:
 
     changes_model: ClassVar[bool] = False
     changes_labels: ClassVar[bool] = False
-    citations: ClassVar[tuple[str, ...]] = ()
 
     name: str = "none"
     seed: int = 0
@@ -31,6 +31,9 @@ class Control:
     def title(self) -> str:
         kept = ", trained embeddings" * self.keep_embeddings
         return self.name.replace("_", " ") + kept + f", draw {self.seed}" * bool(self.seed)
+
+    def methods(self) -> list[Method]:
+        return []
 
     def model(self, model: Model) -> Model:
         return model
@@ -49,6 +52,10 @@ class RandomEncoder(Control):
     changes_model = True
     name: str = "random_encoder"
 
+    def methods(self) -> list[Method]:
+        kept = ", but for its embeddings" * self.keep_embeddings
+        return [Method(f"One baseline was the same architecture with random weights{kept}")]
+
     def model(self, model: Model) -> Model:
         if any(isinstance(edit, Erased) for edit in model.edits):
             raise ProbingError(
@@ -65,11 +72,11 @@ class RandomLabels(Control):
     """A random but stable label for each word type."""
 
     changes_labels = True
-    citations = (
-        "Selectivity: Hewitt and Liang (2019), Designing and Interpreting Probes with "
-        "Control Tasks.",
-    )
     name: str = "random_labels"
+
+    def methods(self) -> list[Method]:
+        text = "Selectivity was measured against a control task of random labels"
+        return [Method(text, ("hewitt2019designing",))]
 
     def corpus(self, corpus: Corpus, notes: Notes) -> Corpus:
         return with_random_labels(corpus, self.seed, notes)

@@ -1,9 +1,9 @@
 """Write the report of a folder, with the command that fills each of its missing cells."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -11,18 +11,23 @@ from probing.analyses.analysis import Analysis
 from probing.cli.composing import compose_here, options_of, override
 from probing.cli.schema import ReportSettings
 from probing.core.record import COUNTS_FILE
+from probing.core.series import Composer
 from probing.core.sweep import Sweep
 from probing.errors import ProbingError
 from probing.reporting import writing
 from probing.reporting.catalogue import Catalogue
 from probing.reporting.conditions import flattened
-from probing.reporting.report import assemble
+from probing.reporting.content import Missing
+from probing.reporting.report import Report, assemble
 from probing.runs import UnknownKind, find_runs, with_custom
 from probing.terminal import results
 
 # For each config group, the key that tells its options apart.
 _GROUPS = {
-    "head": "_target_",  # First, since it may bring a pooler and a mode.
+    "task": "name",
+    "downstream": "name",
+    "intervention": "name",
+    "head": "_target_",  # It may bring a pooler and a mode.
     "probe": "mode",
     "control": "name",
     "mdl": "preset",
@@ -32,23 +37,41 @@ _GROUPS = {
 }
 _BARE_OPTIONS = {"head": "linear", "pooler": "mean"}  # They have no keys but `_target_`.
 _WITHOUT_EFFECT = ("logger.", "trainer.", "cache.", "force", "output_dir", "seed")
-_TOLD_BY_THE_PATH = ("model.step", "model.series")
+_TOLD_BY_THE_PATH = (".step", ".series")
+_ALWAYS_SAID = ("task", "downstream", "probe")
+# Each command's config, and stand-ins for the keys that have no default.
+_COMMANDS = {
+    "train": ("config",),
+    "similarity": ("similarity", "other.path=."),
+    "locate": ("locate", "base=.", "model.path=."),
+    "intervene": ("intervene",),
+    "finetune": ("finetune",),
+}
 
 
-def write_report(settings: ReportSettings, sweep: Sweep | None = None) -> None:
+def write_report(
+    settings: ReportSettings, sweep: Sweep | None = None, compose: Composer = compose_here
+) -> Report:
     """What `probing.report` does, and a study at its end."""
+
+    @cache
+    def defaults(config_name: str, *choices: str) -> dict[str, Any]:
+        return asdict(compose(config_name, choices))
+
     root, analyses = Path(settings.output_dir).expanduser(), with_custom(settings.analyses)
     catalogue, left_out = catalogue_of(root, settings.base, analyses)
     report = assemble(
         catalogue,
         dict.fromkeys(maker for analysis in analyses for maker in analysis.sections()),
         list(map(str, left_out)),
-        lambda cell: _train_command(cell.config, cell.seeds, settings.output_dir),
+        lambda cell: _command(cell, settings.output_dir, defaults),
     )
     writing.write(report, folder := root / "report")
     results.print(f"\n{report.title}", style="bold")
     for finding in report.findings:
-        results.print(f"- {finding}")
+        results.print(f"- {finding.text}", style="bold" if finding.is_strong else None)
+    for question in report.questions:
+        results.print(f"Not known: {question[0].lower()}{question[1:]}")
     for caution in report.cautions:
         results.print(f"Caution: {caution}", style="yellow")
     results.print(f"Report: {folder / writing.PAGE}")
@@ -56,6 +79,7 @@ def write_report(settings: ReportSettings, sweep: Sweep | None = None) -> None:
         writing.send(report, folder, settings.logger, sweep or Sweep())
     if unreadable := sum(not isinstance(cause, UnknownKind) for cause in left_out):
         raise ProbingError(f"The report lacks {unreadable} unreadable run(s); see above.")
+    return report
 
 
 def catalogue_of(
@@ -71,35 +95,33 @@ def catalogue_of(
     return Catalogue(found.runs, base, methods), found.left_out
 
 
-def _train_command(config: dict[str, Any], seeds: list[int], output_dir: str) -> str:
-    """The shortest that gives these settings."""
-    choices = [f"task={config['task']['name']}"]
-    for group in _GROUPS:
-        option, usual = _closest_option(group, config[group]), _defaults(*choices)
-        if option and (group == "probe" or option != _closest_option(group, usual[group])):
+def _command(missing: Missing, output_dir: str, defaults: Callable[..., dict[str, Any]]) -> str:
+    """The shortest that gives its settings. Those that it lacks keep their defaults."""
+    config, seeds, choices = missing.config, missing.seeds, list[str]()
+    usual = partial(defaults, *_COMMANDS[missing.command])
+    wanted = dict(flattened(config))
+    for group in (x for x in _GROUPS if config.get(x)):
+        option = _closest_option(group, config[group])
+        is_said = group in _ALWAYS_SAID and missing.command != "locate"
+        if option and (is_said or option != _closest_option(group, usual(*choices)[group])):
             choices.append(f"{group}={option}")
-    wanted, model = dict(flattened(config)), config["model"]
-    if wanted["probe.mode"] == "layer":
+    if wanted.get("probe.mode") == "layer":
         choices.append(f"probe.layer={wanted['probe.layer']}")
-    given = dict(flattened(_defaults(*choices))) | {"model.path": None}
-    given["model.label"] = (
-        model["label"] if str(model["path"]).endswith(f"/{model['label']}") else None
-    )
+    given = dict(flattened(usual(*choices)))
+    for key in ("model", "other"):
+        if model := config.get(key):
+            is_implied = f"/{model['path']}".endswith(f"/{model['label']}")
+            given |= {f"{key}.path": None, f"{key}.label": model["label"] if is_implied else None}
     changes = [
         "+" * (key not in given) + override(key, value)
         for key, value in wanted.items()
         if given.get(key, not value) != value
-        and not key.startswith(_WITHOUT_EFFECT + _TOLD_BY_THE_PATH)
+        and not key.startswith(_WITHOUT_EFFECT)
+        and not key.endswith(_TOLD_BY_THE_PATH)
     ]
-    changes += [f"seed={','.join(map(str, seeds))}", override("output_dir", output_dir)]
-    return shlex.join(
-        ["python", "-m", "probing.train", *["-m"] * (len(seeds) > 1), *choices, *changes]
-    )
-
-
-@cache
-def _defaults(*choices: str) -> dict[str, Any]:
-    return asdict(compose_here("config", choices))
+    changes += [f"seed={','.join(map(str, seeds))}"] * bool(seeds)
+    words = [*["-m"] * (len(seeds) > 1), *choices, *changes, override("output_dir", output_dir)]
+    return shlex.join(["python", "-m", f"probing.{missing.command}", *words])
 
 
 def _closest_option(group: str, wanted: dict[str, Any]) -> str | None:

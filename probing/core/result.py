@@ -102,6 +102,14 @@ class BaseClue:
 
 
 @dataclass(frozen=True)
+class Method:
+    """A sentence without its full stop, and the keys in reporting/references.bib that it cites."""
+
+    text: str
+    cites: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Panels:
     """An analysis's part of the W&B workspace."""
 
@@ -168,8 +176,13 @@ class Setup:
         return self.kind
 
     @property
+    def task_label(self) -> str:
+        """What tables call the task."""
+        return self.task_name
+
+    @property
     def title(self) -> str:
-        return f"{self.task_name} / {self.config.model.label} / seed {self.config.seed}"
+        return f"{self.task_label} / {self.config.model.label} / seed {self.config.seed}"
 
     def fields(self) -> dict[str, Any]:
         """What runs are sorted by, in W&B and in `load_results`. Every kind has these keys."""
@@ -178,6 +191,7 @@ class Setup:
             "model_label": self.config.model.label,
             "other_label": None,
             "task_name": self.task_name,
+            "task_label": self.task_label,
             "corpus": self.data.corpus,
             "mode": None,
             "control_name": "none",
@@ -261,7 +275,7 @@ class Result(Setup):
     @property
     def subject(self) -> str:
         """What a report calls the row that it belongs to."""
-        return self.task_name
+        return self.task_label
 
     @property
     def base_clue(self) -> BaseClue | None:
@@ -278,8 +292,8 @@ class Result(Setup):
             found.append("share over a tenth of their dev or test sentences with another split")
         return found
 
-    def citations(self) -> list[str]:
-        """Of the methods that it used."""
+    def methods(self) -> list[Method]:
+        """Its sentences for a paper's methods section."""
         return []
 
 

@@ -26,16 +26,16 @@ class Origin:
     name: str
     title: str
     used_by_paper: bool | None
-    """Whether Merchant et al. used this corpus for the task; None if we cannot know."""
+    """Whether Merchant et al. used this corpus for the task; None for files and other tasks."""
 
     @property
     def description(self) -> str:
         verdict = {
-            True: "the corpus of Merchant et al.",
-            False: "not the corpus of Merchant et al., so not comparable with their scores",
-            None: "not known to be a corpus of Merchant et al.",
+            True: "; the corpus of Merchant et al.",
+            False: "; not the corpus of Merchant et al., so not comparable with their scores",
+            None: "",
         }
-        return f"{self.title}; {verdict[self.used_by_paper]}"
+        return self.title + verdict[self.used_by_paper]
 
 
 @dataclass(frozen=True)

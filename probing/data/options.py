@@ -34,6 +34,10 @@ class SourceOptions:
             raise ProbingError("Give data.limit or data.subsample, not both: set one to null.")
         check_encoding(self.encoding)
 
+    @property
+    def is_part(self) -> bool:
+        return bool(self.limit or self.subsample)
+
 
 @dataclass
 class DataOptions(SourceOptions):

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from pathlib import PurePath
 
 from probing.errors import ProbingError, one_of
 from probing.fingerprints import added
@@ -135,6 +136,8 @@ class Task:
     metric: str | None = added(None)
     paradigm: str | None = added(None)
     """Of `blimp`. None or `all` takes them all together."""
+    label: str | None = added(None)
+    """Its name in tables. Like a model's label, it names no run."""
 
     def __post_init__(self) -> None:
         one_of("task.name", self.name, TASK_NAMES)
@@ -181,6 +184,10 @@ class Task:
     @property
     def has_classes(self) -> bool:
         return not (self.is_tree or self.is_regression)
+
+    def label_for(self, file: str | None) -> str:
+        """A user's own task goes by its file's name, unless it has a label."""
+        return self.label or (PurePath(file).name if file and self.name == "custom" else self.name)
 
     def scores(self, label: str) -> bool:
         """Whether the label counts in the headline score."""

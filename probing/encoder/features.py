@@ -142,19 +142,20 @@ class StoredFeatures(EncodedFeatures):
 
     def copy(self, pieces: Indices, layers: Sequence[int]) -> dict[int, Rows]:
         sequence, position = self._places(pieces)
-        # Neighbouring pieces of a sequence are neighbouring rows: copy them as one slice.
-        breaks = (np.diff(sequence) != 0) | (np.diff(position) != 1)
-        firsts = np.flatnonzero(np.concatenate([[True], breaks]))
-        lengths = np.diff(firsts, append=len(sequence))
-        sequence, position = sequence[firsts], position[firsts]
         copied = {}
         for number in layers:
             layer, values, scales = self._stored[number], self._values[number], None
-            starts = layer.first_row[sequence] + position
-            runs = np.stack([layer.shard_of[sequence], starts, starts + lengths], axis=1).tolist()
-            half = np.concatenate([values[shard][start:end] for shard, start, end in runs])
+            # One gather for each shard: a sampled batch has hundreds of scattered pieces.
+            shard_of, rows = layer.shard_of[sequence], layer.first_row[sequence] + position
+            order = np.argsort(shard_of, kind="stable")
+            groups = np.split(order, np.flatnonzero(np.diff(shard_of[order])) + 1)
+            half = np.empty((len(rows), values[0].shape[1]), values[0].dtype)
             if self._scaled[number]:
-                scales = torch.cat([layer.shards[shard].scales[a:b] for shard, a, b in runs])
+                scales = torch.empty(len(rows))
+            for own in groups:
+                half[own] = values[shard_of[own[0]]][rows[own]]
+                if scales is not None:
+                    scales[own] = layer.shards[shard_of[own[0]]].scales[rows[own]]
             copied[number] = pinned(torch.from_numpy(half), self.encoder.device), scales
         return copied
 

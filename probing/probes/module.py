@@ -115,7 +115,7 @@ class ProbeModule(pl.LightningModule):
         for learner in active:
             seed_generators(seed, self.device)
             loss = self._loss(learner.probe(layers, batch.spans), batch)
-            loss.backward()  # type: ignore[no-untyped-call]
+            loss.backward()
             learner.note_loss(loss)
 
     def on_validation_epoch_start(self) -> None:

@@ -1,5 +1,7 @@
 """All the runs of a report, and their models: told apart by content, named by label."""
 
+import json
+import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -20,6 +22,7 @@ _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 _MARKERS = "s^Dv<>P"
 _BASE = ("#000000", "o")
 GREY = "#808080"
+_LONGEST_LABEL = 28
 
 ModelKey = tuple[str, str]
 """The fingerprints of the weights and of the tokenizer."""
@@ -37,6 +40,17 @@ class ShownModel:
     @property
     def name(self) -> str:
         return self.style.name
+
+    @property
+    def as_argument(self) -> str:
+        """For a key that takes a model by name."""
+        keys = ("revision", "tokenizer", "base", "revert", "erase")
+        given = {key: x for key in keys if (x := getattr(self.options, key)) is not None}
+        words = (
+            f"model.{key}={json.dumps(x, ensure_ascii=False, separators=(',', ':'))}"
+            for key, x in ({"path": self.options.path} | given).items()
+        )
+        return " ".join(words) if given else self.options.path
 
 
 @dataclass(frozen=True)
@@ -112,6 +126,9 @@ def _name_models(results: Sequence[Result], base: str | None) -> dict[ModelKey, 
     if len(found) != 1:
         cause = f"base={base} names {len(found)} models" if base else "The runs show no base model"
         raise ProbingError(f"{cause}. Set base= to one of: {quoted(sorted(names.values()), 600)}.")
+    ids = [names[key] for key, own in options.items() if f"/{own.path}".endswith(f"/{names[key]}")]
+    short = short_names(ids, list(names.values()))
+    names = {key: short.get(name, name) for key, name in names.items()}
     others = sorted(
         options.keys() - set(found),
         key=lambda key: (options[key].series or "", options[key].step or 0, names[key]),
@@ -124,6 +141,24 @@ def _name_models(results: Sequence[Result], base: str | None) -> dict[ModelKey, 
         for key, colour in zip(members, shades(len(members)), strict=True):
             styles[key] = Style(names[key], colour, _MARKERS[number % len(_MARKERS)])
     return {key: ShownModel(key, style, options[key]) for key, style in styles.items()}
+
+
+def short_names(ids: Sequence[str], taken: Sequence[str]) -> dict[str, str]:
+    """A long id loses the words that it shares with a shorter name, or else its middle.
+
+    >>> ids = ["bert-base-uncased", "bert-base-uncased-finetuned-sst-2-english"]
+    >>> short_names(ids, ids)
+    {'bert-base-uncased-finetuned-sst-2-english': 'sst-2-english'}
+    """
+    found = {}
+    for name in (x for x in ids if len(x) > _LONGEST_LABEL):
+        starts = [x for x in taken if re.match(f"{re.escape(x)}[-_.].", name)]
+        rest = name[len(max(starts, key=len)) + 1 :] if starts else name
+        rest = re.sub(r"fine-?tuned[-_](?=.)", "", rest)
+        half = _LONGEST_LABEL // 2
+        found[name] = rest if len(rest) <= _LONGEST_LABEL else f"{rest[: half - 1]}…{rest[-half:]}"
+    uses = Counter([*found.values(), *taken])
+    return {name: short for name, short in found.items() if uses[short] == 1}
 
 
 def shades(count: int) -> list[str]:

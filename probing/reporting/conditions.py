@@ -82,11 +82,17 @@ def mean_score(
 
 
 def difference(
-    a: Seeds[ScoredResult], b: Seeds[ScoredResult], metric: Metric, layer: int | None = None
+    a: Seeds[ScoredResult],
+    b: Seeds[ScoredResult],
+    metric: Metric,
+    layer: int | None = None,
+    split: str = "",
 ) -> Estimate:
     """a less b, on the seeds that both have."""
     pairs = ((a[seed], b[seed]) for seed in shared_seeds(a, b))
-    return over_seeds([x.resampled(metric, layer) - y.resampled(metric, layer) for x, y in pairs])
+    return over_seeds(
+        [x.resampled(metric, layer, split) - y.resampled(metric, layer, split) for x, y in pairs]
+    )
 
 
 def _differences(own: Mapping[str, Any], other: Mapping[str, Any]) -> str:

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from probing.core.result import Result
@@ -55,6 +55,8 @@ class Point:
     x: float | str
     y: float
     interval: Sequence[float] | None = None
+    text: str = ""
+    """On a tile."""
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,8 @@ class Panel:
     series: Sequence[Series]
     reference: float | None = None
     log_x: bool = False
+    rows: Sequence[str] = ()
+    """With these it is a map: each point is a tile, in the row x and the column y."""
 
 
 @dataclass(frozen=True)
@@ -92,6 +96,7 @@ class Figure:
         return [
             {"panel": panel.title, "series": series.style.name, "x": str(p.x), "y": p.y}
             | dict(zip(("low", "high"), p.interval or (None, None), strict=True))
+            | ({"text": p.text} if panel.rows else {})
             for panel in self.panels
             for series in panel.series
             for p in series.points
@@ -105,6 +110,57 @@ class Missing:
     what: str
     config: dict[str, Any]
     seeds: list[int]
+    command: str = "train"
+
+    def on_all_data(self) -> "Missing":
+        data = self.config["data"] | {"limit": None, "subsample": None}
+        return replace(self, config=self.config | {"data": data})
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A sentence of the report's opening."""
+
+    text: str
+    evidence: str
+    """The name of a table or a figure."""
+    model: str = ""
+    is_strong: bool = False
+
+
+@dataclass(frozen=True)
+class Question:
+    """What the runs cannot tell, and those that would."""
+
+    text: str
+    runs: Sequence[Missing]
+
+
+@dataclass(frozen=True)
+class State:
+    """What can be said of a property at one layer. With a meaning, the opening says it in words."""
+
+    name: str
+    colour: str
+    meaning: str = ""
+
+
+@dataclass(frozen=True)
+class Claim:
+    """A tile of the overview."""
+
+    model: str
+    task: str
+    row: str
+    """The task with all that sets it apart."""
+    layer: int
+    state: State
+    shown: str
+    evidence: str = ""
+    legend: str = ""
+    change: float = 0
+    is_lone: bool = False
+    """Whether it is a difference that rests on one seed."""
 
 
 @dataclass
@@ -114,6 +170,11 @@ class Section:
     title: str
     parts: list[Table | Figure] = field(default_factory=list)
     findings: list[str] = field(default_factory=list)
+    """In full, at the head of the section."""
+    answers: list[Finding] = field(default_factory=list)
+    claims: list[Claim] = field(default_factory=list)
+    questions: list[Question] = field(default_factory=list)
+    """These three are for the opening."""
     cautions: list[str] = field(default_factory=list)
     missing: list[Missing] = field(default_factory=list)
     conditions: Sequence[Condition[Result]] = ()
@@ -123,7 +184,7 @@ class Section:
 
     def extend(self, other: "Section") -> None:
         """Several analyses may add to one section."""
-        for name in ("parts", "findings", "cautions", "missing", "conditions"):
+        for name in vars(self).keys() - {"title", "is_detail"}:
             setattr(self, name, [*getattr(self, name), *getattr(other, name)])
 
     def add_figure(

@@ -16,6 +16,7 @@ from matplotlib.figure import Figure as Canvas
 from matplotlib.font_manager import fontManager
 from matplotlib.ft2font import FT2Font
 from matplotlib.lines import Line2D
+from matplotlib.patches import Rectangle
 
 from probing.reporting.content import Figure, Panel, Style
 
@@ -37,6 +38,7 @@ _SETTINGS: Any = {
 }
 _PANEL_WIDTH, _PANEL_HEIGHT, _NARROWEST = 3.0, 2.4, 4.8  # Inches.
 _LETTER_WIDTH, _LONGEST_NAME = 0.075, 50
+_TILE_WIDTH, _TILE_HEIGHT, _LONGEST_ROW, _TILE_EDGE = 0.48, 0.32, 26, "#B0B0B0"
 
 
 def fonts_for(figure: Figure) -> tuple[list[str], str]:
@@ -70,7 +72,7 @@ def draw(figure: Figure, folder: Path) -> float:
         mpl.rcdefaults()  # The user's own style may run LaTeX on the labels.
         mpl.rcParams.update(_SETTINGS | {"font.family": fonts_for(figure)[0]})
         warnings.filterwarnings("ignore", "Glyph .* missing from font")  # The report says it.
-        canvas = _canvas(figure)
+        canvas = _maps(figure) if figure.panels[0].rows else _canvas(figure)
         canvas.savefig(folder / f"{figure.name}.png", dpi=_DPI)
         canvas.set_layout_engine("none")
         canvas.savefig(folder / f"{figure.name}.pdf", metadata={"CreationDate": None})
@@ -113,6 +115,35 @@ def _canvas(figure: Figure) -> Canvas:
     )
     for text, style in zip(legend.get_texts(), styles, strict=True):
         text.set_text(textwrap.fill(style.name, _LONGEST_NAME))  # legend() would drop `_name`.
+    return canvas
+
+
+def _maps(figure: Figure) -> Canvas:
+    panels = figure.panels
+    tiles = [(x.style, point) for panel in panels for x in panel.series for point in x.points]
+    columns, heights = int(max(p.y for _, p in tiles)) + 1, [len(x.rows) for x in panels]
+    names = min(_LONGEST_ROW, max(len(row) for panel in panels for row in panel.rows))
+    width = max(_NARROWEST, _TILE_WIDTH * columns + _LETTER_WIDTH * names + 0.3)
+    styles = list(dict.fromkeys(style for style, _ in tiles))
+    across = max(1, int(width / (0.55 + _LETTER_WIDTH * max(len(x.name) for x in styles))))
+    height = _TILE_HEIGHT * sum(heights) + 0.8 * len(panels) + 0.22 * -(-len(styles) // across)
+    canvas = Canvas((width, height), layout="constrained")
+    grid = canvas.subplots(len(panels), squeeze=False, height_ratios=heights)
+    for axes, panel in zip(grid.flatten(), panels, strict=True):
+        for style, point in ((x.style, point) for x in panel.series for point in x.points):
+            row = panel.rows.index(str(point.x))
+            corner = point.y - 0.47, row - 0.45
+            axes.add_patch(Rectangle(corner, 0.94, 0.9, fc=style.colour, ec=_TILE_EDGE, lw=0.5))
+            axes.text(point.y, row, point.text, ha="center", va="center", fontsize=7.5)
+        axes.set_yticks(range(len(panel.rows)), [textwrap.fill(x, names) for x in panel.rows])
+        axes.set(xticks=range(columns), xlim=(-0.5, columns - 0.5), xlabel=panel.x_label)
+        axes.set(ylim=(len(panel.rows) - 0.5, -0.5), title=panel.title)
+        axes.spines[:].set_visible(False)
+        axes.tick_params(length=0)
+        axes.grid(False)
+    handles = [Rectangle((0, 0), 1, 1, fc=x.colour, ec=_TILE_EDGE, lw=0.5) for x in styles]
+    labels = [style.name for style in styles]
+    canvas.legend(handles, labels, loc="outside lower center", ncols=across, frameon=False)
     return canvas
 
 

@@ -2,17 +2,18 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from probing.core.record import Run
 from probing.core.result import Result
 from probing.core.scored import ScoredResult
 from probing.errors import quoted
 from probing.metrics.intervals import over_seeds
-from probing.reporting import content
+from probing.reporting import content, opening
 from probing.reporting.catalogue import Catalogue
 from probing.reporting.conditions import Condition
-from probing.reporting.content import Cell, Figure, Missing, Section, Table, plain_table
+from probing.reporting.content import Cell, Figure, Finding, Missing, Section, Table, plain_table
+from probing.reporting.methods import Paragraph, paragraph
 from probing.reporting.plotting import fonts_for
 
 
@@ -21,15 +22,19 @@ class Report:
     """All of it, as data."""
 
     title: str
-    findings: list[str]
+    findings: list[Finding]
+    overview: Figure | None
+    questions: dict[str, list[str]]
+    """What cannot be told, and the commands that would tell."""
     cautions: list[str]
     sections: list[Section]
     commands: dict[str, str]
     """For each missing cell, the command that fills it."""
-    citations: list[str]
+    methods: Paragraph
 
     def parts(self) -> Iterator[Table | Figure]:
-        return (part for section in self.sections for part in section.parts)
+        yield from filter(None, [self.overview])
+        yield from (part for section in self.sections for part in section.parts)
 
 
 def assemble(
@@ -46,7 +51,13 @@ def assemble(
     sections = sorted(by_title.values(), key=lambda section: section.is_detail)
     conditions = [condition for section in sections for condition in section.conditions]
     sections.append(_what_was_run(catalogue, conditions))
-    name, results = catalogue.base.name, [run.result for run in catalogue.runs]
+    name, models = catalogue.base.name, [x.name for x in (*catalogue.others, catalogue.base)]
+    overview = opening.overview(sections, models)
+    shown = {part.name for section in sections for part in (*section.parts, overview) if part}
+    findings = [
+        finding if finding.evidence in shown else replace(finding, evidence="")
+        for finding in opening.answer(sections, models, name)
+    ]
     cautions = [f"Left out: {cause}" for cause in unreadable] + _cautions(catalogue)
     figures = (part for section in sections for part in section.parts if isinstance(part, Figure))
     if lacking := sorted({x for figure in figures for x in fonts_for(figure)[1]}):
@@ -56,11 +67,17 @@ def assemble(
         )
     return Report(
         f"What changed from {name}" if catalogue.others else f"What {name} knows",
-        [finding for section in sections for finding in section.findings],
+        findings or [Finding(text, "") for section in sections for text in section.findings],
+        overview,
+        {
+            question.text: list(dict.fromkeys(map(command_for, question.runs)))
+            for section in sections
+            for question in section.questions
+        },
         cautions + [caution for section in sections for caution in section.cautions],
         [section for section in sections if section.parts],
         {cell.what: command_for(cell) for section in sections for cell in section.missing},
-        sorted({citation for result in results for citation in result.citations()}),
+        paragraph(catalogue),
     )
 
 
@@ -131,7 +148,7 @@ def _versions(runs: Sequence[Run[Result]]) -> Table:
 
 def _notes(catalogue: Catalogue) -> list[dict[str, object]]:
     results = (run.result for run in catalogue.runs)
-    counts = Counter((x.task_name, note.message) for x in results for note in x.notes)
+    counts = Counter((x.task_label, note.message) for x in results for note in x.notes)
     counts.update(("the report", cause) for cause in catalogue.left_out)
     return [{"of": task, "note": note, "runs": n} for (task, note), n in sorted(counts.items())]
 

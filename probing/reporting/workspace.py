@@ -6,6 +6,7 @@ from typing import Any
 from probing.core.result import Panels
 from probing.core.settings import LoggerOptions
 from probing.errors import ProbingError, first_line
+from probing.reporting import opening
 from probing.tracking.wandb_run import is_online
 
 _SORTED_BY = ("task_name", "mode", "control_name", "model_label", "seed")
@@ -21,6 +22,7 @@ def workspace(name: str, entity: str, project: str, parts: Sequence[Panels]) -> 
 
     sections: dict[str, list[Any]] = {
         "Report": [
+            panels.MediaBrowser(title=opening.FIGURE, media_keys=[f"figures/{opening.FIGURE}"]),
             *(
                 panels.MediaBrowser(title=x, media_keys=[f"figures/{x}"])
                 for of in parts

@@ -45,6 +45,8 @@ def _write_files(report: Report, folder: Path) -> None:
             images[part.name] = {"data": data, "width": round(inches * _PIXELS_AN_INCH)}
         else:
             (place / f"{part.name}.tex").write_text(latex.tabular(part), encoding="utf-8")
+    (folder / "methods.tex").write_text(report.methods.latex(), encoding="utf-8")
+    (folder / "references.bib").write_text(report.methods.bibliography(), encoding="utf-8")
     source = (resources.files("probing.reporting") / "page.html").read_text(encoding="utf-8")
     engine = jinja2.Environment(autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
     page = engine.from_string(source).render(report=report, images=images)
@@ -83,5 +85,5 @@ def send(report: Report, folder: Path, options: LoggerOptions, sweep: Sweep) -> 
         else:
             run.log_table(f"tables/{part.name}", part.values)
     run.log_file("report", folder / PAGE)
-    run.summarise({"findings": report.findings, "cautions": report.cautions})
+    run.summarise({"findings": [x.text for x in report.findings], "cautions": report.cautions})
     run.finish()

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from probing.analyses.analysis import Builder, Loaders
@@ -39,7 +40,7 @@ class _Corpora:
         if key not in self._kept:
             while self._targets() > _MOST_TARGETS_KEPT:
                 del self._kept[next(iter(self._kept))]
-            said = Notes()
+            said = Notes(about=task.label_for(data.train))
             self._kept[key] = load_corpus(task, data, said, transfer), said
         corpus, said = self._kept[key]
         notes.entries += said.entries
@@ -172,21 +173,24 @@ class Study:
         return [analysis for analysis in is_due if is_due[analysis]]
 
     def _probe(self, task: str, analysis: str, of_size: Sequence[str] = ()) -> TrainSettings:
-        data = self.settings.data
+        data, is_file = self.settings.data, _is_file(task)
         usual = [f"data.source={data.source}"]
         if data.subsample is not None:
             usual.append(f"data.subsample={data.subsample}")
-        elif data.limit is not None:
-            usual.append(f"data.limit={data.limit}")
-        own = series.words_of(task) if "=" in task else [f"task={task}"]
+        elif data.limit is not None:  # People's own files are often sorted by label.
+            usual.append(f"data.{'subsample' if is_file else 'limit'}={data.limit}")
+        own: Sequence[str] = ("task=custom", "data.train=.")
+        if not is_file:
+            own = series.words_of(task) if "=" in task else [f"task={task}"]
         for word in filter(_SET_BY_THE_STUDY.match, (*self.settings.overrides, *own)):
             raise ProbingError(
                 f"{word} would be ignored, since the study sets that for each job. Use the study's "
                 "own key, or for a model: \"base='model.path=NAME model.revision=BRANCH'\"."
             )
-        return self._compose(
+        found = self._compose(
             "config", (*usual, *of_size, *self.settings.overrides, *own, *analysis.split())
         )
+        return replace(found, data=replace(found.data, train=task)) if is_file else found
 
     def _comparisons(self, model: ModelOptions) -> Iterator[StudyJob]:
         study = self.settings
@@ -242,6 +246,13 @@ class Study:
 
     def _shared(self) -> dict[str, Any]:
         return {key: getattr(self.settings, key) for key in _SHARED} | {"logger": self.logger}
+
+
+def _is_file(task: str) -> bool:
+    """A task's name has no dot or slash. A path may hold `=`, if it exists."""
+    if "=" in task:
+        return not re.match(r"[+~]*(task|data)\b[\w.]*=", task) and Path(task).expanduser().exists()
+    return bool(re.search(r"[./\\]", task))
 
 
 def _reaching(model: ModelOptions, probe: TrainSettings) -> ModelOptions:

@@ -7,9 +7,10 @@ from pathlib import Path
 
 import pytest
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from transformers import AutoModelForSequenceClassification
 
 from probing.cli.composing import compose_settings
-from tests.support.models import save_tiny
+from tests.support.models import save_tuned
 from tests.support.reading import conllu, write
 from tests.support.vectors import write_table
 
@@ -29,6 +30,17 @@ SMALL = {
     "check": [],
     "similarity": ["text=sample", "tokens=50", "logger=none"],
     "locate": ["base=mine", "data=sample", "data.limit=5", "logger=none"],
+    "intervene": [
+        "layer=1",
+        "intervention.draws=2",
+        "behaviour.texts=5",
+        "head.C=1",
+        "logger=none",
+    ],
+    "study": [
+        *("base=mine", "data=sample", "data.limit=20", "mdl_tasks=0", "texts=[]", "locate_texts=5"),
+        *("overrides=['head=ridge']", "logger=none"),
+    ],
     "convert": [],
     "cache": [],
 }
@@ -62,17 +74,18 @@ def test_a_documented_command(words, command, tiny_bert):
     name, *overrides = words
     if "--config-dir" in overrides:
         pytest.skip("it needs the reader's own folder")
-    if name not in SMALL or any(map(NOT_RUN.match, overrides)):
+    is_other_study = name == "study" and "reviews.csv" not in words[-1]  # One takes seconds.
+    if name not in SMALL or is_other_study or any(map(NOT_RUN.match, overrides)):
         given = [first_value(word) for word in overrides if word != "-m"]
         assert compose_settings("config" if name in ("train", "check") else name, given)
         return
     shutil.copytree(tiny_bert, "mine")
-    save_tiny(Path("tuned"), seed=1)
+    save_tuned("mine", "tuned", AutoModelForSequenceClassification, id2label={0: "no", 1: "yes"})
     for file in ("my.conllu", "dev.conllu"):
         sentences = (conllu(["a", "b", "c" * n], [2, 0, 2]) for n in range(1, 30))
         write(file, "".join(sentences).replace("X\t_\t0\tdep", "V\t_\t0\troot"))
     write_reviews()
-    model = ["model.path=mine"] if name in ("train", "similarity") else []
+    model = ["model.path=mine"] if name in ("train", "similarity", "intervene") else []
     overrides = [word.replace("layer=7", "layer=1") for word in overrides]
     done = command(name, *overrides, *model, *SMALL[name])
     assert done.code == 0, done.err

@@ -1,4 +1,4 @@
-"""Two small runs that between them download, encode, code, train, fine-tune and write."""
+"""Small runs that between them do all that a fault could interrupt."""
 
 import random
 import shutil
@@ -8,10 +8,12 @@ from functools import partial
 from pathlib import Path
 
 import pytest
+from transformers import AutoModelForSequenceClassification
 
 from tests.faults.harness import Running, scores
 from tests.faults.small_runs import use_corpus
 from tests.support.corpus_server import CorpusServer, write_manifest
+from tests.support.models import save_tuned
 
 FILES = {
     "SemEval2010_task8_training/TRAIN_FILE.TXT": 400,
@@ -76,3 +78,31 @@ def tuning(tiny_bert, tmp_path_factory):
     small = ("data.limit=24", "training.batch_size=8", "training.checkpoint_minutes=0")
     run = ("downstream=dep", "data=sample", "training.epochs=2", f"model.path={tiny_bert}")
     return Scenario("finetune", (*run, *small)).run_in(tmp_path_factory.mktemp("tuning"))
+
+
+@pytest.fixture(scope="session")
+def tuned(tiny_bert, tmp_path_factory):
+    if sys.platform != "linux":
+        pytest.skip("the faults are Linux's")
+    folder = tmp_path_factory.mktemp("tuned")
+    return save_tuned(tiny_bert, folder, AutoModelForSequenceClassification)
+
+
+@pytest.fixture(scope="session")
+def locating(tiny_bert, tuned, tmp_path_factory):
+    run = (f"base={tiny_bert}", f"tuned={tuned}", "text=sample", "data.limit=150")
+    return Scenario("locate", run).run_in(tmp_path_factory.mktemp("locating"))
+
+
+@pytest.fixture(scope="session")
+def erasing(tuned, tmp_path_factory):
+    small = ("data.limit=60", "intervention.draws=2", "behaviour.texts=20", "head.C=1")
+    run = (f"model.path={tuned}", "task=pos", "data=sample")
+    return Scenario("intervene", (*run, *small)).run_in(tmp_path_factory.mktemp("erasing"))
+
+
+@pytest.fixture(scope="session")
+def solving(tiny_bert, tuned, tmp_path_factory):
+    run = (f"model.path={tiny_bert}", f"transfer.models={tuned}", "task=pos", "head=ridge")
+    small = ("data=sample", "data.limit=60")
+    return Scenario("train", (*run, *small)).run_in(tmp_path_factory.mktemp("solving"))

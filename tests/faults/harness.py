@@ -16,7 +16,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.results import records_below
+from probing.runs import Found, find_runs
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
@@ -24,6 +24,8 @@ _CONTEXT.set_forkserver_preload(
         "probing.train",
         "probing.analyses.edge.compute",
         "probing.analyses.finetune.compute",
+        "probing.analyses.intervene.compute",
+        "probing.analyses.locate.compute",
         "transformers.models.bert.modeling_bert",
         "pytest",
     ]
@@ -105,11 +107,13 @@ def _main(command, arguments, folder, environment, pipe, faults):
 def scores(folder="."):
     """Of each finished run, by its name."""
     root = Path(folder, "outputs")
+    found = find_runs(root) if root.is_dir() else Found([], [])
+    assert not found.left_out
     return {
-        (record["run_id"], split, key): value
-        for record in (records_below(root).values() if root.is_dir() else ())
-        for split, of_split in (record["metrics"] | {"mdl": record.get("mdl", {})}).items()
-        for key, value in of_split.items()
+        (run.result.run_id, number, key): value
+        for run in found.runs
+        for number, row in enumerate(run.result.rows())
+        for key, value in row.items()
         if isinstance(value, float)
     }
 

@@ -20,7 +20,7 @@ CALLS = {
     "a block is saved": (Progress, "save"),
     "a snapshot is saved": (Snapshots, "_save"),
     "the encoder's states": (LayerReader, "read"),
-    "a probe's loss": (Classes, "loss"),
+    "a probe's loss": (Classes, "gradients"),
     "a parser's loss": (Parsing, "loss"),
 }
 

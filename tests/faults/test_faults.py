@@ -49,6 +49,7 @@ def damage(pattern, how):
         ("probe", ["corpora"], "PROBING_CACHE"),
         ("probe", ["corpora", "cache"], "output_dir"),
         ("tuning", [], "output_dir"),
+        ("erasing", ["cache"], "output_dir"),
     ],
 )
 def test_a_full_disk(request, name, present, message):

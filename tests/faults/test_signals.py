@@ -15,7 +15,11 @@ STAGES = {
     "encoding": ("probe", "Encoding", "MDL block"),
     "training": ("probe", "MDL block", "Results:"),
     "fine-tuning": ("tuning", "Training for", "Results:"),
+    "locating": ("locating", "Device:", "Results:"),
+    "erasing": ("erasing", "Device:", "Results:"),
+    "solving": ("solving", "Device:", "Results:"),
 }
+WRITERS = ["probe", "tuning", "locating", "erasing"]
 MOST_FILE_OPERATIONS = 16
 
 
@@ -26,7 +30,7 @@ def pytest_generate_tests(metafunc):
 
 def stopped(request, stage, number, draws):
     """A run that ends before its signal does not count, so another moment is drawn."""
-    name, first, last = STAGES.get(stage, (draws.choice(["probe", "tuning"]), None, None))
+    name, first, last = STAGES.get(stage, (draws.choice(WRITERS), None, None))
     scenario = request.getfixturevalue(name)
     for attempt in range(10):
         folder = f"attempt-{attempt}"

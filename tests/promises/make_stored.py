@@ -29,6 +29,8 @@ def write_inputs():
     Path("own.csv").write_text("text,label\n" + "".join(f"{a} {b},{b}\n" for a, b in SENTENCES))
     texts = (f"{a} {b} {c} {d},{b}\n" for a, b in SENTENCES for c in "abcd" for d in "ab")
     Path("texts.csv").write_text("text,label\n" + "".join(texts))
+    texts = (f"{a} {b} {c} {d},{b}\n" for a, b in SENTENCES for c in "abcd" for d in "abcd")
+    Path("many.csv").write_text("text,label\n" + "".join(texts))
     pieces = [
         "[PAD]",
         "[UNK]",
@@ -73,6 +75,15 @@ def main():
     probing.run_probe("base", "pos", settings=DATA | {"head": "logistic", "precision": "32"})
     probing.run_probe("base", data="texts.csv", settings={"head": "ridge", "precision": "32"})
     probing.compare_models("base", tuned, "own.conllu")
+    probing.locate_change("base", tuned, "own.csv")
+    edit = {"intervention.draws": 2, "head.C": 1, "precision": "32"}
+    for name in ("erase", "steer"):
+        probing.run_intervention(tuned, None, name, 1, edit, data="many.csv")
+    asked = {"probe.given": "lexical"}, {"transfer.models": str(tuned)}
+    for more in asked:
+        probing.run_probe(
+            "base", "pos", settings=DATA | {"head": "ridge", "precision": "32"} | more
+        )
     for scratch in [Path("cache"), *Path("outputs/runs").glob(".*")]:
         shutil.rmtree(scratch)
 

@@ -5,6 +5,7 @@ import shutil
 from dataclasses import asdict
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import probing
@@ -15,7 +16,7 @@ from probing.cli.composing import compose_settings, groups
 from probing.encoder import lineage
 from probing.encoder.model import find_model
 from probing.reporting.conditions import flattened
-from probing.runs import find_runs
+from probing.runs import ANALYSES, find_runs
 from probing.terminal import Notes
 from tests.promises.make_stored import EDGE, TREE
 from tests.support.reading import read_jsonl
@@ -60,7 +61,7 @@ def test_the_interface_only_grows():
 
 
 def test_stored_records_and_counts_make_a_whole_report(stored, command):
-    assert {record["kind"] for record in stored.values()} == {
+    assert {record["kind"] for record in stored.values()} >= {
         "edge",
         "tree",
         "similarity",
@@ -71,6 +72,24 @@ def test_stored_records_and_counts_make_a_whole_report(stored, command):
     done = command("report", "logger=none")
     assert done.code == 0 and "What changed from base" in done.out
     assert "counts.json" not in done.out
+
+
+def test_every_kind_has_a_stored_run():
+    kinds = {json.loads(x.read_text())["kind"] for x in HERE.glob("*/outputs/runs/*/result.json")}
+    assert kinds == {analysis.kind for analysis in ANALYSES}
+
+
+def test_a_stored_eraser_still_erases_its_property():
+    shutil.copytree(HERE / "format-1-with-edits", ".", dirs_exist_ok=True)
+    ((folder, record),) = (x for x in records_below("outputs").items() if "erase" in x[0].name)
+    model, given = record["config"]["model"]["path"], {"precision": "32"}
+    apart = []
+    for more in ({}, {"model.erase": folder}):
+        found = probing.extract_features(model, "many.csv", layers=1, settings=given | more)
+        barks = np.array(found.labels) == "bark"
+        means = [found.vectors[0][rows].mean(axis=0) for rows in (barks, ~barks)]
+        apart.append(np.linalg.norm(means[0] - means[1]))
+    assert apart[1] < apart[0] / 2
 
 
 def test_a_stored_record_gives_its_own_name(stored):
@@ -110,8 +129,9 @@ def test_a_known_run_keeps_its_name(stored, monkeypatch):
     ):
         record = next(x for x in stored.values() if x["config"].get("task", {}).get("name") == task)
         monkeypatch.setattr(analysis, "version", record["versions"]["method"])
-        recipe = {"standardize": False} | record["config"]["recipe"]
-        then = {f"recipe.{key}": recipe[key] for key in ("standardize", "min_gain")}
+        unwritten = {"standardize": False, "sample_share": 1}
+        recipe = unwritten | record["config"]["recipe"]
+        then = {f"recipe.{key}": recipe[key] for key in (*unwritten, "min_gain")}
         assert probing.run_probe("base", task, mode, settings | then).folder in stored
 
 

@@ -19,7 +19,7 @@ from probing.reporting import plotting
 from probing.runs import ANALYSES
 from tests.cli.test_configs import without_torch
 from tests.support.models import save_tiny
-from tests.support.results import records_below
+from tests.support.results import page_text, records_below
 from tests.support.wandb_runs import offline_runs
 
 LABELS = ["<b>x</b>", "PRP$_$", "=1+1", "\\input{a}%&#中"]
@@ -136,8 +136,10 @@ def test_the_page_shows_the_records_numbers_and_hostile_text_as_text(studied):
         assert page.locator("body b, script, img:not([src^='data:'])").count() == 0
         assert (
             page.evaluate("[...document.images].map(image => image.naturalWidth > 0)")
-            == [True] * 14
+            == [True] * 15
         )
+        page.set_viewport_size({"width": 375, "height": 700})
+        assert page.evaluate("document.documentElement.scrollWidth") == 375
     assert errors == []
     assert [url for url in requests if not url.startswith("data:")] == [address]
 
@@ -149,8 +151,8 @@ def test_the_latex_tables_compile(studied):
 
     tables = [path.read_text() for path in sorted(studied.glob("outputs/report/tables/*.tex"))]
     anything = escaped("".join(map(chr, [*range(0x180), 0x2028, 0x1F600])) + "".join(LABELS))
-    packages = r"\usepackage[T1]{fontenc}\usepackage{array,booktabs}"
-    body = "\n\n".join([*tables, anything])
+    packages = r"\usepackage[T1]{fontenc}\usepackage{booktabs,natbib}"
+    body = "\n\n".join([*tables, anything, (studied / "outputs/report/methods.tex").read_text()])
     source = rf"\documentclass{{article}}{packages}\begin{{document}}{body}\end{{document}}"
     Path("all.tex").write_text(source)
     command = ["pdflatex", "-draftmode", "-halt-on-error", "-no-shell-escape", "all.tex"]
@@ -319,7 +321,8 @@ def test_single_layers_are_one_family_and_the_best_on_dev_is_reported(report):
 
             copy_run(folder, f"layer{layer}-{number}", as_layer)
     keep_only(*Path("outputs/other machine/runs").iterdir())
-    assert "Reading the single layer that is best on dev" in report("base=base").out
+    assert report("base=base").code == 0
+    assert "Reading the single layer that is best on dev" in page_text()
     best, single = (table(name)[1] for name in ("scores_best_layer", "scores_layer_1"))
     assert best["layer"] == "1" and float(single["p_holm"]) == pytest.approx(
         2 * float(best["p_holm"])
@@ -328,7 +331,7 @@ def test_single_layers_are_one_family_and_the_best_on_dev_is_reported(report):
 
 def test_a_codelength_ratio_gets_a_t_interval_over_seeds(report):
     (base, of_base), (tuned, of_tuned) = (run_of(x, "mix", is_mdl=True) for x in ("base", TUNED))
-    assert "one seed, so not tested" in report().out
+    assert report().code == 0 and "one seed, so not tested" in page_text()
     logs = [np.log(of_base["mdl"]["codelength_bits"] / of_tuned["mdl"]["codelength_bits"])]
     for seed, bits in ((1, 500), (2, 520)):
         for name, folder, own in (("a", base, 600), ("b", tuned, bits)):
@@ -338,7 +341,7 @@ def test_a_codelength_ratio_gets_a_t_interval_over_seeds(report):
 
             copy_run(folder, f"{name}{seed}", reseeded)
         logs.append(np.log(600 / bits))
-    assert "the data cannot tell that from 1" in report().out
+    assert report().code == 0 and "the data cannot tell that from 1" in page_text()
     row = table("codelength")[1]
     expected = np.exp(stats.ttest_1samp(logs, 0).confidence_interval())
     assert [float(row[key]) for key in ("ratio_low", "ratio_high")] == pytest.approx(expected)

@@ -1,6 +1,12 @@
+import html
 from pathlib import Path
 
 from probing.runs import find_runs
+
+
+def page_text():
+    """Of the report in `outputs`."""
+    return html.unescape(Path("outputs/report/index.html").read_text())
 
 
 def records_below(root):

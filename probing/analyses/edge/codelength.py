@@ -39,7 +39,7 @@ class _Code:
     def row(self) -> str:
         condition, first = self.place.condition, self.place.condition.first
         is_plain = first.qualifiers == first.tags and not condition.apart  # All here are MDL.
-        return f"{first.task_name if is_plain else condition.title}, {self.place.mode}"
+        return f"{first.task_label if is_plain else condition.title}, {self.place.mode}"
 
     @property
     def ratio(self) -> Point | None:
@@ -87,6 +87,7 @@ def section(catalogue: Catalogue) -> Section:
     _add_ratios(found, [code for code in last if not code.place.control])
     found.parts.append(_table(codes))
     _add_learning_curves(found, codes)
+    _add_layers(found, codes)
     _add_loss_data(found, codes)
     _add_missing(found, probes, places)
     return found
@@ -207,6 +208,25 @@ def _add_learning_curves(found: Section, codes: Sequence[_Code]) -> None:
             Panel(row, "training sentences", "bits for a target", curves, log_x=True)
             for row, curves in by_row.items()
         ],
+    )
+
+
+def _add_layers(found: Section, codes: Sequence[_Code]) -> None:
+    by_row, levels = defaultdict(list), dict[str, float]()
+    for code in codes:
+        of_seeds = (run.result.layers or () for run in code.runs.values())
+        means = [
+            Estimate.of_mean([probe.mdl.codelength_bits for probe in of_layer])
+            for of_layer in zip(*of_seeds, strict=True)
+        ]
+        points = [Point(n, x.value, content.ends_of(x, 0, math.inf)) for n, x in enumerate(means)]
+        by_row[code.row].append(Series(code.style, points))
+        levels.setdefault(code.row, code.mean("label_frequency_bits"))
+    found.add_figure(
+        "codelength_layers",
+        "Codelength by layer",
+        "Lower is easier. The level line is the code from label frequencies alone.",
+        [Panel(row, "layer", "bits", curves, levels[row]) for row, curves in by_row.items()],
     )
 
 

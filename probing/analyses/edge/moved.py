@@ -2,15 +2,31 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from probing.analyses.edge.optional_results import ATTEMPTS, Case, Transfer
 from probing.analyses.edge.result import EdgeResult
+from probing.analyses.probe.answers import CHANGE_LEGEND
+from probing.analyses.probe.catalogue import probe_runs
+from probing.analyses.probe.result import ProbeResult
+from probing.analyses.probe.settings import TransferOptions
+from probing.core.settings import ControlOptions
 from probing.errors import numbered
-from probing.reporting import content
+from probing.reporting import content, opening
 from probing.reporting.catalogue import GREY, Catalogue, ShownModel
 from probing.reporting.conditions import group_runs
-from probing.reporting.content import Cell, Panel, Point, Section, Series, Style, Table
+from probing.reporting.content import (
+    Cell,
+    Claim,
+    Missing,
+    Panel,
+    Point,
+    Question,
+    Section,
+    Series,
+    Style,
+    Table,
+)
 
 _HOME = Style("on its own model", GREY, "", "--")
 _STYLES = {
@@ -18,6 +34,9 @@ _STYLES = {
     "mapped": Style(ATTEMPTS["mapped"], "#0072B2", "s"),
     "refitted": Style(ATTEMPTS["refitted"], "#000000", "o"),
 }
+_STATES = {state.name: state for state in opening.STATES}
+_OF_A_TRAINED_PROBE = ("probe", "pooler", "recipe")
+_RIDGE = "probing.probes.convex.heads.Ridge"
 _RULES = (
     "Gained, weakened and lost are by the refitted probe: lost if it has under half of the lead "
     "over the baseline. Otherwise, if the probe as it is falls: moved where the map recovers most "
@@ -35,6 +54,7 @@ class _Carried:
     model: ShownModel
     result: EdgeResult
     entries: Sequence[Transfer]
+    is_from_base: bool
 
     def at_home(self, view: int) -> float:
         return self.result.probes[view].metrics[self.result.split][self.result.headline.name] or 0
@@ -48,11 +68,15 @@ def section(catalogue: Catalogue) -> Section:
     for of in last:
         by_model[of.model.name].append(f"{of.task} is {_cases(of)}")
     found.findings = [f"In {name}, {'; '.join(parts)}." for name, parts in by_model.items()]
+    own = [x for x in last if x.is_from_base and x.result.layers]
+    found.claims = [_claim(of, entry) for of in own for entry in of.entries]
+    found.questions = list(_questions(catalogue, own))
     found.add_figure(
         "lost_or_moved",
         "A probe on another model",
         "Bands are 95% intervals of the paired difference from the probe on its own model.",
         [_panel(of) for of in last if len(of.entries) > 1],
+        shares_scale=True,
     )
     if carried:
         found.parts.append(_table(carried))
@@ -70,10 +94,62 @@ def _carried(catalogue: Catalogue) -> Iterator[_Carried]:
             task += f", from {own.name}" * (own != catalogue.base.style)
             for number, used in enumerate(others):
                 carried = _Carried(
-                    task, catalogue.models[used.key], result, result.on_model(number)
+                    task,
+                    catalogue.models[used.key],
+                    result,
+                    result.on_model(number),
+                    own == catalogue.base.style,
                 )
                 found.setdefault((task, used.key), carried)
     return (x for key in catalogue.models for x in found.values() if x.model.key == key)
+
+
+def _claim(of: _Carried, entry: Transfer) -> Claim:
+    change = (entry.attempts or {})["refitted"].gap
+    return Claim(
+        of.model.name,
+        of.result.task_label,
+        of.task,
+        entry.layer or 0,
+        _STATES.get(str(entry.case), opening.UNDECIDED),
+        content.percent(change, signed=True),
+        "lost_or_moved",
+        CHANGE_LEGEND,
+        change,
+        of.result.depends_on_seed and entry.case in (Case.LOST, Case.WEAKENED, Case.GAINED),
+    )
+
+
+def _questions(catalogue: Catalogue, carried: Sequence[_Carried]) -> Iterator[Question]:
+    """More data settles an undecided layer. A task with no such run gets a linear one."""
+    probes = probe_runs(catalogue)
+    for model in (x for x in probes.others if catalogue.is_last(x.key)):
+        own = [of for of in carried if of.model is model]
+
+        def run(result: ProbeResult, other: ShownModel = model) -> Missing:
+            config = asdict(result.config) | {"model": asdict(catalogue.base.options)}
+            config["model"]["max_length"] = result.config.model.max_length
+            config["control"] = asdict(ControlOptions())
+            config["transfer"] = asdict(TransferOptions(models=[other.as_argument]))
+            if not result.config.convex_head:
+                config = {key: x for key, x in config.items() if key not in _OF_A_TRAINED_PROBE}
+                config["head"] = {"_target_": _RIDGE}
+            return Missing("", config, [])
+
+        if unsure := [of for of in own if any(x.case is Case.OPEN for x in of.entries)]:
+            tasks = content.listed([of.task for of in unsure])
+            text = f"What became of {tasks} in {model.name} at the undecided layers."
+            parts = [x.result for x in unsure if x.result.config.data.is_part]
+            yield Question(text + " It takes more data.", [run(x).on_all_data() for x in parts])
+        edges = [
+            x.first
+            for x in probes.comparable
+            if isinstance(x.first, EdgeResult) and not x.first.config.data.folds
+            if any(place.model == model.key for place in probes.places(x))
+        ]
+        if edges and not own:
+            text = f"At which layers {model.name} lost a property, and where it only moved."
+            yield Question(text, list(map(run, edges)))
 
 
 def _cases(of: _Carried) -> str:

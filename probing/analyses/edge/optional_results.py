@@ -45,11 +45,6 @@ class Block:
 class LossData:
     """The dev loss, in bits a target, after learning from so many targets."""
 
-    citation = (
-        "Loss-data curves: Whitney, Song, Brandfonbrener, Altosaar and Cho (2020), Evaluating "
-        "representations by the complexity of learning low-loss predictors."
-    )
-
     targets: list[int]
     bits: list[float]
     levels: list[Level]
@@ -58,11 +53,6 @@ class LossData:
 @dataclass(frozen=True)
 class Conditional:
     """Bits a target on the reported split: from both layers, and from the given one alone."""
-
-    citation = (
-        "Conditional probing: Hewitt, Ethayarajh, Liang and Manning (2021), Conditional probing: "
-        "measuring usable information beyond a baseline."
-    )
 
     bits: float
     given_bits: float
@@ -78,11 +68,6 @@ class Conditional:
 @dataclass(frozen=True, kw_only=True)
 class Code(Cuts):
     """The online code of the training labels."""
-
-    citation = (
-        "Codelength: Voita and Titov (2020), Information-Theoretic Probing with Minimum "
-        "Description Length."
-    )
 
     codelength_bits: float
     uniform_bits: float

@@ -21,6 +21,7 @@ from probing.core import record
 from probing.core.result import (
     BaseClue,
     Identity,
+    Method,
     Rows,
     Score,
     UsedModel,
@@ -36,11 +37,11 @@ from probing.terminal import results
 
 _ASKED_FOR = ("folds", "transfer", "neurons")
 _SURFACE = ("length", "bag_of_words")
-_CITATIONS = (
-    "Edge probes: Tenney et al. (2019), What do you learn from context? Probing for sentence "
-    "structure in contextualized word representations.",
-    "Layer measures: Tenney, Das and Pavlick (2019), BERT Rediscovers the Classical NLP Pipeline.",
-)
+_CONVEX = {
+    "logistic": "logistic regressions",
+    "ridge": "ridge regressions",
+    "mean_difference": "nearest class means",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -289,9 +290,41 @@ class EdgeResult(EdgeSetup, ProbeResult, FittedEdgeProbe):
         of_best = gaps[self.best_layer or 0] if gaps else {}
         return super().logged(folder) | {f"{x}/selectivity": gap for x, gap in of_best.items()}
 
-    def citations(self) -> list[str]:
-        used = (self.mdl, self.mdl and self.mdl.loss_data, self.conditional)
-        return [*_CITATIONS, *(x.citation for x in used if x), *self.control.citations]
+    def methods(self) -> list[Method]:
+        config = self.config
+        if head := config.convex_head:
+            probes = Method(
+                f"Linear probes were {_CONVEX[head.name]} on the frozen model's vectors, pooled by "
+                f"{config.fixed_pooler} and standardised on the training split; the development "
+                "split chose any penalty and the layer"
+            )
+        else:
+            parts = (x["_target_"].rsplit(".", 1)[-1] for x in (config.pooler, config.head))
+            probes = Method(
+                f"Edge probes read the frozen model through a projection to "
+                f"{config.probe.projection} dimensions, {' and '.join(parts)}; they were trained "
+                f"by Adam at a rate of {config.recipe.learning_rate:g}, and the development split "
+                "chose when to stop",
+                ("tenney2019what",),
+            )
+        used = {
+            Method("Codelengths are those of the online code", ("voita2020information",)): self.mdl,
+            Method(
+                "The same cuts gave surplus description lengths", ("whitney2020evaluating",)
+            ): self.mdl and self.mdl.loss_data,
+            Method(
+                "Conditional probes measured the bits that a layer adds to another",
+                ("hewitt2021conditional",),
+            ): self.conditional,
+            Method(
+                "To tell a lost property from a moved one, the base's probes were scored on the "
+                "other model unchanged"
+                + ", after an orthogonal Procrustes map," * (config.transfer.align != "none")
+                + " and refitted"
+            ): self.transfer_models,
+            Method(f"Scores are out of {config.data.folds} folds"): self.folds,
+        }
+        return [probes, *super().methods(), *(method for method, of in used.items() if of)]
 
     def print_scores(self, folder: Path) -> None:
         summary.print_scores(self)

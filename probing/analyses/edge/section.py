@@ -19,7 +19,7 @@ from probing.metrics.outcomes import HEADLINES
 from probing.reporting import content
 from probing.reporting.catalogue import GREY, Catalogue
 from probing.reporting.conditions import Seeds, any_of, difference, mean_score, shared_seeds
-from probing.reporting.content import Cell, Panel, Point, Section, Series, Style, Table
+from probing.reporting.content import Cell, Finding, Panel, Point, Section, Series, Style, Table
 from probing.terminal import shown_interval
 
 _FEWEST_TARGETS = 10
@@ -234,7 +234,9 @@ def transfer(catalogue: Catalogue) -> Section:
         found.parts.append(
             Table("transfer", "Probes on other files", caption, header, rows, values, 4)
         )
-    found.add_figure("transfer", "Transfer by layer", "The line is the file's baseline.", panels)
+    found.add_figure(
+        "transfer", "Transfer by layer", "The line is the file's baseline.", panels, True
+    )
     return found
 
 
@@ -301,6 +303,7 @@ def conditional(catalogue: Catalogue) -> Section:
                     f"{best.gain_bits:.3f} bits a target ({shown_interval(best.gain_interval)}), "
                     f"of the {best.given_bits:.3f} that are left."
                 )
+                found.answers.append(Finding(found.findings[-1], "conditional", style.name))
         series = [Series(style, sorted(of, key=lambda x: x.x)) for style, of in curves.items()]
         panels.append(Panel(condition.title, "layer", "bits gained for a target", series, 0))
     caption = (

@@ -10,6 +10,7 @@ from probing.core.result import (
     BaseClue,
     Data,
     Identity,
+    Method,
     Point,
     Rows,
     Score,
@@ -145,6 +146,16 @@ class FinetuneResult(FinetuneSetup, ScoredResult):
 
     def curves(self) -> list[Point]:
         return self.training.history if self.training else []
+
+    def methods(self) -> list[Method]:
+        if not self.training:
+            return [Method(f"Tuned models were scored on {self.task_name} as they are")]
+        options = self.config.training
+        text = (
+            f"Fine-tuning on {self.task_name} took {self.training.steps:,} steps of AdamW, with "
+            f"batches of {options.batch_size} and a peak rate of {options.learning_rate:g}"
+        )
+        return [Method(text)]
 
     def tolerates(self, changed: Path) -> bool:
         """Sound weights are worth hours, and a model's settings are often edited on purpose."""

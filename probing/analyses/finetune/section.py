@@ -1,13 +1,21 @@
 """The fine-tuned models' own scores, and the freeze and truncation curves."""
 
+from dataclasses import asdict, replace
 from itertools import product
 
 from probing.analyses.finetune.result import FinetuneResult
 from probing.core.record import Run
 from probing.reporting import content
 from probing.reporting.catalogue import Catalogue, ModelKey, ShownModel
-from probing.reporting.conditions import Condition, any_of, group_runs, mean_score
-from probing.reporting.content import Cell, Panel, Section, Series, Table
+from probing.reporting.conditions import (
+    Condition,
+    any_of,
+    difference,
+    group_runs,
+    mean_score,
+    shared_seeds,
+)
+from probing.reporting.content import Cell, Missing, Panel, Section, Series, Table
 
 _AXES = {"freeze": "frozen blocks (0: only the embeddings)", "truncate": "blocks kept"}
 
@@ -28,7 +36,12 @@ def section(catalogue: Catalogue) -> Section:
             key = (run.result.models[0].key, run.result.config.freeze, run.result.config.truncate)
             catalogue.keep(variants.setdefault(key, {}), run)
         for (model, *_), runs in variants.items():
-            result = any_of(runs)
+            result, whole = any_of(runs), variants.get((model, None, None), {})
+            is_paired = runs is not whole and shared_seeds(runs, whole)
+            if lacking := sorted(runs.keys() - whole.keys()):
+                config = asdict(replace(result.config, freeze=None, truncate=None))
+                what = f"{condition.title}, {catalogue.models[model].name}, with no ablation"
+                found.missing.append(Missing(what, config, lacking, "finetune"))
             ablation = ", ".join(f"{k} {n}" for k, n in result.ablations.items() if n is not None)
             names = {"task": condition.title, "model": catalogue.models[model].name}
             names["ablation"] = ablation or "none"
@@ -37,18 +50,24 @@ def section(catalogue: Catalogue) -> Section:
                 trivial = result.baseline[split].get(measure.name)
                 own = names | {"split": split, "measure": measure.title}
                 baseline = Cell("–" if trivial is None else content.percent(trivial))
-                rows.append([*map(Cell, own.values()), content.score_cell(score), baseline])
+                gap = difference(runs, whole, measure, split=split) if is_paired else None
+                change = content.score_cell(gap, signed=True) if gap else Cell("–")
+                rows.append([*map(Cell, own.values()), content.score_cell(score), change, baseline])
                 values.append(
                     {**own, "seeds": len(runs), "baseline": trivial}
                     | content.score_values("score", score)
+                    | content.score_values("difference", gap, signed=True)
                 )
         for base in catalogue.models.values():
             panels += [_curve(condition, base, variants, axis) for axis in _AXES]
     caption = "Bands are 95% intervals. The level line is the model with nothing frozen or cut."
     found.add_figure("ablations", "Freezing and truncation", caption, panels)
     if rows:
-        header = ["task", "model", "ablation", "split", "measure", "score", "trivial baseline"]
-        caption = "In percent, with 95% intervals from resampling the examples."
+        header = ["task", "model", "ablation", "split", "measure", "score", "Δ", "trivial baseline"]
+        caption = (
+            "In percent, with 95% intervals from resampling the examples. Δ is an ablation's "
+            "paired difference from the model with none."
+        )
         found.parts.append(
             Table(
                 "finetuning", "Downstream scores", caption, header, rows, values, 5, len(rows) > 20

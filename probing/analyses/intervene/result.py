@@ -11,6 +11,7 @@ from probing.analyses.behaviour.options import LANGUAGE_MODELS, Head
 from probing.analyses.intervene.settings import InterveneSettings
 from probing.core.result import (
     Identity,
+    Method,
     Point,
     Result,
     Rows,
@@ -45,17 +46,18 @@ LABEL_LOG_ODDS = Metric.ratio(
 """Steering is judged by these, since a strong edit of any kind takes a probability to 0 or 1."""
 AMOUNTS = {"erase": "rank", "steer": "strength", "neurons": "neurons"}
 
-_CITATIONS = {
-    "erase": [
-        "LEACE: Belrose, Schneider-Joseph, Ravfogel, Cotterell, Raff and Biderman (2023), LEACE: "
-        "Perfect linear concept erasure in closed form.",
-        "Amnesic probing: Elazar, Ravfogel, Jacovi and Goldberg (2021), Amnesic Probing: "
-        "Behavioral Explanation with Amnesic Counterfactuals.",
-    ],
-    "steer": [
-        "Steering: Marks and Tegmark (2024), The Geometry of Truth: Emergent Linear Structure in "
-        "Large Language Model Representations of True/False Datasets."
-    ],
+_METHODS = {
+    "erase": Method(
+        "To test its use, a property was erased from one layer at a time by LEACE",
+        ("belrose2023leace", "elazar2021amnesic"),
+    ),
+    "steer": Method(
+        "To test its use, a label's direction was added to one layer at a time",
+        ("marks2024geometry",),
+    ),
+    "neurons": Method(
+        "To test its use, the coordinates that best tell a property were set to their means"
+    ),
 }
 
 
@@ -78,6 +80,10 @@ class InterveneSetup(Setup):
     @property
     def task_name(self) -> str:
         return self.config.task.name
+
+    @property
+    def task_label(self) -> str:
+        return self.config.task.label_for(self.config.data.train)
 
     def identity(self) -> Identity:
         config = self.config
@@ -110,7 +116,7 @@ class InterveneSetup(Setup):
     def title(self) -> str:
         config = self.config
         layers = numbered("layer", sorted(config.layers)) if config.layers else "each layer"
-        parts = (self.task_name, config.model.label, f"{config.intervention.name} at {layers}")
+        parts = (self.task_label, config.model.label, f"{config.intervention.name} at {layers}")
         return " / ".join(map(str, (*parts, f"seed {config.seed}")))
 
     def fields(self) -> dict[str, Any]:
@@ -250,9 +256,9 @@ class InterveneResult(InterveneSetup, Result):
 
     @property
     def subject(self) -> str:
-        train = self.config.data.train
+        train = self.task_label == self.task_name and self.config.data.train
         about = [PurePath(train).name] if train else ["sample"] * (self.data.corpus == "sample")
-        return f"{self.task_name} ({', '.join([*about, self.config.intervention.name])})"
+        return f"{self.task_label} ({', '.join([*about, self.config.intervention.name])})"
 
     def finding(self, name: str) -> str:
         by_verdict = defaultdict[Verdict, list[int]](list)
@@ -295,8 +301,13 @@ class InterveneResult(InterveneSetup, Result):
         """The layer stands in for the step."""
         return [{"step": layer.layer, **flat(layer.scores())} for layer in self.layers]
 
-    def citations(self) -> list[str]:
-        return _CITATIONS.get(self.config.intervention.name, [])
+    def methods(self) -> list[Method]:
+        options = self.config.intervention
+        controls = (
+            f"The effect on {self.gap_title} was set against {options.draws} random edits and "
+            f"{options.draws} that were fitted to shuffled labels"
+        )
+        return [_METHODS[options.name], Method(controls)]
 
     def print_scores(self, folder: Path) -> None:
         name, first = self.config.intervention.name, self.layers[0]

@@ -1,16 +1,30 @@
 """What can be read beside what is used, for each model."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
 
 from probing.analyses.intervene.result import AMOUNTS, Gap, InterveneResult, Layer, Verdict
+from probing.analyses.probe.result import ProbeResult
 from probing.errors import numbered
 from probing.metrics.intervals import ALPHA, Estimate, holm
 from probing.reporting import content
 from probing.reporting.catalogue import GREY, Catalogue, ShownModel
 from probing.reporting.conditions import Condition, group_runs
-from probing.reporting.content import Cell, Panel, Point, Section, Series, Style, Table
+from probing.reporting.content import (
+    Cell,
+    Claim,
+    Finding,
+    Missing,
+    Panel,
+    Point,
+    Question,
+    Section,
+    Series,
+    State,
+    Style,
+    Table,
+)
 
 _PROBES = {
     "before": Style("probe, intact", "#000000", "o"),
@@ -20,6 +34,12 @@ _ARMS = {
     "edited": Style("edited", "#D55E00", "o"),
     "shuffled": Style("shuffled labels", "#0072B2", "s", "--"),
     "random": Style("random", GREY, "x", "--"),
+}
+_FIGURE = "read_and_used"
+_STATES = {
+    Verdict.USED: State("used", "#C9A0DC"),
+    Verdict.UNUSED: State("no sign of use", "#F3EAF7"),
+    Verdict.UNREADABLE: State("not readable", "#FFFFFF"),
 }
 
 Joined = tuple[ShownModel, InterveneResult]
@@ -38,10 +58,20 @@ def section(catalogue: Catalogue) -> Section:
             panels += _panels(title, result)
             doses.append(_doses(title, result))
             shown.append((condition.title, (model, result)))
-            found.findings += [result.finding(model.name)] * catalogue.is_last(model.key)
-        found.findings += _changes(catalogue, condition.title, runs)
+            if catalogue.is_last(model.key):
+                found.answers.append(Finding(result.finding(model.name), _FIGURE, model.name))
+                found.claims += [_tile(model, condition.title, result, x) for x in result.layers]
+        found.answers += _changes(catalogue, condition.title, runs)
+        done = {model.key for model, _ in runs}
+        found.missing += [
+            _missing(model, condition)
+            for model in catalogue.models.values()
+            if model.key not in done and catalogue.is_last(model.key)
+        ]
+    if not conditions:
+        found.questions += _question(catalogue)
     found.add_figure(
-        "read_and_used",
+        _FIGURE,
         "Can be read, and is used",
         "Left: a linear probe on fresh rows, over the majority's line. Middle: the model's own "
         "behaviour, about the intact model's line. Right: the edit's effect beyond the closer "
@@ -53,6 +83,34 @@ def section(catalogue: Catalogue) -> Section:
     if shown:
         found.parts.append(_table(shown))
     return found
+
+
+def _tile(model: ShownModel, title: str, result: InterveneResult, layer: Layer) -> Claim:
+    shown = f"{layer.least_gap.value:+.2f}".replace("-", "−")
+    legend = f"A tile of use gives the edit's effect beyond its controls, in {result.gap_title}."
+    task, state = f"use of {result.task_label}", _STATES[layer.verdict]
+    return Claim(model.name, task, f"use of {title}", layer.layer, state, shown, legend=legend)
+
+
+def _missing(model: ShownModel, condition: Condition[InterveneResult]) -> Missing:
+    like = condition.first.config
+    config = replace(like, model=replace(model.options, max_length=like.model.max_length))
+    return Missing(f"{condition.title}, {model.name}", asdict(config), [like.seed], "intervene")
+
+
+def _question(catalogue: Catalogue) -> Iterator[Question]:
+    """Of the probed tasks that can be edited, the first."""
+    for run in catalogue.of_kind(ProbeResult):
+        result, config = run.result, run.result.config
+        is_plain = not (config.model.features or config.model.template or config.data.folds)
+        if getattr(result.data, "spans", None) == 1 and is_plain and not result.is_at_baseline:
+            own = {key: asdict(getattr(config, key)) for key in ("task", "data")}
+            models = (x for x in catalogue.models.values() if catalogue.is_last(x.key))
+            runs = [
+                Missing("", own | {"model": asdict(x.options)}, [], "intervene") for x in models
+            ]
+            yield Question(f"Whether {result.task_label} is used, and not only held.", runs)
+            return
 
 
 def _joined(catalogue: Catalogue, condition: Condition[InterveneResult]) -> list[Joined]:
@@ -73,7 +131,7 @@ def _behaviour(result: InterveneResult) -> tuple[str, str]:
     return result.gap_title, result.fingerprints["behaviour"]
 
 
-def _changes(catalogue: Catalogue, title: str, runs: Sequence[Joined]) -> list[str]:
+def _changes(catalogue: Catalogue, title: str, runs: Sequence[Joined]) -> list[Finding]:
     """Whether a tuned model relies on the property more, or less, than its base."""
     bases, found = [result for model, result in runs if model is catalogue.base], []
     for model, result in runs:
@@ -83,12 +141,14 @@ def _changes(catalogue: Catalogue, title: str, runs: Sequence[Joined]) -> list[s
         shared = {x.layer for x in result.layers} & {x.layer for x in (base or bases[0]).layers}
         if shared and base is None:
             own, theirs = (_used_at(x, shared) for x in (result, bases[0]))
-            found.append(
+            text = (
                 f"{model.name} uses {title} at {own}, by {result.gap_title}; the base at {theirs}, "
                 f"by {bases[0].gap_title}. The sizes of those effects do not compare."
             )
+            found.append(Finding(text, _FIGURE, model.name))
         elif shared and base:
-            found.append(_comparison(model.name, title, result, base, shared))
+            text = _comparison(model.name, title, result, base, shared)
+            found.append(Finding(text, _FIGURE, model.name))
     return found
 
 

@@ -11,6 +11,7 @@ from probing.analyses.locate.settings import LocateSettings
 from probing.core.result import (
     BaseClue,
     Identity,
+    Method,
     Result,
     Rows,
     Score,
@@ -66,6 +67,8 @@ class LocateSetup(Setup):
     @property
     def subject(self) -> str:
         config = self.config
+        if config.task.label:
+            return config.task.label
         if file := config.data.test or (self.data.corpus == "files" and config.text):
             return PurePath(file).name
         return self.data.corpus if config.task.name == "custom" else config.task.name
@@ -175,23 +178,31 @@ class LocateResult(LocateSetup, Result):
         by_blocks = {tuple(x.blocks): x for x in self.reverts}
         return [by_blocks[blocks] for blocks in sweeps_of(self.depth)[name]]
 
+    @property
+    def spare_ends(self) -> tuple[range, range]:
+        """The lowest blocks, and the highest, whose reverting undoes at most `SLIGHT`."""
+        below, above = (
+            next(n for n, x in enumerate(of) if (x.share or 0) > SLIGHT)
+            for of in (self.sweep("prefix"), self.sweep("suffix")[::-1])
+        )
+        blocks = range(self.depth + 1)
+        return blocks[:below], blocks[len(blocks) - above :]
+
+    def methods(self) -> list[Method]:
+        text = "To locate the new behaviour, the base's weights were put back into single blocks "
+        return [Method(text + "and runs of blocks, under the tuned model's own head")]
+
     def finding(self, name: str = "the model") -> str:
         """Where the effect lies, by the rule of `SLIGHT`."""
         metric, whole = MEASURES[self.shared_by], self.everything
         if whole.share is None:
             return f"Reverting all the blocks of {name} does not change its output."
         before, after = (x.values()[metric.name] for x in (self.intact, whole))
-        spare_below, spare_above = (
-            next(n for n, x in enumerate(of) if (x.share or 0) > SLIGHT)
-            for of in (self.sweep("prefix"), self.sweep("suffix")[::-1])
-        )
-        blocks = range(self.depth + 1)
-        ends = (blocks[:spare_below], blocks[len(blocks) - spare_above :])
         text = (
             f"Reverting all the blocks of {name} takes its {self.named(metric)} from "
             f"{before:.3f} to {after:.3f}. "
         )
-        if spare := [numbered("block", own) for own in ends if own]:
+        if spare := [numbered("block", own) for own in self.spare_ends if own]:
             text += f"Reverting {' or '.join(spare)} undoes at most a tenth of that. "
         else:
             text += "Even the first or the last block alone undoes over a tenth of that. "

@@ -1,13 +1,29 @@
 """Where fine-tuning's effect lies: the reverted blocks, the weights, and the inputs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
 
+from probing.analyses.behaviour.measures import MEASURES
 from probing.analyses.locate.result import SWEEPS, LocateResult, Outcome
+from probing.errors import numbered
 from probing.metrics.metric import Metric
 from probing.reporting import series
-from probing.reporting.catalogue import Catalogue
+from probing.reporting.catalogue import Catalogue, ShownModel
 from probing.reporting.conditions import group_runs
-from probing.reporting.content import Cell, Panel, Point, Section, Series, Style, Table
+from probing.reporting.content import (
+    Cell,
+    Claim,
+    Finding,
+    Missing,
+    Panel,
+    Point,
+    Question,
+    Section,
+    Series,
+    State,
+    Style,
+    Table,
+)
 
 _SWEEP_STYLES = (
     Style(SWEEPS["alone"], "#000000", "o"),
@@ -20,6 +36,8 @@ _WEIGHT_STYLES = {
     "feed_forward": Style("feed-forward", "#CC79A7", "v"),
 }
 _INPUTS_SHOWN = 5
+_CARRIES, _SPARED = State("carries the behaviour", "#F2C14E"), State("can be spared", "#FFFFFF")
+_LEGEND = "A block's tile gives the share of the new behaviour that reverting it alone undoes."
 
 Named = tuple[str, LocateResult]
 """A run, after its model and its data."""
@@ -38,6 +56,14 @@ def section(catalogue: Catalogue) -> Section:
     ]
     last = [x for x in runs if catalogue.is_last(x[1].models[1].key)] or runs
     found.findings = [result.finding(f"{name},") for name, result in last]
+    _add_answers(found, catalogue, [result for _, result in last])
+    found.missing = [
+        _missing(catalogue, model, f"{condition.title}, {model.name}", condition.first)
+        for condition in conditions
+        for model in catalogue.others
+        if model.key in {x.models[1].key for _, x in runs}
+        if model.key not in {run.result.models[1].key for run in condition.runs}
+    ]
     found.add_figure(
         "reverted_blocks",
         "The tuned model with the base's blocks put back",
@@ -57,6 +83,58 @@ def section(catalogue: Catalogue) -> Section:
     if runs:
         found.parts += [_most_changed(last), _reverts(runs)]
     return found
+
+
+def _add_answers(found: Section, catalogue: Catalogue, results: Sequence[LocateResult]) -> None:
+    for model in (x for x in catalogue.others if catalogue.is_last(x.key)):
+        own = [x for x in results if [y.key for y in x.models] == [catalogue.base.key, model.key]]
+        if not own and not model.options.is_edited:
+            text = f"Which blocks of {model.name} carry its new behaviour."
+            found.questions.append(Question(text, [_missing(catalogue, model, "")]))
+        # Blocks of a model that is not the base would harm wherever they are put.
+        for result in (x for x in own if all(note.kind != "other_base" for note in x.notes)):
+            found.answers.append(
+                Finding(_answer(model.name, result), "reverted_blocks", model.name)
+            )
+            found.claims += _tiles(model.name, result)
+
+
+def _carrying(result: LocateResult) -> list[int]:
+    return [x for x in range(result.depth + 1) if not any(x in end for end in result.spare_ends)]
+
+
+def _answer(name: str, result: LocateResult) -> str:
+    if result.everything.share is None or not (carrying := _carrying(result)):
+        return result.finding(name)
+    metric = MEASURES[result.shared_by]
+    before, after = (x.values()[metric.name] for x in (result.intact, result.everything))
+    spare = " or ".join(numbered("block", own) for own in result.spare_ends if own)
+    return (
+        f"The new behaviour of {name} lies in {numbered('block', carrying)}: reverting all blocks "
+        f"takes its {result.named(metric)} on {result.subject} from {before:.3f} to {after:.3f}. "
+        + (f"Reverting {spare} undoes at most a tenth of that." if spare else "No end is spared.")
+    )
+
+
+def _tiles(model: str, result: LocateResult) -> Iterator[Claim]:
+    carrying = [] if result.everything.share is None else _carrying(result)
+    for block, revert in enumerate(result.sweep("alone")):
+        if revert.share is not None:
+            state, row = (
+                _CARRIES if block in carrying else _SPARED,
+                f"behaviour on {result.subject}",
+            )
+            shown = f"{round(100 * revert.share)}%".replace("-", "−")
+            yield Claim(model, "behaviour", row, block, state, shown, legend=_LEGEND)
+
+
+def _missing(
+    catalogue: Catalogue, model: ShownModel, what: str, like: LocateResult | None = None
+) -> Missing:
+    config = asdict(like.config) if like else {}
+    options = replace(model.options, max_length=like.config.model.max_length if like else None)
+    config |= {"base": catalogue.base.as_argument, "tuned": None, "model": asdict(options)}
+    return Missing(f"reverted blocks on {what}", config, [], "locate")
 
 
 def over_training(catalogue: Catalogue) -> Section:

@@ -72,6 +72,11 @@ class ProbeRuns:
                 self._places[condition], key=lambda p: (astuple(p.control), order[p.model], p.mode)
             )
 
+    def is_transferred(self, condition: Condition[ProbeResult], model: ModelKey) -> bool:
+        """Whether the base's probe of each layer was also scored on that model."""
+        keys = ([used.key for used in x.result.models] for x in condition.runs if x.result.layers)
+        return any(home == self.base.key and model in others for home, *others in keys)
+
     def style(self, model: ModelKey, control: Control = NO_CONTROL) -> Style:
         return self._catalogue.style(model, control.title if control else "")
 
@@ -81,9 +86,9 @@ class ProbeRuns:
         for place in row:
             layer, lacking = place.mode.layer or 0, sorted(seeds - self.at(place).keys())
             if lacking and layer <= self._depths.get(place.model, layer):
-                yield self._missing(place, lacking)
+                yield self.missing(place, lacking)
 
-    def _missing(self, place: Place, seeds: list[int]) -> Missing:
+    def missing(self, place: Place, seeds: list[int]) -> Missing:
         """The run that would fill a place, modelled on one of the same condition."""
         first, model = place.condition.first, self._catalogue.models[place.model].options
         settings = replace(
@@ -98,7 +103,7 @@ class ProbeRuns:
         )
         if first.versions["method"] != self._catalogue.methods[first.kind]:
             what += " (the others have another method version, so repeat them too)"
-        return Missing(what, asdict(settings), seeds)
+        return Missing(what, asdict(settings), seeds if first.depends_on_seed else seeds[:1])
 
 
 @lru_cache(maxsize=1)

@@ -9,7 +9,7 @@ from typing import Any
 
 from probing.analyses.controls import NO_CONTROL, Control, RandomEncoder
 from probing.analyses.probe.catalogue import Place, ProbeRuns
-from probing.analyses.probe.result import Mode, ProbeResult
+from probing.analyses.probe.result import READINGS, Mode, ProbeResult
 from probing.metrics.intervals import ALPHA, Estimate, holm
 from probing.metrics.metric import F1, Metric
 from probing.reporting.catalogue import GREY, Catalogue, ModelKey
@@ -29,15 +29,6 @@ USUAL_MEASURE = F1
 PAPERS_MODES, LEXICAL = (Mode("top"), Mode("mix")), Mode("lexical")
 BEST_LAYER = Mode("best layer")
 """Of the runs with `probe=layer`, the one that is best on dev."""
-_READINGS = {
-    "top": "the top layer",
-    "mix": "a mix of layers",
-    "layerwise": "the layer that is best on dev",
-    BEST_LAYER.name: "the single layer that is best on dev",
-    "cat": "the top layer and the embeddings",
-    "cumulative": "the cumulative mix that is best on dev",
-    "lexical": "the word embeddings",
-}
 
 
 class Verdict(StrEnum):
@@ -69,6 +60,7 @@ class Column:
 class Entry:
     """A cell: a score, and its difference from the base's."""
 
+    condition: Condition[ProbeResult]
     row: str
     measure: Metric
     column: Column
@@ -103,7 +95,7 @@ class Grid:
 
     @property
     def reading(self) -> str:
-        return f"Reading {_READINGS.get(self.mode.name, self.mode)}"
+        return f"Reading {self.mode.reading}"
 
     @property
     def is_one_layer(self) -> bool:
@@ -120,8 +112,8 @@ def compare_with_base(probes: ProbeRuns) -> list[Grid]:
     grids = [_grid(probes, mode, places) for mode in _modes(places, probes)]
     for grid in grids:
         if not grid.is_one_layer:
-            _judge(grid.changes())
-    _judge([change for grid in grids if grid.is_one_layer for change in grid.changes()])
+            judge(grid.changes())
+    judge([change for grid in grids if grid.is_one_layer for change in grid.changes()])
     return grids
 
 
@@ -132,7 +124,7 @@ def _modes(places: Sequence[Place], probes: ProbeRuns) -> list[Mode]:
     modes = {place.mode for place in places if place not in columns}
     if sum(mode.layer is not None for mode in modes) > 1:
         modes.add(BEST_LAYER)
-    return sorted(modes, key=lambda mode: ([*_READINGS, mode.name].index(mode.name), mode))
+    return sorted(modes, key=lambda mode: ([*READINGS, mode.name].index(mode.name), mode))
 
 
 def _is_in(place: Place, mode: Mode) -> bool:
@@ -188,7 +180,9 @@ def _entries(
     base, entries = cells[0], list[Entry | None]()
     for column, runs in zip(columns, cells, strict=True):
         entry = (
-            Entry(title, measure, column, runs, mean_score(runs, measure), base) if runs else None
+            Entry(condition, title, measure, column, runs, mean_score(runs, measure), base)
+            if runs
+            else None
         )
         if entry and column is not columns[0] and shared_seeds(runs, base):
             entry.change = difference(runs, base, measure)
@@ -196,7 +190,8 @@ def _entries(
     return entries
 
 
-def _judge(changes: Sequence[tuple[Entry, Estimate]]) -> None:
+def judge(changes: Sequence[tuple[Entry, Estimate]]) -> None:
+    """Give each its verdict, as one family."""
     differs = holm([change.p_zero for _, change in changes])
     strays = holm([change.p_outside(_usable_margin(entry)) for entry, change in changes])
     for (entry, change), p, p_outside in zip(changes, differs, strays, strict=True):

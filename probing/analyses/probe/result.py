@@ -11,6 +11,7 @@ from probing.core.result import (
     BaseClue,
     Data,
     Identity,
+    Method,
     Point,
     Rows,
     Score,
@@ -26,6 +27,15 @@ from probing.metrics.metric import Metric
 from probing.terminal import print_table, results, shown_bars, shown_interval, shown_score
 
 _COARSE = 5  # Times the usual gain.
+READINGS = {
+    "top": "the top layer",
+    "mix": "a mix of layers",
+    "layerwise": "the layer that is best on dev",
+    "best layer": "the single layer that is best on dev",
+    "cat": "the top layer and the embeddings",
+    "cumulative": "the cumulative mix that is best on dev",
+    "lexical": "the word embeddings",
+}
 
 
 @dataclass(frozen=True, order=True)
@@ -37,6 +47,10 @@ class Mode:
 
     def __str__(self) -> str:
         return self.name if self.layer is None else f"layer {self.layer}"
+
+    @property
+    def reading(self) -> str:
+        return READINGS.get(self.name, str(self))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,6 +76,10 @@ class TaskSetup(Setup):
     @property
     def task_name(self) -> str:
         return self.config.task.name
+
+    @property
+    def task_label(self) -> str:
+        return self.config.task.label_for(self.config.data.train)
 
     def identity(self) -> Identity:
         """Settings that only say how to find or read the data are covered by its fingerprint."""
@@ -114,7 +132,7 @@ class ProbeSetup(TaskSetup):
 
     @property
     def title(self) -> str:
-        parts = [self.task_name, self.config.model.label, self.mode]
+        parts = [self.task_label, self.config.model.label, self.mode]
         parts += [*[self.control.name] * bool(self.control), *self.tags]
         return " / ".join(map(str, [*parts, f"seed {self.config.seed}"]))
 
@@ -279,12 +297,12 @@ class ProbeResult(ProbeSetup, FittedProbe, ScoredResult):
         """What a report adds to the task's name."""
         task, train = self.config.task, self.config.data.train
         about = [task.name == "morphology" and task.feature, task.name == "blimp" and task.paradigm]
-        about.append(train and PurePath(train).name)
+        about.append(train and self.task_label == task.name and PurePath(train).name)
         return [x for x in (*about, self.data.corpus == "sample" and "sample", *self.tags) if x]
 
     @property
     def subject(self) -> str:
-        return self.task_name + f" ({', '.join(self.qualifiers)})" * bool(self.qualifiers)
+        return self.task_label + f" ({', '.join(self.qualifiers)})" * bool(self.qualifiers)
 
     @property
     def base_clue(self) -> BaseClue | None:
@@ -295,6 +313,10 @@ class ProbeResult(ProbeSetup, FittedProbe, ScoredResult):
         is_coarse = (self.config.recipe.min_gain or 0) >= _COARSE * self.config.usual_gain
         early = "stop early (recipe.min_gain), which lowers the baselines' scores most"
         return super().cautions() + [early] * (is_coarse and self.depends_on_seed)
+
+    def methods(self) -> list[Method]:
+        mixes = "The layers were also read through a learned scalar mix"
+        return [Method(mixes, ("tenney2019bert",))] * bool(self.mix) + self.control.methods()
 
     def print_layers(self) -> None:
         """The part of the summary that is about layers."""

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import replace
 
+from probing.analyses.probe import answers
 from probing.analyses.probe.catalogue import ProbeRuns, chosen_layers, probe_runs
 from probing.analyses.probe.comparisons import (
     BEST_LAYER,
@@ -21,7 +22,7 @@ from probing.metrics.metric import Metric
 from probing.reporting import content, series
 from probing.reporting.catalogue import GREY, Catalogue
 from probing.reporting.conditions import Condition, any_of, mean_score
-from probing.reporting.content import Cell, Panel, Point, Section, Series, Style, Table
+from probing.reporting.content import Cell, Finding, Panel, Point, Section, Series, Style, Table
 
 _AXES = {"layerwise": "layer", "layer": "layer", "cumulative": "last layer in the mix"}
 
@@ -31,6 +32,9 @@ def scores(catalogue: Catalogue) -> Section:
     probes = probe_runs(catalogue)
     found, grids = Section("Probe scores", conditions=probes.conditions), compare_with_base(probes)
     found.findings = findings(grids, catalogue)
+    if not probes.others:
+        answers.add_knowledge(found, probes, is_alone=not catalogue.others)
+    answers.add_differences(found, catalogue, probes, grids)
     if probes.conditions and catalogue.others:
         found.cautions = [
             "Each claim holds for that checkpoint; another fine-tuning run may differ."
@@ -147,7 +151,7 @@ def layers(catalogue: Catalogue) -> Section:
             for mode in _AXES
             for measure in condition.first.measures
         ]
-        found.add_figure(*figure, caption, panels)
+        found.add_figure(*figure, caption, panels, shares_scale=True)
     found.add_figure(
         "mixing_weights",
         "Mixing weights",
@@ -197,6 +201,7 @@ def over_training(catalogue: Catalogue) -> Section:
     """Each score against steps, and when the last checkpoint's change came."""
     found, probes = Section(series.TITLE), probe_runs(catalogue)
     panels, by_layer, came = [], [], defaultdict[str, list[str]](list)
+    halfway = defaultdict[str, list[int]](list)
     for grid in compare_with_base(probes) if catalogue.series else ():
         for row in grid.rows:
             entries = {x.column.model: x for x in row if x and not x.column.is_baseline}
@@ -211,12 +216,20 @@ def over_training(catalogue: Catalogue) -> Section:
             for own in catalogue.series:
                 if (last := entries.get(own.last)) and last.differs and last.change:
                     step = series.halfway_step(own, points, points[catalogue.base.key].y)
+                    halfway[own.style.name].append(step)
                     size = content.percent(last.change.value, signed=True)
                     came[own.style.name].append(f"{step:,} for {title.replace(', ', ' ')} ({size})")
     found.findings = [
         f"In {name}, half of the last checkpoint's change had come by step {content.listed(parts)}."
         for name, parts in came.items()
     ]
+    for own in (x for x in catalogue.series if x.style.name in halfway):
+        first_step, last_step = min(steps := halfway[own.style.name]), max(steps)
+        when = f"step {first_step:,}" + f" to {last_step:,}" * (last_step > first_step)
+        text = (
+            f"Half of each change in a probe's score had come by {when} of {own.steps[own.last]:,}."
+        )
+        found.answers.append(Finding(text, "steps_scores", catalogue.models[own.last].name))
     caption = (
         "The level line is the base. Bands are 95% intervals for one checkpoint at a time, and "
         "hold the noise that the checkpoints share."

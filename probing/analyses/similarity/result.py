@@ -10,6 +10,7 @@ from probing.core.result import (
     BaseClue,
     Data,
     Identity,
+    Method,
     Point,
     Result,
     Rows,
@@ -184,18 +185,17 @@ class SimilarityResult(SimilaritySetup, Result):
         """A comparison may be written either way round."""
         return BaseClue("is compared with", is_weak=True)
 
-    def citations(self) -> list[str]:
-        return [
-            "RSA: Kriegeskorte, Mur and Bandettini (2008), Representational similarity analysis: "
-            "connecting the branches of systems neuroscience.",
-            "CKA: Kornblith, Norouzi, Lee and Hinton (2019), Similarity of Neural Network "
-            "Representations Revisited.",
-        ] + [
-            "SVCCA: Raghu, Gilmer, Yosinski and Sohl-Dickstein (2017), SVCCA: Singular Vector "
-            "Canonical Correlation Analysis for Deep Learning Dynamics and Interpretability.",
-            "PWCCA: Morcos, Raghu and Bengio (2018), Insights on representational similarity in "
-            "neural networks with canonical correlation.",
-        ] * any(layer.svcca is not None for layer in self.layers)
+    def methods(self) -> list[Method]:
+        usual = Method(
+            f"Layers were compared on {self.data.tokens:,} tokens, by RSA and by linear CKA",
+            ("kriegeskorte2008representational", "kornblith2019similarity"),
+        )
+        further = Method(
+            "Further measures were SVCCA, PWCCA, the Procrustes distance and neighbour overlap",
+            ("raghu2017svcca", "morcos2018insights"),
+        )
+        has_further = any(layer.svcca is not None for layer in self.layers)
+        return [usual, *[further] * has_further, *self.control.methods()]
 
     def print_scores(self, folder: Path) -> None:
         unit = "pieces" if self.unit == "piece" else "words, each the mean of its pieces,"

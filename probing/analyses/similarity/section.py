@@ -1,6 +1,7 @@
 """RSA and CKA, by layer and by text."""
 
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import asdict, replace
 
 from probing.analyses.similarity.result import (
     MEASURES,
@@ -10,14 +11,27 @@ from probing.analyses.similarity.result import (
     SimilarityResult,
 )
 from probing.core.record import Run
+from probing.core.settings import ControlOptions
+from probing.errors import numbered
 from probing.reporting import series
-from probing.reporting.catalogue import GREY, Catalogue, ModelKey
-from probing.reporting.conditions import any_of, group_runs
-from probing.reporting.content import Cell, Panel, Point, Section, Series, Style, Table
+from probing.reporting.catalogue import GREY, Catalogue, ModelKey, ShownModel
+from probing.reporting.conditions import Condition, any_of, group_runs
+from probing.reporting.content import (
+    Cell,
+    Finding,
+    Missing,
+    Panel,
+    Point,
+    Section,
+    Series,
+    Style,
+    Table,
+)
 
 Shown = dict[str, dict[Style, SimilarityResult]]
 """By text, then by model."""
 
+_ALIKE = 0.95
 _FLOOR = Style("shuffled tokens", GREY, "", ":")
 
 
@@ -63,6 +77,14 @@ def section(catalogue: Catalogue) -> Section:
     if shown:
         found.parts.append(_table(shown))
         found.findings = _findings(shown, catalogue)
+        found.answers = list(_answers(shown, catalogue))
+    compared = {style for of_text in shown.values() for style in of_text}
+    found.missing = [
+        _missing(catalogue, model, text)
+        for text in texts
+        for model in catalogue.others
+        if model.style in compared and model.style not in shown[text.title]
+    ]
     return found
 
 
@@ -137,6 +159,35 @@ def _table(shown: Shown) -> Table:
     header = ["text", "model", "layer", *measures.values()]
     caption = "Against the base, with 95% intervals."
     return Table("similarity", "Similarity at each layer", caption, header, rows, values, 3, True)
+
+
+def _missing(catalogue: Catalogue, model: ShownModel, text: Condition[SimilarityResult]) -> Missing:
+    like = text.first.config
+    config = replace(
+        like,
+        model=replace(catalogue.base.options, max_length=like.model.max_length),
+        other=replace(model.options, max_length=like.other.max_length),
+        control=ControlOptions(),
+    )
+    what = f"similarity on {text.title}, {model.name}"
+    return Missing(what, asdict(config), [like.seed], "similarity")
+
+
+def _answers(shown: Shown, catalogue: Catalogue) -> Iterator[Finding]:
+    """Each layer counts with its lowest RSA over the texts."""
+    for model in (x for x in catalogue.others if catalogue.is_last(x.key)):
+        runs = (of_text[model.style] for of_text in shown.values() if model.style in of_text)
+        scores = [(x.rsa, x.layer) for run in runs for x in run.layers if x.rsa is not None]
+        if not scores:
+            continue
+        (lowest, at), apart = min(scores), sorted({layer for x, layer in scores if x < _ALIKE})
+        text = f"RSA with the base is at least {_ALIKE} at every layer of {model.name}."
+        if apart:
+            text = (
+                f"RSA with the base is below {_ALIKE} at {numbered('layer', apart)} of "
+                f"{model.name}, and lowest at layer {at}: {lowest:.2f}."
+            )
+        yield Finding(text, "rsa", model.name)
 
 
 def _findings(shown: Shown, catalogue: Catalogue) -> list[str]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from probing.analyses.probe.result import ProbeResult, ProbeSetup
-from probing.core.result import Identity, Score, scores_of
+from probing.core.result import Identity, Method, Score, scores_of
 from probing.core.scored import Metrics
 from probing.metrics.metric import LOSS, ROOT_ACCURACY, SPEARMAN, UUAS, Metric
 from probing.terminal import results
@@ -61,11 +61,9 @@ class TreeResult(TreeSetup, ProbeResult):
     def _reference_scores(self) -> list[Score]:
         return scores_of(self.chain_baseline, "chain_baseline/")
 
-    def citations(self) -> list[str]:
-        return [
-            "Tree probes: Hewitt and Manning (2019), A Structural Probe for Finding Syntax in "
-            "Word Representations."
-        ]
+    def methods(self) -> list[Method]:
+        text = f"Structural probes of rank {self.config.task.rank} read the dependency trees"
+        return [Method(text, ("hewitt2019structural",)), *super().methods()]
 
     def print_scores(self, folder: Path) -> None:
         self.print_metrics([self.headline, SPEARMAN], "probe", self.data.targets)

@@ -34,12 +34,12 @@ OPEN_TASKS = {
     "spr": OpenTask(Origin("spr2", "SPR2", False), spr2.load),
     "relations": OpenTask(Origin("semeval2010_task8", "SemEval-2010 task 8", True), semeval.load),
     "sentiment": OpenTask(
-        Origin("counterfactual_sentiment", "IMDb reviews with counterfactual edits", False),
+        Origin("counterfactual_sentiment", "IMDb reviews with counterfactual edits", None),
         whole_texts.load_sentiment,
     ),
     "nli": OpenTask(
-        Origin("counterfactual_nli", "SNLI pairs with counterfactual edits", False),
+        Origin("counterfactual_nli", "SNLI pairs with counterfactual edits", None),
         whole_texts.load_nli,
     ),
-    "blimp": OpenTask(Origin("blimp", "BLiMP, 13 paradigms", False), whole_texts.load_blimp),
+    "blimp": OpenTask(Origin("blimp", "BLiMP, 13 paradigms", None), whole_texts.load_blimp),
 }

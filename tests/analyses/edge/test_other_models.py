@@ -56,8 +56,12 @@ def test_each_case_is_told_apart(models, command):
     refitted = record["transfer"][-1]["attempts"]["refitted"]
     assert refitted["metrics"] == alone["layers"][2]["metrics"]["test"]
     shown = command("report", "logger=none").out
-    assert "In turned, pos (sample, ridge) is kept at layers 0-1 and moved at layer 2." in shown
-    assert "lost at layer 2" in shown and Path("outputs/report/figures/lost_or_moved.png").is_file()
+    assert "The layers' probes find nothing lost or gained from base to turned." in shown
+    assert "in rotated directions): pos at layer 2." in shown
+    assert "to robbed, what the probes read has weakened at layer 2" in shown
+    assert (
+        "Lost (under half" in shown and Path("outputs/report/figures/lost_or_moved.png").is_file()
+    )
 
 
 def test_a_trained_probe_is_mapped_before_its_standardizer(models):

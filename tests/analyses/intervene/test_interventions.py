@@ -264,3 +264,23 @@ def test_bad_input_is_refused_before_anything_is_encoded(planted, tiny_bert, mon
                 model, task, settings={"data": "sample", "data.limit": 30} | settings
             )
     assert not list(Path("outputs").rglob("result.json"))
+
+
+def test_a_rare_class_is_readable_though_accuracy_hardly_shows_it(planted):
+    rows = rows_of("size", 1500)
+    for row in rows:
+        row["label"] = "rare" if row["text"].split()[2] in WORDS[:2] else "usual"
+    result = probing.run_intervention(planted, None, "erase", 1, QUICK, data=rows)
+    (layer,) = result.record["layers"]
+    assert layer["probe"]["majority"] > 0.95 and layer["verdict"] != "not readable"
+
+
+def test_a_shuffled_steering_has_no_part_along_the_real_one(planted, monkeypatch):
+    found, steerings = [], Fitter.steerings
+    monkeypatch.setattr(Fitter, "steerings", lambda *x: found.extend(steerings(*x)) or found)
+    run(planted, intervention="steer", intervention__strengths=[1])
+    origin = torch.zeros(1, 16, dtype=torch.float64)
+    real, *shuffled = (x["pieces"](origin)[0] for x in (found[0].edited, *found[0].shuffled))
+    for move in shuffled:
+        assert float(move @ real) == pytest.approx(0, abs=1e-4)
+        assert float(move.norm()) == pytest.approx(float(real.norm()), rel=1e-4)

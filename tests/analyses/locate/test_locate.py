@@ -21,6 +21,7 @@ from probing.encoder.model import find_model
 from probing.errors import ProbingError
 from tests.support.models import save_tiny, save_tuned, tiny_tokenizer
 from tests.support.reading import conllu, squad_json, write
+from tests.support.results import page_text
 
 TEXTS = [" ".join(x.words) for x in sample_splits(Task("pos"))["dev"][:12]]
 ROWS = [{"text": text, "label": ["good", "bad"][n % 3 == 0]} for n, text in enumerate(TEXTS)]
@@ -170,7 +171,8 @@ def test_only_the_changed_block_brings_the_kl_to_zero(tiny_bert, command):
     assert kl[0,] == kl[2,] == 0 < kl[1,] == kl[0, 1] == kl[1, 2] == kl[0, 1, 2]
     assert done.record["intact"]["accuracy"] is None
     assert "Reverting block 0 or block 2 undoes at most a tenth" in done.out
-    assert "Alone, block 1 undoes most: 100%" in command("report", "logger=none").out
+    assert " lies in block 1: " in command("report", "logger=none").out
+    assert "Alone, block 1 undoes most: 100%" in page_text()
 
 
 def test_reverting_is_an_edit_of_any_model(tiny_bert, classifier, train):

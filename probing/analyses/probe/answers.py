@@ -1,0 +1,265 @@
+"""What the probes add to a report's opening: what one model knows, and how others differ."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from probing.analyses.controls import RandomEncoder
+from probing.analyses.probe.catalogue import Place, ProbeRuns
+from probing.analyses.probe.comparisons import (
+    LEXICAL,
+    PAPERS_MODES,
+    Entry,
+    Grid,
+    Verdict,
+    is_at_baseline,
+    judge,
+)
+from probing.analyses.probe.result import Mode, ProbeResult
+from probing.metrics.intervals import ALPHA, Estimate, holm
+from probing.reporting import opening
+from probing.reporting.catalogue import Catalogue
+from probing.reporting.conditions import (
+    Condition,
+    Seeds,
+    any_of,
+    difference,
+    mean_score,
+    shared_seeds,
+)
+from probing.reporting.content import (
+    Claim,
+    Finding,
+    Question,
+    Section,
+    State,
+    file_name,
+    listed,
+    percent,
+)
+
+LAYERWISE = Mode("layerwise")
+CHANGE_LEGEND = "A task's tile gives the change in a new probe's score, in points."
+
+_STATES = {
+    Verdict.LOWER: opening.WEAKENED,
+    Verdict.HIGHER: opening.GAINED,
+    Verdict.SAME: opening.AS_READABLE,
+    Verdict.AT_BASELINE: opening.ABSENT,
+}
+_RELATIONS = {
+    Verdict.LOWER: "lower than",
+    Verdict.HIGHER: "higher than",
+    Verdict.SAME: "within 1 point of",
+}
+_BEST, _ABOVE = State("best on dev", "#7FB9E0"), State("above the baselines", "#D3E7F5")
+_NOT_ABOVE = State("not clearly above them", "#FFFFFF")
+_SCORE_LEGEND = (
+    "A task's tile gives its score in percent. It is above the baselines if its whole 95% interval "
+    "is above each of those that need no model."
+)
+_SEEDS_TO_TRUST = [0, 1, 2]
+
+
+def add_differences(
+    found: Section, catalogue: Catalogue, probes: ProbeRuns, grids: Sequence[Grid]
+) -> None:
+    """Those of single layers become claims, and those of the other modes one sentence."""
+    for model in (x for x in probes.others if catalogue.is_last(x.key)):
+        own = [
+            entry
+            for grid in grids
+            for entry, _ in grid.changes()
+            if entry.column.model == model.key and not entry.column.is_baseline
+            if entry.measure is any_of(entry.runs).headline
+        ]
+        by_layer = [(x, layer) for x in own if (layer := x.column.mode.layer) is not None]
+        for entry in (x for x in own if x.column.mode == LAYERWISE):
+            if not probes.is_transferred(entry.condition, model.key):
+                by_layer += _layer_by_layer(entry)
+        found.claims += [_claim(model.name, entry, layer) for entry, layer in by_layer]
+        placed = {entry.condition for entry, _ in by_layer}
+        placed |= {x.condition for x in own if probes.is_transferred(x.condition, model.key)}
+        rest = [x for x in own if x.condition not in placed or x.column.mode.name == "mix"]
+        whole = [x for x in rest if x.column.mode in PAPERS_MODES] or rest
+        found.answers += _joined(model.name, whole)
+        found.questions += _doubts(probes, model.name, [*whole, *(x for x, _ in by_layer)])
+
+
+def _layer_by_layer(whole: Entry) -> list[tuple[Entry, int]]:
+    """The layers of one task are one family. Those of models of two depths do not correspond."""
+    depth, other = (len(any_of(runs).probes) for runs in (whole.runs, whole.base))
+    changes = [
+        difference(whole.runs, whole.base, whole.measure, layer)
+        for layer in range(depth * (depth == other))
+    ]
+    entries = [replace(whole, change=change) for change in changes]
+    judge(list(zip(entries, changes, strict=True)))
+    return [(entry, layer) for layer, entry in enumerate(entries)]
+
+
+def _claim(model: str, entry: Entry, layer: int) -> Claim:
+    assert entry.change and entry.verdict
+    result = any_of(entry.runs)
+    return Claim(
+        model,
+        result.task_label,
+        entry.condition.title,
+        layer,
+        _STATES.get(entry.verdict, opening.UNDECIDED),
+        percent(entry.change.value, signed=True),
+        result.curves_figure[0],
+        CHANGE_LEGEND,
+        entry.change.value,
+        entry.differs and entry.rests_on_one_seed,
+    )
+
+
+def _joined(model: str, entries: Sequence[Entry]) -> Iterator[Finding]:
+    """Modes with the same verdicts share a clause."""
+    by_mode = defaultdict[Mode, dict[Any, list[str]]](lambda: defaultdict(list))
+    for entry in (claimed := [x for x in entries if x.verdict in _RELATIONS]):
+        size = f" ({percent(entry.change.value, True)})" if entry.change and entry.differs else ""
+        by_mode[entry.column.mode][entry.verdict].append(entry.condition.title + size)
+    clauses = defaultdict[str, list[str]](list)
+    for mode, tasks in by_mode.items():
+        told = (key for key in _RELATIONS if key in tasks)
+        parts = (f"{_RELATIONS[key]} the base on {listed(tasks[key])}" for key in told)
+        clauses[", and ".join(parts)].append(mode.reading)
+    if clauses:
+        text = " ".join(
+            f"Read from {listed(modes)}, {'it' if n else model} scores {says}."
+            for n, (says, modes) in enumerate(clauses.items())
+        )
+        if any(entry.differs and entry.rests_on_one_seed for entry in claimed):
+            text += " Those differences arose on one seed, so perhaps by the luck of training."
+        yield Finding(text, file_name("scores", str(claimed[0].column.mode)), model)
+    if trivial := [x for x in entries if x.verdict is Verdict.AT_BASELINE]:
+        tasks_named = listed(list(dict.fromkeys(x.condition.title for x in trivial)))
+        text = f"On {tasks_named}, no difference counts: the better probe is at its baseline."
+        yield Finding(text, file_name("scores", str(trivial[0].column.mode)), model)
+
+
+def _doubts(probes: ProbeRuns, model: str, entries: Sequence[Entry]) -> Iterator[Question]:
+    def places(of: Sequence[Entry]) -> list[Place]:
+        own = dict.fromkeys(entry.column.place(entry.condition) for entry in of)
+        return [x for place in own for x in (replace(place, model=probes.base.key), place)]
+
+    def tasks(of: Sequence[Entry]) -> str:
+        return listed(list(dict.fromkeys(entry.condition.title for entry in of)))
+
+    if lone := [x for x in entries if x.differs and x.rests_on_one_seed]:
+        text = f"Whether the differences of {model} on {tasks(lone)} hold over seeds."
+        yield Question(text, [probes.missing(x, _SEEDS_TO_TRUST) for x in places(lone)])
+    if unsure := [x for x in entries if x.verdict in (Verdict.OPEN, Verdict.UNTESTED)]:
+        text = f"Whether {model} differs by over 1 point where {tasks(unsure)} is undecided."
+        firsts = ((x, x.condition.first) for x in places(unsure))
+        further = (x for x, first in firsts if first.depends_on_seed or first.config.data.is_part)
+        runs = [probes.missing(x, _SEEDS_TO_TRUST).on_all_data() for x in further]
+        yield Question(text, runs)
+
+
+@dataclass(frozen=True)
+class _Known:
+    """A task's best reading, and the strongest of its baselines."""
+
+    place: Place
+    runs: Seeds[ProbeResult]
+    baselines: dict[str, float]
+    gaps: list[Estimate]
+    """To those that are runs themselves."""
+
+    @property
+    def result(self) -> ProbeResult:
+        return any_of(self.runs)
+
+    @property
+    def clause(self) -> str:
+        result, mode = self.result, self.place.mode
+        score = mean_score(self.runs, result.headline).value
+        place = f"at layer {result.best_layer}" if result.layers else f"from {mode.reading}"
+        text = f"{result.headline.title} {percent(score)} {place}"
+        if self.baselines:
+            name = max(self.baselines, key=self.baselines.__getitem__)
+            text += f", {percent(score - self.baselines[name], True)} against the {name}"
+        return f"{self.place.condition.title} ({text})"
+
+
+def add_knowledge(found: Section, probes: ProbeRuns, is_alone: bool) -> None:
+    """Of the base alone. Its gaps to the baselines that were run are one family."""
+    model = probes.base.name
+    known = [x for condition in probes.comparable if (x := _known(probes, condition))]
+    corrected = iter(holm([gap.p_zero for of in known for gap in of.gaps]))
+    groups = defaultdict[str, list[_Known]](list)
+    for of in known:
+        beaten = [next(corrected) < ALPHA and gap.value > 0 for gap in of.gaps]
+        is_surface = any(note.kind == "at_text_baseline" for note in of.result.notes)
+        if is_at_baseline(of.runs):
+            name = (of.result.reference() or ("baseline",))[0]
+            groups[f"{model} is no better than the {name} on"].append(of)
+        elif is_surface or not all(beaten):
+            groups[f"{model} beats chance, but not clearly each baseline, on"].append(of)
+        else:
+            groups[f"{model} knows, beyond each of its baselines,"].append(of)
+        found.claims += _tiles(model, of)
+    for lead in sorted(groups, key=lambda lead: not lead.endswith(",")):
+        text = f"{lead} {listed([of.clause for of in groups[lead]])}."
+        evidence = file_name("scores", str(groups[lead][0].place.mode))
+        found.answers.append(Finding(text, evidence, model, is_alone and not found.answers))
+    learned = [of for of in known if not is_at_baseline(of.runs)]
+    if bare := [replace(of.place, control=RandomEncoder()) for of in learned if not of.gaps]:
+        text = "How much of that a model with random weights would show too."
+        found.questions.append(Question(text, [probes.missing(x, [0]) for x in bare]))
+    if flat := [of.place for of in learned if not of.result.layers and not of.place.mode.layer]:
+        runs = [probes.missing(replace(x, mode=LAYERWISE), [0]) for x in flat]
+        found.questions.append(Question("At which layers it lies.", runs))
+
+
+def _known(probes: ProbeRuns, condition: Condition[ProbeResult]) -> _Known | None:
+    """The probe of each layer if there is one, and otherwise the mode that is best on dev."""
+
+    def merit(place: Place) -> tuple[bool, float]:
+        result = any_of(probes.at(place))
+        on_dev = result.metrics["dev"][result.headline.name] or 0
+        return place.mode == LAYERWISE, result.headline.oriented(on_dev)
+
+    own = [x for x in probes.places(condition) if x.model == probes.base.key and not x.control]
+    if not own:
+        return None
+    place = max([x for x in own if x.mode != LEXICAL] or own, key=merit)
+    runs, gaps = probes.at(place), []
+    baselines, measure = _modelless(any_of(runs)), any_of(runs).headline
+    others = {
+        "word embeddings": replace(place, mode=LEXICAL),
+        "random encoder": replace(place, control=RandomEncoder()),
+    }
+    for name, other in others.items():
+        if other != place and shared_seeds(runs, theirs := probes.at(other)):
+            baselines[name] = mean_score(theirs, measure).value
+            gaps.append(difference(runs, theirs, measure))
+    return _Known(place, runs, baselines, gaps)
+
+
+def _modelless(result: ProbeResult) -> dict[str, float]:
+    named = dict(filter(None, [result.reference()])) | result.rivals()
+    scores = {name: of[result.split].get(result.headline.name) for name, of in named.items()}
+    return {name: score for name, score in scores.items() if score is not None}
+
+
+def _tiles(model: str, known: _Known) -> Iterator[Claim]:
+    result = known.result
+    floor = max(_modelless(result).values(), default=0)
+    for layer in range(len(result.layers or ()) * (known.place.mode == LAYERWISE)):
+        score = mean_score(known.runs, result.headline, layer)
+        state = _BEST if layer == result.best_layer else _ABOVE
+        is_above = score.interval[0] > floor and not is_at_baseline(known.runs)
+        yield Claim(
+            model,
+            result.task_label,
+            known.place.condition.title,
+            layer,
+            state if is_above else _NOT_ABOVE,
+            percent(score.value),
+            legend=_SCORE_LEGEND,
+        )
