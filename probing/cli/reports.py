@@ -1,7 +1,7 @@
 """Write the report of a folder, with the command that fills each of its missing cells."""
 
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from functools import cache, partial
 from pathlib import Path
@@ -53,18 +53,13 @@ def write_report(
     settings: ReportSettings, sweep: Sweep | None = None, compose: Composer = compose_here
 ) -> Report:
     """What `probing.report` does, and a study at its end."""
-
-    @cache
-    def defaults(config_name: str, *choices: str) -> dict[str, Any]:
-        return asdict(compose(config_name, choices))
-
     root, analyses = Path(settings.output_dir).expanduser(), with_custom(settings.analyses)
     catalogue, left_out = catalogue_of(root, settings.base, analyses)
     report = assemble(
         catalogue,
         dict.fromkeys(maker for analysis in analyses for maker in analysis.sections()),
         list(map(str, left_out)),
-        lambda cell: _command(cell, settings.output_dir, defaults),
+        lambda cell: _command(cell, settings.output_dir, compose),
     )
     writing.write(report, folder := root / "report")
     results.print(f"\n{report.title}", style="bold")
@@ -95,18 +90,18 @@ def catalogue_of(
     return Catalogue(found.runs, base, methods), found.left_out
 
 
-def _command(missing: Missing, output_dir: str, defaults: Callable[..., dict[str, Any]]) -> str:
+def _command(missing: Missing, output_dir: str, compose: Composer) -> str:
     """The shortest that gives its settings. Those that it lacks keep their defaults."""
     config, seeds, choices = missing.config, missing.seeds, list[str]()
-    usual = partial(defaults, *_COMMANDS[missing.command])
+    usual = partial(_defaults, compose, *_COMMANDS[missing.command])
     wanted = dict(flattened(config))
     for group in (x for x in _GROUPS if config.get(x)):
         option = _closest_option(group, config[group])
         is_said = group in _ALWAYS_SAID and missing.command != "locate"
         if option and (is_said or option != _closest_option(group, usual(*choices)[group])):
             choices.append(f"{group}={option}")
-    if wanted.get("probe.mode") == "layer":
-        choices.append(f"probe.layer={wanted['probe.layer']}")
+        if (group, option) == ("probe", "layer"):
+            choices.append(f"probe.layer={wanted['probe.layer']}")
     given = dict(flattened(usual(*choices)))
     for key in ("model", "other"):
         if model := config.get(key):
@@ -122,6 +117,11 @@ def _command(missing: Missing, output_dir: str, defaults: Callable[..., dict[str
     changes += [f"seed={','.join(map(str, seeds))}"] * bool(seeds)
     words = [*["-m"] * (len(seeds) > 1), *choices, *changes, override("output_dir", output_dir)]
     return shlex.join(["python", "-m", f"probing.{missing.command}", *words])
+
+
+@cache
+def _defaults(compose: Composer, config_name: str, *choices: str) -> dict[str, Any]:
+    return asdict(compose(config_name, choices))
 
 
 def _closest_option(group: str, wanted: dict[str, Any]) -> str | None:

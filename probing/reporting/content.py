@@ -138,7 +138,7 @@ class Question:
 
 @dataclass(frozen=True)
 class State:
-    """What can be said of a property at one layer. With a meaning, the opening says it in words."""
+    """What can be said of a property at one layer."""
 
     name: str
     colour: str

@@ -48,7 +48,7 @@ def answer(sections: Sequence[Section], models: Sequence[str], base: str) -> lis
     named = [model for model in models if model in spoken_of]
     found = list[Finding]()
     for model in named[:_MOST_MODELS]:
-        told = [claim for claim in claims if claim.model == model and claim.state.meaning]
+        told = [x for x in claims if x.model == model and x.state in (*STATES, UNDECIDED)]
         found += [*_headline(model, base, told), *_by_state(told)]
         found += [finding for finding in said if finding.model == model]
     if more := named[_MOST_MODELS:]:
@@ -85,7 +85,9 @@ def _layers(claims: Sequence[Claim], *states: State) -> list[int]:
 
 def _headline(model: str, base: str, claims: Sequence[Claim]) -> Iterator[Finding]:
     """A difference that may be the luck of one seed does not count here."""
-    firm = [claim for claim in claims if not claim.is_lone and claim.state is not ABSENT]
+    firm = [
+        claim for claim in claims if not claim.is_lone and claim.state not in (ABSENT, UNDECIDED)
+    ]
     if not firm:
         return
     changes = {way: at for way, states in _CHANGES.items() if (at := _layers(firm, *states))}

@@ -59,6 +59,13 @@ def test_like_claims_are_joined_and_a_lone_seed_makes_no_headline():
     ]
 
 
+def test_a_layer_with_an_undecided_task_is_not_called_unchanged():
+    kept, unsure = opening.KEPT, opening.UNDECIDED
+    found = [*claims("a", kept, kept, opening.LOST), *claims("b", kept, unsure, unsure)]
+    headline = opening.answer([Section("", claims=found)], ["m"], "base")[0].text
+    assert headline.endswith("has weakened at layer 2 and shows no change at layer 0.")
+
+
 def test_a_planted_change_is_named_by_its_layer_and_its_block():
     base = save_tiny("base", num_hidden_layers=3)
     head = transformers.AutoModelForSequenceClassification
@@ -105,7 +112,7 @@ def test_one_model_knows_real_labels_and_no_noise(tiny_bert, command, is_noise):
     assert "Merchant" not in result.record["data"]["description"]
     (said,) = opening_of(command)
     claim = "is no better than the majority on" if is_noise else "beyond each of its baselines,"
-    assert f"{claim} own.csv (ridge, first pooler) (AUROC " in said
+    assert f"{claim} own.csv (ridge, first pooler), with AUROC " in said
     assert bool(commands_in("code")) != is_noise
 
     labelled = probing.run_probe(tiny_bert, data="own.csv", settings=given | {"task.label": "x"})

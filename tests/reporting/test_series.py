@@ -14,6 +14,7 @@ from probing.studies.jobs import Study
 from probing.terminal import Notes
 from tests.support.models import save_tiny
 from tests.support.reading import write
+from tests.support.results import page_text
 
 
 def expanded(*names):
@@ -111,4 +112,5 @@ def test_a_saved_series_is_studied_against_its_steps(command, tiny_bert):
     assert steps("scores") == steps("layers") == steps("similarity") == ["0", "4", "8", "12"]
     assert steps("behaviour") == ["4", "8", "12"]
     findings = done.out.split("What changed from")[1]
-    assert "everting all " in findings and "checkpoint-8" not in findings
+    assert "checkpoint-12" in findings and "checkpoint-8" not in findings
+    assert "Reverting all the blocks of" in page_text()

@@ -182,8 +182,8 @@ class _Known:
         text = f"{result.headline.title} {percent(score)} {place}"
         if self.baselines:
             name = max(self.baselines, key=self.baselines.__getitem__)
-            text += f", {percent(score - self.baselines[name], True)} against the {name}"
-        return f"{self.place.condition.title} ({text})"
+            text += f" ({percent(score - self.baselines[name], True)} against the {name})"
+        return f"{self.place.condition.title}, with {text}"
 
 
 def add_knowledge(found: Section, probes: ProbeRuns, is_alone: bool) -> None:
@@ -204,7 +204,7 @@ def add_knowledge(found: Section, probes: ProbeRuns, is_alone: bool) -> None:
             groups[f"{model} knows, beyond each of its baselines,"].append(of)
         found.claims += _tiles(model, of)
     for lead in sorted(groups, key=lambda lead: not lead.endswith(",")):
-        text = f"{lead} {listed([of.clause for of in groups[lead]])}."
+        text = f"{lead} {'; '.join(of.clause for of in groups[lead])}."
         evidence = file_name("scores", str(groups[lead][0].place.mode))
         found.answers.append(Finding(text, evidence, model, is_alone and not found.answers))
     learned = [of for of in known if not is_at_baseline(of.runs)]
