@@ -26,7 +26,7 @@ COMMANDS = sorted(
     }
 )
 SMALL = {
-    "train": ["data.limit=20", "recipe.max_steps=2", "logger=none"],
+    "train": ["data.limit=20", "data.subsample=null", "recipe.max_steps=2", "logger=none"],
     "check": [],
     "similarity": ["text=sample", "tokens=50", "logger=none"],
     "locate": ["base=mine", "data=sample", "data.limit=5", "logger=none"],
@@ -85,7 +85,8 @@ def test_a_documented_command(words, command, tiny_bert):
         sentences = (conllu(["a", "b", "c" * n], [2, 0, 2]) for n in range(1, 30))
         write(file, "".join(sentences).replace("X\t_\t0\tdep", "V\t_\t0\troot"))
     write_reviews()
-    model = ["model.path=mine"] if name in ("train", "similarity", "intervene") else []
+    path = {"train": "mine", "similarity": "mine", "intervene": "tuned"}.get(name)
+    model = [f"model.path={path}"] if path else []
     overrides = [word.replace("layer=7", "layer=1") for word in overrides]
     done = command(name, *overrides, *model, *SMALL[name])
     assert done.code == 0, done.err

@@ -49,13 +49,17 @@ def damage(pattern, how):
         ("probe", ["corpora"], "PROBING_CACHE"),
         ("probe", ["corpora", "cache"], "output_dir"),
         ("tuning", [], "output_dir"),
-        ("erasing", ["cache"], "output_dir"),
     ],
 )
 def test_a_full_disk(request, name, present, message):
     scenario = request.getfixturevalue(name)
     scenario.copy(*present)
     fails_then_recovers(scenario, message, partial(full_disk, 10_000))
+
+
+def test_a_full_disk_while_erasing(erasing):
+    erasing.copy("cache")
+    fails_then_recovers(erasing, "output_dir", partial(full_disk, 2000))
 
 
 def test_a_read_only_store_serves_what_it_has(probe):

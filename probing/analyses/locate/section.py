@@ -91,12 +91,17 @@ def _add_answers(found: Section, catalogue: Catalogue, results: Sequence[LocateR
         if not own and not model.options.is_edited:
             text = f"Which blocks of {model.name} carry its new behaviour."
             found.questions.append(Question(text, [_missing(catalogue, model, "")]))
-        # Blocks of a model that is not the base would harm wherever they are put.
-        for result in (x for x in own if all(note.kind != "other_base" for note in x.notes)):
+        for result in filter(_locates, own):
             found.answers.append(
                 Finding(_answer(model.name, result), "reverted_blocks", model.name)
             )
             found.claims += _tiles(model.name, result)
+
+
+def _locates(result: LocateResult) -> bool:
+    """Blocks of a model that is not the base harm wherever they are put, so none can be spared."""
+    is_doubted = any(note.kind == "other_base" for note in result.notes)
+    return not is_doubted or result.everything.share is None or any(result.spare_ends)
 
 
 def _carrying(result: LocateResult) -> list[int]:
