@@ -41,6 +41,10 @@ class ShownModel:
     def name(self) -> str:
         return self.style.name
 
+    def in_place_of(self, other: ModelOptions) -> ModelOptions:
+        """Its options with the other's window, since runs compare only at one length."""
+        return replace(self.options, max_length=other.max_length)
+
     @property
     def as_argument(self) -> str:
         """For a key that takes a model by name."""

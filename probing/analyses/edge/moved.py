@@ -127,8 +127,8 @@ def _questions(catalogue: Catalogue, carried: Sequence[_Carried]) -> Iterator[Qu
         own = [of for of in carried if of.model is model]
 
         def run(result: ProbeResult, other: ShownModel = model) -> Missing:
-            config = asdict(result.config) | {"model": asdict(catalogue.base.options)}
-            config["model"]["max_length"] = result.config.model.max_length
+            config = asdict(result.config)
+            config["model"] = asdict(catalogue.base.in_place_of(result.config.model))
             config["control"] = asdict(ControlOptions())
             config["transfer"] = asdict(TransferOptions(models=[other.as_argument]))
             if not result.config.convex_head:

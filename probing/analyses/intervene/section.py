@@ -94,7 +94,7 @@ def _tile(model: ShownModel, title: str, result: InterveneResult, layer: Layer) 
 
 def _missing(model: ShownModel, condition: Condition[InterveneResult]) -> Missing:
     like = condition.first.config
-    config = replace(like, model=replace(model.options, max_length=like.model.max_length))
+    config = replace(like, model=model.in_place_of(like.model))
     return Missing(f"{condition.title}, {model.name}", asdict(config), [like.seed], "intervene")
 
 

@@ -90,11 +90,11 @@ class ProbeRuns:
 
     def missing(self, place: Place, seeds: list[int]) -> Missing:
         """The run that would fill a place, modelled on one of the same condition."""
-        first, model = place.condition.first, self._catalogue.models[place.model].options
+        first, model = place.condition.first, self._catalogue.models[place.model]
         settings = replace(
             first.config,
             probe=replace(first.config.probe, mode=place.mode.name, layer=place.mode.layer),
-            model=replace(model, max_length=first.config.model.max_length),
+            model=model.in_place_of(first.config.model),
             control=ControlOptions(**asdict(place.control)),
             transfer=TransferOptions(first.config.transfer.data),
         )

@@ -165,8 +165,8 @@ def _missing(catalogue: Catalogue, model: ShownModel, text: Condition[Similarity
     like = text.first.config
     config = replace(
         like,
-        model=replace(catalogue.base.options, max_length=like.model.max_length),
-        other=replace(model.options, max_length=like.other.max_length),
+        model=catalogue.base.in_place_of(like.model),
+        other=model.in_place_of(like.other),
         control=ControlOptions(),
     )
     what = f"similarity on {text.title}, {model.name}"
