@@ -284,3 +284,20 @@ def test_a_shuffled_steering_has_no_part_along_the_real_one(planted, monkeypatch
     for move in shuffled:
         assert float(move @ real) == pytest.approx(0, abs=1e-4)
         assert float(move.norm()) == pytest.approx(float(real.norm()), rel=1e-4)
+
+
+def test_the_blocks_below_an_edit_run_once_for_all_its_arms(planted, monkeypatch):
+    run(planted)  # So that neither run below encodes for the store.
+    attention, calls = tf.models.gpt2.modeling_gpt2.GPT2Attention, []
+    forward = attention.forward
+
+    def counted(self, *arguments, **options):
+        calls[-1][self.layer_idx] += 1
+        return forward(self, *arguments, **options)
+
+    monkeypatch.setattr(attention, "forward", counted)
+    for draws in (2, 6):
+        calls.append([0, 0])
+        run(planted, intervention__draws=draws)
+    (below, above), (below_with_more, above_with_more) = calls
+    assert 0 < below == below_with_more and above < above_with_more, calls
