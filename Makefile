@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: run test test-slurm faults fuzz bench gpu-check architectures large-model paper lint format install
+.PHONY: run test test-slow test-slurm faults fuzz bench gpu-check architectures large-model paper lint format install
 
 run: $(INSTALLED)
 	$(BIN)/python -m probing.train task=srl probe=top $(ARGS)
 
 test: $(INSTALLED)
-	$(BIN)/python -m pytest -q -n 2 --dist loadfile $(ARGS)
+	$(BIN)/python -m pytest -q -n 2 --dist loadfile -m "not slow" $(ARGS)
+
+test-slow: $(INSTALLED)
+	$(BIN)/python -m pytest -q -n 2 --dist loadfile -m slow $(ARGS)
 
 test-slurm: $(INSTALLED)
 	tests/cli/with_slurm.sh $(BIN)/python -m pytest -q tests/cli/test_slurm.py

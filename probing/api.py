@@ -17,6 +17,7 @@ from probing.analyses.custom import CustomAnalysis
 from probing.cli.composing import build, compose_settings, model_options, override, path_of
 from probing.core.record import Incomplete
 from probing.core.result import CAUTIONS, flat
+from probing.core.settings import IN_MEMORY
 from probing.data.sources import load_corpus, read_rows
 from probing.errors import ProbingError
 from probing.returned import Direction, Features, Report, Result, Table
@@ -333,5 +334,5 @@ def _on_disk(key: str, model: "Model") -> Iterator[dict[str, str]]:
         with quiet_transformers():
             twin.save_pretrained(folder)
             model[1].save_pretrained(folder)
-        label = f"{Path(twin.name_or_path or '').name or type(twin).__name__} (in memory)"
+        label = f"{Path(twin.name_or_path or '').name or type(twin).__name__}{IN_MEMORY}"
         yield {f"{key}.path": folder, f"{key}.label": label}

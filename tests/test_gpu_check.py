@@ -3,6 +3,8 @@
 import math
 from pathlib import Path
 
+import pytest
+
 from benchmarks import gpu
 
 TINY = ["--device", "cpu", "--blocks", "2", "--width", "32"]
@@ -14,6 +16,7 @@ def test_a_gap_is_relative_above_one_and_endless_for_a_score_that_one_side_lacks
     assert gpu.largest_gap({"f1": math.nan}, {"f1": 0.5}) == (math.inf, "f1")
 
 
+@pytest.mark.slow
 def test_rows_agree_with_the_cpu_and_a_fault_fails_only_its_own(monkeypatch):
     monkeypatch.setitem(gpu.CASES, "edge probe, top, broken", "config task=nothing")
     assert gpu.main([*TINY, "--only", "top,"]) == 1

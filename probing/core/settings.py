@@ -12,6 +12,9 @@ from probing.errors import ProbingError, numbered, one_of
 from probing.probes.options import MODES
 from probing.terminal import Notes
 
+IN_MEMORY = " (in memory)"
+"""Ends the label of a model whose folder lasted only for its run."""
+
 _LARGEST_SEED = 2**32 - 1
 _STEP = re.compile(r"(?<![a-z])(?:checkpoint|ckpt|step|iter)[-_=]?(\d{1,12})(k(?![a-z]))?")
 _LIGHTNING_FIELD = re.compile(r"[A-Za-z_]\w*=-?\d+(\.\d+)?|\.ckpt$")

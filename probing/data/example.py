@@ -1,7 +1,6 @@
 """What every reader yields: a list of words, with labelled half-open word spans."""
 
 from dataclasses import dataclass, field
-from enum import StrEnum
 from typing import Any, Self
 
 from probing.errors import ProbingError, file_error
@@ -25,14 +24,6 @@ def place_of(source: str, line: int | None) -> str:
     return f"{source}, {unit} {line}" if line else str(source)
 
 
-class TargetKind(StrEnum):
-    """What a target's labels are about."""
-
-    SPAN = "span"
-    SPAN_PAIR = "span_pair"
-    TEXT = "text"
-
-
 @dataclass(frozen=True, slots=True)
 class Target:
     """One span, two spans or the whole text, with its labels."""
@@ -48,12 +39,6 @@ class Target:
     def of_text(cls, words: int, labels: tuple[str, ...]) -> Self:
         """A target that is a whole text of so many words. Its one span covers them all."""
         return cls((0, words), None, labels, whole_text=True)
-
-    @property
-    def kind(self) -> TargetKind:
-        if self.whole_text:
-            return TargetKind.TEXT
-        return TargetKind.SPAN if self.span2 is None else TargetKind.SPAN_PAIR
 
     @property
     def spans(self) -> tuple[Span, ...]:

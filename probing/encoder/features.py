@@ -215,7 +215,8 @@ class _Gather:
 
     def __call__(self, shards: Sequence[Array], out: Array | None = None) -> Array:
         by_shard = np.empty((len(self._places), *shards[0].shape[1:]), shards[0].dtype)
-        # In numpy's default mode, `out` is written through a copy.
+        # In numpy's default mode, `out` is written through a copy. No row needs clipping: each
+        # comes from its own shard's index, which the checksum covers.
         for shard, rows, own in self._reads:
             shards[shard].take(rows, axis=0, out=by_shard[own], mode="clip")
         return by_shard.take(self._places, axis=0, out=out, mode="clip")

@@ -13,7 +13,7 @@ _MOST_KEPT = 5000  # Sentences. The weights of a larger split are drawn anew, a 
 # Under cross-validation each of two units helps to score the other. Resampling sees only one of
 # those two effects, which at chance is half of the variance.
 _FOLDS_WIDENING = 2**0.5
-SPEARMAN_LENGTHS = range(5, 51)
+_SPEARMAN_LENGTHS = range(5, 51)
 
 Values = NDArray[np.float64]
 Counts = Mapping[str, Any]
@@ -73,7 +73,7 @@ def _f1_wholes(counts: Counts) -> Any:
 
 
 def _of_length(counts: Counts) -> Any:
-    return np.array(counts["words"])[:, None] == np.array(SPEARMAN_LENGTHS)
+    return np.array(counts["words"])[:, None] == np.array(_SPEARMAN_LENGTHS)
 
 
 LOSS = Metric("loss", "loss", worst=np.inf, best=0.0)
@@ -98,6 +98,7 @@ SPEARMAN = Metric.ratio(
     _of_length,
     worst=-1.0,
 )
+"""The mean within each length from 5 to 50 words, then over the lengths that occur."""
 
 
 @dataclass(frozen=True)

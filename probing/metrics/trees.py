@@ -7,8 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse, stats
 
-from probing.metrics.metric import SPEARMAN_LENGTHS
-
 Values = NDArray[Any]
 Edge = tuple[int, int]
 Counts = Mapping[str, Sequence[float]]
@@ -46,15 +44,3 @@ def spearman(predicted: Values, gold: Values) -> float:
     a, b = ranks - ranks.mean(axis=-1, keepdims=True)
     spread = np.sqrt((a * a).sum(axis=-1) * (b * b).sum(axis=-1))
     return float(np.mean((a * b).sum(axis=-1) / np.where(spread > 0, spread, 1)))
-
-
-def accuracy(counts: Counts) -> float:
-    """UUAS or root accuracy, pooled over the corpus."""
-    return sum(counts["correct"]) / (sum(counts["targets"]) or 1)
-
-
-def spearman_by_length(counts: Counts) -> float | None:
-    """The mean within each length from 5 to 50 words, then over the lengths that occur."""
-    words, values = np.asarray(counts["words"]), np.asarray(counts["spearman"])
-    means = [values[words == length].mean() for length in SPEARMAN_LENGTHS if length in words]
-    return float(np.mean(means)) if means else None

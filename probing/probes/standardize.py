@@ -12,12 +12,10 @@ from torch import Tensor
 
 from probing.data.batches import Indices
 from probing.data.datamodule import Table
+from probing.probes.convex.design import CONSTANT_VECTOR
 
 PREFIX = "inputs."
 """Of its tensors in a probe's file."""
-
-CONSTANT_VECTOR = 1e-5
-"""Below this share of its size, a vector varies only by its rounding."""
 
 _SPREAD = 0.6  # About that of BERT-base's layers, for which the learning rates were chosen.
 _SAMPLED_PIECES, _PIECES_AT_ONCE = 2048, 256
@@ -44,13 +42,13 @@ class Standardizer:
             for layer, vectors in read(pieces[first : first + _PIECES_AT_ONCE]).items():
                 parts[layer].append(vectors)
         sample = {layer: torch.cat(of_layer) for layer, of_layer in parts.items()}
-        medians = {layer: x.median(dim=0).values for layer, x in sample.items() if normalize}
+        # Less its median, a constant vector is rounding noise, which normalising would enlarge.
+        centred = (layer for layer, x in sample.items() if normalize and _moments(x)[1])
+        medians = {layer: sample[layer].median(dim=0).values for layer in centred}
         scales, shifts = {}, {}
         for layer, vectors in cls(medians, normalize)(sample).items():
-            variances, mean = torch.var_mean(vectors.cpu().double(), dim=0, correction=0)
-            spread = float(variances.mean().sqrt())
-            varies = spread > CONSTANT_VECTOR * float(mean.square().mean().sqrt())
-            scales[layer] = float(np.float32(_SPREAD / spread)) if varies else 1.0
+            mean, spread = _moments(vectors)
+            scales[layer] = float(np.float32(_SPREAD / spread)) if spread else 1.0
             shifts[layer] = (-mean * scales[layer]).float().to(vectors.device)
         return cls(medians, normalize, scales, shifts)
 
@@ -87,6 +85,13 @@ class Standardizer:
             parts[name][int(layer)] = tensors[key]
         scales = {layer: float(scale) for layer, scale in parts["scale"].items()}
         return cls(parts["median"], normalize, scales, parts["shift"])
+
+
+def _moments(vectors: Tensor) -> tuple[Tensor, float]:
+    """The mean, and the spread of a coordinate about it: 0 if that is only rounding."""
+    variances, mean = torch.var_mean(vectors.cpu().double(), dim=0, correction=0)
+    spread = float(variances.mean().sqrt())
+    return mean, spread * (spread > CONSTANT_VECTOR * float(mean.square().mean().sqrt()))
 
 
 def _sample(table: Table) -> Indices:

@@ -12,7 +12,7 @@ from matplotlib import colormaps, colors
 
 from probing.core.record import Run
 from probing.core.result import BaseClue, Result
-from probing.core.settings import ModelOptions
+from probing.core.settings import IN_MEMORY, ModelOptions
 from probing.errors import ProbingError, quoted
 from probing.reporting.conditions import P
 from probing.reporting.content import Style
@@ -144,7 +144,15 @@ def _name_models(results: Sequence[Result], base: str | None) -> dict[ModelKey, 
     for number, members in enumerate(_by_series({key: options[key] for key in others}).values()):
         for key, colour in zip(members, shades(len(members)), strict=True):
             styles[key] = Style(names[key], colour, _MARKERS[number % len(_MARKERS)])
-    return {key: ShownModel(key, style, options[key]) for key, style in styles.items()}
+    return {
+        key: ShownModel(key, style, _for_commands(options[key])) for key, style in styles.items()
+    }
+
+
+def _for_commands(options: ModelOptions) -> ModelOptions:
+    """A model that was given in memory has no folder, until its owner saves it."""
+    name, is_in_memory, _ = str(options.label).partition(IN_MEMORY)
+    return replace(options, path=f"FOLDER_OF_{name}") if is_in_memory else options
 
 
 def short_names(ids: Sequence[str], taken: Sequence[str]) -> dict[str, str]:

@@ -23,6 +23,7 @@ def importable(monkeypatch):
     monkeypatch.syspath_prepend(EXAMPLE)
 
 
+@pytest.mark.slow
 def test_it_is_swept_resumed_logged_listed_and_reported(train, command):
     sweep = ("analysis.layer=0,2", "logger=wandb", *USUAL, "-m")
     assert "2 jobs: 2 done" in train(*sweep).out

@@ -34,6 +34,7 @@ def without_torch(*arguments):
 
 
 @pytest.mark.parametrize("option", OPTIONS)
+@pytest.mark.slow
 def test_every_option_composes(option):
     if option.startswith("downstream") or option.endswith("_blocks"):
         assert isinstance(settings_of(option, command="finetune"), FinetuneSettings)
@@ -70,15 +71,18 @@ def test_the_label_follows_the_path(overrides, label):
 
 
 @pytest.mark.parametrize("name", COMMANDS)
+@pytest.mark.slow
 def test_help_does_not_import_torch(name):
     assert f"python -m probing.{name}" in without_torch(f"probing.{name}", "--help")
 
 
+@pytest.mark.slow
 def test_a_finished_run_does_not_import_torch(train, quick):
     assert train("data=sample").code == 0
     assert "nothing was computed" in without_torch("probing.train", *quick, "data=sample")
 
 
+@pytest.mark.slow
 def test_the_quick_help_equals_hydras(command):
     quick, hydras = command("train", "--help").out, command("train", "seed=0", "--help").out
     assert quick.split() == hydras.split()

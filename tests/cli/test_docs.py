@@ -70,6 +70,7 @@ def test_the_direction_of_the_page_on_texts_gives_the_probes_own_scores(tiny_ber
 
 
 @pytest.mark.parametrize("words", COMMANDS, ids=" ".join)
+@pytest.mark.slow
 def test_a_documented_command(words, command, tiny_bert):
     name, *overrides = words
     if "--config-dir" in overrides:

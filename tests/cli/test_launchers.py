@@ -7,6 +7,8 @@ import pytest
 import probing
 from tests.support.wandb_runs import offline_runs
 
+pytestmark = pytest.mark.slow
+
 SWEEP = ("data=sample", "data.limit=40", "task=pos,dependencies", "probe=top,mix")
 
 

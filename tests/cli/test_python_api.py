@@ -19,6 +19,7 @@ from tests.support.reading import read_jsonl, write
 SMALL = {"data": "sample", "data.limit": 30, "recipe.max_steps": 40, "probe.projection": 32}
 
 
+@pytest.mark.slow
 def test_the_example_runs(tiny_bert, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["notebook.py", str(tiny_bert)])
     runpy.run_path(str(Path(__file__).parents[2] / "examples/notebook.py"))
@@ -100,6 +101,7 @@ def test_any_text_survives_as_an_override(text):
     assert OmegaConf.create({"key": value}).key == text
 
 
+@pytest.mark.slow
 def test_a_users_own_task_and_head_come_from_their_config_folder(
     command, quick, monkeypatch, tmp_path
 ):

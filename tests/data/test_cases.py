@@ -4,7 +4,6 @@ from collections import Counter
 
 import pytest
 
-from probing.data.example import TargetKind
 from probing.data.task import Columns, Task
 from probing.errors import ProbingError
 from tests.support.reading import CASES, labelled, load_with_notes, read_with_notes, write
@@ -22,8 +21,8 @@ def labels(examples):
     return Counter(x for example in examples for target in example.targets for x in target.labels)
 
 
-def kinds(examples):
-    return {target.kind for example in examples for target in example.targets}
+def are_whole_texts(examples):
+    return {target.whole_text for example in examples for target in example.targets} == {True}
 
 
 @pytest.mark.parametrize(
@@ -37,7 +36,7 @@ def kinds(examples):
 def test_a_table_without_a_header(name, text, label, counts, first):
     examples, _ = case(name, columns={"text": text, "label": label})
     assert (len(examples), labels(examples), spans(examples)[0]) == (6, counts, first)
-    assert kinds(examples) == {TargetKind.TEXT}
+    assert are_whole_texts(examples)
     with pytest.raises(ProbingError, match=r"task\.columns\.text.*position from 1.*It starts: '"):
         case(name)
     with pytest.raises(ProbingError, match=r"holds texts, not words.*task\.columns\.label"):
@@ -216,5 +215,5 @@ def test_other_spellings_of_the_outside_tag(name, task):
 @pytest.mark.parametrize("name", ["text-label.jsonl", "r-row-names.tsv"])
 def test_plain_rows(name):
     examples, _ = case(name)
-    assert labels(examples) == {"finance": 5, "animal": 5} and kinds(examples) == {TargetKind.TEXT}
+    assert labels(examples) == {"finance": 5, "animal": 5} and are_whole_texts(examples)
     assert labelled(examples[1]) == [("animal", "big in here small duck from bad")]

@@ -2,7 +2,6 @@
 
 import pytest
 
-from probing.data.example import TargetKind
 from probing.data.task import Columns
 from tests.support.reading import FIXTURES, labelled, read, record, write, write_jsonl
 
@@ -151,16 +150,16 @@ def test_table_spans(table, spans):
 
 
 @pytest.mark.parametrize(
-    ("table", "kind", "spans"),
+    ("table", "whole_text", "spans"),
     [
-        ("text,label\na b,x", TargetKind.TEXT, ((0, 2),)),
-        ("text,label,start,end\na b,x,0,2", TargetKind.SPAN, ((0, 2),)),
-        ("text,label,word1,word2\na b,x,a,b", TargetKind.SPAN_PAIR, ((0, 1), (1, 2))),
+        ("text,label\na b,x", True, ((0, 2),)),
+        ("text,label,start,end\na b,x,0,2", False, ((0, 2),)),
+        ("text,label,word1,word2\na b,x,a,b", False, ((0, 1), (1, 2))),
     ],
 )
-def test_a_targets_kind(table, kind, spans):
+def test_a_targets_kind(table, whole_text, spans):
     (target,) = read(write("a.csv", table))[0].targets
-    assert (target.kind, target.spans) == (kind, spans)
+    assert (target.whole_text, target.spans) == (whole_text, spans)
 
 
 def test_table_with_named_columns_and_several_labels():

@@ -10,6 +10,8 @@ from probing.data.task import Task
 from probing.terminal import Notes
 from tests.support.reading import read
 
+pytestmark = pytest.mark.slow
+
 EWT, GUM = [12_544, 2_001, 2_077], [3_707, 438, 491]
 COUNTS = {
     "pos": (["ud_ewt"], EWT, [204_577, 25_147, 25_094], 49),

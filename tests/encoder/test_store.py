@@ -57,6 +57,7 @@ def test_stored_features_equal_a_direct_call_even_if_the_tokenizer_pads_left(tmp
 
 
 @pytest.mark.parametrize("name", ["google/bert_uncased_L-2_H-128_A-2", "distilbert/distilgpt2"])
+@pytest.mark.slow
 def test_a_trained_model_from_words_to_vectors_with_and_without_a_first_token(name):
     folder = hub_files(name, "*.json", "*.txt", "model.safetensors")
     choice, text = choose(folder), "Unseaworthy ferries can't sail"

@@ -14,6 +14,8 @@ from probing import tensor_files
 from tests.faults.harness import Running, full_disk, obey_permissions, same, scores
 from tests.faults.small_runs import at_call, die, spoil, stall
 
+pytestmark = pytest.mark.slow
+
 
 def fails_then_recovers(scenario, message, *faults):
     failed = scenario.start(faults=faults)

@@ -9,6 +9,8 @@ import pytest
 
 from tests.faults.harness import same, scores, signal_while_writing
 
+pytestmark = pytest.mark.slow
+
 # Each stage's run, and the messages between which it lies.
 STAGES = {
     "downloading": ("probe", "Downloading", "Data:"),

@@ -125,9 +125,10 @@ def test_a_label_that_train_lacks_does_not_lower_the_loss():
     assert objective.score(torch.zeros(3, 2), table).loss == pytest.approx(np.log(2))
 
 
-def test_rounding_is_not_scaled_up_into_a_feature():
-    units, vectors = np.arange(8), torch.full((8, 4), 3.0)
-    vectors[::2] = torch.nextafter(vectors[::2], torch.tensor(4.0))
+@pytest.mark.parametrize("normalize", [False, True])
+def test_rounding_is_not_scaled_up_into_a_feature(normalize):
+    units, vectors = np.arange(8), torch.arange(4.0).repeat(8, 1)
+    vectors[::3, 2] = torch.nextafter(vectors[::3, 2], torch.tensor(4.0))
     table = TargetTable(single_pieces(units), sparse.csr_array((8, 1)), units, units, 1)
-    standardize = Standardizer.fit(lambda pieces: {0: vectors[pieces]}, table, False)
+    standardize = Standardizer.fit(lambda pieces: {0: vectors[pieces]}, table, normalize)
     assert standardize({0: vectors})[0].abs().max() < 1e-5

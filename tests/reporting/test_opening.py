@@ -82,6 +82,7 @@ def test_a_file_of_vectors_is_asked_for_no_run_that_needs_a_model(command, mode)
     assert "random_encoder" not in asked and "lexical" not in asked
 
 
+@pytest.mark.slow
 def test_models_with_different_best_layers_are_asked_about_at_each_ones_own(tiny_bert, command):
     save_tuned(tiny_bert, "tuned", transformers.AutoModelForSequenceClassification, size=0)
     for model, layer in ((tiny_bert, 1), ("tuned", 2)):
@@ -148,6 +149,7 @@ def test_one_model_knows_real_labels_and_no_noise(tiny_bert, command, is_noise):
     assert labelled.folder == result.folder
 
 
+@pytest.mark.slow
 def test_the_commands_of_the_questions_answer_them(tiny_bert, command):
     save_tuned(tiny_bert, "tuned", transformers.AutoModelForSequenceClassification)
     for model in (tiny_bert, "tuned"):
@@ -167,6 +169,27 @@ def test_the_commands_of_the_questions_answer_them(tiny_bert, command):
     assert "At which layers tuned lost" not in Path("outputs/report/index.html").read_text()
 
 
+def test_a_run_on_all_the_data_replaces_its_part_in_the_opening(tiny_bert, command):
+    save_tuned(tiny_bert, "tuned", transformers.AutoModelForSequenceClassification)
+    texts = [f"the {word} saw {n}" for n in range(150) for word in ("horse", "farmer")]
+    write_table("own.csv", text=texts, label=["a", "b"] * 150)
+    given = {"head": "ridge", "precision": "32", "transfer.models": "tuned"}
+    probing.run_probe(tiny_bert, data="own.csv", settings=given)
+    alone = opening_of(command)
+    probing.run_probe(tiny_bert, data="own.csv", settings=given | {"data.subsample": 12})
+    assert [re.sub(r" \[\d]", "", x) for x in opening_of(command)] == alone
+    assert "own.csv (ridge) [2]" in Path("outputs/report/index.html").read_text()
+
+
+def test_a_command_names_no_deleted_folder(tiny_bert, command):
+    loaders = (transformers.AutoModel, transformers.AutoTokenizer)
+    probing.run_probe(tuple(x.from_pretrained(tiny_bert) for x in loaders), "pos", "top", RIDGE)
+    opening_of(command)
+    paths = {x for words in commands_in("code") for x in words if x.startswith("model.path=")}
+    assert paths == {f"model.path=FOLDER_OF_{Path(tiny_bert).name}"}
+
+
+@pytest.mark.slow
 def test_a_missing_cell_of_any_kind_gets_the_command_for_that_very_run(command):
     head = transformers.AutoModelForMaskedLM
     base = save_tiny("base", model_class=head)

@@ -22,6 +22,8 @@ from tests.support.models import save_tiny
 from tests.support.results import page_text, records_below
 from tests.support.wandb_runs import offline_runs
 
+pytestmark = pytest.mark.slow
+
 LABELS = ["<b>x</b>", "PRP$_$", "=1+1", "\\input{a}%&#中"]
 TUNED = "_$t^$<img src=x>"
 STUDY = (

@@ -14,6 +14,7 @@ from reproduction.published import COLUMNS, TABLE_2
 from reproduction.sizes import SIZES
 
 
+@pytest.mark.slow
 def test_from_nothing_to_the_page(tiny_bert, monkeypatch):
     more = [
         "mdl_tasks=1",

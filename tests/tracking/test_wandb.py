@@ -30,6 +30,7 @@ def test_a_run_has_the_config_curves_summary_and_tables(train):
     assert [row["weight"] for row in run.table("mix_weights")] == result["mix"]["weights"]
 
 
+@pytest.mark.slow
 def test_a_finished_run_is_sent_later_and_only_once(train):
     result = train(*SMALL).record
     assert not Path("outputs/wandb").exists()
@@ -56,6 +57,7 @@ def test_without_credentials_it_logs_offline_and_says_how_to_sync(train, monkeyp
     assert f"wandb sync {run.folder.resolve()}" in done.err
 
 
+@pytest.mark.slow
 def test_a_sweep_has_a_run_for_each_job_and_outlives_a_failure(train, monkeypatch):
     def fail_for_seed_1(plan):
         if plan.settings.seed == 1:
@@ -148,6 +150,7 @@ def test_scores_print_and_the_lock_is_free_before_the_upload(train, monkeypatch,
 
 
 @pytest.mark.parametrize("starts_runs", [False, True])
+@pytest.mark.slow
 def test_after_a_hanging_server_a_sweep_stays_offline(train, variables, monkeypatch, starts_runs):
     with hanging_server(starts_runs) as (address, requests):
         limits = {"INIT_TIMEOUT": "30" if starts_runs else "1", "FINISH_TIMEOUT": "1"}

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 
 from probing.analyses.edge.optional_results import ATTEMPTS, Case, Transfer
 from probing.analyses.edge.result import EdgeResult
-from probing.analyses.probe.answers import CHANGE_LEGEND
+from probing.analyses.probe.answers import CHANGE_LEGEND, opening_runs
 from probing.analyses.probe.catalogue import probe_runs
 from probing.analyses.probe.result import ProbeResult
 from probing.analyses.probe.settings import TransferOptions
@@ -68,7 +68,14 @@ def section(catalogue: Catalogue) -> Section:
     for of in last:
         by_model[of.model.name].append(f"{of.task} is {_cases(of)}")
     found.findings = [f"In {name}, {'; '.join(parts)}." for name, parts in by_model.items()]
-    own = [x for x in last if x.is_from_base and x.result.layers]
+    own = [
+        of
+        for model in catalogue.models.values()
+        for of in opening_runs(
+            [x for x in last if x.model is model and x.is_from_base and x.result.layers],
+            lambda x: x.result,
+        )
+    ]
     found.claims = [_claim(of, entry) for of in own for entry in of.entries]
     found.questions = list(_questions(catalogue, own))
     found.add_figure(

@@ -1,9 +1,9 @@
 """What the probes add to a report's opening: what one model knows, and how others differ."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 from probing.analyses.controls import RandomEncoder
 from probing.analyses.probe.catalogue import Place, ProbeRuns
@@ -40,6 +40,7 @@ from probing.reporting.content import (
     percent,
 )
 
+T = TypeVar("T")
 LAYERWISE = Mode("layerwise")
 CHANGE_LEGEND = "A task's tile gives the change in a new probe's score, in points."
 
@@ -59,6 +60,12 @@ _SEEDS_TO_TRUST = [0, 1, 2]
 _RANDOM = "random encoder"
 
 
+def opening_runs(of_model: Sequence[T], result: Callable[[T], ProbeResult]) -> list[T]:
+    """A run on a part of the data gives way to the same on all of it. The tables keep both."""
+    results = list(map(result, of_model))
+    return [x for x in of_model if not any(map(result(x).is_part_of, results))]
+
+
 def add_differences(
     found: Section, catalogue: Catalogue, probes: ProbeRuns, grids: Sequence[Grid]
 ) -> None:
@@ -71,6 +78,7 @@ def add_differences(
             if entry.column.model == model.key and not entry.column.is_baseline
             if entry.measure is any_of(entry.runs).headline
         ]
+        own = opening_runs(own, lambda entry: any_of(entry.runs))
         by_layer = [(x, layer) for x in own if (layer := x.column.mode.layer) is not None]
         for entry in (x for x in own if x.column.mode == LAYERWISE):
             if not probes.is_transferred(entry.condition, model.key):
@@ -191,6 +199,7 @@ def add_knowledge(found: Section, probes: ProbeRuns, is_alone: bool) -> None:
     """Of the base alone. Its gaps to the baselines that were run are one family."""
     model = probes.base.name
     known = [x for condition in probes.comparable if (x := _known(probes, condition))]
+    known = opening_runs(known, lambda of: of.result)
     corrected = iter(holm([gap.p_zero for of in known for gap in of.gaps]))
     groups = defaultdict[str, list[_Known]](list)
     for of in known:

@@ -1,7 +1,7 @@
 """The setup and the result of a probe's run, whatever the probe predicts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
 from typing import Any, ClassVar
 
@@ -235,6 +235,16 @@ class ProbeResult(ProbeSetup, FittedProbe, ScoredResult):
     @property
     def depends_on_seed(self) -> bool:
         return True
+
+    def is_part_of(self, other: "ProbeResult") -> bool:
+        """Whether the other is this probe on all of the data, of which this one had a part."""
+        data = self.config.data
+        own, theirs = ({**x.identity().condition, "fingerprints": None} for x in (self, other))
+        return (
+            data.is_part
+            and replace(data, limit=None, subsample=None) == other.config.data
+            and (own, self.config.task, self.mode) == (theirs, other.config.task, other.mode)
+        )
 
     def rivals(self) -> dict[str, Metrics]:
         """Further baselines that need no model, by their titles."""

@@ -25,9 +25,10 @@ class ScoredTrees:
     loss: float | None
 
     def metrics(self) -> dict[str, float | None]:
+        has_lengths = SPEARMAN.sizes(self.counts).any()
         return {
-            self.headline.name: tree_metrics.accuracy(self.counts),
-            SPEARMAN.name: tree_metrics.spearman_by_length(self.counts),
+            self.headline.name: self.headline.of(self.counts),
+            SPEARMAN.name: SPEARMAN.of(self.counts) if has_lengths else None,
             **({} if self.loss is None else {LOSS.name: self.loss}),
         }
 

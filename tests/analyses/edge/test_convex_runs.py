@@ -77,6 +77,7 @@ def test_the_mean_differences_shift_is_that_difference():
 
 
 @pytest.mark.parametrize("head", ["logistic", "ridge", "mean_difference"])
+@pytest.mark.slow
 def test_permuting_the_test_labels_changes_no_choice(head):
     (vectors, labels), part, found = planted(), splits(240), []
     for order in (np.arange(60), np.random.default_rng(0).permutation(60)):
@@ -97,6 +98,7 @@ def test_the_top_neurons_are_the_planted_ones_and_the_curves_meet():
     assert curves[12]["top"] == curves[12]["bottom"] == pytest.approx(curves[12]["random"])
 
 
+@pytest.mark.slow
 def test_folds_keep_twins_of_pure_noise_at_chance():
     draws = np.random.default_rng(0)
     vectors = (

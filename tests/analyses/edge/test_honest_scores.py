@@ -60,6 +60,7 @@ def moved(name, kind, scale=1, shift=0):
         ("gpt_neox", "task=tree_depth probe=top probe.projection=256", "test/loss"),
     ],
 )
+@pytest.mark.slow
 def test_a_score_does_not_depend_on_where_a_layer_lies(train, kind, overrides, score):
     for model in (moved("same", kind), moved("shifted", kind, shift=8), moved("scaled", kind, 30)):
         assert (
@@ -108,6 +109,7 @@ def test_a_rare_scored_label_that_is_guessed_at_random_beats_nothing(train):
     assert done.record["metrics"]["test"]["f1"] > 0 and "at_baseline" in kinds(done)
 
 
+@pytest.mark.slow
 def test_random_labels_support_no_finding(train, report):
     data = table("noise.csv", noise(600, "abcd"))
     for overrides in ([], ["probe=lexical"], ["control=random_encoder"]):
@@ -132,6 +134,7 @@ def renumbered(name):
     return f"model.path={name}"
 
 
+@pytest.mark.slow
 def test_a_renumbered_twin_differs_at_most_on_one_seed_which_is_said(train, report, tiny_bert):
     usual, twin = (
         ("task=pos", "data=sample", "data.limit=150", "probe=top", "recipe.max_steps=25"),
@@ -165,6 +168,7 @@ def test_a_code_is_not_said_to_stop_early_at_its_usual_gain(train, report):
     assert "1 of 2 runs stop early" in report().out
 
 
+@pytest.mark.slow
 def test_a_record_without_its_scores_is_named_and_left_out(train, report):
     first, _ = (train("data=sample", "data.limit=20", f"seed={n}") for n in range(2))
     broken = {key: value for key, value in first.record.items() if key != "metrics"}

@@ -8,6 +8,7 @@ SMALL = ("data=sample", "data.limit=40", "recipe.learning_rate=0.01", "recipe.ch
 
 
 @pytest.mark.parametrize("options", [(), ("mdl.sizes=[8]", "control=random_labels")])
+@pytest.mark.slow
 def test_a_layer_of_layerwise_equals_that_layer_alone(train, options):
     done = train(*SMALL, *options, "probe=layerwise")
     layers, alone = done.record["layers"], train(*SMALL, *options, "probe=layer", "probe.layer=1")
@@ -41,6 +42,7 @@ def test_cumulative_ends_in_the_mix_and_reaches_wandb(train):
 
 
 @pytest.mark.parametrize("task", ["pos", "spr"])
+@pytest.mark.slow
 def test_selectivity_is_shown_once_the_real_run_is_there(train, task):
     assert (
         "run this with control=none" in train(*SMALL, f"task={task}", "control=random_labels").out

@@ -14,6 +14,7 @@ SMALL = ("data=sample", "data.limit=60", "mdl.sizes=[4,16]", "recipe.learning_ra
 
 
 @pytest.mark.parametrize("options", [(), ("mdl.warm_start=true",), ("mdl.strict=true",)])
+@pytest.mark.slow
 def test_kraft_sum_of_the_probes_own_code(train, options):
     """If a probe saw its block, the chances of all labellings of that block would pass 1."""
     texts = ["lamp", "map", "boat", "clock"]
@@ -60,6 +61,7 @@ def test_the_code_is_in_bits_and_its_parts_add_up(train, task, loss):
     assert max(code["codelength_bits"], code["label_frequency_bits"]) < code["uniform_bits"]
 
 
+@pytest.mark.slow
 def test_labels_drawn_at_random_cannot_be_compressed(command, tiny_bert):
     draws = random.Random(0)
     texts = (" ".join(draws.choices("abcdefghijklmnopqrstuvwxyz", k=5)) for _ in range(500))
@@ -78,6 +80,7 @@ def test_labels_drawn_at_random_cannot_be_compressed(command, tiny_bert):
     assert all(block["bits_per_target"] < 2.5 for block in done.record["mdl"]["blocks"])
 
 
+@pytest.mark.slow
 def test_two_encoders_are_coded_on_the_same_blocks(train):
     a, b = (train(*SMALL, f"control={c}").record["mdl"] for c in ("none", "random_encoder"))
     assert a["label_frequency_bits"] == b["label_frequency_bits"]
@@ -88,6 +91,7 @@ def test_two_encoders_are_coded_on_the_same_blocks(train):
 
 
 @pytest.mark.parametrize("warm", ["false", "true"])
+@pytest.mark.slow
 def test_an_interrupted_run_resumes_at_its_block(train, monkeypatch, warm):
     arguments, save = (*SMALL, f"mdl.warm_start={warm}"), Progress.save
 
@@ -105,6 +109,7 @@ def test_an_interrupted_run_resumes_at_its_block(train, monkeypatch, warm):
     assert not list(Path("outputs/runs/.progress").iterdir())
 
 
+@pytest.mark.slow
 def test_block_sizes_can_be_swept_and_reach_wandb(train):
     done = train(*SMALL[:2], "logger=wandb", "mdl.sizes=[4,16],[8]", "-m")
     assert done.code == 0, done.err

@@ -52,6 +52,7 @@ def extract(model, texts, pooler="mean", **settings):
     return probing.extract_features(model, texts, pooler, settings=given).vectors
 
 
+@pytest.mark.slow
 def test_each_pooler_reads_the_texts_own_pieces(model):
     own = [states(model, text)[:, 1:-1] for text in TEXTS]
     for pooler, of in {
@@ -88,6 +89,7 @@ def test_a_chat_template_writes_its_own_special_tokens():
 
 
 @pytest.mark.parametrize("head", ["logistic", "ridge", "mlp"])
+@pytest.mark.slow
 def test_a_saved_probe_repeats_its_predictions_on_strings(model, head):
     settings = {"head": head, "pooler": "last", "precision": "32", "recipe.max_steps": 20}
     result = probing.run_probe(model, data=pandas.DataFrame(table()), settings=settings)
@@ -99,6 +101,7 @@ def test_a_saved_probe_repeats_its_predictions_on_strings(model, head):
     assert "<th>bag of words</th>" in result._repr_html_()
 
 
+@pytest.mark.slow
 def test_another_label_column_and_the_vectors_themselves_encode_nothing(model, monkeypatch):
     frame, settings = pandas.DataFrame(table()), {"head": "ridge", "precision": "32"}
     first = probing.run_probe(model, data=frame, settings=settings).record
@@ -119,6 +122,7 @@ def test_another_label_column_and_the_vectors_themselves_encode_nothing(model, m
     assert stored < 1.5 * features.vectors.nbytes
 
 
+@pytest.mark.slow
 def test_transfer_scores_the_frozen_probe_and_never_flips_it(train, command):
     other = table(seed=1)
     write_table("a.csv", **table())
@@ -157,6 +161,7 @@ def test_pairs_that_differ_in_order_leave_a_bag_of_words_at_a_half(train):
 
 
 @pytest.mark.parametrize("task", ["pos", "entities", "dependencies", "spr"])
+@pytest.mark.slow
 def test_words_spans_and_span_pairs_are_probed_too(train, task):
     done = train(f"task={task}", "data=sample", "data.limit=150", "head=logistic", "head.C=1")
     own, trivial = (
@@ -198,6 +203,7 @@ def test_a_users_own_option_wins_over_one_that_was_added_later(train, way):
     assert done.record["config"]["head"] == own
 
 
+@pytest.mark.slow
 def test_a_study_gives_a_convex_task_its_layer_curve(command, tiny_bert):
     models = (f"base={tiny_bert}", f"tuned=[{save_tiny(Path('tuned'), seed=1)}]")
     small = ("data.source=sample", "data.limit=60", "seeds=[0]", "texts=[]", "logger=none")

@@ -36,6 +36,7 @@ def test_each_task_runs_on_the_sample_and_its_files_agree_with_its_score(train, 
     assert set(names) - set(scored) == left_out
 
 
+@pytest.mark.slow
 def test_context_helps_where_the_sample_needs_it(command):
     """With the default recipe, on a trained model."""
     model = hub_files("google/bert_uncased_L-2_H-128_A-2", "*.json", "*.txt", "model.safetensors")
@@ -59,6 +60,7 @@ def test_context_helps_where_the_sample_needs_it(command):
         "precision=bf16",
     ],
 )
+@pytest.mark.slow
 def test_an_option_changes_the_name_and_the_result(train, overrides):
     plain = train("task=srl", "data=sample", "data.limit=50").record
     other = train("task=srl", "data=sample", "data.limit=50", *overrides.split()).record
@@ -66,6 +68,7 @@ def test_an_option_changes_the_name_and_the_result(train, overrides):
     assert other["metrics"]["dev"]["loss"] != plain["metrics"]["dev"]["loss"]
 
 
+@pytest.mark.slow
 def test_seeds_repeats_and_the_store(train):
     first = train("task=pos", "data=sample")
     assert first.record["cost"]["encoded_pieces"] > 0
@@ -82,6 +85,7 @@ def test_seeds_repeats_and_the_store(train):
     assert train("task=entities", "data=sample").record["cost"]["encoded_pieces"] == 0
 
 
+@pytest.mark.slow
 def test_live_and_stored_give_the_same_score(train):
     live = train("data=sample", "cache.budget_gb=0", "recipe.learning_rate=0.01").record
     stored = train("data=sample", "force=true", "recipe.learning_rate=0.01").record
@@ -90,6 +94,7 @@ def test_live_and_stored_give_the_same_score(train):
     assert live["metrics"]["test"] == pytest.approx(stored["metrics"]["test"], abs=0.002)
 
 
+@pytest.mark.slow
 def test_an_edited_sentence_a_new_tokenizer_or_new_weights_are_recomputed(train, tmp_path):
     records = [record(f"the lamp {n} xyzzy", ("A", [0, 1]), ("B", [1, 2])) for n in range(10)]
     arguments = ("task=custom", "data.train=a.json", f"model.path={save_tiny(tmp_path / 'm')}")
@@ -160,6 +165,7 @@ def test_a_capped_run_says_so_and_the_mix_reports_its_weights(train):
     assert len(set(weights)) == 3
 
 
+@pytest.mark.slow
 def test_a_mix_over_layers_of_unlike_scale_is_normalised(train, tmp_path):
     """GPT-2's last layer is scaled by its final norm; that must not change what the mix finds."""
     model = transformers.AutoModel.from_pretrained(save_tiny(tmp_path / "a", "gpt2"))

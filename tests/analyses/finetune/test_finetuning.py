@@ -131,6 +131,7 @@ def test_a_sentence_longer_than_the_model_is_parsed_whole(finetune):
     assert finetune("downstream=dep", *files).record["data"]["targets"]["dev"] == 41
 
 
+@pytest.mark.slow
 def test_accumulation_and_two_processes_give_the_result_of_one(finetune, steady_bert):
     """17 examples: a step with one example for two processes, and an odd evaluation."""
     options = (f"model.path={steady_bert}", "data.limit=17", "training.learning_rate=1e-3")
@@ -144,6 +145,7 @@ def test_accumulation_and_two_processes_give_the_result_of_one(finetune, steady_
 
 
 @pytest.mark.parametrize(("step", "damaged"), [(2, False), (3, False), (6, False), (4, True)])
+@pytest.mark.slow
 def test_an_interrupted_run_ends_in_the_same_weights(finetune, monkeypatch, step, damaged):
     options = ("downstream=dep", "training.checkpoint_minutes=0", "training.accumulate=2")
     whole, save = finetune(*options, "output_dir=whole").record, Snapshots._save
@@ -182,6 +184,7 @@ def test_force_starts_an_interrupted_run_again(finetune, monkeypatch):
     assert done.code == 0 and "Resuming" not in done.err
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes(finetune, short):
     options = ("training.epochs=20", "training.checkpoint_minutes=0")
     with subprocess.Popen([sys.executable, "-m", "probing.finetune", *short, *options]) as process:

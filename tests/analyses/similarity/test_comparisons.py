@@ -152,6 +152,7 @@ def test_each_kind_of_file_gives_the_same_text():
         ("squad", "squad_v1.1", 2),
     ],
 )
+@pytest.mark.slow
 def test_named_texts(corpora, name, corpus, parts):
     corpora(corpus)
     texts = texts_of(name)

@@ -56,6 +56,7 @@ def test_a_layer_of_layerwise_equals_that_layer_alone(train):
     )
 
 
+@pytest.mark.slow
 def test_each_setting_gives_a_run_of_its_own(train):
     settings = ["probe=mix", "probe=cat", "probe=lexical", "probe=cumulative", "task.rank=4"]
     settings += ["control=random_encoder", "recipe=hewitt"]
@@ -104,6 +105,7 @@ def test_what_is_no_tree_is_refused_with_its_line(train, heads, message):
         *("probe.dropout=0.5", "probe.projection=8"),
     ],
 )
+@pytest.mark.slow
 def test_what_has_no_meaning_is_refused(train, setting):
     done = train("task=tree_distance", "data=sample", setting)
     assert (done.code, "has no meaning for task=tree_distance: " in done.err) == (1, True)

@@ -7,11 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse, stats
 
-from probing.analyses.tree.scoring import TreeScorer, gold_values
+from probing.analyses.tree.scoring import ScoredTrees, TreeScorer, gold_values
 from probing.data import trees
 from probing.data.example import Example, Target
 from probing.data.tree_batches import TreeTable
-from probing.metrics.trees import spanning_tree, spearman, spearman_by_length
+from probing.metrics.metric import SPEARMAN, UUAS
+from probing.metrics.trees import spanning_tree, spearman
 from probing.probes.structural import StructuralProbe, sentence_losses, squared_distances
 from probing.probes.views import Concatenation
 from tests.support.reading import read
@@ -133,8 +134,9 @@ def test_spearman():
     many = np.arange(100_000)
     assert spearman(many, many >= 50_000) == pytest.approx(0.866, abs=1e-3)
     counts = {"words": [4, 5, 5, 50, 51], "spearman": [9, 0.2, 0.4, 0.9, 9]}
-    assert spearman_by_length(counts) == pytest.approx(0.6)
-    assert spearman_by_length({"words": [4], "spearman": [1]}) is None
+    assert SPEARMAN.of(counts) == pytest.approx(0.6)
+    short = {"words": [4], "spearman": [1], "correct": [2], "targets": [3]}
+    assert ScoredTrees(UUAS, short, [], None).metrics() == {"uuas": 2 / 3, "spearman": None}
 
 
 def test_punctuation_is_the_root_only_where_there_is_nothing_else():
@@ -145,6 +147,7 @@ def test_punctuation_is_the_root_only_where_there_is_nothing_else():
 
 
 @pytest.mark.parametrize(("column", "edges"), [("upos", (8654, 20085)), ("xpos", (8679, 20196))])
+@pytest.mark.slow
 def test_the_chain_on_ewt_dev(corpora, column, edges):
     dev = read(corpora("ud_ewt") / "ud_ewt/en_ewt-ud-dev.conllu", "tree_depth", punctuation=column)
     distance, depth = (TreeScorer(dev, pairwise).chain() for pairwise in (True, False))
