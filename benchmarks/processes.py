@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,6 +14,7 @@ from pathlib import Path
 from benchmarks.baselines import Baseline
 
 _STAGES = ("Encoding", "Training")
+_SECONDS_OF_A_TURN = 10
 
 
 @dataclass
@@ -36,24 +38,17 @@ def time_command(
     beside: Baseline | None = None,
     pause_every: float = 20,
     command: str = "train",
-    code: Path | None = None,
 ) -> Timed:
-    """The store and the results go into `folder`. `code` is another checkout to run.
+    """The store and the results go into `folder`.
 
     A shared machine's speed drifts within minutes, so the process is stopped now and then, with
     its clock, for a slice of the baseline.
     """
-    arguments = [sys.executable, "-m", f"probing.{command}", *overrides]
-    environment = os.environ | {"PROBING_CACHE": str(folder / "cache"), "WANDB_MODE": "offline"}
-    environment |= {"PYTHONPATH": str(code)} if code else {}
     log, timed, paused = folder / "log", Timed(), 0.0
     if beside:
         beside.timed.clear()
-    with log.open("w") as out:
-        start = resumed = time.perf_counter()
-        process = subprocess.Popen(
-            arguments, cwd=folder, env=environment, stdout=out, stderr=out, start_new_session=True
-        )
+    start = resumed = time.perf_counter()
+    process = _start(folder, None, command, *overrides)
     try:
         while process.poll() is None:
             time.sleep(0.1)
@@ -71,13 +66,59 @@ def time_command(
                 resumed = time.perf_counter()
                 paused += resumed - now
     finally:
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-    if process.returncode:
-        raise SystemExit(f"{' '.join(arguments)} failed:\n{log.read_text()}")
+        _end(process)
+    _require_sound(process, folder)
     if beside:
         beside.time_a_slice()
     return timed
+
+
+def time_in_turn(commands: Sequence[tuple[Path, Path | None, Sequence[str]]]) -> list[float]:
+    """The seconds of each (folder, checkout, command and overrides), run in alternate turns.
+
+    So the machine's drift falls on all of them alike, until the first has ended.
+    """
+    seconds, processes = [0.0] * len(commands), list[subprocess.Popen[bytes]]()
+    try:
+        while not processes or any(process.poll() is None for process in processes):
+            for number, (folder, code, words) in enumerate(commands):
+                start = time.perf_counter()
+                if number == len(processes):
+                    processes.append(_start(folder, code, *words))
+                if (process := processes[number]).poll() is None:
+                    os.killpg(process.pid, signal.SIGCONT)
+                    try:
+                        process.wait(_SECONDS_OF_A_TURN)
+                    except subprocess.TimeoutExpired:
+                        os.killpg(process.pid, signal.SIGSTOP)
+                    seconds[number] += time.perf_counter() - start
+                _require_sound(process, folder)
+    finally:
+        for process in processes:
+            _end(process)
+    return seconds
+
+
+def _start(
+    folder: Path, code: Path | None, command: str, *overrides: str
+) -> subprocess.Popen[bytes]:
+    arguments = [sys.executable, "-m", f"probing.{command}", *overrides]
+    environment = os.environ | {"PROBING_CACHE": str(folder / "cache"), "WANDB_MODE": "offline"}
+    environment |= {"PYTHONPATH": str(code)} if code else {}
+    with (folder / "log").open("w") as out:
+        return subprocess.Popen(
+            arguments, cwd=folder, env=environment, stdout=out, stderr=out, start_new_session=True
+        )
+
+
+def _end(process: subprocess.Popen[bytes]) -> None:
+    with suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)
+
+
+def _require_sound(process: subprocess.Popen[bytes], folder: Path) -> None:
+    if process.returncode:
+        raise SystemExit(f"{process.args!r} failed:\n{(folder / 'log').read_text()}")
 
 
 def memory_gb(pid: int | str) -> float:

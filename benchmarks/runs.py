@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 from benchmarks.baselines import DEPENDENCIES, one_pass, reencoding
-from benchmarks.processes import time_command
+from benchmarks.processes import time_command, time_in_turn
 from benchmarks.timing import SST_2, inputs_of, print_ratio, ratio_line, run, settings_of
 from probing.analyses.edge.compute import plan_of as plan_for
 from probing.analyses.probe.preview import estimate
@@ -81,19 +81,17 @@ def small_run(repeats: int) -> None:
 
 def study(_: int) -> None:
     """The jobs that the first release's quick study has. This needs the project's git history."""
-    models = ("base=distilbert", f"tuned=[{SST_2}]", "data=open")
-    seconds: list[list[float]] = []
-    with TemporaryDirectory() as release:
+    study = ("study", "base=distilbert", f"tuned=[{SST_2}]", "data=open")
+    with TemporaryDirectory() as release, TemporaryDirectory() as old, TemporaryDirectory() as new:
         archive = subprocess.run(["git", "archive", _RELEASE], capture_output=True, check=True)
         subprocess.run(["tar", "-x", "-C", release], input=archive.stdout, check=True)
         install = ["pip", "install", "-q", "--no-deps", "--target", release, _ONLY_THE_RELEASES]
         subprocess.run([sys.executable, "-m", *install], check=True)
-        for code, own in ((Path(release), ()), (None, ("convex_tasks=0", "locate_texts=0"))):
-            with TemporaryDirectory() as scratch:
-                timed = time_command(Path(scratch), *models, *own, command="study", code=code)
-            print(f"the quick study at {_RELEASE if code else 'HEAD'}: {timed.seconds:.0f} s")
-            seconds.insert(0, [timed.seconds])
-    print(ratio_line(f"the quick study, against {_RELEASE}", *seconds))
+        same_jobs = (*study, "convex_tasks=0", "locate_texts=0")
+        own, theirs = time_in_turn(
+            [(Path(new), None, same_jobs), (Path(old), Path(release), study)]
+        )
+    print(ratio_line(f"the quick study, against {_RELEASE}", [own], [theirs]))
 
 
 def estimates(_: int) -> None:

@@ -83,7 +83,7 @@ def _named(name: str, reading: Reading) -> Iterable[Text]:
         case "wikipedia":
             return ((words,) for words in wikitext.sentences(reading))
         case "ewt":
-            return ((example.words,) for example in ewt.load_treebank(reading)["dev"])
+            return ((words,) for words in ewt.dev_sentences())
         case "mnli":
             cut = splits.cut_texts(parts.taxinli(Reading(reading.task)), 0, unsaid)
             return (_split(*item.texts) for item in cut["dev"] + cut["dev_mismatched"])

@@ -6,6 +6,7 @@ import re
 import subprocess
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import torch
@@ -75,6 +76,20 @@ def torch_settings(threads: int | None) -> Iterator[None]:
             yield
     finally:
         torch.set_num_threads(before)
+
+
+@contextmanager
+def sharing_threads(workers: int) -> Iterator[ThreadPoolExecutor]:
+    """A pool whose workers share out the CPU's threads.
+
+    Threads that share one small operation wait for each other at its end. These do not.
+    """
+    with torch_settings(each := max(1, torch.get_num_threads() // workers)):
+        pool = ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(each,))
+        try:
+            yield pool
+        finally:
+            pool.shutdown(cancel_futures=True)
 
 
 def has_native_bf16(device: torch.device) -> bool:

@@ -1,19 +1,15 @@
-"""Encode several batches at once on a CPU.
-
-Threads that share one batch wait for each other after every operation. With a batch each, two
-cores encode about a fifth more.
-"""
+"""Encode several batches at once on a CPU. With a batch each, two cores encode a fifth more."""
 
 from collections import deque
 from collections.abc import Generator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from copy import deepcopy
 from queue import SimpleQueue
 
 import torch
 
 from probing.encoder.forward import FrozenEncoder
-from probing.encoder.hardware import torch_settings
+from probing.encoder.hardware import sharing_threads
 from probing.encoder.pooled import Input
 from probing.encoder.shards import HalfVectors, is_exact
 
@@ -47,18 +43,16 @@ def encode_batches(
             idle.put(twin)
 
     coming: deque[Future[list[HalfVectors]]] = deque()
-    with torch_settings(each := threads // workers):
-        pool = ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(each,))
-        try:
+    try:
+        with sharing_threads(workers) as pool:
             for batch in batches:
                 coming.append(pool.submit(in_a_worker, batch))
                 if len(coming) > workers * _BATCHES_AHEAD_OF_A_WORKER:
                     yield coming.popleft().result()
             while coming:
                 yield coming.popleft().result()
-        finally:
-            pool.shutdown(cancel_futures=True)
-            encoder.encoded_pieces += sum(twin.encoded_pieces for twin in twins)
+    finally:
+        encoder.encoded_pieces += sum(twin.encoded_pieces for twin in twins)
 
 
 def _twins(encoder: FrozenEncoder, count: int) -> list[FrozenEncoder]:

@@ -1,11 +1,14 @@
 """Scores of the structural probes, by the rules of Hewitt and Manning (2019)."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse, stats
+
+_TREES_AT_ONCE = 32
 
 Values = NDArray[Any]
 Edge = tuple[int, int]
@@ -38,9 +41,15 @@ def shallowest(depths: Values, punctuation: NDArray[np.bool_]) -> int:
     return int(np.argmin(depths if punctuation.all() else np.where(punctuation, np.inf, depths)))
 
 
-def spearman(predicted: Values, gold: Values) -> float:
-    """Between two rows, or the mean over the rows of two matrices. A constant row counts as 0."""
-    ranks = stats.rankdata(np.stack([predicted, gold]), axis=-1)
-    a, b = ranks - ranks.mean(axis=-1, keepdims=True)
-    spread = np.sqrt((a * a).sum(axis=-1) * (b * b).sum(axis=-1))
-    return float(np.mean((a * b).sum(axis=-1) / np.where(spread > 0, spread, 1)))
+def spearman(predicted: Sequence[Values], gold: Sequence[Values]) -> Values:
+    """Of each tree: between two rows, or the mean over two matrices' rows. A constant row is 0."""
+    found, words = np.empty(len(gold)), np.array(list(map(len, gold)))
+    for length in np.unique(words):  # Ranking costs more for a call than for a tree.
+        alike = np.flatnonzero(words == length)
+        for trees in np.array_split(alike, math.ceil(len(alike) / _TREES_AT_ONCE)):
+            ranks = stats.rankdata([[of[x] for x in trees] for of in (predicted, gold)], axis=-1)
+            a, b = ranks - ranks.mean(axis=-1, keepdims=True)
+            spread = np.sqrt((a * a).sum(axis=-1) * (b * b).sum(axis=-1))
+            of_rows = (a * b).sum(axis=-1) / np.where(spread > 0, spread, 1)
+            found[trees] = of_rows.reshape(len(trees), -1).mean(axis=1)
+    return found

@@ -1,13 +1,16 @@
 """The structural probes of Hewitt and Manning (2019), and their LightningModule."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from probing.data.batches import rows_of
+from probing.data.datamodule import TrainingBatches
 from probing.data.tree_batches import TreeBatch, TreeTable, WordBatch
+from probing.encoder.hardware import sharing_threads
 from probing.metrics.metric import LOSS
 from probing.metrics.trees import Values
 from probing.probes.learner import Learner
@@ -117,6 +120,7 @@ class TreeProbeModule(ProbeModule):
 
     def __init__(self, fitting: Fitting, probes: Sequence[StructuralProbe]) -> None:
         super().__init__(fitting, probes, LOSS)
+        self._side_by_side = len(probes) > 1 and fitting.features.device.type == "cpu"
 
     def evaluate(self, table: TreeTable) -> list[tuple[list[Values], float]]:
         """For each probe's best snapshot: each tree's distances or depths, and the loss."""
@@ -126,6 +130,27 @@ class TreeProbeModule(ProbeModule):
             ([tally.of_tree[tree] for tree in range(len(table.gold))], tally.metrics()[LOSS.name])
             for tally in tallies
         ]
+
+    def feed(self, batches: TrainingBatches) -> Generator[Any, None, None]:
+        return (batch for batch in batches) if self._side_by_side else super().feed(batches)
+
+    def training_step(self, chunk: Iterable[Any], number: int) -> None:
+        """On a CPU, the layers' probes step side by side. They draw no random numbers."""
+        workers = min(len(self.active), torch.get_num_threads()) if self._side_by_side else 1
+        with sharing_threads(workers) as self._pool:
+            super().training_step(chunk, number)
+
+    def _learn(self, active: Sequence[Learner], step: Any, seed: int) -> None:
+        if not self._side_by_side:
+            super()._learn(active, step, seed)
+            return
+        fitting = replace(self._fitting, features=self.features.holding(lambda: step.pieces))
+
+        def learn(learner: Learner) -> None:
+            layers = fitting.read(step.pieces, learner.probe.view.layers)
+            self.backward_pass([learner], step, layers, seed)
+
+        list(self._pool.map(learn, active))
 
     def backward_pass(
         self, active: Sequence[Learner], batch: TreeBatch, layers: Mapping[int, Tensor], seed: int

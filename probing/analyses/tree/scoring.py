@@ -60,10 +60,11 @@ class TreeScorer:
                 depths = values.astype(float).round(_DECIMALS).tolist()
                 prediction = {"root": tree_metrics.shallowest(values, marks), "depths": depths}
                 correct = int(prediction["root"] in answer)
-            rows.append((correct, len(answer), len(gold), tree_metrics.spearman(values, gold)))
+            rows.append((correct, len(answer), len(gold)))
             predictions.append(prediction)
         columns = zip(*rows, strict=True)
-        counts = dict(zip(("correct", "targets", "words", "spearman"), columns, strict=True))
+        counts = dict(zip(("correct", "targets", "words"), columns, strict=True))
+        counts["spearman"] = tuple(tree_metrics.spearman(predicted, self._gold).tolist())
         return ScoredTrees(self.headline, counts, predictions, loss)
 
     def chain(self) -> ScoredTrees:

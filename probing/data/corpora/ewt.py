@@ -24,6 +24,11 @@ def load_treebank(reading: Reading) -> dict[str, list[Example]]:
     return {name: list(conllu.read(file, reading)) for name, file in _treebank().items()}
 
 
+def dev_sentences() -> Iterator[tuple[str, ...]]:
+    """Their words alone."""
+    return (sentence.forms for sentence in conllu.read_sentences(_treebank()["dev"]))
+
+
 def load_propbank(reading: Reading) -> dict[str, list[Example]]:
     """EWT's splits, with a record for each predicate."""
     treebank, folder = _treebank(), fetch(catalog.PROPBANK)

@@ -129,10 +129,11 @@ def test_spearman():
     draws = np.random.default_rng(0)
     a, b = draws.random((6, 6)), draws.integers(0, 3, (6, 6))
     rows = [stats.spearmanr(x, y).statistic for x, y in zip(a, b, strict=True)]
-    assert spearman(a, b) == pytest.approx(np.mean(rows))
-    assert spearman(np.ones(6), b[0]) == 0
+    found = spearman([a, a[:2, :2], -a] * 20, [b, np.ones((2, 2)), b] * 20)
+    assert found == pytest.approx([np.mean(rows), 0, -np.mean(rows)] * 20)
+    assert spearman([np.ones(6), a[0]], [b[0], b[0]]) == pytest.approx([0, rows[0]])
     many = np.arange(100_000)
-    assert spearman(many, many >= 50_000) == pytest.approx(0.866, abs=1e-3)
+    assert spearman([many], [many >= 50_000]) == pytest.approx([0.866], abs=1e-3)
     counts = {"words": [4, 5, 5, 50, 51], "spearman": [9, 0.2, 0.4, 0.9, 9]}
     assert SPEARMAN.of(counts) == pytest.approx(0.6)
     short = {"words": [4], "spearman": [1], "correct": [2], "targets": [3]}
