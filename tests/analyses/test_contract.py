@@ -76,6 +76,7 @@ def test_a_setting_added_later_renames_no_run_at_its_default():
     assert determinants(Options(new="other")) == {"old": 1, "new": "other"}
 
 
+@pytest.mark.slow
 def test_another_headline_chooses_the_probe_and_fills_the_report(train, command, monkeypatch):
     monkeypatch.setattr(EdgePlan, "_objective", lambda _, of: LabelSets(of, False, ACCURACY))
     record = train("task=pos", "data=sample", "probe=top", "recipe.check_every=10").record

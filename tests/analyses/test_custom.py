@@ -59,6 +59,7 @@ def test_its_vectors_are_the_models_own(train, kind):
     assert found == pytest.approx(np.mean(norms), rel=1e-3)
 
 
+@pytest.mark.slow
 def test_a_record_names_no_code_to_run(train, command):
     assert train(*USUAL).code == train("data=sample", "data.limit=10").code == 0
     with pytest.warns(match=r"its kind, 'norms', is not known.*analyses="):

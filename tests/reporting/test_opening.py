@@ -169,6 +169,7 @@ def test_the_commands_of_the_questions_answer_them(tiny_bert, command):
     assert "At which layers tuned lost" not in Path("outputs/report/index.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_run_on_all_the_data_replaces_its_part_in_the_opening(tiny_bert, command):
     save_tuned(tiny_bert, "tuned", transformers.AutoModelForSequenceClassification)
     texts = [f"the {word} saw {n}" for n in range(150) for word in ("horse", "farmer")]
@@ -181,6 +182,7 @@ def test_a_run_on_all_the_data_replaces_its_part_in_the_opening(tiny_bert, comma
     assert "own.csv (ridge) [2]" in Path("outputs/report/index.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_command_names_no_deleted_folder(tiny_bert, command):
     loaders = (transformers.AutoModel, transformers.AutoTokenizer)
     probing.run_probe(tuple(x.from_pretrained(tiny_bert) for x in loaders), "pos", "top", RIDGE)
@@ -227,6 +229,7 @@ def test_a_missing_cell_of_any_kind_gets_the_command_for_that_very_run(command):
     assert float(scores["freeze 1"]["difference"]) == pytest.approx(due)
 
 
+@pytest.mark.slow
 def test_a_study_takes_a_file_by_its_path_and_names_it_in_its_notes(tiny_bert, command):
     texts = [f"the {word} saw {n}" for n in range(40) for word in ("horse", "farmer")]
     write_table("my data.csv", text=texts, label=["a", "b"] * 40)

@@ -160,6 +160,7 @@ def test_long_texts_are_learned_from_their_last_window(train):
     assert list(found["probabilities"].values()) == pytest.approx(stored, abs=1e-3)
 
 
+@pytest.mark.slow
 def test_a_code_is_not_said_to_stop_early_at_its_usual_gain(train, report):
     usual = ("task=pos", "data=sample", "data.limit=20", "probe=top", "recipe.min_gain=0.01")
     train(*usual, "mdl.sizes=[5]")
@@ -184,6 +185,7 @@ def test_an_escape_byte_is_shown_escaped(command, quick):
     assert "b\\x1b[2J" in done.out and "\x1b" not in done.out + done.err
 
 
+@pytest.mark.slow
 def test_a_label_gets_a_font_that_has_it_or_a_caution(train, report):
     # matplotlib's STIX has the first character, its usual font does not, and no font the second.
     train("data=sample", "data.limit=20", "model.label='\u29c9\U0010fffd'")
