@@ -92,7 +92,8 @@ def time_in_turn(commands: Sequence[tuple[Path, Path | None, Sequence[str]]]) ->
                     except subprocess.TimeoutExpired:
                         os.killpg(process.pid, signal.SIGSTOP)
                     seconds[number] += time.perf_counter() - start
-                _require_sound(process, folder)
+        for process, (folder, *_) in zip(processes, commands, strict=True):
+            _require_sound(process, folder)
     finally:
         for process in processes:
             _end(process)

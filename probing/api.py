@@ -18,6 +18,7 @@ from probing.cli.composing import build, compose_settings, model_options, overri
 from probing.core.record import Incomplete
 from probing.core.result import CAUTIONS, flat
 from probing.core.settings import IN_MEMORY
+from probing.data.options import table_name
 from probing.data.sources import load_corpus, read_rows
 from probing.errors import ProbingError
 from probing.returned import Direction, Features, Report, Result, Table
@@ -273,7 +274,7 @@ def _with_splits(
     for split, table in _splits(data).items():
         if f"data.{split}" in given:
             raise ProbingError(f"Give the {split} split by data= or by data.{split}, not by both.")
-        given[f"data.{split}"] = _source(table, f"{split} table", frames)
+        given[f"data.{split}"] = _source(table, table_name(split), frames)
     return given
 
 

@@ -49,6 +49,7 @@ def write_page(runs: Path, base: str, page: Path, size: str) -> None:
         base=catalogue.base.name,
         seeds=len({run.config.seed for run in probes}),
         precisions=sorted({run.precision for run in probes}),
+        versions=sorted({run.versions["method"] for run in probes}),
         capped=sum(not run.training.converged for run in probes),
         probes=len(probes),
         models=_models(catalogue),

@@ -87,6 +87,10 @@ class ModelOptions:
             self.label += edit * (edit not in self.label)
 
     @property
+    def is_in_memory(self) -> bool:
+        return IN_MEMORY in str(self.label)
+
+    @property
     def full_name(self) -> str:
         return f"{self.path}@{self.revision}" if self.revision else self.path
 

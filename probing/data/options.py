@@ -7,6 +7,11 @@ from probing.errors import ProbingError, one_of
 from probing.fingerprints import added
 
 
+def table_name(split: str) -> str:
+    """Stands for any table in memory, in place of a path."""
+    return f"{split} table"
+
+
 @dataclass
 class SourceOptions:
     """The `data.*` keys of probes and of fine-tuning."""

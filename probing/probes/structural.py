@@ -1,7 +1,6 @@
 """The structural probes of Hewitt and Manning (2019), and their LightningModule."""
 
 from collections.abc import Generator, Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import torch
@@ -10,6 +9,7 @@ from torch import Tensor, nn
 from probing.data.batches import rows_of
 from probing.data.datamodule import TrainingBatches
 from probing.data.tree_batches import TreeBatch, TreeTable, WordBatch
+from probing.encoder.features import StoredFeatures
 from probing.encoder.hardware import sharing_threads
 from probing.metrics.metric import LOSS
 from probing.metrics.trees import Values
@@ -120,7 +120,13 @@ class TreeProbeModule(ProbeModule):
 
     def __init__(self, fitting: Fitting, probes: Sequence[StructuralProbe]) -> None:
         super().__init__(fitting, probes, LOSS)
-        self._side_by_side = len(probes) > 1 and fitting.features.device.type == "cpu"
+        # Each then reads its own layer. Mixes share one read, and a live encoder needs all threads.
+        self._side_by_side = (
+            len(probes) > 1
+            and isinstance(fitting.features, StoredFeatures)
+            and fitting.features.device.type == "cpu"
+            and all(len(probe.view.layers) == 1 for probe in probes)
+        )
 
     def evaluate(self, table: TreeTable) -> list[tuple[list[Values], float]]:
         """For each probe's best snapshot: each tree's distances or depths, and the loss."""
@@ -137,17 +143,16 @@ class TreeProbeModule(ProbeModule):
     def training_step(self, chunk: Iterable[Any], number: int) -> None:
         """On a CPU, the layers' probes step side by side. They draw no random numbers."""
         workers = min(len(self.active), torch.get_num_threads()) if self._side_by_side else 1
-        with sharing_threads(workers) as self._pool:
+        with sharing_threads(max(1, workers)) as self._pool:
             super().training_step(chunk, number)
 
     def _learn(self, active: Sequence[Learner], step: Any, seed: int) -> None:
         if not self._side_by_side:
             super()._learn(active, step, seed)
             return
-        fitting = replace(self._fitting, features=self.features.holding(lambda: step.pieces))
 
         def learn(learner: Learner) -> None:
-            layers = fitting.read(step.pieces, learner.probe.view.layers)
+            layers = self._fitting.read(step.pieces, learner.probe.view.layers)
             self.backward_pass([learner], step, layers, seed)
 
         list(self._pool.map(learn, active))

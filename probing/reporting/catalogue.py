@@ -12,7 +12,7 @@ from matplotlib import colormaps, colors
 
 from probing.core.record import Run
 from probing.core.result import BaseClue, Result
-from probing.core.settings import IN_MEMORY, ModelOptions
+from probing.core.settings import ModelOptions
 from probing.errors import ProbingError, quoted
 from probing.reporting.conditions import P
 from probing.reporting.content import Style
@@ -115,8 +115,8 @@ def _name_models(results: Sequence[Result], base: str | None) -> dict[ModelKey, 
     options: dict[ModelKey, ModelOptions] = {}
     known_as = defaultdict[ModelKey, set[object]](set)
     for used in (used for result in results for used in result.models):
-        if options.setdefault(used.key, used.options).series is None and used.options.series:
-            options[used.key] = used.options
+        named = options.get(used.key, used.options), used.options
+        options[used.key] = max(named, key=lambda x: (not x.is_in_memory, bool(x.series)))
         known_as[used.key].update((used.options.label, used.options.path, " ".join(used.key)))
     uses = Counter(own.label for own in options.values())
     names = {
@@ -144,15 +144,10 @@ def _name_models(results: Sequence[Result], base: str | None) -> dict[ModelKey, 
     for number, members in enumerate(_by_series({key: options[key] for key in others}).values()):
         for key, colour in zip(members, shades(len(members)), strict=True):
             styles[key] = Style(names[key], colour, _MARKERS[number % len(_MARKERS)])
-    return {
-        key: ShownModel(key, style, _for_commands(options[key])) for key, style in styles.items()
-    }
-
-
-def _for_commands(options: ModelOptions) -> ModelOptions:
-    """A model that was given in memory has no folder, until its owner saves it."""
-    name, is_in_memory, _ = str(options.label).partition(IN_MEMORY)
-    return replace(options, path=f"FOLDER_OF_{name}") if is_in_memory else options
+    # A model that was given in memory has no folder for a command, until its owner saves it.
+    for key in (key for key, own in options.items() if own.is_in_memory):
+        options[key] = replace(options[key], path=f"FOLDER_OF_{key[0][:6]}")
+    return {key: ShownModel(key, style, options[key]) for key, style in styles.items()}
 
 
 def short_names(ids: Sequence[str], taken: Sequence[str]) -> dict[str, str]:

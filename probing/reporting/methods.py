@@ -100,7 +100,9 @@ def paragraph(catalogue: Catalogue) -> Paragraph:
 
 
 def _models(catalogue: Catalogue) -> Method:
-    base, *others = (model.options.full_name for model in catalogue.models.values())
+    base, *others = (
+        x.name if x.options.is_in_memory else x.options.full_name for x in catalogue.models.values()
+    )
     if not others:
         return Method(f"We analysed the model {base}")
     named = listed(others) if len(others) <= _MOST_MODELS else f"{len(others)} other checkpoints"

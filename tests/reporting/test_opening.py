@@ -188,7 +188,21 @@ def test_a_command_names_no_deleted_folder(tiny_bert, command):
     probing.run_probe(tuple(x.from_pretrained(tiny_bert) for x in loaders), "pos", "top", RIDGE)
     opening_of(command)
     paths = {x for words in commands_in("code") for x in words if x.startswith("model.path=")}
-    assert paths == {f"model.path=FOLDER_OF_{Path(tiny_bert).name}"}
+    assert len(paths) == 1 and re.fullmatch("model.path=FOLDER_OF_[0-9a-f]{6}", *paths)
+    assert "(in memory)" in Path("outputs/report/methods.tex").read_text()
+    probing.run_probe(tiny_bert, "pos", "lexical", RIDGE)
+    opening_of(command)
+    assert "FOLDER_OF" not in Path("outputs/report/index.html").read_text()
+
+
+@pytest.mark.slow
+def test_a_part_of_one_table_in_memory_does_not_give_way_to_another(tiny_bert, command):
+    for verb, part in (("saw", {"data.subsample": 40}), ("met", {})):
+        texts = [f"the {word} {verb} {n}" for n in range(150) for word in ("horse", "farmer")]
+        table = {"text": texts, "label": ["a", "b"] * 150}
+        probing.run_probe(tiny_bert, data=table, settings={"head": "ridge"} | part)
+    said = " ".join(opening_of(command))
+    assert "[1]" in said and "[2]" in said
 
 
 @pytest.mark.slow

@@ -133,23 +133,26 @@ def _questions(catalogue: Catalogue, carried: Sequence[_Carried]) -> Iterator[Qu
     for model in (x for x in catalogue.others if catalogue.is_last(x.key)):
         own = [of for of in carried if of.model is model]
 
-        def run(result: ProbeResult, other: ShownModel = model) -> Missing:
+        def run(
+            result: ProbeResult, keeps_head: bool = False, other: ShownModel = model
+        ) -> Missing:
             config = asdict(result.config)
             config["model"] = asdict(catalogue.base.in_place_of(result.config.model))
             config["control"] = asdict(ControlOptions())
             config["transfer"] = asdict(TransferOptions(models=[other.as_argument]))
-            if not result.config.convex_head:
+            if result.config.convex_head:
+                config["probe"] |= {"mode": "layerwise", "layer": None}
+            elif not keeps_head:
                 config = {key: x for key, x in config.items() if key not in _OF_A_TRAINED_PROBE}
                 config["head"] = {"_target_": _RIDGE}
-            else:
-                config["probe"] |= {"mode": "layerwise", "layer": None}
             return Missing("", config, [])
 
         if unsure := [of for of in own if any(x.case is Case.OPEN for x in of.entries)]:
             tasks = content.listed([of.task for of in unsure])
             text = f"What became of {tasks} in {model.name} at the undecided layers."
             parts = [x.result for x in unsure if x.result.config.data.is_part]
-            yield Question(text + " It takes more data.", [run(x).on_all_data() for x in parts])
+            whole = [run(x, keeps_head=True).on_all_data() for x in parts]
+            yield Question(text + " It takes more data.", whole)
         edges = [
             x.first
             for x in probes.comparable

@@ -22,6 +22,7 @@ from probing.core.result import (
     scores_of,
 )
 from probing.core.scored import Intervals, Metrics, ScoredResult, interval_ends
+from probing.data.options import table_name
 from probing.fingerprints import determinants
 from probing.metrics.metric import Metric
 from probing.terminal import print_table, results, shown_bars, shown_interval, shown_score
@@ -242,6 +243,8 @@ class ProbeResult(ProbeSetup, FittedProbe, ScoredResult):
         own, theirs = ({**x.identity().condition, "fingerprints": None} for x in (self, other))
         return (
             data.is_part
+            and data.train != table_name("train")
+            and self.data.corpus == other.data.corpus
             and replace(data, limit=None, subsample=None) == other.config.data
             and (own, self.config.task, self.mode) == (theirs, other.config.task, other.mode)
         )

@@ -65,11 +65,10 @@ def test_each_setting_gives_a_run_of_its_own(train):
     assert len({record["metrics"]["dev"]["loss"] for record in records}) >= len(settings) - 1
 
 
-@pytest.mark.parametrize("mode", ["layerwise", "cumulative"])
-def test_probes_in_threads_learn_what_they_do_in_turn(train, mode):
+def test_probes_in_threads_learn_what_they_do_in_turn(train):
     runs = (
-        train(*SMALL, "task=tree_distance", f"probe={mode}", "force=true", *more).record
-        for more in (["trainer.threads=1"], ["trainer.threads=3", "cache.budget_gb=0"])
+        train(*SMALL, "task=tree_distance", "probe=layerwise", "force=true", threads).record
+        for threads in ("trainer.threads=1", "trainer.threads=3")
     )
     in_turn, in_threads = ([x["metrics"]["dev"]["loss"] for x in of["layers"]] for of in runs)
     assert in_threads == pytest.approx(in_turn, rel=1e-3) and len(set(in_turn)) == 3
