@@ -83,6 +83,10 @@ def _layers(claims: Sequence[Claim], *states: State) -> list[int]:
     return sorted({claim.layer for claim in claims if claim.state in states})
 
 
+def _tasks(claims: Sequence[Claim], *states: State) -> str:
+    return listed(list(dict.fromkeys(claim.task for claim in claims if claim.state in states)))
+
+
 def _headline(model: str, base: str, claims: Sequence[Claim]) -> Iterator[Finding]:
     """A difference that may be the luck of one seed does not count here."""
     firm = [
@@ -97,7 +101,11 @@ def _headline(model: str, base: str, claims: Sequence[Claim]) -> Iterator[Findin
     touched = {claim.layer for claim in claims if claim.state not in (*_UNCHANGED, ABSENT)}
     same = [layer for layer in _layers(firm, *_UNCHANGED) if layer not in touched]
     if changes:
-        parts = [f"{way} at {numbered('layer', at)}" for way, at in changes.items()]
+        is_mixed = len(changes) > 1  # Both may hold at one layer, so each needs its tasks.
+        parts = [
+            way + f" for {_tasks(firm, *_CHANGES[way])}" * is_mixed + f" at {numbered('layer', at)}"
+            for way, at in changes.items()
+        ]
         parts += [f"has only shifted at {numbered('layer', shifted)}"] * bool(shifted)
         parts += [f"shows no change at {numbered('layer', same)}"] * bool(same)
         text = f"From {base} to {model}, what the probes read {listed(parts)}."

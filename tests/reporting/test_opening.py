@@ -67,6 +67,12 @@ def test_a_layer_with_an_undecided_task_is_not_called_unchanged():
     assert headline.endswith("has weakened at layer 2 and shows no change at layer 0.")
 
 
+def test_a_loss_beside_a_gain_names_the_tasks_of_each():
+    found = claims("a", opening.KEPT, opening.LOST) + claims("b", opening.GAINED, opening.GAINED)
+    headline = opening.answer([Section("", claims=found)], ["m"], "base")[0].text
+    assert headline.endswith("has weakened for a at layer 1 and has grown for b at layers 0-1.")
+
+
 def test_undecided_layers_are_no_null_result():
     found = claims("a", opening.KEPT, opening.UNDECIDED, opening.MOVED)
     found += claims("b", opening.KEPT, opening.KEPT, opening.UNDECIDED)
