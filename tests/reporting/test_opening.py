@@ -191,12 +191,15 @@ def test_a_run_on_all_the_data_replaces_its_part_in_the_opening(tiny_bert, comma
 @pytest.mark.slow
 def test_a_command_names_no_deleted_folder(tiny_bert, command):
     loaders = (transformers.AutoModel, transformers.AutoTokenizer)
-    probing.run_probe(tuple(x.from_pretrained(tiny_bert) for x in loaders), "pos", "top", RIDGE)
+    in_memory = tuple(x.from_pretrained(tiny_bert) for x in loaders)
+    probing.run_probe(in_memory, "pos", "top", RIDGE)
     opening_of(command)
     paths = {x for words in commands_in("code") for x in words if x.startswith("model.path=")}
     assert len(paths) == 1 and re.fullmatch("model.path=FOLDER_OF_[0-9a-f]{6}", *paths)
     assert "(in memory)" in Path("outputs/report/methods.tex").read_text()
-    probing.run_probe(tiny_bert, "pos", "lexical", RIDGE)
+    for part in in_memory:
+        part.save_pretrained("saved")
+    probing.run_probe("saved", "pos", "lexical", RIDGE)
     opening_of(command)
     assert "FOLDER_OF" not in Path("outputs/report/index.html").read_text()
 
