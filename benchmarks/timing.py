@@ -42,5 +42,5 @@ def ratio_line(title: str, measured: Sequence[float], baseline: Sequence[float])
     ratios = [a / b for a, b in zip(measured, baseline, strict=True)]
     return (
         f"{title}: {median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f} over "
-        f"{len(ratios)}); {median(measured):.3g} s against {median(baseline):.3g} s"
+        f"{len(ratios)}); {median(measured):.4g} s against {median(baseline):.4g} s"
     )
