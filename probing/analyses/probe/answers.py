@@ -199,9 +199,9 @@ def add_knowledge(found: Section, probes: ProbeRuns, is_alone: bool) -> None:
     """Of the base alone. Its gaps to the baselines that were run are one family."""
     model = probes.base.name
     known = [x for condition in probes.comparable if (x := _known(probes, condition))]
-    places = (x for x in probes.places(*probes.comparable) if x.model == probes.base.key)
-    run = [any_of(probes.at(place)) for place in places if not place.control]
-    known = [of for of in known if not any(map(of.result.is_part_of, run))]
+    of_base = (x for x in probes.places(*probes.comparable) if x.model == probes.base.key)
+    results = [any_of(probes.at(place)) for place in of_base if not place.control]
+    known = [of for of in known if not any(map(of.result.is_part_of, results))]
     corrected = iter(holm([gap.p_zero for of in known for gap in of.gaps]))
     groups = defaultdict[str, list[_Known]](list)
     for of in known:
