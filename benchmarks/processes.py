@@ -37,7 +37,6 @@ def time_command(
     *overrides: str,
     beside: Baseline | None = None,
     pause_every: float = 20,
-    command: str = "train",
 ) -> Timed:
     """The store and the results go into `folder`.
 
@@ -48,7 +47,7 @@ def time_command(
     if beside:
         beside.timed.clear()
     start = resumed = time.perf_counter()
-    process = _start(folder, None, command, *overrides)
+    process = _start(folder, None, "train", *overrides)
     try:
         while process.poll() is None:
             time.sleep(0.1)

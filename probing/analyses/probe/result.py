@@ -240,13 +240,14 @@ class ProbeResult(ProbeSetup, FittedProbe, ScoredResult):
     def is_part_of(self, other: "ProbeResult") -> bool:
         """Whether the other is this probe on all of the data, of which this one had a part."""
         data = self.config.data
-        own, theirs = ({**x.identity().condition, "fingerprints": None} for x in (self, other))
         return (
             data.is_part
             and data.train != table_name("train")
             and self.data.corpus == other.data.corpus
             and replace(data, limit=None, subsample=None) == other.config.data
-            and (own, self.config.task, self.mode) == (theirs, other.config.task, other.mode)
+            and (self.config.task, self.mode) == (other.config.task, other.mode)
+            and {**self.identity().condition, "fingerprints": None}
+            == {**other.identity().condition, "fingerprints": None}
         )
 
     def rivals(self) -> dict[str, Metrics]:
