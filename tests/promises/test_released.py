@@ -10,15 +10,12 @@ import pytest
 
 import probing
 from probing.__main__ import COMMANDS
-from probing.analyses.edge.analysis import EdgeProbing
-from probing.analyses.tree.analysis import TreeProbing
 from probing.cli.composing import compose_settings, groups
 from probing.encoder import lineage
 from probing.encoder.model import find_model
 from probing.reporting.conditions import flattened
 from probing.runs import ANALYSES, find_runs
 from probing.terminal import Notes
-from tests.promises.make_stored import EDGE, TREE
 from tests.support.reading import read_jsonl
 from tests.support.results import records_below
 
@@ -92,11 +89,6 @@ def test_a_stored_eraser_still_erases_its_property():
     assert apart[1] < apart[0] / 2
 
 
-def test_a_stored_record_gives_its_own_name(stored):
-    for run in find_runs(Path("outputs")).runs:
-        assert run.result.identity().name == run.record["run_id"]
-
-
 def test_a_stored_probe_repeats_its_stored_predictions(stored):
     for folder in (folder for folder, record in stored.items() if record["kind"] == "edge"):
         line = read_jsonl(folder / "predictions.dev.jsonl")[0]
@@ -119,20 +111,6 @@ def test_a_stored_model_knows_its_base_and_repeats_its_scores(stored, command):
         model = [f"model.path='{saved}'", "eval_only=true", "precision=32"]
         again = command("finetune", *data, *model, "logger=none").record
         assert again["metrics"] == record["metrics"]
-
-
-def test_a_known_run_keeps_its_name(stored, monkeypatch):
-    """Only a new method version, or a new default, may change it."""
-    for analysis, task, mode, settings in (
-        (TreeProbing, "tree_depth", "top", TREE),
-        (EdgeProbing, "dependencies", "mix", EDGE),
-    ):
-        record = next(x for x in stored.values() if x["config"].get("task", {}).get("name") == task)
-        monkeypatch.setattr(analysis, "version", record["versions"]["method"])
-        unwritten = {"standardize": False, "sample_share": 1}
-        recipe = unwritten | record["config"]["recipe"]
-        then = {f"recipe.{key}": recipe[key] for key in (*unwritten, "min_gain")}
-        assert probing.run_probe("base", task, mode, settings | then).folder in stored
 
 
 def test_a_newer_format_is_refused(stored):

@@ -23,7 +23,7 @@ from probing.terminal import Notes
 class EdgeProbing(ProbeAnalysis):
     """A classifier on the vectors of one or two spans."""
 
-    kind, version, result = "edge", 5, EdgeResult
+    kind, version, result = "edge", 6, EdgeResult
     panels = Panels(
         [
             "differences",

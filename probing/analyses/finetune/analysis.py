@@ -19,7 +19,7 @@ from probing.terminal import Notes
 class Finetuning(Analysis):
     """Tunes a model on MNLI, SQuAD or parsing, or scores a tuned one."""
 
-    kind, version, result = "finetune", 1, FinetuneResult
+    kind, version, result = "finetune", 2, FinetuneResult
     panels = Panels(["ablations"])
 
     def takes(self, settings: object) -> bool:

@@ -29,7 +29,7 @@ class Given:
 class Intervening(Analysis):
     """Edits a property out of a layer, or into it, beside controls of the same size."""
 
-    kind, version, result = "intervene", 2, InterveneResult
+    kind, version, result = "intervene", 3, InterveneResult
     panels = Panels(
         ["read_and_used", "doses"],
         ["interventions"],

@@ -23,7 +23,7 @@ _USUAL_TEXTS = 500
 class Locating(Analysis):
     """Puts the base's weights back into each block, prefix and suffix of a tuned model."""
 
-    kind, version, result = "locate", 1, LocateResult
+    kind, version, result = "locate", 2, LocateResult
     panels = Panels(["reverted_blocks", "weight_change"], ["most_changed"])
 
     def takes(self, settings: object) -> bool:

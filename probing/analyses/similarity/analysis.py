@@ -20,7 +20,7 @@ from probing.terminal import Notes
 class Similarity(Analysis):
     """RSA and CKA between the layers of two models, on one text."""
 
-    kind, version, result = "similarity", 1, SimilarityResult
+    kind, version, result = "similarity", 2, SimilarityResult
     panels = Panels(
         [*WITH_INTERVALS, "alignment"],
         lines={("Similarity", "layer"): [*WITH_INTERVALS, *WITH_FLOORS]},

@@ -14,7 +14,7 @@ from probing.terminal import Notes
 class TreeProbing(ProbeAnalysis):
     """A linear map under which distances or norms match those in the dependency tree."""
 
-    kind, version, result = "tree", 3, TreeResult
+    kind, version, result = "tree", 4, TreeResult
     panels = Panels(["tree_curves"], bars=["test/uuas", "test/root_accuracy"])
 
     def takes(self, settings: object) -> bool:
