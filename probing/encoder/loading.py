@@ -109,6 +109,7 @@ def _load(
             trust_remote_code=checkpoint.trust_remote_code,
             output_loading_info=True,
             ignore_mismatched_sizes=True,
+            use_kernels=False,  # Or train() and eval() fetch code from the hub on a GPU.
             **({"use_safetensors": True} if state is None else {"state_dict": state}),
         )
     not_loaded = [*report["missing_keys"], *(entry[0] for entry in report["mismatched_keys"])]
