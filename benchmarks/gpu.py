@@ -6,23 +6,27 @@ It needs no network. Without a GPU, `--device cpu` runs it as a test of itself.
 import argparse
 import math
 import os
+import re
 import sys
 import time
 import traceback
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, Self
 from unittest.mock import patch
 
+import safetensors.torch
 import torch
 from transformers import AutoModel, AutoTokenizer
 
 from benchmarks.baselines import JIANT_STEPS, PASS_BATCH
-from benchmarks.made_up import write_models, write_treebank
+from benchmarks.made_up import write_decoders, write_long_texts, write_models, write_treebank
 from benchmarks.timing import run, settings_of
+from probing.core.record import Run
 from probing.core.result import Result
 from probing.encoder.forward import model_inputs, padded
 from probing.encoder.hardware import choose_device, has_native_bf16
@@ -39,6 +43,7 @@ _EDIT = (
     "behaviour.texts=6 intervention.draws=2"
 )
 _TUNE = "finetune model.path={base} data=sample data.limit=8 training.max_steps=2"
+_TWO_EPOCHS = f"{_TUNE} downstream=mnli training.batch_size=4 training.max_steps=4"
 CASES = {
     "edge probe, top": f"{_PROBE} task=dependencies probe=top",
     "edge probe, mix": f"{_PROBE} task=srl probe=mix",
@@ -59,6 +64,22 @@ CASES = {
     "fine-tuning, mnli": f"{_TUNE} downstream=mnli",
     "fine-tuning, squad": f"{_TUNE} downstream=squad",
     "fine-tuning, dep": f"{_TUNE} downstream=dep",
+    "fine-tuning, two epochs": _TWO_EPOCHS,
+    "decoder, edge probe": f"{_PROBE} task=pos probe=mix model.path={{decoder}}",
+    "decoder, whole texts": f"{_PROBE} task=sentiment head=logistic model.path={{decoder}}",
+    "decoder, locate": "locate base={decoder} tuned={tuned_decoder} text=sample data.subsample=6",
+    "decoder, erase": f"{_EDIT} intervention=erase model.path={{decoder}}",
+    "decoder, fine-tuning": f"{_TWO_EPOCHS} model.path={{decoder}}",
+}
+# Attention's backward pass adds in an arbitrary order only where the texts are long.
+_LONG_TUNING = (
+    "finetune downstream=mnli data.train={long_texts} downstream.max_length=512 "
+    "training.batch_size=2 training.max_steps=6"
+)
+REPEATED = {
+    "a seed repeats, edge probes": f"{_PROBE} task=srl probe=layerwise",
+    "a seed repeats, fine-tuning": f"{_LONG_TUNING} model.path={{base}}",
+    "a seed repeats, fine-tuning a decoder": f"{_LONG_TUNING} model.path={{decoder}}",
 }
 # The parser's head has dropout, whose masks differ between devices.
 _ONLY_RUN = ("fine-tuning, dep",)
@@ -66,28 +87,67 @@ _ONLY_RUN = ("fine-tuning, dep",)
 
 @dataclass(frozen=True)
 class Check:
+    """The device under test, and the models and files that the cases name in braces."""
+
     folder: Path
     device: torch.device
-    base: Path
-    tuned: Path
+    paths: dict[str, Path]
 
-    def run(self, case: str, store: str, device: str, precision: str = "32") -> Any:
-        """Each side has its own store, or one would read the other's vectors."""
-        command, *words = case.format(base=self.base, tuned=self.tuned).split()
+    @classmethod
+    def create(cls, folder: Path, device: torch.device, blocks: int, width: int) -> Self:
+        base, tuned = write_models(folder, blocks, width)
+        decoder, tuned_decoder = write_decoders(folder, tokenizer=base)
+        write_long_texts(folder / "long.csv")
+        paths = {"base": base, "tuned": tuned, "decoder": decoder, "tuned_decoder": tuned_decoder}
+        return cls(folder, device, paths | {"long_texts": folder / "long.csv"})
+
+    @contextmanager
+    def finished(self, case: str, store: str, device: str, precision: str) -> Iterator[Run[Result]]:
+        """Run a case, and delete its files afterwards.
+
+        Each side has its own store, or one would read the other's vectors.
+        """
+        command, *words = case.format(**self.paths).split()
         words += [f"trainer.accelerator={device}", f"precision={precision}", "force=true"]
         with (
             TemporaryDirectory(dir=self.folder) as outputs,
             patch.dict(os.environ, PROBING_CACHE=str(self.folder / store), PROBING_OFFLINE="1"),
         ):
-            return run(settings_of(command, *words, f"output_dir='{outputs}'")).result
+            yield run(settings_of(command, *words, f"output_dir='{outputs}'"))
 
-    def compared(self, name: str) -> str:
-        sides = (("device", self.device.type), ("reference", "cpu"))
-        found, due = (_numbers(self.run(CASES[name], *side)) for side in sides)
-        gap, key = largest_gap(found, due)
+    def run(self, case: str, store: str, device: str, precision: str = "32") -> Result:
+        with self.finished(case, store, device, precision) as finished:
+            return finished.result
+
+    def trained_weights(self, case: str, precision: str) -> list[torch.Tensor]:
+        """Return every tensor that a run on the device writes."""
+        with self.finished(case, "device", self.device.type, precision) as finished:
+            paths = sorted(finished.folder.rglob("*.safetensors"))
+            files = [safetensors.torch.load(path.read_bytes()) for path in paths]
+        return [tensors[name] for tensors in files for name in sorted(tensors)]
+
+    def compare_with_cpu(self, name: str) -> str:
+        """Fail if a float32 score differs from the CPU's, or if the default precision fails."""
+        on_device = _numbers(self.run(CASES[name], "device", self.device.type))
+        on_cpu = _numbers(self.run(CASES[name], "reference", "cpu"))
+        gap, key = largest_gap(on_device, on_cpu)
         if gap > _TOLERANCE and name not in _ONLY_RUN:
-            raise ProbingError(f"{key} is {found.get(key)}, and {due.get(key)} on the CPU")
-        return f"{len(due)} scores differ from the CPU's by at most {gap:.2g}"
+            raise ProbingError(f"{key} is {on_device.get(key)}, and {on_cpu.get(key)} on the CPU")
+        precision = self.run(CASES[name], "device", self.device.type, "auto").precision
+        return (
+            f"{len(on_cpu)} scores differ from the CPU's by at most {gap:.2g}; "
+            f"by default it runs in precision {precision}"
+        )
+
+    def repeat(self, name: str) -> str:
+        """Fail unless two runs with one seed write the same weights, bit for bit."""
+        precisions = ["32", "bf16"] if has_native_bf16(self.device) else ["32"]
+        for precision in precisions:
+            first = self.trained_weights(REPEATED[name], precision)
+            second = self.trained_weights(REPEATED[name], precision)
+            if not first or not all(map(torch.equal, first, second)):
+                raise ProbingError(f"two runs in precision {precision} wrote different weights")
+        return f"the same weights twice, in precision {' and '.join(precisions)}"
 
     def timings(self, sentences: int, steps: int) -> Iterator[tuple[str, Callable[[], str]]]:
         """A random model converges unlike a real one, so the count of steps is fixed."""
@@ -128,8 +188,8 @@ class Check:
     @torch.inference_mode()
     def _pass_seconds(self, texts: list[str]) -> float:
         with quiet_transformers():
-            model = AutoModel.from_pretrained(self.base).to(self.device)
-        ids = sorted(AutoTokenizer.from_pretrained(self.base)(texts)["input_ids"], key=len)
+            model = AutoModel.from_pretrained(self.paths["base"]).to(self.device)
+        ids = sorted(AutoTokenizer.from_pretrained(self.paths["base"])(texts)["input_ids"], key=len)
         batches = [padded(ids[at : at + PASS_BATCH]) for at in range(0, len(ids), PASS_BATCH)]
         for timed in (batches[:1], batches):  # The first loads the kernels.
             started = time.perf_counter()
@@ -160,7 +220,9 @@ def main(words: list[str]) -> int:
     parser.add_argument("--device", default="cuda", choices=["cuda", "mps", "cpu"])
     parser.add_argument("--blocks", type=int, default=12)
     parser.add_argument("--width", type=int, default=768)
-    parser.add_argument("--only", default="", help="only the rows whose name holds this")
+    parser.add_argument(
+        "--only", default="", help="only the rows whose name matches this regular expression"
+    )
     parser.add_argument("--table", type=Path, default=Path("gpu-check.md"))
     options, started = parser.parse_args(words), time.monotonic()
     try:
@@ -169,20 +231,23 @@ def main(words: list[str]) -> int:
         parser.exit(1, f"{error}\nARGS='--device cpu' runs this check as a test of itself.\n")
     name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
     lines = [f"{name}; torch {torch.__version__}; {options.blocks} blocks of {options.width}", ""]
-    lines += ["| What | State | Result |", "|---|---|---|"]
+    lines += ["| What | State | Seconds | Result |", "|---|---|---|---|"]
     states = []
     with TemporaryDirectory() as scratch, patch.object(messages, "quiet", True):
         folder = Path(scratch)
-        check = Check(folder, device, *write_models(folder, options.blocks, options.width))
+        check = Check.create(folder, device, options.blocks, options.width)
         rows: list[tuple[str, Callable[[], str]]] = [
-            (name, partial(check.compared, name)) for name in CASES
+            *((name, partial(check.compare_with_cpu, name)) for name in CASES),
+            *((name, partial(check.repeat, name)) for name in REPEATED),
         ]
         sizes = (60, 5) if device.type == "cpu" else (16_000, 1500)
         for title, work in [*rows, *check.timings(*sizes)]:
-            if options.only in title:
-                state, said = _attempt(work, time.monotonic() - started)
+            if re.search(options.only, title):
+                row_started = time.monotonic()
+                state, said = _attempt(work, row_started - started)
+                seconds = time.monotonic() - row_started
                 states.append(state)
-                lines.append(f"| {title} | {state} | {said} |")
+                lines.append(f"| {title} | {state} | {seconds:.0f} | {said} |")
                 print(lines[-1])
                 options.table.write_text("\n".join(lines) + "\n", encoding="utf-8")
     print(f"{time.monotonic() - started:.0f} s. The table is in {options.table}.")

@@ -43,6 +43,31 @@ def write_models(folder: Path, blocks: int, width: int) -> tuple[Path, Path]:
     return base, folder / "tuned"
 
 
+def write_decoders(folder: Path, tokenizer: Path) -> tuple[Path, Path]:
+    """Write a small random language model of Llama's shape, and a copy whose weights lie near."""
+    config = transformers.LlamaConfig(
+        num_hidden_layers=2, hidden_size=128, intermediate_size=256, num_attention_heads=2
+    )
+    torch.manual_seed(0)
+    model = transformers.LlamaForCausalLM(config)
+    base, tuned = folder / "decoder", folder / "tuned-decoder"
+    with quiet_transformers():
+        model.save_pretrained(base)
+        for weight in model.parameters():
+            weight.data += 0.005 * torch.randn_like(weight)
+        model.save_pretrained(tuned)
+        for path in (base, tuned):
+            transformers.AutoTokenizer.from_pretrained(tokenizer).save_pretrained(path)
+    return base, tuned
+
+
+def write_long_texts(path: Path, rows: int = 40, words: int = 480) -> None:
+    """Write a table of long random texts with two labels."""
+    draws = random.Random(0)
+    lines = [f"{' '.join(draws.choices(_WORDS, k=words))},{'ab'[row % 2]}" for row in range(rows)]
+    path.write_text("\n".join(["text,label", *lines]) + "\n", encoding="utf-8")
+
+
 def write_treebank(path: Path, sentences: int) -> list[str]:
     """Random words on random trees, where a word decides its label. Returns the sentences."""
     draws, texts = random.Random(0), []
