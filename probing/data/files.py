@@ -19,6 +19,7 @@ from probing.data.text_file import TextFile
 from probing.errors import ProbingError, file_error, quoted
 
 _TARGETS_KEY = re.compile(r'"targets"\s*:')
+_TAG_SET_TASKS = ("pos", "morphology", "constituents")
 _CONLL_FILE = re.compile(r".*conll(\.gz)?")
 _NOT_DATA = re.compile(r"(readme|licen[cs]e|labels\.txt|thumbs\.db|desktop\.ini).*", re.IGNORECASE)
 
@@ -235,6 +236,8 @@ def _read_file(path: Path, reading: Reading) -> list[Example]:
     note_encoding(file, reading)
     reading.choices.setdefault("format", found)
     reading.describe(found.name)
+    if found in (CONLLU, TREES, CONLL2012) or reading.task.name in _TAG_SET_TASKS:
+        reading.has_tag_set = True
     return _numbered(found.read(file, reading), reading)
 
 

@@ -2,8 +2,12 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 
+from probing.data.example import Example
+from probing.data.spellings import merge_spellings
+from probing.data.tables import missing
+from probing.data.task import Task
 from probing.errors import ProbingError, file_error, quoted
 from probing.terminal import Notes
 
@@ -45,6 +49,29 @@ def respellings(counts: Counts, merge: bool, notes: Notes) -> dict[str, str]:
         return {}
     notes.add("merged_labels", f"these labels are merged, each to the first: {shown}.", len(groups))
     return {label: group[0] for group in groups for label in group[1:]}
+
+
+def labelled_examples(
+    examples: Sequence[Example], known: Collection[str], task: Task, merge: bool | None, notes: Notes
+) -> list[Example]:
+    """Choose the examples on which a model's head is scored, from a table that may lack labels.
+
+    Rows without a label are left out and counted. The others are spelled as the head's `known`
+    labels. If no row has a label, the list is empty.
+    """
+    labelled = [example for example in examples if any(x.labels for x in example.targets)]
+    if not labelled:
+        return []
+    if task.columns.missing_labels is None:
+        for example in labelled:
+            for label in (label for target in example.targets for label in target.labels):
+                if missing.is_placeholder(label) and label not in known:
+                    raise example.error(missing.question([label], "task.columns"))
+    left_out = len(examples) - len(labelled)
+    notes.add("blank_labels", missing.LEFT_OUT.format(n=f"{left_out:,}"), left_out)
+    if task.is_regression:
+        return labelled
+    return merge_spellings({"scored": labelled}, merge, notes, known=known)["scored"]
 
 
 def refuse_unseen(counts: Counts, source: str, key: str) -> None:

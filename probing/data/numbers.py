@@ -19,6 +19,11 @@ _TOTALS = {"total", "totals", "grandtotal", "sum", "average", "mean"}
 _MISSING = {"", "-", "?", ".", "na", "n/a", "#n/a", "<na>", "nan", "none", "null"}
 
 
+def is_number(label: str) -> bool:
+    """Whether the label is a plain finite number."""
+    return bool(_NUMBER.fullmatch(label)) and math.isfinite(float(label))
+
+
 def with_numbers(example: Example, strict: bool = True) -> Example:
     """Respell each target's number. What is no number is refused, or if not `strict`, kept."""
 
@@ -51,7 +56,7 @@ def _fault(labels: tuple[str, ...]) -> str | None:
     if len(labels) != 1:
         return f"a target has {len(labels)} labels, but {needs} one number for each."
     label = labels[0].strip()
-    if _NUMBER.fullmatch(label) and math.isfinite(float(label)):
+    if is_number(label):
         return None
     if label.casefold() in _MISSING:
         advice = "Fill in the missing value, or remove the row."

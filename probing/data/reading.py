@@ -31,6 +31,8 @@ class Reading:
     """What was guessed from the training file, which is read first. Dev and test follow it."""
     optional: frozenset[str] = frozenset()
     """The roles whose column a table may lack, even if `task.columns` names it."""
+    has_tag_set: bool = False
+    """Whether a file's labels are a linguistic tag set, in which `Vp` and `VP` may differ."""
     _layouts: dict[str, None] = field(default_factory=dict)
     _counts: Counter[tuple[str, str]] = field(default_factory=Counter)
 

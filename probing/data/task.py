@@ -54,7 +54,11 @@ class Layout:
     """Whether each row starts with a cell that the header does not name, as R writes it."""
     sheet: str | None = None
     split: str | None = None
-    """The column that says whether a row is train, dev or test."""
+    """The column that says whether a row is train, dev or test, or `none`."""
+    missing_labels: list[str] | None = None
+    """The labels that stand for a missing value. Until it is given, a class `NA` is refused."""
+    total_row: bool | None = None
+    """Whether the last row sums up the others, and so is no example."""
 
     def __post_init__(self) -> None:
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
@@ -91,6 +95,11 @@ class Columns(Layout):
     group: str | None = added(None)
     good: str | None = added(None)
     bad: str | None = added(None)
+
+    def for_another_table(self) -> "Columns":
+        """Keep only the keys that override a guess, and so name no column of one table."""
+        split = self.split if self.split == "none" else None
+        return Columns(split=split, missing_labels=self.missing_labels, total_row=self.total_row)
 
 
 @dataclass

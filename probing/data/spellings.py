@@ -1,0 +1,116 @@
+"""Merge the spellings of one label, such as `long` and `Long`, or `1` and `1.0`."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from probing.data.example import Example
+from probing.data.tables.examples import LabelledText
+from probing.errors import quoted
+from probing.terminal import Notes
+
+Record = TypeVar("Record", Example, LabelledText)
+
+_WHOLE_NUMBER = re.compile(r"([-+]?\d+)[.,]0{1,2}")
+# With so many letters in both cases, the labels are characters or chords, and not slips.
+_LETTERS_OF_AN_ALPHABET = 7
+_GROUPS_SHOWN = 5
+
+
+def count_labels(records: Iterable[object]) -> Counter[str]:
+    """Count the labels of examples or of a classifier's rows. Other records have none."""
+    counts = Counter[str]()
+    for record in records:
+        if isinstance(record, LabelledText):
+            counts.update(record.labels)
+        elif isinstance(record, Example):
+            for target in record.targets:
+                counts.update(target.labels)
+    return counts
+
+
+def merge_spellings(
+    splits: Mapping[str, Sequence[Record]],
+    merge: bool | None,
+    notes: Notes,
+    is_tag_set: bool = False,
+    known: Collection[str] = (),
+) -> dict[str, list[Record]]:
+    """Give each label one spelling in all splits.
+
+    `merge` is `data.merge_labels`. If it is None, spellings are merged unless letter case is part
+    of the labels, as it is in a tag set. `known` are the labels of a trained probe or head, which
+    keep their spelling.
+    """
+    counts = {name: count_labels(records) for name, records in splits.items()}
+    total = sum(counts.values(), Counter[str]())
+    groups = _variant_groups(counts.get("train", total), total.keys(), known)
+    letters = sum(len(group[0]) == 1 and group[0].isalpha() for group in groups)
+    if merge is None:
+        merge = not is_tag_set and letters < _LETTERS_OF_AN_ALPHABET
+
+    shown = "; ".join(" and ".join(map(quoted, group)) for group in groups[:_GROUPS_SHOWN])
+    if len(groups) > _GROUPS_SHOWN:
+        shown += f"; and {len(groups) - _GROUPS_SHOWN:,} more"
+    if merge:
+        message = f"these labels are merged, each into the first: {shown}. "
+        notes.add("merged_labels", message + "data.merge_labels=false parts them.", len(groups))
+    else:
+        message = f"these labels look alike, and are read as different classes: {shown}. "
+        notes.add("distinct_labels", message + "data.merge_labels=true merges them.", len(groups))
+    if not merge or not groups:
+        return {name: list(records) for name, records in splits.items()}
+
+    spelling = {label: group[0] for group in groups for label in group if label not in known}
+    return {
+        name: [_respelled(record, spelling) for record in records]
+        for name, records in splits.items()
+    }
+
+
+def _variant_groups(
+    train: Counter[str], labels: Collection[str], known: Collection[str]
+) -> list[list[str]]:
+    """Group the labels that differ only in case, spacing or a trailing `.0`.
+
+    Each group starts with the spelling to keep.
+    """
+    by_meaning: defaultdict[str, list[str]] = defaultdict(list)
+    for label in sorted({*labels, *known}):
+        number = _WHOLE_NUMBER.fullmatch(label.strip())
+        by_meaning[number[1] if number else " ".join(label.casefold().split())].append(label)
+    return [
+        _best_spelling_first(group, train, known)
+        for group in by_meaning.values()
+        if len(group) > 1 and not all(label in known for label in group)
+    ]
+
+
+def _best_spelling_first(
+    group: list[str], train: Counter[str], known: Collection[str]
+) -> list[str]:
+    """Lower case wins a close count, so that chance does not spell each class another way."""
+    highest_count = max(train[label] for label in group)
+    return sorted(
+        group,
+        key=lambda label: (
+            label not in known,
+            label not in train,
+            len(label),
+            train[label] < highest_count / 2,
+            not label.islower(),
+            -train[label],
+        ),
+    )
+
+
+def _respelled(record: Record, spelling: Mapping[str, str]) -> Record:
+    def respell(labels: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(spelling.get(label, label) for label in labels))
+
+    if isinstance(record, LabelledText):
+        return replace(record, labels=respell(record.labels))
+    targets = tuple(replace(target, labels=respell(target.labels)) for target in record.targets)
+    return replace(record, targets=targets)
