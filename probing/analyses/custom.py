@@ -36,7 +36,7 @@ class _CustomSetup(TaskSetup):
 
     @property
     def title(self) -> str:
-        parts = [self.kind, self.task_name, self.config.model.label]
+        parts = [self.kind, self.task_label, self.config.model.label]
         parts += [f"{key} {value}" for key, value in self.options.items()]
         parts += [self.control.name] * bool(self.control)
         return " / ".join(map(str, [*parts, f"seed {self.config.seed}"]))

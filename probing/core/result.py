@@ -42,6 +42,9 @@ CAUTIONS = {
 }
 """The notes that change what a score means, and so stand beside it: "N runs ..."."""
 
+GENERATED_SAMPLE = "generated sample"
+NO_FINDING = "This run used the generated sample, so it supports no finding about the model."
+
 _LIBRARIES = ("torch", "pytorch-lightning", "transformers", "tokenizers", "torchmetrics", "numpy")
 
 
@@ -157,8 +160,11 @@ class Setup:
     def identity(self) -> Identity:
         """An analysis adds its own settings to this."""
         models = dict(self.fingerprints)
+        shared = {"data": models.pop("data")}
+        if "code" in models:
+            shared["code"] = models.pop("code")
         return Identity(
-            {"method": self.versions["method"], "fingerprints": {"data": models.pop("data")}},
+            {"method": self.versions["method"], "fingerprints": shared},
             {
                 "fingerprints": models,
                 "corpus": self.data.corpus,
@@ -178,7 +184,21 @@ class Setup:
     @property
     def task_label(self) -> str:
         """What tables call the task."""
-        return self.task_name
+        return self.marked(self.task_name)
+
+    @property
+    def is_generated(self) -> bool:
+        """Whether it ran on the generated sample, which supports no finding about a model."""
+        return self.data.corpus == "sample"
+
+    def marked(self, name: str) -> str:
+        """Return a name as it is displayed: on the generated sample, it says so."""
+        return f"{name} ({GENERATED_SAMPLE})" if self.is_generated else name
+
+    @property
+    def corpus_label(self) -> str:
+        """What tables call the corpus."""
+        return GENERATED_SAMPLE if self.is_generated else self.data.corpus
 
     @property
     def title(self) -> str:
@@ -228,7 +248,7 @@ class Result(Setup):
         """For a line of a sweep's table."""
         shown = [score for score in self.scores() if score.is_headline] or self.scores()[:2]
         text = "  ".join(f"{score.key} {shown_score(score.value)}" for score in shown)
-        return text + " (sample)" * (self.data.corpus == "sample")
+        return self.marked(text)
 
     def print_scores(self, folder: Path) -> None:
         """The middle of the summary that ends a run."""
@@ -285,8 +305,8 @@ class Result(Setup):
         """For a report, each to follow "N runs"."""
         kinds = {note.kind for note in self.notes}
         found = [text for kind, text in CAUTIONS.items() if kind in kinds]
-        if self.data.corpus == "sample":
-            found.append("use the generated sample, whose scores say nothing about real text")
+        if self.is_generated:
+            found.append("use the generated sample, so they support no finding about a model")
         smallest = min(self.data.sentences.values())
         if any(note.kind == "overlap" and note.count > smallest / 10 for note in self.notes):
             found.append("share over a tenth of their dev or test sentences with another split")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from probing.analyses.analysis import Builder, Loaders
 from probing.analyses.probe.settings import TrainSettings, TransferOptions
@@ -15,7 +15,7 @@ from probing.core.result import Result
 from probing.core.series import Composer
 from probing.core.settings import ModelOptions
 from probing.data.corpus import Corpus
-from probing.data.options import DataOptions
+from probing.data.options import DataOptions, SourceOptions
 from probing.data.sources import load_corpus
 from probing.data.task import Task
 from probing.encoder.model import Model
@@ -23,6 +23,8 @@ from probing.errors import ProbingError
 from probing.runs import run
 from probing.studies.settings import StudySettings
 from probing.terminal import Notes, messages
+
+Options = TypeVar("Options", bound=SourceOptions)
 
 _MOST_TARGETS_KEPT = 2_000_000  # About a gigabyte.
 
@@ -51,6 +53,7 @@ class _Corpora:
 
 
 _SHARED = ("trainer", "cache", "output_dir", "force")
+_DATA_SIZE = re.compile(r"\+*data\.(limit|subsample)=")
 _SET_BY_THE_STUDY = re.compile(
     r"\W*(trainer|cache|output_dir|force|logger|precision|seed|control=|control\.name|mdl=|probe=|probe\.mode"
     r"|model(?!\.max_length))"
@@ -173,24 +176,26 @@ class Study:
         return [analysis for analysis in is_due if is_due[analysis]]
 
     def _probe(self, task: str, analysis: str, of_size: Sequence[str] = ()) -> TrainSettings:
+        """Compose the settings of one probe on a task: a name, a file, or overrides."""
         data, is_file = self.settings.data, _is_file(task)
-        usual = [f"data.source={data.source}"]
-        if data.subsample is not None:
-            usual.append(f"data.subsample={data.subsample}")
-        elif data.limit is not None:  # People's own files are often sorted by label.
-            usual.append(f"data.{'subsample' if is_file else 'limit'}={data.limit}")
-        own: Sequence[str] = ("task=custom", "data.train=.")
+        task_words: Sequence[str] = ("task=custom", "data.train=.")
         if not is_file:
-            own = series.words_of(task) if "=" in task else [f"task={task}"]
-        for word in filter(_SET_BY_THE_STUDY.match, (*self.settings.overrides, *own)):
+            task_words = series.words_of(task) if "=" in task else [f"task={task}"]
+        given = (*self.settings.overrides, *task_words)
+        for word in filter(_SET_BY_THE_STUDY.match, given):
             raise ProbingError(
                 f"{word} would be ignored, since the study sets that for each job. Use the study's "
                 "own key, or for a model: \"base='model.path=NAME model.revision=BRANCH'\"."
             )
-        found = self._compose(
-            "config", (*usual, *of_size, *self.settings.overrides, *own, *analysis.split())
-        )
-        return replace(found, data=replace(found.data, train=task)) if is_file else found
+        usual = [f"data.source={data.source}"]
+        if not any(map(_DATA_SIZE.match, given)):
+            if data.subsample is not None:
+                usual.append(f"data.subsample={data.subsample}")
+            elif data.limit is not None:
+                usual.append(f"data.limit={data.limit}")
+        probe = self._compose("config", (*usual, *of_size, *given, *analysis.split()))
+        probe_data = replace(probe.data, train=task) if is_file else probe.data
+        return replace(probe, data=_drawn_at_random(probe_data))
 
     def _comparisons(self, model: ModelOptions) -> Iterator[StudyJob]:
         study = self.settings
@@ -230,12 +235,13 @@ class Study:
         if not study.locate_texts or any(x.is_edited or x.template for x in (model, self._base)):
             return
         usual = ["base=.", "tuned=.", f"data.source={study.data.source}"]
-        if not any(word.startswith("data.limit=") for word in study.locate_overrides):
+        if not any(map(_DATA_SIZE.match, study.locate_overrides)):
             usual.append(f"data.subsample={study.locate_texts}")
         own = self._compose("locate", (*usual, *study.locate_overrides))
         model = replace(model, max_length=model.max_length or own.model.max_length)
         base = self._name_of(self._base)
-        settings = replace(own, base=base, tuned=None, model=model, **self._shared())
+        data = _drawn_at_random(own.data)
+        settings = replace(own, base=base, tuned=None, model=model, data=data, **self._shared())
         yield StudyJob(f"{model.label}", "locate", settings)
 
     def _name_of(self, model: ModelOptions) -> str:
@@ -253,6 +259,13 @@ def _is_file(task: str) -> bool:
     if "=" in task:
         return not re.match(r"[+~]*(task|data)\b[\w.]*=", task) and Path(task).expanduser().exists()
     return bool(re.search(r"[./\\]", task))
+
+
+def _drawn_at_random(data: Options) -> Options:
+    """Users' own files are often sorted by label, so a study never takes just their first rows."""
+    if data.limit and (data.train or data.test):
+        return replace(data, limit=None, subsample=data.limit)
+    return data
 
 
 def _reaching(model: ModelOptions, probe: TrainSettings) -> ModelOptions:

@@ -8,6 +8,7 @@ from typing import Any
 
 from probing.analyses.edge import summary
 from probing.analyses.edge.optional_results import (
+    ATTEMPTS,
     Code,
     Conditional,
     Cuts,
@@ -33,7 +34,7 @@ from probing.core.result import (
 from probing.core.scored import Intervals, Metrics
 from probing.metrics.metric import ACCURACY, F1, Metric
 from probing.metrics.outcomes import HEADLINES, R2
-from probing.terminal import results
+from probing.terminal import results, shown_score
 
 _ASKED_FOR = ("folds", "transfer", "neurons")
 _SURFACE = ("length", "bag_of_words")
@@ -218,9 +219,24 @@ class EdgeResult(EdgeSetup, ProbeResult, FittedEdgeProbe):
         return BaseClue("gives its probes to others") if self.transfer_models else super().base_clue
 
     def brief(self) -> str:
-        cases = Counter(str(entry.case) for entry in self.transfer or () if entry.case)
-        elsewhere = ", ".join(f"{count} {case}" for case, count in cases.items())
-        return super().brief() + f"; its layers elsewhere: {elsewhere}" * bool(cases)
+        """A transfer to other models is run for their scores, so it shows those."""
+        if not self.transfer_models:
+            return super().brief()
+        numbers = range(len(self.transfer_models))
+        return self.marked("; ".join(self._brief_on_model(number) for number in numbers))
+
+    def _brief_on_model(self, number: int) -> str:
+        entries, metric = self.on_model(number), self.headline.name
+        chosen = next(entry for entry in entries if entry.is_best_on_dev)
+        scores = ", ".join(
+            f"{shown_score(attempt.metrics.get(metric))} {ATTEMPTS[name]}"
+            for name, attempt in (chosen.attempts or {}).items()
+        )
+        text = f"{self.split}/{metric} on {self.models[number + 1].options.label}: {scores}"
+        if self.is_generated:
+            return text
+        cases = Counter(str(entry.case) for entry in entries)
+        return f"{text} (layers: {', '.join(f'{count} {case}' for case, count in cases.items())})"
 
     def on_file(self) -> dict[str, list[Transfer]]:
         """For each file of `transfer.data`, an entry for each probe."""

@@ -80,7 +80,7 @@ class TaskSetup(Setup):
 
     @property
     def task_label(self) -> str:
-        return self.config.task.label_for(self.config.data.train)
+        return self.marked(self.config.task.label_for(self.config.data.train))
 
     def identity(self) -> Identity:
         """Settings that only say how to find or read the data are covered by its fingerprint."""
@@ -312,7 +312,7 @@ class ProbeResult(ProbeSetup, FittedProbe, ScoredResult):
         task, train = self.config.task, self.config.data.train
         about = [task.name == "morphology" and task.feature, task.name == "blimp" and task.paradigm]
         about.append(train and self.task_label == task.name and PurePath(train).name)
-        return [x for x in (*about, self.data.corpus == "sample" and "sample", *self.tags) if x]
+        return [x for x in (*about, *self.tags) if x]
 
     @property
     def subject(self) -> str:

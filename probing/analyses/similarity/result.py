@@ -69,7 +69,7 @@ class SimilaritySetup(Setup):
     def title(self) -> str:
         config, random = self.config, ", random" * bool(self.control)
         models = f"{config.model.label} against {config.other.label}{random}"
-        return f"{models} / {self.data.corpus} / seed {config.seed}"
+        return f"{models} / {self.corpus_label} / seed {config.seed}"
 
     def fields(self) -> dict[str, Any]:
         own = {"other_label": self.config.other.label, "control_name": self.control.name}
@@ -178,7 +178,7 @@ class SimilarityResult(SimilaritySetup, Result):
 
     @property
     def subject(self) -> str:
-        return self.data.description if self.data.corpus == "files" else self.data.corpus
+        return self.data.description if self.data.corpus == "files" else self.corpus_label
 
     @property
     def base_clue(self) -> BaseClue:
