@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 
+from probing.core.leads import AT_BASELINE, AT_TEXT_BASELINE, BaselineCheck, Lead, Standing
 from probing.core.result import Result, Rows, optional
 from probing.metrics.metric import Metric
 from probing.terminal import Notes, print_table, shown_interval, shown_score
@@ -20,6 +21,17 @@ class ScoredResult(Result):
 
     metrics: Metrics
     intervals: Intervals | None = optional()
+
+    def __post_init__(self) -> None:
+        """Derive the cautions about baselines from the scores, also when a record is read."""
+        checks = self.baseline_checks()
+        if not checks:
+            return
+        if checks[0].standing is not Standing.ABOVE:
+            checks = checks[:1]
+        notes = [note for note in self.notes if note.kind not in (AT_BASELINE, AT_TEXT_BASELINE)]
+        notes += [check.note() for check in checks if check.standing is not Standing.ABOVE]
+        object.__setattr__(self, "notes", notes)
 
     @property
     def measures(self) -> list[Metric]:
@@ -44,11 +56,42 @@ class ScoredResult(Result):
         return reference[1][split or self.split].get(metric.name) if reference else None
 
     @property
+    def scored_units(self) -> int:
+        """How many independent units the reported split has."""
+        return self.data.sentences[self.split]
+
+    @property
+    def is_converged(self) -> bool:
+        return not any(note.kind == "hit_step_cap" for note in self.notes)
+
+    def baseline_checks(self) -> list[BaselineCheck]:
+        """Return one for each baseline that needs no model, the reference's first."""
+        for metric in self.measures:
+            score, baseline = self.metrics[self.split][metric.name], self.reference_score(metric)
+            ends = (self.intervals or {}).get(self.split, {}).get(metric.name)
+            if score is None or baseline is None or self.intervals is None:
+                continue
+            interval = [end - baseline for end in ends] if ends else None
+            name, _ = self.reference() or ("baseline", None)
+            check = BaselineCheck(
+                baseline=f"the {name}",
+                leads=[Lead(metric, score, baseline, interval, score)],
+                split=self.split,
+                units=self.scored_units,
+                is_converged=self.is_converged,
+            )
+            return [check]
+        return []
+
+    @property
     def is_at_baseline(self) -> bool:
-        return any(note.kind == "at_baseline" for note in self.notes)
+        """Whether it is not shown to beat its baseline. It may still do so on more data."""
+        return any(note.kind == AT_BASELINE for note in self.notes)
 
     def brief(self) -> str:
-        return super().brief() + " (no better than the baseline)" * self.is_at_baseline
+        if not self.is_at_baseline:
+            return super().brief()
+        return f"{super().brief()} (not shown to beat the baseline)"
 
     def print_metrics(
         self, metrics: Sequence[Metric], name: str, targets: Mapping[str, int]

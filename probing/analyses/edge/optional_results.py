@@ -16,6 +16,8 @@ from probing.metrics.metric import ACCURACY, F1, LOSS
 Scores = dict[str, float | None]
 
 ATTEMPTS = {"as_is": "as it is", "mapped": "after the map", "refitted": "refitted"}
+KEPT_WITHIN, MOSTLY = 0.1, 0.5
+"""The shares of a probe's lead over its baseline that separate the cases."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -118,7 +120,7 @@ class FoldScores:
 
 
 class Case(StrEnum):
-    """What became of a property in another model. edge/transfer.py has the rules."""
+    """What became of a property in another model. transfer.py and evidence.py have the rules."""
 
     KEPT = "kept"
     MOVED = "moved"
@@ -157,6 +159,8 @@ class Transfer:
     majority: Scores
     attempts: dict[str, Attempt] | None = optional()
     case: Case | None = optional()
+    lead_interval: list[float] | None = optional()
+    """Of the probe's headline on its own model less the majority's, paired."""
 
     @property
     def name(self) -> str:

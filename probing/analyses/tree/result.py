@@ -1,10 +1,11 @@
 """The setup and the result of a structural probe's run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from probing.analyses.probe.result import ProbeResult, ProbeSetup
-from probing.core.result import Identity, Method, Score, scores_of
+from probing.core.leads import BaselineCheck
+from probing.core.result import Identity, Method, Score, optional, scores_of
 from probing.core.scored import Metrics
 from probing.metrics.metric import LOSS, ROOT_ACCURACY, SPEARMAN, UUAS, Metric
 from probing.terminal import results
@@ -49,6 +50,8 @@ class TreeResult(TreeSetup, ProbeResult):
 
     scoring: TreeScoring
     chain_baseline: Metrics
+    chain_gap_interval: list[float] | None = optional()
+    """Of the reported headline less the linear chain's, paired."""
 
     @property
     def measures(self) -> list[Metric]:
@@ -57,6 +60,17 @@ class TreeResult(TreeSetup, ProbeResult):
 
     def reference(self) -> tuple[str, Metrics]:
         return "linear chain", self.chain_baseline
+
+    def baseline_checks(self) -> list[BaselineCheck]:
+        checks = []
+        for check in super().baseline_checks():
+            (lead,) = check.leads
+            scores = [probe.metrics[self.split][lead.metric.name] or 0 for probe in self.probes]
+            interval = self.chain_gap_interval or lead.interval
+            lead = replace(lead, interval=interval, best_layer_score=max(scores))
+            candidates = len(self.probes) if self.split == "dev" else 1
+            checks.append(replace(check, leads=[lead], candidates=candidates))
+        return checks
 
     def _reference_scores(self) -> list[Score]:
         return scores_of(self.chain_baseline, "chain_baseline/")

@@ -1,0 +1,109 @@
+"""A run's lead over a baseline, what it shows, and the caution that says so."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from probing.metrics.metric import Metric
+from probing.metrics.verdicts import FEWEST_UNITS, MARGIN, lower_end_after_choice, usable_margin
+from probing.terminal import Note, shown_interval, shown_score
+
+AT_BASELINE, AT_TEXT_BASELINE = "at_baseline", "at_text_baseline"
+
+
+class Standing(Enum):
+    """Where a run stands against a baseline."""
+
+    ABOVE = auto()
+    NO_BETTER = auto()
+    """A lead of 1 point is ruled out."""
+    UNDECIDED = auto()
+
+
+@dataclass(frozen=True)
+class Lead:
+    """A run's score and a baseline's, by one metric."""
+
+    metric: Metric
+    score: float
+    baseline_score: float
+    interval: Sequence[float] | None
+    """Of their difference."""
+    best_layer_score: float
+    """The highest score of any layer. Dev may have chosen a worse one."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class BaselineCheck:
+    """Whether a run beats one baseline, on the split that it reports."""
+
+    baseline: str
+    """As a sentence names it, such as "the majority"."""
+    leads: Sequence[Lead]
+    """A lead by any one of these metrics is enough."""
+    split: str
+    units: int
+    candidates: int = 1
+    """Among how many probes this split itself chose: 1, unless it is dev."""
+    has_one_class: bool = False
+    is_converged: bool = True
+    reads_text: bool = False
+    """Whether the baseline learns from the words, where others give a constant answer."""
+
+    @property
+    def standing(self) -> Standing:
+        if self.has_one_class or self.units < FEWEST_UNITS:
+            return Standing.UNDECIDED
+        if any(map(self._is_shown, self.leads)):
+            return Standing.ABOVE
+        if self.is_converged and not self._is_at_ceiling and all(map(self._is_nil, self.leads)):
+            return Standing.NO_BETTER
+        return Standing.UNDECIDED
+
+    def note(self) -> Note:
+        """Return the caution for a run that is not above this baseline."""
+        lead = self.leads[-1]
+        scores = (
+            f"{self.split} {lead.metric.title} is {shown_score(lead.score)} "
+            f"against {shown_score(lead.baseline_score)}"
+        )
+        if lead.interval:
+            scores += f", a lead of {shown_interval(lead.interval)}"
+        if self.standing is Standing.NO_BETTER:
+            message = f"no better than {self.baseline}: {scores}. A lead of 1 point is ruled out."
+        else:
+            message = f"not shown to beat {self.baseline}: {scores}. {self._why_undecided}"
+        if self.reads_text:
+            return Note(AT_TEXT_BASELINE, 1, message)
+        return Note(AT_BASELINE, 1, f"{message} This run supports no finding.")
+
+    def _is_shown(self, lead: Lead) -> bool:
+        if lead.interval is None:
+            return False
+        value = lead.score - lead.baseline_score
+        return lower_end_after_choice(value, lead.interval[0], self.units, self.candidates) > 0
+
+    def _is_nil(self, lead: Lead) -> bool:
+        if lead.interval is None:
+            return False
+        return lead.interval[1] + lead.best_layer_score - lead.score < usable_margin(self.units)
+
+    @property
+    def _is_at_ceiling(self) -> bool:
+        """No model could lead a constant answer that is already perfect."""
+        return not self.reads_text and any(
+            lead.baseline_score > lead.metric.best - MARGIN for lead in self.leads
+        )
+
+    @property
+    def _why_undecided(self) -> str:
+        if self.has_one_class:
+            return f"The {self.split} split holds one label only, so it cannot tell."
+        if self._is_at_ceiling:
+            return "That baseline is almost perfect here, so these data cannot tell."
+        if not self.is_converged and all(map(self._is_nil, self.leads)):
+            return "Training was cut short, so a lead is not ruled out."
+        reason = f"The data ({self.units:,} independent units) are too few to tell"
+        if self.candidates > 1:
+            reason += f", given that they also chose the best of {self.candidates:,} probes"
+        return f"{reason}."
