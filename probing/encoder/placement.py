@@ -179,7 +179,7 @@ class Sequences:
     def _add_window(self, text: AlignedWords, window: Span) -> int:
         """What turns a piece's place in the text into its number among all the inputs' pieces."""
         start, end = text.starts[window[0]], text.starts[window[1]]
-        prefix, suffix = self.aligner.prefix, self.aligner.suffix
+        prefix, suffix = self.aligner.frame(text.ids)
         return self.add(prefix + text.ids[start:end] + suffix) + len(prefix) - start
 
 

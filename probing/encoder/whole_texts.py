@@ -9,7 +9,7 @@ from typing import Self
 from probing.data.example import Span
 from probing.encoder.alignment import Aligner
 from probing.encoder.pooled import Part, PieceIds, PooledText
-from probing.errors import ProbingError, first_line
+from probing.errors import ProbingError
 from probing.terminal import Notes
 
 Texts = tuple[str, ...]
@@ -44,26 +44,19 @@ class Template:
 
     @classmethod
     def _of_chat(cls, aligner: Aligner, slots: Sequence[str]) -> Self:
-        if not aligner.tokenizer.chat_template:
+        chat = aligner.chat
+        if chat is None:
             raise ProbingError(
                 "model.template=chat, but this model's tokenizer has no chat template. Use a chat "
                 "model, or write a template of your own with {text} in it."
             )
-
-        def rendered(content: str) -> str:
-            turn = [{"role": "user", "content": content}]
-            try:
-                return aligner.tokenizer.apply_chat_template(
-                    turn, tokenize=False, add_generation_prompt=True
-                )
-            except Exception as error:  # A template may raise anything.
-                raise ProbingError(
-                    f"This model's chat template fails on one user's turn ({first_line(error)}). "
-                    "Write model.template yourself, with {text} in it."
-                ) from error
-
-        plain = rendered(content := " ".join(slots))
-        return cls(_SLOT.split(plain), is_chat=True, trims=rendered(f" {content} ") == plain)
+        if chat.prompt is None:
+            raise ProbingError(
+                f"The chat template of {chat.model} fails on one user's turn ({chat.failure}). "
+                "Write model.template yourself, with {text} in it."
+            )
+        prompt = chat.prompt.replace(_SLOTS[0], " ".join(slots))
+        return cls(_SLOT.split(prompt), is_chat=True, trims=chat.trims)
 
     def around_words(self, aligner: Aligner) -> Aligner:
         """For targets that are spans or words."""
@@ -72,7 +65,9 @@ class Template:
         before, _, after = self.segments
         opening, closing = (_parsed(aligner, x) for x in (before.removesuffix(" "), after))
         prefix, suffix = self._specials(aligner, opening, closing)
-        return aligner.within(prefix + opening, closing + suffix, before.endswith(" "))
+        return aligner.within(
+            prefix + opening, closing + suffix, before.endswith(" "), self.is_chat
+        )
 
     def fill(self, aligner: Aligner, texts: Texts) -> tuple[PieceIds, list[Span]]:
         """The input, and the pieces of each slot in it."""
@@ -132,11 +127,22 @@ class WholeTexts:
 
     def __init__(self, aligner: Aligner, template: str | None, texts: int, notes: Notes) -> None:
         self._aligner = aligner
-        if template is None and texts == 2 and not aligner.pairs.middle:
-            template = " ".join(_SLOTS)
-            message = "this tokenizer puts nothing between the texts of a pair, so a space joins "
-            notes.add("joined_pairs", message + "them. model.template can set them apart.")
         self._template = None if template is None else Template.of(template, aligner, texts)
+        self._joining = None
+        if texts == 2 and not aligner.pairs.middle:
+            self._joining = Template.of(" ".join(_SLOTS), aligner, texts)
+        if self._joining and template is None:
+            notes.add(
+                "joined_pairs",
+                "this tokenizer puts nothing between the texts of a pair, so a space joins them. "
+                "model.template can set them apart.",
+            )
+        if texts == 2 and template == "chat":
+            notes.add(
+                "pair_in_one_turn",
+                "both texts of each pair went into the user's turn, with a space between them. To "
+                "place them otherwise, write a model.template with {text} and {text2}.",
+            )
         self.long = self.blank = self.unknown = self.pieces = 0
         """Counts of texts that need windows or have no pieces, and of their pieces."""
 
@@ -154,20 +160,34 @@ class WholeTexts:
         """For each text."""
         return [PooledText(tuple(of), pooler == "max") for of in self.parts(texts, pooler)]
 
-    def _encode(self, texts: Sequence[Texts]) -> Iterator[tuple[PieceIds, list[Span]]]:
-        aligner = self._aligner
-        if self._template:
-            yield from (self._template.fill(aligner, of) for of in texts)
-            return
-        columns = [aligner.pieces(list(column)) for column in zip(*texts, strict=True)]
-        self.blank += sum(column.count(()) for column in columns)
-        for found in zip(*columns, strict=True):
-            own = [ids or (aligner.unknown,) for ids in found]
-            if len(own) == 1:
-                ids, starts = aligner.prefix + own[0] + aligner.suffix, [len(aligner.prefix)]
+    def _encode(self, records: Sequence[Texts]) -> Iterator[tuple[PieceIds, list[Span]]]:
+        """Yield each record's input, and the span of each of its texts in it."""
+        templates = list(map(self._template_for, records))
+        bare = [texts for texts, template in zip(records, templates, strict=True) if not template]
+        tokens = iter(self._aligner.pieces([text for texts in bare for text in texts]))
+        for texts, template in zip(records, templates, strict=True):
+            if template:
+                yield template.fill(self._aligner, texts)
             else:
-                ids, *starts = aligner.pairs.join(*own)
-            yield ids, [(start, start + len(x)) for start, x in zip(starts, own, strict=True)]
+                yield self._with_special_tokens([next(tokens) for _ in texts])
+
+    def _template_for(self, texts: Texts) -> Template | None:
+        """A text that has been through the chat template does not go through it again."""
+        template = self._template
+        if template and template.is_chat and self._aligner.is_rendered(texts[0]):
+            template = None
+        return template or self._joining
+
+    def _with_special_tokens(self, texts: list[PieceIds]) -> tuple[PieceIds, list[Span]]:
+        aligner = self._aligner
+        self.blank += texts.count(())
+        filled = [ids or (aligner.unknown,) for ids in texts]
+        if len(filled) == 1:
+            prefix, suffix = aligner.frame(filled[0])
+            ids, starts = prefix + filled[0] + suffix, [len(prefix)]
+        else:
+            ids, *starts = aligner.pairs.join(*filled)
+        return ids, [(start, start + len(x)) for start, x in zip(starts, filled, strict=True)]
 
     def _windows(self, ids: PieceIds, spans: Sequence[Span]) -> list[Part]:
         """They overlap by half, and each piece comes from the one in whose middle it lies."""

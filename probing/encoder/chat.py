@@ -1,0 +1,151 @@
+"""What a run needs of a chat template, as a value that a result can record.
+
+Nothing here imports torch or transformers.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+import datetime
+from functools import cached_property
+from typing import Any, Self
+
+from probing.errors import first_line
+
+FIXED_DATE = datetime.date(2024, 7, 26)
+"""What a template is told when it asks for today's date. Llama 3's templates fall back on it."""
+
+_SLOT = "{text}"
+_OTHER_TURN = "{other}"
+
+
+@dataclass(frozen=True)
+class ChatTemplate:
+    """A chat template, rendered once, so that several models can read the same characters."""
+
+    model: str
+    """The model whose template this is."""
+    prompt: str | None
+    """One user's turn that holds `{text}`, and the opening of the reply. None if that fails."""
+    failure: str | None
+    """Why there is no prompt."""
+    trims: bool
+    """Whether it strips the whitespace around a turn's text."""
+    date: str | None
+    """The date that it was given, if it asks for today's."""
+    start_token: str
+    """What it writes once, before the first turn. It may be empty."""
+    turn_markers: list[str]
+    """What a conversation can open with, after the start token."""
+    has_preamble: bool
+    """Whether it may write text of its own between the start token and the first turn."""
+    tokens: list[str]
+    """The tokenizer's added tokens that it writes."""
+
+    @classmethod
+    def of(cls, tokenizer: Any, model: str, today: datetime.date = FIXED_DATE) -> Self | None:
+        """Render the tokenizer's template. Return None if it has none."""
+        if not tokenizer.chat_template:
+            return None
+        renderer = _Renderer(tokenizer, today)
+        prompt = renderer.render(("user", _SLOT), opens_reply=True)
+        failure = renderer.failure
+        padded = renderer.render(("user", f" {_SLOT} "), opens_reply=True)
+        dialogue = renderer.render(("user", _SLOT), ("assistant", _OTHER_TURN))
+        with_system = renderer.render(("system", _SLOT), ("user", _OTHER_TURN))
+        conversations = [text for text in (prompt, dialogue, with_system) if text]
+
+        added = [token.content for token in tokenizer.added_tokens_decoder.values()]
+        written = [token for token in added if token.strip() and token in "".join(conversations)]
+        start_token = _start_token(tokenizer, dialogue or prompt or "")
+        headers = [text.partition(_SLOT)[0].lstrip() for text in conversations]
+        headers = [header.removeprefix(start_token) for header in headers]
+        markers = [marker for header in headers for marker in _markers(header, written)]
+        return cls(
+            model=model,
+            prompt=prompt,
+            failure=failure,
+            trims=padded == prompt,
+            date=today.isoformat() if renderer.asked_for_date else None,
+            start_token=start_token,
+            turn_markers=list(dict.fromkeys(markers)),
+            has_preamble=any(_is_preamble(header, written) for header in headers),
+            tokens=written,
+        )
+
+    def also_recognising(self, other: "ChatTemplate | None") -> Self:
+        """Return this template, with the other one's turn markers added to its own."""
+        markers = [*self.turn_markers, *(other.turn_markers if other else ())]
+        return replace(self, turn_markers=list(dict.fromkeys(markers)))
+
+    def is_rendered(self, text: str) -> bool:
+        """Whether the text has been through the template already: it opens with a turn marker."""
+        return bool(self.turn_markers) and self._opening.match(text) is not None
+
+    @cached_property
+    def _opening(self) -> re.Pattern[str]:
+        start = re.escape(self.start_token)
+        if self.prompt and self.prompt[0].isspace():
+            start = rf"\s*{start}"
+        before_marker = rf"(?:{start})?\s*"
+        if self.has_preamble and self.start_token:
+            before_marker += rf"|{start}.*?"
+        markers = "|".join(map(re.escape, self.turn_markers))
+        return re.compile(f"(?:{before_marker})(?:{markers})", re.DOTALL)
+
+
+class _Renderer:
+    """Renders conversations as on one given day."""
+
+    def __init__(self, tokenizer: Any, today: datetime.date) -> None:
+        self._tokenizer, self._today = tokenizer, today
+        self.asked_for_date = False
+        self.failure: str | None = None
+
+    def render(self, *turns: tuple[str, str], opens_reply: bool = False) -> str | None:
+        """Return None if the template refuses these turns, as many refuse a system's turn."""
+        try:
+            return self._tokenizer.apply_chat_template(
+                [{"role": role, "content": content} for role, content in turns],
+                tokenize=False,
+                add_generation_prompt=opens_reply,
+                strftime_now=self._format_date,  # It hides transformers' function of that name.
+            )
+        except Exception as error:  # A template may raise anything.
+            self.failure = first_line(error)
+            return None
+
+    def _format_date(self, pattern: str) -> str:
+        self.asked_for_date = True
+        return self._today.strftime(pattern)
+
+
+def _start_token(tokenizer: Any, dialogue: str) -> str:
+    """SmolLM2's `bos_token` opens every turn, which makes it a turn marker and no start token."""
+    candidates = (tokenizer.bos_token, tokenizer.cls_token, tokenizer.eos_token)
+    token = next((x for x in candidates if x and dialogue.lstrip().startswith(x)), None)
+    if token is None:
+        return ""
+    between_turns = dialogue.partition(_SLOT)[2].partition(_OTHER_TURN)[0]
+    opens_every_turn = token in between_turns and token != tokenizer.eos_token
+    return "" if opens_every_turn else token
+
+
+def _markers(header: str, tokens: Sequence[str]) -> list[str]:
+    """Find the markers in what stands before the first turn's text.
+
+    They are its first added token, and its first line if that opens with ordinary text, as
+    `[INST]` and `<|user|>` are to some tokenizers.
+    """
+    header = header.strip()
+    present = sorted((x for x in tokens if x in header), key=lambda x: (header.index(x), -len(x)))
+    markers = present[:1]
+    if header and not header.startswith(tuple(tokens)):
+        markers.append(header.splitlines()[0].strip())
+    return markers
+
+
+def _is_preamble(header: str, tokens: Sequence[str]) -> bool:
+    """Whether a bare system prompt, or text such as a date, comes before the first marker."""
+    header = header.strip()
+    return not header or (any(x in header for x in tokens) and not header.startswith(tuple(tokens)))
