@@ -73,7 +73,10 @@ class EncoderChoice:
         return describe(self.model.checkpoint)
 
     def aligner(self, max_length: int | None) -> Aligner:
-        return load_aligner(self.model.checkpoint, self.architecture, max_length, self.notes)
+        model = self.model
+        return load_aligner(
+            model.checkpoint, self.architecture, max_length, self.notes, model.chat_source
+        )
 
     def build(self) -> FrozenEncoder:
         """Says where and how it will run. Its weights are loaded when they are first needed."""

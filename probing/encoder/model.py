@@ -153,6 +153,8 @@ class Model:
     edits: tuple[Edit, ...] = ()
     dtype: str = "auto"
     """The weights' type in memory. Only `bfloat16` changes their values."""
+    chat_source: Checkpoint | None = None
+    """The checkpoint whose chat template it reads texts with, if that is not its own."""
 
     def edited(self, *edits: Edit) -> Self:
         return replace(self, edits=(*self.edits, *edits))
