@@ -59,7 +59,7 @@ class Run(Generic[R]):
     def resampled(
         self: "Run[ScoredResult]", metric: Metric, layer: int | None = None, split: str = ""
     ) -> Resampled:
-        """Its score on resampled sentences. Without sound counts, that has no error."""
+        """Its score on resampled units. Without sound counts, that has no error."""
         key = (split or self.result.split, metric.name, layer)
         if key not in self._resampled:
             self._resampled[key] = self._resample(key[0], metric, layer)

@@ -91,6 +91,8 @@ class TargetTable:
     """The pieces that the numbers from JOINED stand for."""
     fold: Indices | None = None
     """[N] which of several probes scores each target, under cross-validation."""
+    unit_numbers: Indices | None = None
+    """[N] see `unit`. None if each sentence is a unit."""
     whole_records: ClassVar[bool] = False
 
     @classmethod
@@ -113,10 +115,23 @@ class TargetTable:
     def _with_gold(cls, split: Split, spans: Indices, gold: sparse.csr_array, outputs: int) -> Self:
         sizes = [len(example.targets) for example in split.examples]
         record = np.repeat(np.arange(len(sizes)), sizes)
-        return cls(spans, gold, record, np.array(split.sentence_of)[record], outputs)
+        sentence, unit = np.array(split.sentence_of)[record], np.array(split.unit_of)[record]
+        return cls(spans, gold, record, sentence, outputs, unit_numbers=unit)
 
     def __len__(self) -> int:
         return len(self.spans)
+
+    @property
+    def unit(self) -> Indices:
+        """[N]: each target's independent unit. Each sentence lies within one."""
+        return self.sentence if self.unit_numbers is None else self.unit_numbers
+
+    @property
+    def unit_of_sentence(self) -> Indices:
+        """What counts for each sentence need, under `unit_of`, to be resampled by unit."""
+        units = np.full(self.sentence.max() + 1, self.unit[0])  # Without targets, any unit will do.
+        units[self.sentence] = self.unit
+        return units
 
     @property
     def placed(self) -> Indices:
@@ -131,9 +146,15 @@ class TargetTable:
         return pieces_at(numbers, self.joined)
 
     def subset(self, targets: Indices) -> Self:
-        parts = (self.spans, self.gold, self.record, self.sentence)
-        spans, gold, record, sentence = (part[targets] for part in parts)
-        return replace(self, spans=spans, gold=gold, record=record, sentence=sentence, fold=None)
+        return replace(
+            self,
+            spans=self.spans[targets],
+            gold=self.gold[targets],
+            record=self.record[targets],
+            sentence=self.sentence[targets],
+            unit_numbers=self.unit[targets],
+            fold=None,
+        )
 
     def prior(self) -> NDArray[np.float64]:
         """[K]: each label's share, smoothed so that none is 0 or 1; or the numbers' mean."""
@@ -146,10 +167,11 @@ class TargetTable:
         joined: dict[str, Any] = {
             x: np.concatenate([getattr(self, x), getattr(other, x)]) for x in names
         }
-        return replace(self, gold=sparse.vstack([self.gold, other.gold], "csr"), **joined)
+        gold = sparse.vstack([self.gold, other.gold], "csr")
+        return replace(self, gold=gold, unit_numbers=np.append(self.unit, other.unit), **joined)
 
     def of_units(self, units: Sequence[int]) -> Indices:
-        """The targets of these sentences or groups."""
+        """The targets of these values of `sentence`, which is how a fold lists its units."""
         return np.flatnonzero(np.isin(self.sentence, units))
 
     def batch(self, targets: Indices) -> Batch:

@@ -43,7 +43,7 @@ def with_random_labels(corpus: Corpus, seed: int, notes: Notes) -> Corpus:
 
     def of_splits(splits: Mapping[str, Split]) -> dict[str, Split]:
         return {
-            name: Split([relabelled(example) for example in split.examples], split.sentence_of)
+            name: replace(split, examples=[relabelled(example) for example in split.examples])
             for name, split in splits.items()
         }
 

@@ -13,6 +13,7 @@ from probing.data.folds import Fold, check_folds
 from probing.data.labels import note_scored_split, refuse_unseen
 from probing.data.splits import Split
 from probing.data.task import Task
+from probing.data.units import note_few_units
 from probing.errors import ProbingError, quoted
 from probing.terminal import Notes
 
@@ -86,6 +87,17 @@ class Corpus:
         """Whether some units are groups, and not sentences."""
         return any(example.group is not None for example in self._examples())
 
+    @property
+    def codes_by_unit(self) -> bool:
+        """Whether MDL's blocks hold whole units. Published corpora keep the papers' sentences."""
+        return self.origin.name == "files"
+
+    @property
+    def code_size(self) -> int:
+        """How many training units or sentences MDL's cuts count."""
+        train = self.splits["train"]
+        return train.units if self.codes_by_unit else train.sentences_with_targets
+
     @cached_property
     def spans(self) -> int:
         first = next(example for example in self._examples() if example.targets)
@@ -102,7 +114,7 @@ class Corpus:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Names runs by the data's content, so it must not move between releases."""
+        """Names runs by the data's content, and by its units."""
         records = (x for name, split in self.splits.items() for x in _content(name, split))
         return fingerprints.of_values(chain(records, self.folds))
 
@@ -157,7 +169,9 @@ class Corpus:
                     self._note_overlap(name, notes)
                     self._note_shared_groups(name, notes)
                 classes = self.label_counts[name] if self.task.has_classes else Counter[str]()
-                note_scored_split(name, classes, self.splits[name].targets, notes)
+                split = self.splits[name]
+                note_scored_split(name, classes, split.targets, notes)
+                note_few_units(name, split.units, split.targets, notes)
 
     def check_like_train(self, examples: Sequence[Example]) -> None:
         """Refuse targets of another kind than train's, which would be scored on another task."""
@@ -257,9 +271,11 @@ def as_whole_texts(examples: Iterable[Example]) -> list[Example]:
 
 
 def _content(name: str, split: Split) -> Iterator[list[object]]:
-    """Typed texts and groups enter only where they add something, so older names stay."""
-    for example, unit in zip(split.examples, split.sentence_of, strict=True):
+    """Typed texts, groups and units enter only where they add something."""
+    for example, sentence in zip(split.examples, split.sentence_of, strict=True):
         targets = [(target.spans, sorted(target.labels)) for target in example.targets]
         is_grouped = example.group is not None
         typed = [example.texts, is_grouped] if is_grouped or example.has_own_spelling else []
-        yield [name, unit, example.words, targets, *typed]
+        yield [name, sentence, example.words, targets, *typed]
+    if split.unit_of != split.sentence_of:
+        yield [name, split.unit_of]

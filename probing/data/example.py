@@ -65,6 +65,8 @@ class Example:
     """Equal for the records that are one unit in splits, cuts and resampling."""
     row: int | None = field(default=None, compare=False)
     """Its place among its file's records, from 0."""
+    unit: int | None = field(default=None, compare=False)
+    """Set by a cut, so that the parts are resampled by the units that they were cut by."""
 
     @property
     def place(self) -> str:

@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
-from probing.data import components, numbers, stratify
+from probing.data import numbers, stratify
 from probing.data.example import Example
 from probing.data.splits import Split
 from probing.data.stratify import Component
+from probing.data.units import find_units
 from probing.errors import file_error, quoted
 from probing.terminal import Notes
 
@@ -16,7 +18,7 @@ _LEAST_DOCUMENTS = 3
 
 
 class Fold(NamedTuple):
-    """Sorted unit numbers: values of the whole file's `sentence_of`."""
+    """The sorted numbers of each part's sentences: values of the whole file's `sentence_of`."""
 
     train: list[int]
     dev: list[int]
@@ -24,32 +26,28 @@ class Fold(NamedTuple):
 
 
 def cut_folds(
-    whole: Split, count: int, seed: int, is_regression: bool, notes: Notes
+    split: Split, count: int, seed: int, is_regression: bool, notes: Notes, rule: str = "auto"
 ) -> tuple[dict[str, Split], list[Fold]]:
-    """The final probe's train and dev, with the whole file as test; and the folds."""
-    examples = whole.examples
-    by_document = components.has_documents(examples, _LEAST_DOCUMENTS)
-    how, strata = (
-        components.cut_by(examples, by_document),
-        stratify.strata_of(examples, is_regression),
-    )
-    connected = components.connected(examples, by_document, notes)
-    ordered = stratify.ordered(examples, connected, strata, seed)
+    """Return the final probe's train and dev, with the whole file as test; and the folds."""
+    joined = find_units(split.examples, rule, _LEAST_DOCUMENTS)
+    joined.note_stock_phrases(notes)
+    pairs = zip(split.examples, joined.unit_of, strict=True)
+    examples = [replace(example, unit=unit) for example, unit in pairs]
+    whole, how = Split.of(examples), joined.name
+    strata = stratify.strata_of(examples, is_regression)
+    ordered = stratify.ordered(examples, joined.members, strata, seed)
     # With two folds, each test part is the other's train and dev.
-    found, needed = sum(bool(x.size) for x in ordered), 4 if count == 2 else count
-    if found < needed:
-        advice = "Lower data.folds, or add data."
-        if how != "sentence":
-            key = how.split()[0]
-            advice += f" If a {key} may be parted, set task.columns.{key}=none."
+    needed = 4 if count == 2 else count
+    if whole.units < needed:
         raise file_error(
             examples[0].source,
             None,
-            f"cut by {how}, with copies of a text together, it falls into {found:,} part(s) with "
-            f"targets, but data.folds={count} needs {needed}. {advice}",
+            f"cut by {how}, with copies of a text together, it has {whole.units:,} independent "
+            f"unit(s) with targets, but data.folds={count} needs {needed}. Lower data.folds, or "
+            f"add data.{joined.advice}",
         )
 
-    def units(part: Iterable[Component]) -> list[int]:
+    def sentences(part: Iterable[Component]) -> list[int]:
         return sorted({whole.sentence_of[index] for x in part for index in x.records})
 
     folds = []
@@ -58,7 +56,7 @@ def cut_folds(
         held_out = {x.records[0] for x in test}
         rest = [x for x in ordered if x.records[0] not in held_out]
         train, dev = stratify.share_out(rest, _TRAIN_AND_DEV)
-        folds.append(Fold(units(train), units(dev), units(test)))
+        folds.append(Fold(sentences(train), sentences(dev), sentences(test)))
     train, dev = stratify.share_out(ordered, _TRAIN_AND_DEV)
     sizes = [sum(len(x.records) for x in test) for test in tests]
     notes.add(
@@ -66,7 +64,7 @@ def cut_folds(
         f"the {len(examples):,} records are cut by {how} into {count} folds of {min(sizes):,} to "
         f"{max(sizes):,} (data.seed={seed}). Each is tested once, by a probe that never saw it.",
     )
-    final = {"train": whole.only(set(units(train))), "dev": whole.only(set(units(dev)))}
+    final = {"train": whole.only(set(sentences(train))), "dev": whole.only(set(sentences(dev)))}
     return final | {"test": whole}, folds
 
 

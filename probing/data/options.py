@@ -24,11 +24,16 @@ class SourceOptions:
     limit: int | None = None
     seed: int = 0
     subsample: int | None = None
-    merge_labels: bool = False
+    merge_labels: bool | None = None
+    """Whether `long` and `Long` are one label. By default they are, except in a tag set."""
     allow_unseen_labels: bool = False
+    units: str = "auto"
+    """Which rows are one independent unit. `auto` joins copies of a text, groups, documents, and
+    pairs that share a premise or are reversed. `text` joins copies and groups; `row`, groups."""
 
     def __post_init__(self) -> None:
         one_of("data.source", self.source, ("auto", "open", "sample"))
+        one_of("data.units", self.units, ("auto", "text", "row"))
         for key in ("train", "dev", "dev_mismatched", "test", "jiant_dir"):
             if getattr(self, key, None) == "":
                 raise ProbingError(f"data.{key} is empty. Give a path, or leave the key out.")

@@ -6,7 +6,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import NamedTuple, TypeVar
 
-from probing.data import jiant_folder, labels, numbers, splits
+from probing.data import jiant_folder, labels, overlap, splits
 from probing.data.corpora.download import Unreachable
 from probing.data.corpora.open_tasks import OPEN_TASKS
 from probing.data.corpus import Corpus, Origin, as_whole_texts
@@ -16,6 +16,8 @@ from probing.data.folds import Fold, cut_folds
 from probing.data.options import DataOptions, check_encoding
 from probing.data.reading import Reading
 from probing.data.sample.examples import sample_splits
+from probing.data.sorted_files import check_limit
+from probing.data.spellings import merge_spellings
 from probing.data.splits import Split
 from probing.data.task import Task
 from probing.data.transfer import transfer_split
@@ -50,26 +52,17 @@ def load_corpus(
     loaded = _load(data, reading, notes, frames)
     reading.report(notes)
     whole = _splits_of(loaded, data, notes)
-    if task.has_classes:
-        counts = {name: split.label_counts for name, split in whole.items()}
-        spelling = labels.respellings(counts, data.merge_labels, notes)
-        whole = {name: split.respelled(spelling) for name, split in whole.items()}
     origin, kept = _reduced(loaded.origin, whole, data)
     reading.note_read(_summary(Corpus(task, origin, kept), data.folds), notes)
-    dropped = False
-    if data.limit and task.has_classes:
-        before, after = ({name: x.label_counts for name, x in of.items()} for of in (whole, kept))
-        dropped = labels.note_dropped(before, after, data.limit, notes)
-    try:
-        folds: Sequence[Fold] = ()
-        if data.folds:
-            kept, folds = cut_folds(kept["train"], data.folds, data.seed, task.is_regression, notes)
-        corpus = Corpus(task, origin, kept, folds=folds, rows=loaded.rows)
-        corpus.check(notes, data.allow_unseen_labels)
-    except ProbingError as error:
-        if dropped:
-            raise labels.blame_limit(error, data.limit) from error
-        raise
+    if data.limit:
+        _check_limit(Corpus(task, origin, whole), kept, data.limit, notes)
+    folds: Sequence[Fold] = ()
+    if data.folds:
+        kept, folds = cut_folds(
+            kept["train"], data.folds, data.seed, task.is_regression, notes, data.units
+        )
+    corpus = Corpus(task, origin, kept, folds=folds, rows=loaded.rows)
+    corpus.check(notes, data.allow_unseen_labels)
     others = {name: _transfer(name, corpus, data, reading, notes, frames) for name in transfer}
     return replace(corpus, transfer=others) if others else corpus
 
@@ -94,11 +87,9 @@ def _read(source: str, reading: Reading, frames: Frames) -> list[Example]:
     return read_examples(Path(source).expanduser(), reading)
 
 
-def _labelled(source: str, examples: list[Example], task: Task, notes: Notes) -> list[Example]:
+def _labelled(source: str, examples: list[Example], task: Task) -> list[Example]:
     """Without the table rows that were skipped, which have kept their place in the count."""
     require_targets(source, examples, task)
-    if task.is_regression:
-        numbers.note_totals(examples[-3:], notes)
     return [example for example in examples if example.targets or not example.texts]
 
 
@@ -112,7 +103,12 @@ def _transfer(
     )
     examples = _read(name, reading, frames)
     reading.report(notes)
-    split = transfer_split(name, _labelled(name, examples, first.task, notes), corpus, data, notes)
+    examples = _labelled(name, examples, first.task)
+    if first.task.has_classes:
+        examples = merge_spellings(
+            {name: examples}, data.merge_labels, notes, reading.has_tag_set, corpus.labels
+        )[name]
+    split = transfer_split(name, examples, corpus, data, notes)
     reading.note_read(f"{_counted([split], corpus.texts)} for transfer from {name}", notes)
     return split
 
@@ -126,7 +122,7 @@ def _splits_of(loaded: _Loaded, data: DataOptions, notes: Notes) -> dict[str, Sp
         examples = {"train": examples["train"]}
     if any(len(example.texts) == 1 for of_split in examples.values() for example in of_split):
         examples = {name: as_whole_texts(of_split) for name, of_split in examples.items()}
-    return {name: Split.of(of_split) for name, of_split in examples.items()}
+    return {name: Split.of(of_split, data.units) for name, of_split in examples.items()}
 
 
 def _reduced(
@@ -144,6 +140,18 @@ def _reduced(
     }
     units = "groups" if whole["train"].groups else "sentences"
     return replace(other, title=splits.part_title(data, units, origin.title)), kept
+
+
+def _check_limit(whole: Corpus, kept: Mapping[str, Split], limit: int, notes: Notes) -> None:
+    """Refuse a limit that distorts the user's files. Other corpora keep their first sentences."""
+    task = whole.task
+    if whole.origin.name == "files" and not task.is_tree:
+        for name, split in whole.splits.items():
+            title = f"the {name} split"
+            check_limit(split.examples, kept[name].examples, limit, title, task.is_regression)
+    elif task.has_classes:
+        kept_counts = {name: split.label_counts for name, split in kept.items()}
+        labels.note_dropped(whole.label_counts, kept_counts, limit, notes)
 
 
 def _summary(corpus: Corpus, folds: int | None) -> str:
@@ -168,6 +176,8 @@ def _load(data: DataOptions, reading: Reading, notes: Notes, frames: Frames) -> 
         origin, paths = jiant_folder.find_files(root, task.name, data.jiant_corpus, notes)
         examples = {name: read_examples(path, reading) for name, path in paths.items()}
         require_targets(paths["train"], examples["train"], task)
+        if data.merge_labels and task.has_classes:
+            examples = merge_spellings(examples, True, notes)
         return _Loaded(origin, examples, len(examples["train"]))
     if data.train:
         _note_unused_paradigm(task, "your own file", notes)
@@ -219,11 +229,17 @@ def _own_files(data: DataOptions, reading: Reading, notes: Notes, frames: Frames
     examples = {name: _read(source, reading, frames) for name, source in sources.items()}
     reading.report(notes)
     rows, train = len(examples["train"]), sources["train"]
-    examples = {name: _labelled(sources[name], x, task, notes) for name, x in examples.items()}
+    examples = {name: _labelled(sources[name], x, task) for name, x in examples.items()}
+    if task.has_classes:
+        examples = merge_spellings(examples, data.merge_labels, notes, reading.has_tag_set)
     examples = splits.by_column(examples, notes)
+    if not data.folds:
+        examples = overlap.without_overlap(examples, sources, data.units, notes)
     if "dev" not in examples and not data.folds:
         held_out = [name for name in ("dev", "test") if name not in examples]
-        examples |= splits.cut(examples["train"], held_out, data.seed, notes, task.is_regression)
+        examples |= splits.cut(
+            examples["train"], held_out, data.seed, notes, task.is_regression, data.units
+        )
     elif "test" not in examples and not data.folds:
         notes.add(
             "no_test", "there is no data.test, so only dev is scored, which also chose the probe."

@@ -2,19 +2,20 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self, TypeVar
 
-from probing.data import components, stratify
-from probing.data.example import Example, Span, Target
+from probing.data import stratify
+from probing.data.example import Example
 from probing.data.formats.squad import Question
 from probing.data.options import SourceOptions
 from probing.data.tables.examples import LabelledText
+from probing.data.units import Units, find_units, renumbered, sentence_numbers
 from probing.errors import ProbingError, file_error
 from probing.terminal import Notes
 
-Item = TypeVar("Item")
+Item = TypeVar("Item", LabelledText, Question)
 Marked = TypeVar("Marked", Example, LabelledText)
 
 _HELD_OUT_SHARE = 0.1
@@ -24,31 +25,44 @@ _MISMATCHED_GENRES = {"facetoface", "letters", "nineeleven", "oup", "verbatim"}
 
 @dataclass(frozen=True)
 class Split:
-    """Records in the order of their file, and the number of the unit that each belongs to.
-
-    A unit is a sentence, or a group if the records have one.
-    """
+    """Records in the order of their file, each with its sentence and its independent unit."""
 
     examples: Sequence[Example]
     sentence_of: Sequence[int]
+    """What batches and `data.limit` count: a sentence, or a group if the records have one."""
+    unit_of: Sequence[int]
+    """What cuts, folds and intervals count. Each sentence lies within one unit."""
 
     @classmethod
-    def of(cls, examples: Sequence[Example]) -> Self:
-        """A group is one unit, and so is each sentence outside of groups."""
-        number: dict[object, int] = {}
-        pairs = zip(examples, _sentence_numbers(examples), strict=True)
-        units = (sentence if e.group is None else e.group for e, sentence in pairs)
-        return cls(examples, [number.setdefault(unit, len(number)) for unit in units])
+    def of(cls, examples: Sequence[Example], rule: str = "auto") -> Self:
+        """Number the sentences and the units. `rule` is the value of `data.units`."""
+        if all(example.unit is not None for example in examples):
+            unit_of = renumbered(example.unit for example in examples)
+        else:
+            unit_of = find_units(examples, rule).unit_of
+        sentence_of = renumbered(
+            (sentence if example.group is None else example.group, unit)
+            for example, sentence, unit in zip(
+                examples, sentence_numbers(examples), unit_of, strict=True
+            )
+        )
+        return cls(examples, sentence_of, unit_of)
 
     @property
     def sentences(self) -> int:
-        """How many units it has."""
+        """How many sentences or groups it has."""
         return max(self.sentence_of, default=-1) + 1
+
+    @property
+    def units(self) -> int:
+        """How many independent units have targets. This is the count that can be too few."""
+        pairs = zip(self.examples, self.unit_of, strict=True)
+        return len({unit for example, unit in pairs if example.targets})
 
     @property
     def texts(self) -> int:
         """How many sentences, whole texts or pairs it has, however they are grouped."""
-        return len(set(_sentence_numbers(self.examples))) if self.groups else self.sentences
+        return len(set(sentence_numbers(self.examples))) if self.groups else self.sentences
 
     @property
     def groups(self) -> set[str]:
@@ -68,40 +82,16 @@ class Split:
 
     def only(self, sentences: Collection[int]) -> Self:
         """The records of these sentences, which are numbered anew."""
-        pairs = zip(self.examples, self.sentence_of, strict=True)
-        kept = [(example, sentence) for example, sentence in pairs if sentence in sentences]
-        number = {old: new for new, old in enumerate(sorted({sentence for _, sentence in kept}))}
-        return type(self)([example for example, _ in kept], [number[old] for _, old in kept])
-
-    def respelled(self, spelling: Mapping[str, str]) -> Self:
-        """With these labels in place of their variants."""
-
-        def of_target(target: Target) -> Target:
-            return replace(target, labels=tuple({spelling.get(x, x): None for x in target.labels}))
-
-        if not spelling:
-            return self
-        examples = [replace(e, targets=tuple(map(of_target, e.targets))) for e in self.examples]
-        return type(self)(examples, self.sentence_of)
-
-
-def _sentence_numbers(examples: Sequence[Example]) -> Iterator[int]:
-    """Records of equal words are one sentence, unless ids or a repeated target part them."""
-    latest: dict[object, tuple[int, set[tuple[Span, ...]]]] = {}
-    count = 0
-    for example in examples:
-        key = (example.words, example.texts, example.document, example.sentence_id)
-        spans = {target.spans for target in example.targets}
-        if key not in latest or (example.sentence_id is None and spans & latest[key][1]):
-            latest[key] = (count, set())
-            count += 1
-        sentence, seen = latest[key]
-        seen |= spans
-        yield sentence
+        kept = [index for index, number in enumerate(self.sentence_of) if number in sentences]
+        return type(self)(
+            [self.examples[index] for index in kept],
+            renumbered(self.sentence_of[index] for index in kept),
+            renumbered(self.unit_of[index] for index in kept),
+        )
 
 
 def kept_units(data: SourceOptions, total: int, split: str) -> set[int]:
-    """The numbers of the units that `data.limit` or `data.subsample` keeps of a split."""
+    """The numbers of the sentences that `data.limit` or `data.subsample` keeps of a split."""
     if not data.subsample:
         return set(range(total)[: data.limit])
 
@@ -125,8 +115,8 @@ def rows_to_test(
     """Of a file that is only scored. As in data.test, a split column says which rows are meant."""
     kept = [example for example in examples if example.split in (split, None)]
     if not kept:
-        cause = f"its split column gives no row to {split}. To score them all, remove the column."
-        raise file_error(name, None, cause)
+        cause = f"its split column gives no row to {split}. To score them all, set "
+        raise file_error(name, None, cause + "task.columns.split=none.")
     left = len(examples) - len(kept)
     message = f"{left:,} rows of {name} are not {split} rows, and are not used."
     notes.add("split_column", message, left)
@@ -160,19 +150,23 @@ def cut(
     seed: int,
     notes: Notes,
     is_regression: bool = False,
+    rule: str = "auto",
 ) -> dict[str, list[Example]]:
-    """Take about a tenth for each held-out split, by document where there are enough of them.
+    """Take about a tenth of the targets for each held-out split, in whole units.
 
     Where each record has one label, the cut is stratified.
     """
-    by_document = components.has_documents(examples, len(held_out) + 1)
-    units = components.connected(examples, by_document, notes)
-    how = components.cut_by(examples, by_document)
-    if (found := sum(any(examples[i].targets for i in unit) for unit in units)) <= len(held_out):
-        what = "unconnected groups" if "group" in how else "different sentences"
-        raise ProbingError(
-            f"{examples[0].source} has {found} {what} with targets, too few to "
-            f"cut {' and '.join(held_out)} from. Add more, or give data.dev= a file of its own."
+    joined = find_units(examples, rule, least_documents=len(held_out) + 1)
+    joined.note_stock_phrases(notes)
+    units = joined.members
+    with_targets = sum(any(examples[index].targets for index in unit) for unit in units)
+    if with_targets <= len(held_out):
+        raise file_error(
+            examples[0].source,
+            None,
+            f"cut by {joined.name}, with copies of a text together, it has {with_targets} "
+            f"independent unit(s) with targets, too few to cut {' and '.join(held_out)} from. "
+            f"Add more, or give data.dev= a file of its own.{joined.advice}",
         )
     is_simple = stratify.has_one_label_each(examples)
     if strata := stratify.strata_of(examples, is_regression) if is_simple else None:
@@ -184,10 +178,11 @@ def cut(
     split_of = {i: x for x, part in zip(held_out, taken, strict=True) for u in part for i in u}
     splits: dict[str, list[Example]] = {name: [] for name in ("train", *held_out)}
     for index, example in enumerate(examples):
-        splits[split_of.get(index, "train")].append(example)
+        splits[split_of.get(index, "train")].append(replace(example, unit=joined.unit_of[index]))
     counts = ", ".join(f"{len(part):,} {name}" for name, part in splits.items())
     counts += ", stratified" if strata else ""
-    notes.add("cut_splits", f"the records are cut by {how} into {counts} (data.seed={seed}).")
+    message = f"the records are cut by {joined.name} into {counts} (data.seed={seed})."
+    notes.add("cut_splits", message)
     return splits
 
 
@@ -221,19 +216,18 @@ def _take(free: dict[int, int], wanted: float) -> list[int]:
 
 
 def cut_texts(
-    items: Sequence[LabelledText], seed: int, notes: Notes
+    items: Sequence[LabelledText], seed: int, notes: Notes, rule: str | None = None
 ) -> dict[str, list[LabelledText]]:
-    """MNLI never trains on five of its genres, so where they are mixed in, they are set apart."""
+    """Cut dev from a classifier's rows: by units under a `rule`, or as the open corpus is cut.
+
+    MNLI never trains on five of its genres, so where they are mixed in, they are set apart.
+    """
     matched = [item for item in items if item.genre not in _MISMATCHED_GENRES]
     mismatched = [item for item in items if item.genre in _MISMATCHED_GENRES]
     is_mnli = matched and mismatched and all(item.genre in _MATCHED_GENRES for item in matched)
-    splits = _cut_dev(
-        matched if is_mnli else items,
-        lambda item: item.texts[0].casefold(),
-        "first text",
-        seed,
-        notes,
-    )
+    items = matched if is_mnli else items
+    names = [item.texts[0].casefold() for item in items]
+    splits = _cut_dev(items, names, "first text", seed, notes, rule)
     if is_mnli:
         message = f"{len(mismatched):,} rows of MNLI's mismatched genres are not trained on."
         notes.add("mismatched_genres", message, len(mismatched))
@@ -241,29 +235,41 @@ def cut_texts(
     return splits
 
 
-def cut_questions(items: Sequence[Question], seed: int, notes: Notes) -> dict[str, list[Question]]:
-    """Hold out whole articles, or paragraphs if there is one article."""
+def cut_questions(
+    items: Sequence[Question], seed: int, notes: Notes, rule: str | None = None
+) -> dict[str, list[Question]]:
+    """Hold out whole articles, or paragraphs if there is one article. `rule` is as for texts."""
     if len({item.article for item in items}) > 1:
-        return _cut_dev(items, lambda item: item.article, "article", seed, notes)
-    return _cut_dev(items, lambda item: item.context, "paragraph", seed, notes)
+        return _cut_dev(items, [item.article for item in items], "article", seed, notes, rule)
+    return _cut_dev(items, [item.context for item in items], "paragraph", seed, notes, rule)
 
 
 def _cut_dev(
-    items: Sequence[Item], unit_of: Callable[[Item], str], unit: str, seed: int, notes: Notes
+    items: Sequence[Item], names: Sequence[str], how: str, seed: int, notes: Notes, rule: str | None
 ) -> dict[str, list[Item]]:
-    sizes = Counter(map(unit_of, items))
-    if len(sizes) < 2:
-        raise ProbingError(f"data.train has one {unit}, too few to cut dev from. Give data.dev=.")
-    ranked = sorted(sizes, key=lambda name: hashlib.sha256(f"{seed} {name}".encode()).digest())
-    held, taken = set(), 0
-    for name in ranked:
+    """Hold out units in the order of their names' hashes. Without a rule, a name is a unit."""
+    units = Units(renumbered(names)) if rule is None else find_units(items, rule)
+    if rule is not None and isinstance(items[0], LabelledText):
+        how = units.name
+    if units.count < 2:
+        raise ProbingError(
+            f"cut by {how}, data.train is one independent unit, too few to cut dev from. "
+            f"Give data.dev= a file of its own.{units.advice}"
+        )
+    units.note_stock_phrases(notes)
+
+    def rank(unit: list[int]) -> bytes:
+        return hashlib.sha256(f"{seed} {min(names[index] for index in unit)}".encode()).digest()
+
+    held_out: set[int] = set()
+    for unit in sorted(units.members, key=rank):
         # A unit that holds most of the data must stay in train.
-        if taken < _HELD_OUT_SHARE * len(items) and taken + sizes[name] <= len(items) / 2:
-            held.add(name)
-            taken += sizes[name]
-    counts = f"{len(items) - taken:,} train, {taken:,} dev"
-    notes.add("cut_splits", f"the examples are cut by {unit} into {counts} (data.seed={seed}).")
+        fits = len(held_out) + len(unit) <= len(items) / 2
+        if fits and len(held_out) < _HELD_OUT_SHARE * len(items):
+            held_out.update(unit)
+    counts = f"{len(items) - len(held_out):,} train, {len(held_out):,} dev"
+    notes.add("cut_splits", f"the examples are cut by {how} into {counts} (data.seed={seed}).")
     return {
-        "train": [item for item in items if unit_of(item) not in held],
-        "dev": [item for item in items if unit_of(item) in held],
+        "train": [item for index, item in enumerate(items) if index not in held_out],
+        "dev": [item for index, item in enumerate(items) if index in held_out],
     }

@@ -2,11 +2,13 @@
 
 from collections import Counter
 
-from probing.data import labels, numbers, splits
+from probing.data import labels, numbers, overlap, splits
 from probing.data.corpus import Corpus, as_whole_texts
-from probing.data.example import BAD, GOOD, Example
+from probing.data.example import Example
 from probing.data.options import DataOptions
+from probing.data.sorted_files import check_limit
 from probing.data.splits import Split
+from probing.data.units import note_few_units
 from probing.errors import file_error, quoted
 from probing.terminal import Notes
 
@@ -20,42 +22,33 @@ def transfer_split(
         examples = as_whole_texts(examples)
     if not corpus.task.is_tree:
         corpus.check_like_train(examples)
-    split = Split.of(_unseen(name, examples, corpus, notes))
-    classes = split.label_counts if corpus.task.has_classes else Counter[str]()
-    if classes:
-        counts = {"train": Counter(corpus.labels), "transfer": classes}
-        split = split.respelled(labels.respellings(counts, data.merge_labels, notes))
+    split = Split.of(_unseen(name, examples, corpus, data.units, notes), data.units)
     whole, split = split, split.only(splits.kept_units(data, split.sentences, "test"))
     if not split.targets:
         cause = "the part of it that data.limit or data.subsample keeps has no targets. Keep more."
         raise file_error(name, None, cause)
+    if not corpus.task.is_tree:
+        check_limit(whole.examples, split.examples, data.limit, name, corpus.task.is_regression)
+    classes = split.label_counts if corpus.task.has_classes else Counter[str]()
     if corpus.task.is_regression:
         numbers.refuse_constant(split.examples, "this transfer data", "Add other values.")
     elif classes:
-        classes = split.label_counts
-        if data.limit:
-            labels.note_dropped({name: whole.label_counts}, {name: classes}, data.limit, notes)
         _check_labels(name, classes, corpus, data.allow_unseen_labels, notes)
     labels.note_scored_split(name, classes, split.targets, notes)
+    note_few_units(name, split.units, split.targets, notes)
     return split
 
 
-def _unseen(name: str, examples: list[Example], corpus: Corpus, notes: Notes) -> list[Example]:
-    """Without the texts that the probe is fitted or chosen on."""
-    seen = {e.letters for split in ("train", "dev") for e in corpus.splits[split].examples}
-    kept = [example for example in examples if example.letters not in seen]
-    message = f"texts of {name} also occur in train or dev, and are left out"
-    if {t.labels for e in examples for t in e.targets} == {(GOOD,), (BAD,)}:
-        # Half a minimal pair cannot be scored as one.
-        halved = {e.group for e in examples if e.letters in seen} - {None}
-        kept = [example for example in kept if example.group not in halved]
-        if halved:
-            message = f"texts of {name} are left out, as a text of their pair is in train or dev"
-    if not any(example.targets for example in kept):
-        cause = "all of its texts also occur in train or dev, so nothing is left to score. "
-        raise file_error(name, None, cause + "Give transfer.data other texts.")
+def _unseen(
+    name: str, examples: list[Example], corpus: Corpus, rule: str, notes: Notes
+) -> list[Example]:
+    """Leave out the texts that the probe is fitted or chosen on."""
+    seen = [*corpus.splits["train"].examples, *corpus.splits["dev"].examples]
+    kept = overlap.unseen(examples, seen, rule)
+    overlap.require_some(kept, name, "transfer.data", "train or dev")
     dropped = len(examples) - len(kept)
-    notes.add("transfer_overlap", f"{dropped:,} of {len(examples):,} {message}.", dropped)
+    message = f"{dropped:,} of {len(examples):,} texts of {name} also occur in train or dev, "
+    notes.add("transfer_overlap", message + "and are left out.", dropped)
     return kept
 
 
@@ -71,7 +64,7 @@ def _check_labels(
             None,
             f"only {seen:,} of its {counts.total():,} labels occur in train, which has "
             f"{quoted(corpus.labels)}, where it has {quoted(sorted(unseen))}. Labels are matched "
-            "by name: rename them, or if only their spelling differs, set data.merge_labels=true.",
+            "by name: rename them.",
         )
     message = f"labels of {name} never occur in train, and are scored as misses: {shown}."
     notes.add("unseen_labels", f"{unseen.total():,} {message}", unseen.total())

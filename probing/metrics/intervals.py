@@ -49,7 +49,7 @@ class Estimate:
         p, half = (self.value - low) / (high - low), half / (high - low)
         if half > _ROUNDING and 0 < p < 1:
             k = half**2 / (p * (1 - p))  # z^2 / n
-        else:  # All sentences agree, and each counts as one trial.
+        else:  # All units agree, and each counts as one trial.
             k = special.ndtri(ALPHA / 2) ** 2 / (self.variances[0][1] + 1)
         root = math.sqrt(k * p * (1 - p) + k**2 / 4)
         ends = [min(1.0, max(0.0, (p + k / 2 + x) / (1 + k))) for x in (-root, root)]
@@ -88,12 +88,12 @@ def over_seeds(runs: Sequence[Resampled]) -> Estimate:
     scores = np.array([run.score for run in runs])
     replicates = np.stack([run.replicates for run in runs])  # [seeds, replicates]
     replicates = replicates[:, np.isfinite(replicates).all(axis=0)]
-    seeds, sentences = len(runs), min(run.sentences for run in runs)
-    if sentences < 2 or replicates.shape[1] < 2:
+    seeds, units = len(runs), min(run.units for run in runs)
+    if units < 2 or replicates.shape[1] < 2:
         return Estimate(float(scores.mean()))
-    parts = [(replicates.mean(axis=0).var(ddof=1) * sentences / (sentences - 1), sentences - 1)]
+    parts = [(replicates.mean(axis=0).var(ddof=1) * units / (units - 1), units - 1)]
     if seeds > 1:
-        # Seeds also differ by chance on these sentences, which the resamples already hold.
+        # Seeds also differ by chance on these units, which the resamples already hold.
         by_chance = (replicates - replicates.mean(axis=0)).var(axis=1).sum() / (seeds - 1)
         parts.append((max(0, scores.var(ddof=1) - by_chance) / seeds, seeds - 1))
     return Estimate(float(scores.mean()), tuple(parts), runs[0].bounds)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 REPLICATES = 1000
-_MOST_KEPT = 5000  # Sentences. The weights of a larger split are drawn anew, a few rows at a time.
+_MOST_KEPT = 5000  # Units. The weights of a larger split are drawn anew, a few rows at a time.
 # Under cross-validation each of two units helps to score the other. Resampling sees only one of
 # those two effects, which at chance is half of the variance.
 _FOLDS_WIDENING = 2**0.5
@@ -17,7 +17,10 @@ _SPEARMAN_LENGTHS = range(5, 51)
 
 Values = NDArray[np.float64]
 Counts = Mapping[str, Any]
-"""What a split's scores are computed from, for each of its n units (sentences, or examples)."""
+"""What a split's scores are computed from, for each of its n sentences or examples.
+
+`unit_of` [n] gives the independent unit of each. Without it, each is a unit of its own.
+"""
 
 
 @dataclass(frozen=True)
@@ -27,9 +30,9 @@ class Metric:
     name: str
     title: str
     weighted: Callable[[Counts, Values], Values] | None = None
-    """The score [R] under each row of weights [R, n] on the units. None if it is not resampled."""
+    """The score [R] under each row of weights [R, n] on the sentences; None if not resampled."""
     sizes: Callable[[Counts], Any] = lambda counts: counts["targets"]
-    """How much of each unit [n] counts in the score."""
+    """How much of each sentence [n] counts in the score."""
     worst: float = 0.0
     best: float = 1.0
 
@@ -103,13 +106,13 @@ SPEARMAN = Metric.ratio(
 
 @dataclass(frozen=True)
 class Resampled:
-    """One run's score, and the same on each resample of its sentences."""
+    """One run's score, and the same on each resample of its independent units."""
 
     score: float
     replicates: Values
     """NaN where the score is undefined, as AUROC is for one class."""
-    sentences: int
-    """How many of them count in the score."""
+    units: int
+    """How many independent units count in the score."""
     bounds: tuple[float, float] | None = None
     """Of a score that cannot leave them. A difference has none."""
 
@@ -117,29 +120,43 @@ class Resampled:
     def of(cls, metric: Metric, counts: Counts) -> Self:
         assert metric.weighted, f"{metric.name} has no counts"
         sizes = np.asarray(metric.sizes(counts))
-        parts = _kept_weights(len(sizes)) if len(sizes) <= _MOST_KEPT else _weights(len(sizes))
-        scores = np.concatenate([metric.weighted(counts, weights) for weights in parts])
+        _, unit_of = np.unique(counts.get("unit_of", np.arange(len(sizes))), return_inverse=True)
+        scores = np.concatenate([metric.weighted(counts, x) for x in _sentence_weights(unit_of)])
         low, high = sorted((metric.worst, metric.best))
         if "fold" in counts:
             scores = scores[0] + _FOLDS_WIDENING * (scores - scores[0])
-        return cls(float(scores[0]), scores[1:], int(np.count_nonzero(sizes)), (low, high))
+        units = int(np.count_nonzero(np.bincount(unit_of, sizes)))
+        return cls(float(scores[0]), scores[1:], units, (low, high))
+
+    @property
+    def sentences(self) -> int:
+        return self.units
 
     def __sub__(self, other: Self) -> Self:
-        """Runs on the same sentences have the same resamples, so the difference is paired."""
-        sentences = min(self.sentences, other.sentences)
-        return type(self)(self.score - other.score, self.replicates - other.replicates, sentences)
+        """Runs on the same units have the same resamples, so the difference is paired."""
+        units = min(self.units, other.units)
+        return type(self)(self.score - other.score, self.replicates - other.replicates, units)
 
 
-def _weights(sentences: int) -> Iterator[Values]:
-    """How often each resample holds each sentence, in blocks of rows. Row 0 is the data itself."""
-    draws, rows = np.random.default_rng(0), max(1, _MOST_KEPT * (REPLICATES + 1) // sentences)
+def _sentence_weights(unit_of: NDArray[np.int64]) -> Iterator[Values]:
+    """Give each sentence the weight of its unit, in blocks of rows that fit in memory."""
+    units, sentences = int(unit_of.max()) + 1, len(unit_of)
+    rows = max(1, _MOST_KEPT * (REPLICATES + 1) // sentences)
+    for weights in _kept_weights(units) if units <= _MOST_KEPT else _weights(units):
+        for first in range(0, len(weights), rows):
+            yield weights[first : first + rows].take(unit_of, axis=1)
+
+
+def _weights(units: int) -> Iterator[Values]:
+    """How often each resample holds each unit, in blocks of rows. Row 0 is the data itself."""
+    draws, rows = np.random.default_rng(0), max(1, _MOST_KEPT * (REPLICATES + 1) // units)
     for first in range(0, REPLICATES + 1, rows):
-        weights = np.ones((min(rows, REPLICATES + 1 - first), sentences))
+        weights = np.ones((min(rows, REPLICATES + 1 - first), units))
         for row in weights[first == 0 :]:
-            row[:] = np.bincount(draws.integers(sentences, size=sentences), minlength=sentences)
+            row[:] = np.bincount(draws.integers(units, size=units), minlength=units)
         yield weights
 
 
 @lru_cache(maxsize=8)
-def _kept_weights(sentences: int) -> list[Values]:
-    return list(_weights(sentences))
+def _kept_weights(units: int) -> list[Values]:
+    return list(_weights(units))

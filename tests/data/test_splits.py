@@ -33,7 +33,7 @@ def test_nothing_is_dropped_and_no_sentence_is_in_two_splits(drawn, seed):
     records = [example(f"s{text}", document=f"d{document}") for text, document in drawn]
     records += [example(f"own{n}", document=f"e{n}") for n in range(3)]
     splits = cut(records, ["dev", "test"], seed, Notes())
-    assert sorted(id(e) for part in splits.values() for e in part) == sorted(map(id, records))
+    assert Counter(e for part in splits.values() for e in part) == Counter(records)
     texts = [{e.words for e in part} for part in splits.values()]
     assert all(texts)
     assert sum(map(len, texts)) == len(set().union(*texts))
@@ -168,7 +168,7 @@ def test_a_chain_of_groups_and_copies_is_one_component():
 @given(linked, st.integers(0, 9))
 def test_a_stratified_cut_keeps_everything_and_parts_nothing(records, seed):
     parts = three_splits(records, seed)
-    assert sorted(id(e) for part in parts for e in part) == sorted(map(id, records))
+    assert Counter(e for part in parts for e in part) == Counter(records)
     assert_apart(parts)
     assert classes(parts[0]).keys() == classes(records).keys()
     assert all({"a", "b"} <= classes(part).keys() for part in parts)
@@ -181,7 +181,7 @@ def test_folds_partition_the_units(records, count, seed):
     whole = Split.of(records)
     splits, folds = cut_folds(whole, count, seed, False, Notes(silent=True))
     units = list(range(whole.sentences))
-    assert len(folds) == count and splits["test"] is whole
+    assert len(folds) == count and splits["test"] == whole
     assert sorted(unit for fold in folds for unit in fold.test) == units
     for fold in folds:
         assert sorted(fold.train + fold.dev + fold.test) == units

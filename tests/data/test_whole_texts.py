@@ -332,7 +332,7 @@ def test_folds_of_a_task_cut_its_train_split(task):
 @pytest.mark.parametrize(
     ("rows", "task", "cause"),
     [
-        ([(*row, n % 3) for n, row in enumerate(ROWS)], {}, "3 part.*needs 4.*group=none"),
+        ([(*row, n % 3) for n, row in enumerate(ROWS)], {}, "3 independent.*needs 4.*group=none"),
         ([*GROUPED, ("x y", "c", 50), ("y z", "c", 50)], {}, "trained without the class 'c'"),
         ([*GROUPED, ("x y", "c", 50), ("y z", "c", 51)], {}, "tested without the class 'c'"),
         (

@@ -2,24 +2,27 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from probing import fingerprints
 from probing.analyses.downstream.options import DownstreamData, DownstreamOptions
-from probing.data import files, labels, splits
+from probing.data import files, labels, overlap, splits
 from probing.data.corpora import ewt, parts
-from probing.data.example import Example
 from probing.data.formats import squad
 from probing.data.reading import Reading
 from probing.data.sample.downstream import sample_pairs, sample_questions
 from probing.data.sample.examples import sample_splits
+from probing.data.sorted_files import check_limit
 from probing.data.sources import open_or_sample, sample_title
+from probing.data.spellings import merge_spellings
 from probing.data.tables.examples import LabelledText, read_texts
-from probing.data.task import Task
+from probing.data.task import Columns, Task
 from probing.data.text_file import TextFile
+from probing.data.units import Units, find_units, note_few_units
 from probing.errors import ProbingError, file_error
 from probing.terminal import Notes
 
@@ -45,12 +48,18 @@ class DownstreamCorpus:
 
     source: Source
     splits: Splits
+    rule: str = "auto"
+    """The value of `data.units`."""
+
+    @cached_property
+    def units(self) -> dict[str, Units]:
+        return {name: find_units(items, self.rule) for name, items in self.splits.items()}
 
     @cached_property
     def fingerprint(self) -> str:
-        return fingerprints.of_values(
-            [name, _content(item)] for name, items in self.splits.items() for item in items
-        )
+        items = ([name, _content(item)] for name, items in self.splits.items() for item in items)
+        units = ([name, self.units[name].unit_of] for name in self.scored)
+        return fingerprints.of_values(chain(items, units))
 
     @property
     def scored(self) -> list[str]:
@@ -69,7 +78,10 @@ class Loader:
     """Of a model that is only scored, so that it is not scored on what it was trained on."""
 
     def load(self) -> DownstreamCorpus:
-        reading = Reading(Task("dependencies"), self.data.encoding, whole_trees=True)
+        columns = Columns(split="none" if self.downstream.columns.split == "none" else None)
+        reading = Reading(
+            Task("dependencies", columns=columns), self.data.encoding, whole_trees=True
+        )
         if self.data.files:
             source, found = self._own_files(reading)
         else:
@@ -79,21 +91,16 @@ class Loader:
         if self.eval_only:
             found.pop("train", None)
             self._note_training_data(source)
-        whole = self._with_merged_labels(found)
-        source, found = self._reduced(source, whole)
-        reading.note_read(_summary(found), self.notes)
-        self._check_labels(whole, found)
-        self._note_overlap(found)
-        return DownstreamCorpus(source, found)
-
-    def _with_merged_labels(self, found: Splits) -> Splits:
-        spelling = labels.respellings(_label_counts(found), self.data.merge_labels, self.notes)
-        if not spelling:
-            return found
-        return {
-            name: [replace(row, labels=(spelling.get(row.label, row.label),)) for row in rows]
-            for name, rows in found.items()
-        }
+        source, kept = self._reduced(source, found)
+        reading.note_read(_summary(kept), self.notes)
+        self._check_labels(found, kept)
+        self._note_overlap(kept)
+        corpus = DownstreamCorpus(source, kept, self.data.units)
+        for name in corpus.scored:
+            note_few_units(
+                name, corpus.units[name].count, overlap.count_targets(kept[name]), self.notes
+            )
+        return corpus
 
     def _reduced(self, source: Source, whole: Splits) -> tuple[Source, Splits]:
         """What `data.limit` or `data.subsample` leaves."""
@@ -107,22 +114,19 @@ class Loader:
         title = splits.part_title(self.data, "examples", source.description)
         return Source(source.name, title, is_part=True), kept
 
-    def _check_labels(self, whole: Splits, found: Splits) -> None:
-        counts, limit = _label_counts(found), self.data.limit
-        dropped = limit and labels.note_dropped(_label_counts(whole), counts, limit, self.notes)
-        if counts.get("train"):
-            source = found["train"][0].source
-            try:
-                if len(counts["train"]) == 1 and dropped and not self.downstream.labels:
-                    raise file_error(source, None, "the training rows have only one label.")
-                if not self.data.allow_unseen_labels:
-                    labels.refuse_unseen(counts, source, "downstream.columns.label")
-            except ProbingError as error:
-                if dropped:
-                    raise labels.blame_limit(error, limit) from error
-                raise
-        for name in (name for name in found if name != "train"):
-            labels.note_scored_split(name, counts[name], _targets(found[name]), self.notes)
+    def _check_labels(self, whole: Splits, kept: Splits) -> None:
+        counts, limit = _label_counts(kept), self.data.limit
+        if self.data.files and self.downstream.name == "mnli":
+            for name in kept:
+                check_limit(whole[name], kept[name], limit, f"the {name} split")
+        elif limit:
+            labels.note_dropped(_label_counts(whole), counts, limit, self.notes)
+        if counts.get("train") and not self.data.allow_unseen_labels:
+            labels.refuse_unseen(counts, kept["train"][0].source, "downstream.columns.label")
+        for name in (name for name in kept if name != "train"):
+            labels.note_scored_split(
+                name, counts[name], overlap.count_targets(kept[name]), self.notes
+            )
 
     @property
     def _trained_on(self) -> dict[str, Any]:
@@ -158,9 +162,14 @@ class Loader:
                 self.notes.add("found_mismatched", f"{twin.name} is scored too.")
         found = {name: self._read(path, reading) for name, path in paths.items()}
         if self.downstream.name == "mnli":
+            found = merge_spellings(found, self.data.merge_labels, self.notes)
+        if self.downstream.name != "squad":
             found = splits.by_column(found, self.notes)
+        if "train" in found:
+            found = overlap.without_overlap(found, self.data.files, self.data.units, self.notes)
         if "train" in found and "dev" not in found:
-            found = found | self._cut(found["train"]) | {k: found[k] for k in found if k != "train"}
+            given = {name: items for name, items in found.items() if name != "train"}
+            found = found | self._cut(found["train"], self.data.units) | given
         return Source("files", f"your files ({next(iter(paths.values())).name})"), found
 
     def _read(self, path: Path, reading: Reading) -> list[Any]:
@@ -180,13 +189,14 @@ class Loader:
             raise file_error(path, None, "it holds no labelled examples. Check the file.")
         return items
 
-    def _cut(self, items: list[Any]) -> Splits:
+    def _cut(self, items: list[Any], rule: str | None = None) -> Splits:
+        """Cut dev from train. The open corpora give no `rule`, so that their cuts never move."""
         seed = self._trained_on.get("seed", self.data.seed)
         if self.downstream.name == "dep":
-            return splits.cut(items, ["dev"], seed, self.notes)
+            return splits.cut(items, ["dev"], seed, self.notes, rule=self.data.units)
         if self.downstream.name == "mnli":
-            return splits.cut_texts(items, seed, self.notes)
-        return splits.cut_questions(items, seed, self.notes)
+            return splits.cut_texts(items, seed, self.notes, rule)
+        return splits.cut_questions(items, seed, self.notes, rule)
 
     def _note_training_data(self, source: Source) -> None:
         trained_on, risk = self._trained_on.get("corpus"), None
@@ -214,14 +224,10 @@ def _label_counts(found: Splits) -> dict[str, Counter[str]]:
     }
 
 
-def _targets(items: list[Any]) -> int:
-    return sum(len(item.targets) if isinstance(item, Example) else 1 for item in items)
-
-
 def _summary(found: Splits) -> str:
     items = [item for of_split in found.values() for item in of_split]
     classes = {label for counts in _label_counts(found).values() for label in counts}
-    what = f"{len(items):,} examples with {_targets(items):,} targets"
+    what = f"{len(items):,} examples with {overlap.count_targets(items):,} targets"
     return what + f" and {len(classes):,} labels" * bool(classes) + f" in {', '.join(found)}"
 
 

@@ -115,7 +115,12 @@ class _Coder:
         self._plan, self._features, self._progress = plan, features, progress
         self._options, self._cuts = plan.settings.mdl, plan.cuts
         self._multi_label, self._dev = plan.corpus.multi_label, plan.tables["dev"]
-        self._train = online_code.ordered(plan.tables["train"], plan.settings.seed)
+        train = plan.tables["train"]
+        # A copy of a text that an earlier block holds would cost almost no bits.
+        self._by_unit = plan.corpus.codes_by_unit and not np.array_equal(train.unit, train.sentence)
+        if self._by_unit:
+            train = replace(train, sentence=train.unit)
+        self._train = online_code.ordered(train, plan.settings.seed)
         self._blocks, states = progress.load()
         self.warm_states: list[State] = states
         """The last prefix's probes under `mdl.warm_start`; else empty."""
@@ -179,6 +184,8 @@ class _Coder:
                 f"The first {sentences} sentences have too few targets that fit a window. "
                 "Make the first MDL cut larger."
             )
+        if self._by_unit:  # Batches do not hold whole documents.
+            train = replace(train, sentence=train.record)
         title = f"MDL block {len(self._blocks) + 2} of {len(self._cuts)}: {sentences:,} sentences"
         trained = self._plan.fit(self._features, train, stop, title, warm_states=self.warm_states)
         if self._options.warm_start:

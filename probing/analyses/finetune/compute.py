@@ -19,7 +19,6 @@ from probing.analyses.finetune.processes import run_on
 from probing.analyses.finetune.result import FinetuneResult, FinetuneSetup, series_beside
 from probing.analyses.finetune.tuning import Tuner, series_steps
 from probing.core import record
-from probing.core.scored import note_if_at_baseline
 from probing.encoder import lineage
 from probing.encoder.frozen import EncoderChoice
 from probing.encoder.hardware import announce, choose_device
@@ -92,16 +91,13 @@ def compute(inputs: FinetuneInputs, job: Job) -> FinetuneResult:
             }
         for split in splits:
             record.write_predictions(folder, split, tuned.scored[split].lines)
-        record.write_counts(
-            folder, counts := {split: tuned.scored[split].counts for split in splits}
-        )
+        counts = {
+            split: {**tuned.scored[split].counts, "unit_of": inputs.corpus.units[split].unit_of}
+            for split in splits
+        }
+        record.write_counts(folder, counts)
     intervals = intervals_of(setup.all_metrics, counts)
     baseline = {split: task.baseline(split).metrics() for split in splits}
-    split = "test" if "test" in splits else splits[0]
-    metric = next(x for x in setup.all_metrics if x.name in baseline[split])
-    ends, trivial = intervals[split][metric.name], baseline[split][metric.name]
-    shown = f"{split} {metric.title} is {metrics[split][metric.name]:.4f} against {trivial:.4f}"
-    note_if_at_baseline(inputs.notes, ends is not None and ends[0] > trivial, "the baseline", shown)
     return job.result(
         FinetuneResult,
         precision,

@@ -89,7 +89,7 @@ class FinetuneSetup(Setup):
     @property
     def title(self) -> str:
         config = self.config
-        parts = [self.task_name + " (a part)" * self.data.is_part, str(config.model.label)]
+        parts = [self.task_label + " (a part)" * self.data.is_part, str(config.model.label)]
         parts += [f"{key} {n}" for key, n in self.ablations.items() if n is not None]
         return " / ".join(
             [*parts, "scored as it is" if config.eval_only else f"seed {config.seed}"]
@@ -172,10 +172,10 @@ class FinetuneResult(FinetuneSetup, ScoredResult):
         train, data = self.config.data.train, self.data
         about = [
             train and PurePath(train).name,
-            "sample" if data.corpus == "sample" else data.is_part and "a part",
+            data.is_part and not self.is_generated and "a part",
             self.config.eval_only and "scored as it is",
         ]
-        return self.task_name + f" ({', '.join(x for x in about if x)})" * any(about)
+        return self.task_label + f" ({', '.join(x for x in about if x)})" * any(about)
 
     @property
     def base_clue(self) -> BaseClue | None:

@@ -8,6 +8,7 @@ from probing.analyses.analysis import Analysis, Forecast, Inputs, Loaders, Secti
 from probing.analyses.controls import control_for
 from probing.analyses.probe.result import TaskData, TaskSetup
 from probing.analyses.probe.settings import TrainSettings
+from probing.core import user_code
 from probing.core.result import versions
 from probing.data.corpus import Corpus
 from probing.encoder import lineage
@@ -40,7 +41,7 @@ def prepare_probe(
     found = setup(
         kind=analysis.kind,
         config=settings,
-        fingerprints={"data": real.fingerprint, **named},
+        fingerprints={"data": real.fingerprint, **named, **user_code.find(settings).fingerprints},
         versions=versions(analysis.version),
         lineage=lineage.read(models[0], notes) if models else None,
         data=TaskData(

@@ -20,13 +20,12 @@ from probing.analyses.tree.drawing import draw
 from probing.analyses.tree.result import DRAWING_FILE, TreeResult, TreeScoring, TreeSetup
 from probing.analyses.tree.scoring import ScoredTrees, TreeScorer, gold_values
 from probing.core import record
-from probing.core.scored import note_if_at_baseline
 from probing.data import trees
 from probing.data.corpus import Corpus
 from probing.data.example import Example
 from probing.data.tree_batches import TreeTable
 from probing.encoder.placement import Sequences, align_words, framed, place_words
-from probing.metrics.intervals import intervals_of, is_above_zero
+from probing.metrics.intervals import intervals_of
 from probing.metrics.metric import SPEARMAN
 from probing.probes.structural import StructuralProbe, TreeProbeModule
 from probing.probes.training import fit
@@ -40,7 +39,11 @@ class TreePlan(Plan[TreeSetup, TreeTable, StructuralProbe]):
     @cached_property
     def scorers(self) -> dict[str, TreeScorer]:
         splits, pairwise = self.corpus.splits, self.setup.is_pairwise
-        return {x: TreeScorer(splits[x].examples, pairwise) for x in splits if x != "train"}
+        return {
+            x: TreeScorer(split.examples, pairwise, split.unit_of)
+            for x, split in splits.items()
+            if x != "train"
+        }
 
     @property
     def shape(self) -> str:
@@ -97,11 +100,6 @@ def compute(inputs: Inputs[TreeSetup, Corpus], job: Job) -> TreeResult:
     chains = {name: scorer.chain() for name, scorer in plan.scorers.items()}
     split = "test" if "test" in chains else "dev"
     gaps = intervals_of([headline], {split: best.counts[split]}, {split: chains[split].counts})
-    own, chain = (x[split].metrics()[headline.name] for x in (best.scored, chains))
-    shown = f"{split} {headline.title} is {own:.4f} against {chain:.4f}"
-    note_if_at_baseline(
-        plan.notes, is_above_zero(gaps[split][headline.name]), "the linear chain", shown
-    )
     with job.files() as folder:
         write_probes(folder, plan, job, fitted, best)
         for name, of_split in best.scored.items():
@@ -110,6 +108,7 @@ def compute(inputs: Inputs[TreeSetup, Corpus], job: Job) -> TreeResult:
         TreeResult,
         **findings(plan, fitted, best, headline, [headline, SPEARMAN]),
         scoring=TreeScoring(plan.settings.task.punctuation),
+        chain_gap_interval=gaps[split][headline.name],
         chain_baseline={name: chain.metrics() for name, chain in chains.items()},
     )
 

@@ -34,10 +34,15 @@ class ScoredTrees:
 
 
 class TreeScorer:
-    """Scores one split, by its distances if `pairwise`, else by its depths."""
+    """Scores one split, by its distances if `pairwise`, else by its depths.
 
-    def __init__(self, examples: Sequence[Example], pairwise: bool) -> None:
-        self._pairwise = pairwise
+    `unit_of` gives each tree's independent unit. Without it, each tree is one.
+    """
+
+    def __init__(
+        self, examples: Sequence[Example], pairwise: bool, unit_of: Sequence[int] = ()
+    ) -> None:
+        self._pairwise, self._unit_of = pairwise, tuple(unit_of or range(len(examples)))
         self.headline = UUAS if pairwise else ROOT_ACCURACY
         self._gold = gold_values(examples, pairwise)
         self._punctuation = list(map(trees.punctuation_of, examples))
@@ -65,6 +70,7 @@ class TreeScorer:
         columns = zip(*rows, strict=True)
         counts = dict(zip(("correct", "targets", "words"), columns, strict=True))
         counts["spearman"] = tuple(tree_metrics.spearman(predicted, self._gold).tolist())
+        counts["unit_of"] = self._unit_of
         return ScoredTrees(self.headline, counts, predictions, loss)
 
     def chain(self) -> ScoredTrees:

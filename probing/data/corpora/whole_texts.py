@@ -3,14 +3,14 @@
 from dataclasses import replace
 from pathlib import Path
 
-from probing.data import components, stratify
+from probing.data import stratify
 from probing.data.corpora import catalog
 from probing.data.corpora.download import fetch
 from probing.data.example import Example
 from probing.data.files import read_examples
 from probing.data.reading import Reading
 from probing.data.task import PARADIGMS, Columns, Task
-from probing.terminal import Notes
+from probing.data.units import find_units
 
 _SPLITS = ("train", "dev", "test")
 _BLIMP_SHARES, _BLIMP_SEED = (3, 1, 1), 0
@@ -37,8 +37,7 @@ def load_blimp(reading: Reading) -> dict[str, list[Example]]:
     placed = []
     for number, file in enumerate(files):
         examples = _read(folder / file, Columns(), reading)
-        connected = components.connected(examples, False, Notes(silent=True))
-        ordered = stratify.ordered(examples, connected, None, _BLIMP_SEED)
+        ordered = stratify.ordered(examples, find_units(examples).members, None, _BLIMP_SEED)
         for name, part in zip(_SPLITS, stratify.share_out(ordered, _BLIMP_SHARES), strict=True):
             indices = sorted(index for component in part for index in component.records)
             placed += [((at // 2, number, at), name, examples[x]) for at, x in enumerate(indices)]
