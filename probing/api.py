@@ -15,14 +15,15 @@ from probing import environment, fingerprints, runs
 from probing.analyses.analysis import Loaders
 from probing.analyses.custom import CustomAnalysis
 from probing.cli.composing import build, compose_settings, model_options, override, path_of
+from probing.core import superseded
 from probing.core.record import Incomplete
 from probing.core.result import CAUTIONS, flat
 from probing.core.settings import IN_MEMORY
 from probing.data.options import table_name
 from probing.data.sources import load_corpus, read_rows
 from probing.errors import ProbingError
-from probing.returned import Direction, Features, Report, Result, Table
-from probing.terminal import Notes
+from probing.returned import STORED, Direction, Features, Report, Result, Table
+from probing.terminal import Notes, messages
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel, PreTrainedTokenizerBase
@@ -188,24 +189,36 @@ def run_study(
         found = studies.run_study(options, compose_settings)
     assert found
     page = Path(options.output_dir).expanduser() / "report" / PAGE
-    return Report([x.text for x in found.findings], found.questions, found.cautions, page)
+    findings = [finding.text for finding in found.findings]
+    return Report(findings, found.questions, found.cautions, page, found.superseded)
 
 
 def load_results(
     output_dir: str | PathLike[str] = "outputs",
     analyses: Sequence[type[CustomAnalysis] | str] = (),
+    include_superseded: bool = False,
 ) -> list[dict[str, Any]]:
     """One flat row for each finished run below the folder, or for each of its layers.
 
     Average or subtract only rows that have the same `condition`. `analyses` names your own.
+    Runs on an older version of a model, a file or code are left out, unless `include_superseded`
+    is set. Their rows then say what has changed, under `superseded`.
     """
     found = runs.find_runs(Path(output_dir).expanduser(), runs.with_custom(analyses))
     for cause in found.left_out:
         if not isinstance(cause, runs.UnknownKind | Incomplete):
             raise ProbingError(str(cause))
         warnings.warn(f"Left out: {cause}", stacklevel=2)
+    current, older = superseded.separate(found.runs)
+    reasons = {old.run: old.reason for old in older}
+    if older and not include_superseded:
+        warnings.warn(
+            f"Left out {len(older):,} superseded run(s), such as {older[0].run.folder.name}: "
+            f"{older[0].reason}. include_superseded=True returns them too.",
+            stacklevel=2,
+        )
     rows = Table()
-    for run in found.runs:
+    for run in [*current, *reasons] if include_superseded else current:
         result = run.result
         about = {
             "run_id": result.run_id,
@@ -215,6 +228,8 @@ def load_results(
             **dict.fromkeys(_COLUMNS),
             "folder": str(run.folder),
         }
+        if include_superseded:
+            about["superseded"] = reasons.get(run)
         rows += [about | row for row in result.rows()]
     return rows
 
@@ -228,7 +243,8 @@ def apply_probe(
 ) -> list[list[dict[str, Any]]]:
     """A saved edge probe's predictions: for each sentence, one for each target.
 
-    A probe of whole texts takes strings, or pairs of them, and each is one target. Otherwise a
+    A probe of whole texts takes strings, or pairs of them, and each is one target. Without
+    `targets`, it also takes a list of words as one text. For any other probe, a
     sentence is a list of words, or a string that is cut at its spaces. A target is a half-open span
     of words, or two; by default each word is one. `model` is needed if the run's is no longer at
     its path. `trust_code` lets the record name a class of its own.
@@ -263,7 +279,9 @@ def _run(
     shown = run.result.shown_tables()
     if cautions := [{"": note.message} for note in run.result.notes if note.kind in CAUTIONS]:
         shown["Cautions"] = cautions
-    return Result(run.record, run.folder, flat(run.result.scores()), shown)
+    if run.was_stored:
+        messages.print(STORED)
+    return Result(run.record, run.folder, flat(run.result.scores()), shown, run.was_stored)
 
 
 def _with_splits(

@@ -11,9 +11,14 @@ from numpy.typing import NDArray
 
 Rows = Sequence[Mapping[str, Any]]
 
+STORED = (
+    "This run had finished before, so its stored result is returned. "
+    "settings={'force': True} computes it again."
+)
+
 _ROWS_SHOWN = 60
 _NAMING = (
-    "task_name",
+    "task_label",
     "model_label",
     "other_label",
     "head",
@@ -53,6 +58,8 @@ class Result:
     folder: Path
     _scores: Mapping[str, float | None] = field(default_factory=dict, compare=False)
     _shown: Mapping[str, Rows] = field(default_factory=dict, compare=False)
+    was_stored: bool = field(default=False, compare=False)
+    """Whether the run had finished before, so that this call computed nothing."""
 
     def direction(self, layer: int | None = None) -> Direction:
         """Of a convex probe: at that layer, or at the one that dev chose."""
@@ -61,10 +68,12 @@ class Result:
         return Direction(**direction(self.folder, layer))
 
     def __repr__(self) -> str:
-        return f"Result({self.folder}, {self._scores})"
+        stored = ", was_stored=True" if self.was_stored else ""
+        return f"Result({self.folder}, {self._scores}{stored})"
 
     def _repr_html_(self) -> str:
-        return "".join(_table(rows, title) for title, rows in self._shown.items())
+        tables = "".join(_table(rows, title) for title, rows in self._shown.items())
+        return f"{tables}<p>{escape(STORED)}</p>" if self.was_stored else tables
 
 
 @dataclass(frozen=True)
@@ -77,10 +86,14 @@ class Report:
     """What its runs cannot tell, each with the commands that would."""
     cautions: list[str]
     page: Path
+    superseded: list[str] = field(default_factory=list)
+    """The runs on an older version of a model, a file or code, which the findings leave out."""
 
     def _repr_html_(self) -> str:
         lines = {"finding": self.findings, "not known": self.questions, "caution": self.cautions}
         rows = [{"": kind, " ": text} for kind, texts in lines.items() for text in texts]
+        if self.superseded:
+            rows.append({"": "superseded", " ": f"{len(self.superseded):,} run(s), listed apart"})
         return _table(rows, str(self.page))
 
 

@@ -5,6 +5,7 @@ import pkgutil
 import shutil
 import time
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from probing.analyses.locate.analysis import Locating
 from probing.analyses.similarity.analysis import Similarity
 from probing.analyses.tree.analysis import TreeProbing
 from probing.core import record as records
+from probing.core import sources, user_code, uses
 from probing.core.folder import claim, progress_path, set_aside, staging, writing
 from probing.core.record import Damaged, Run
 from probing.core.result import CAUTIONS, Result, Setup, as_record
@@ -52,6 +54,7 @@ class Found:
 
 def prepare(settings: Any, loaders: Loaders, notes: Notes) -> tuple[Analysis, Inputs[Setup, Any]]:
     """The analysis that the settings ask for, and its inputs."""
+    user_code.reload_edited(user_code.find(settings))
     if own := getattr(settings, "analysis", None):
         analysis: Analysis = loaders.build(own)
         _check_custom(type(analysis), own["_target_"])
@@ -81,11 +84,15 @@ def run(
             messages.print(f"{folder} is read-only, so its result is shown and not logged.")
             show(found)
             return found
+        use = uses.Use.now(inputs.setup, sources.of_run(inputs.setup, inputs.models), folder)
         with claim(folder, kind.table_names):
             found = None if settings.force else _sound_run(folder, kind)
             if found is None:
                 tracker.start(inputs.setup)
-                found = _compute(analysis, inputs, tracker, started)
+                found = _compute(analysis, inputs, tracker, started, use)
+            else:
+                with suppress(OSError):  # A full disk must not withhold a stored result.
+                    uses.write_found(use, folder)
             tracker.keep(found)
         show(found)
         tracker.send(found)
@@ -144,7 +151,7 @@ def find_runs(
 
 
 def _compute(
-    analysis: Analysis, inputs: Inputs[Setup, Any], tracker: Tracker, started: float
+    analysis: Analysis, inputs: Inputs[Setup, Any], tracker: Tracker, started: float, use: uses.Use
 ) -> Run[Result]:
     folder = folder_of(inputs.setup)
     if inputs.setup.config.force:  # Not even an interrupted run's progress is kept.
@@ -152,6 +159,7 @@ def _compute(
     with staging(folder, analysis.result.table_names) as staged:
         result = analysis.compute(inputs, Job(inputs, folder, staged, tracker.log, started))
         with writing(folder):
+            uses.write_computed(use, folder, staged)
             record = records.write(staged, as_record(result))
     return replace(records.parse(record, analysis.result, folder), was_stored=False)
 

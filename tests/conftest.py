@@ -58,6 +58,14 @@ def unrendered_figures(request, monkeypatch):
 
 
 @pytest.fixture
+def sample_as_real_text(monkeypatch):
+    """Lets the generated sample stand in for a corpus, in a test of a report's findings."""
+    from probing.core.result import Setup
+
+    monkeypatch.setattr(Setup, "is_generated", False)
+
+
+@pytest.fixture
 def corpora(monkeypatch):
     """Call with the names of real corpora; skips if one is absent."""
 

@@ -10,6 +10,7 @@ from typing import Any
 from probing.analyses.analysis import Analysis
 from probing.cli.composing import compose_here, options_of, override
 from probing.cli.schema import ReportSettings
+from probing.core import superseded
 from probing.core.record import COUNTS_FILE
 from probing.core.series import Composer
 from probing.core.sweep import Sweep
@@ -54,7 +55,7 @@ def write_report(
 ) -> Report:
     """What `probing.report` does, and a study at its end."""
     root, analyses = Path(settings.output_dir).expanduser(), with_custom(settings.analyses)
-    catalogue, left_out = catalogue_of(root, settings.base, analyses)
+    catalogue, left_out = catalogue_of(root, settings.base, analyses, settings.include_superseded)
     report = assemble(
         catalogue,
         dict.fromkeys(maker for analysis in analyses for maker in analysis.sections()),
@@ -69,6 +70,11 @@ def write_report(
         results.print(f"Not known: {question[0].lower()}{question[1:]}")
     for caution in report.cautions:
         results.print(f"Caution: {caution}", style="yellow")
+    if report.superseded:
+        results.print(
+            f"{len(report.superseded):,} superseded run(s) are listed apart, such as "
+            f"{report.superseded[0]}"
+        )
     results.print(f"Report: {folder / writing.PAGE}")
     if settings.logger.name == "wandb":
         writing.send(report, folder, settings.logger, sweep or Sweep())
@@ -78,16 +84,25 @@ def write_report(
 
 
 def catalogue_of(
-    root: Path, base: str | None, analyses: Sequence[type[Analysis]] = ()
+    root: Path,
+    base: str | None,
+    analyses: Sequence[type[Analysis]] = (),
+    include_superseded: bool = False,
 ) -> tuple[Catalogue, list[Exception]]:
-    """The runs below a folder, and why any others were left out."""
+    """Return the runs below a folder, and why any others could not be read."""
     analyses = analyses or with_custom(())
     found = find_runs(root, analyses, checked=[COUNTS_FILE])
     if not found.runs:
         cause = found.left_out[0] if found.left_out else "Run a probe or a study first."
         raise ProbingError(f"{root} holds no finished run. {cause}")
+    current, older = (found.runs, []) if include_superseded else superseded.separate(found.runs)
+    if not current:
+        raise ProbingError(
+            f"Every run in {root} is superseded: {older[0].reason}. Repeat their commands, or "
+            "report them as they are with include_superseded=true."
+        )
     methods = {analysis.kind: analysis.version for analysis in analyses}
-    return Catalogue(found.runs, base, methods), found.left_out
+    return Catalogue(current, base, methods, older), found.left_out
 
 
 def _command(missing: Missing, output_dir: str, compose: Composer) -> str:

@@ -23,6 +23,7 @@ class ConvertSettings:
     input: str
     output: str
     encoding: str | None = None
+    merge_labels: bool | None = None
     force: bool = False
 
     def __post_init__(self) -> None:
@@ -47,6 +48,8 @@ class ReportSettings:
     logger: LoggerOptions = field(default_factory=LoggerOptions)
     analyses: list[str] = field(default_factory=list)
     """The dotted names of the user's own, whose runs are to be shown too."""
+    include_superseded: bool = False
+    """Whether runs on an older version of a model, a file or code count like the others."""
 
 
 @dataclass

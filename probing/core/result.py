@@ -22,16 +22,16 @@ Point = dict[str, int | float]
 """A step of a run's curves."""
 
 CAUTIONS = {
-    "at_baseline": "score no better than their baseline, so they support no finding",
-    "at_text_baseline": "are not clearly better than their texts' lengths or words alone",
-    "few_targets": "are scored on too few targets to say anything",
+    "at_baseline": "are not shown to beat their baseline, so they support no finding",
+    "at_text_baseline": "are not shown to beat their texts' lengths or words alone",
+    "few_targets": "are scored on few independent examples, so only large differences can show",
     "one_class": "are scored on a split that holds only one label",
     "label_variants": "have labels that differ only in spelling, and count as different ones",
     "limit_dropped_labels": "lost labels to data.limit",
     "coarse_precision": "were told to use bf16, which blurs some models' vectors",
     "hit_step_cap": "stopped at a cap on steps, so their scores may be too low",
     "unplaced_targets": "have pairs of spans that fit no window, which count as misses",
-    "no_test": "have no test split, so they report dev, which also chose the probe",
+    "no_test": "have no test split, so they report dev, which chose the probe and so flatters it",
     "dominant_type": "have random labels that one word type dominates, so selectivity says little",
     "no_punctuation": "found no punctuation to leave out of their tree scores",
     "unused_gpu": "ran on the CPU beside a GPU that PyTorch could not use",
@@ -61,15 +61,15 @@ class Identity:
 
     @property
     def name(self) -> str:
-        return fingerprints.of_values([_merged(self.shared, self.varied)])[:16]
+        return fingerprints.of_values([merged(self.shared, self.varied)])[:16]
 
     @property
     def condition(self) -> dict[str, Any]:
-        return _merged(self.shared, self.implied)
+        return merged(self.shared, self.implied)
 
     def __or__(self, other: "Identity") -> "Identity":
         parts = ("shared", "varied", "implied")
-        return Identity(*(_merged(getattr(self, x), getattr(other, x)) for x in parts))
+        return Identity(*(merged(getattr(self, x), getattr(other, x)) for x in parts))
 
 
 @dataclass(frozen=True)
@@ -135,6 +135,8 @@ class Data:
     corpus: str
     description: str
     sentences: dict[str, int]
+    units: dict[str, int] | None = optional()
+    """The independent units of each split, which its intervals resample. Older records lack it."""
 
 
 @dataclass(frozen=True)
@@ -361,6 +363,11 @@ def _is_absent(holder: Any, of: Any) -> bool:
     return bool(of.metadata.get("optional")) and getattr(holder, of.name) is None
 
 
-def _merged(first: Mapping[str, Any], second: Mapping[str, Any]) -> dict[str, Any]:
-    both = {key: _merged(first[key], second[key]) for key in first.keys() & second.keys()}
-    return {**first, **second, **both}
+def merged(first: Mapping[str, Any], second: Mapping[str, Any]) -> dict[str, Any]:
+    """Join two nested mappings. Where both have a value, that of the second wins."""
+    nested = {
+        key: merged(first[key], value)
+        for key, value in second.items()
+        if isinstance(value, Mapping) and isinstance(first.get(key), Mapping)
+    }
+    return {**first, **second, **nested}

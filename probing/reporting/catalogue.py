@@ -4,6 +4,7 @@ import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import cast
@@ -13,6 +14,7 @@ from matplotlib import colormaps, colors
 from probing.core.record import Run
 from probing.core.result import BaseClue, Result
 from probing.core.settings import ModelOptions
+from probing.core.superseded import Superseded
 from probing.errors import ProbingError, quoted
 from probing.reporting.conditions import P
 from probing.reporting.content import Style
@@ -74,9 +76,15 @@ class Catalogue:
     """What each section is made from."""
 
     def __init__(
-        self, runs: Sequence[Run[Result]], base: str | None, methods: Mapping[str, int]
+        self,
+        runs: Sequence[Run[Result]],
+        base: str | None,
+        methods: Mapping[str, int],
+        superseded: Sequence[Superseded] = (),
     ) -> None:
         self.runs = runs
+        self.superseded = superseded
+        """Runs on an older version of a model, a file or code. They are only listed."""
         self.methods = methods
         """Today's method version of each kind."""
         self.models = _name_models([run.result for run in runs], base)
@@ -84,6 +92,15 @@ class Catalogue:
         self.base, *self.others = self.models.values()
         self.series = _find_series(self.models, self.base)
         self.left_out: list[str] = []
+
+    def without_generated(self) -> "Catalogue":
+        """Return the runs on real text, whose models keep their names and colours."""
+        real = copy(self)
+        real.runs = [run for run in self.runs if not run.result.is_generated]
+        real.left_out = []
+        used = {model.key for run in real.runs for model in run.result.models}
+        real.others = [model for model in self.others if model.key in used]
+        return real
 
     def is_last(self, key: ModelKey) -> bool:
         """False for a checkpoint that a later one follows. Findings are of the others."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from probing.core.record import Run
 from probing.core.result import Result
 from probing.core.scored import ScoredResult
+from probing.core.superseded import Superseded
 from probing.errors import quoted
 from probing.metrics.intervals import over_seeds
 from probing.reporting import content, opening
@@ -31,6 +32,8 @@ class Report:
     commands: dict[str, str]
     """For each missing cell, the command that fills it."""
     methods: Paragraph
+    superseded: list[str]
+    """For each superseded run, its title and what has changed."""
 
     def parts(self) -> Iterator[Table | Figure]:
         yield from filter(None, [self.overview])
@@ -44,13 +47,11 @@ def assemble(
     command_for: Callable[[Missing], str],
 ) -> Report:
     """`unreadable` says why each run that the catalogue lacks was left out."""
-    by_title: dict[str, Section] = {}
-    for made in (make(catalogue) for make in makers):
-        if (first := by_title.setdefault(made.title, made)) is not made:
-            first.extend(made)
-    sections = sorted(by_title.values(), key=lambda section: section.is_detail)
+    sections = _sections(catalogue, list(makers))
     conditions = [condition for section in sections for condition in section.conditions]
     sections.append(_what_was_run(catalogue, conditions))
+    if catalogue.superseded:
+        sections.append(_superseded(catalogue.superseded))
     name, models = catalogue.base.name, [x.name for x in (*catalogue.others, catalogue.base)]
     overview = opening.overview(sections, models)
     shown = {part.name for section in sections for part in (*section.parts, overview) if part}
@@ -78,7 +79,41 @@ def assemble(
         [section for section in sections if section.parts],
         {cell.what: command_for(cell) for section in sections for cell in section.missing},
         paragraph(catalogue),
+        [f"{old.run.result.title}: {old.reason}." for old in catalogue.superseded],
     )
+
+
+def _sections(
+    catalogue: Catalogue, makers: Sequence[Callable[[Catalogue], Section]]
+) -> list[Section]:
+    """Make tables and figures from all runs, and findings only from those on real text."""
+    sections = [make(catalogue) for make in makers]
+    real = catalogue.without_generated()
+    if len(real.runs) < len(catalogue.runs):
+        for section, make in zip(sections, makers, strict=True):
+            supported = make(real) if real.runs else Section(section.title)
+            section.findings, section.answers = supported.findings, supported.answers
+            section.claims, section.questions = supported.claims, supported.questions
+    by_title: dict[str, Section] = {}
+    for section in sections:
+        if section.title in by_title:
+            by_title[section.title].extend(section)
+        else:
+            by_title[section.title] = section
+    return sorted(by_title.values(), key=lambda section: section.is_detail)
+
+
+def _superseded(superseded: Sequence[Superseded]) -> Section:
+    values: list[dict[str, object]] = [
+        {"run": old.run.result.title, "folder": old.run.folder.name, "reason": old.reason}
+        for old in superseded
+    ]
+    caption = (
+        "They are still on disk, and count in nothing above. A command that is repeated describes "
+        "what is there now. include_superseded=true reports these runs too."
+    )
+    title = "Runs on an older version of a model, a file, code or the method"
+    return Section("Superseded runs", [plain_table("superseded", title, caption, values, True)])
 
 
 def _what_was_run(catalogue: Catalogue, conditions: Sequence[Condition[Result]]) -> Section:
@@ -163,7 +198,7 @@ def _runs(runs: Sequence[Run[ScoredResult]]) -> Table:
             names |= {"split": result.split, "measure": measure.title}
             trivial = result.reference_score(measure)
             shown = "–" if trivial is None else content.percent(trivial)
-            baseline = Cell(shown, "not beaten" * result.is_at_baseline)
+            baseline = Cell(shown, "not clearly beaten" * result.is_at_baseline)
             rows.append([*map(Cell, names.values()), content.score_cell(score), baseline])
             values.append(
                 names

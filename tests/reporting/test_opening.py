@@ -22,6 +22,8 @@ from tests.support.models import save_tiny, save_tuned
 from tests.support.results import records_below
 from tests.support.vectors import write_table
 
+pytestmark = pytest.mark.usefixtures("sample_as_real_text")
+
 RIDGE = {"data": "sample", "data.limit": 150, "precision": "32", "head": "ridge"}
 
 

@@ -91,7 +91,7 @@ def test_a_study_keeps_two_versions_of_one_path_apart(tiny_bert):
 
 
 @pytest.mark.slow
-def test_a_saved_series_is_studied_against_its_steps(command, tiny_bert):
+def test_a_saved_series_is_studied_against_its_steps(command, tiny_bert, sample_as_real_text):
     shared = ["data=sample", "logger=none", "precision=32"]
     tuning = ["data.limit=32", "training.max_steps=12", "training.learning_rate=0.01"]
     done = command("finetune", f"model.path={tiny_bert}", *shared, *tuning, "training.series=3")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from probing.analyses.edge import summary
+from probing.analyses.edge import evidence, summary
 from probing.analyses.edge.optional_results import (
     ATTEMPTS,
     Code,
@@ -19,6 +19,7 @@ from probing.analyses.edge.optional_results import (
 )
 from probing.analyses.probe.result import FittedProbe, ProbeResult, ProbeSetup, TaskData
 from probing.core import record
+from probing.core.leads import BaselineCheck
 from probing.core.result import (
     BaseClue,
     Identity,
@@ -186,6 +187,11 @@ class EdgeResult(EdgeSetup, ProbeResult, FittedEdgeProbe):
     def __post_init__(self) -> None:
         if self.scoring.headline not in HEADLINES:
             raise ValueError(f"this release does not know its headline, {self.scoring.headline}")
+        super().__post_init__()
+        object.__setattr__(self, "transfer", evidence.supported_transfers(self))
+
+    def baseline_checks(self) -> list[BaselineCheck]:
+        return evidence.baseline_checks(self)
 
     @property
     def measures(self) -> list[Metric]:

@@ -23,6 +23,7 @@ from probing.core.result import (
 )
 from probing.core.scored import Intervals, Metrics, ScoredResult, interval_ends
 from probing.data.options import table_name
+from probing.encoder.chat import ChatTemplate
 from probing.fingerprints import determinants
 from probing.metrics.metric import Metric
 from probing.terminal import print_table, results, shown_bars, shown_interval, shown_score
@@ -87,6 +88,7 @@ class TaskSetup(Setup):
         task, model = self.config.task, self.config.model
         later = {
             "template": model.template,
+            "chat_template": self.fingerprints.get("chat") if model.template == "chat" else None,
             "regression": task.is_regression,
             "metric": task.metric,
         }
@@ -186,6 +188,8 @@ class Encoder:
     normalized: bool
     pooled: bool | None = optional()
     """Whether whole texts were pooled first, before anything else was done to their pieces."""
+    chat_template: ChatTemplate | None = optional()
+    """The one that texts were read with, if the model has one or borrowed one."""
 
 
 @dataclass(frozen=True, kw_only=True)
