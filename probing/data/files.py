@@ -13,13 +13,18 @@ from probing.data.formats import conll2012, conllu, jiant, semeval, tacred, tag_
 from probing.data.reading import Interner, Reading, first_rows
 from probing.data.tables import delimited, frames, rows
 from probing.data.tables import examples as table
-from probing.data.tables.columns import Schema, has_span
+from probing.data.tables.columns import NONE, Schema, has_span
+from probing.data.tables.split_column import SPLIT_NAMES
 from probing.data.task import EDGE_TASKS, TEXT_TASKS, TREE_TASKS, Task
 from probing.data.text_file import TextFile
 from probing.errors import ProbingError, file_error, quoted
 
 _TARGETS_KEY = re.compile(r'"targets"\s*:')
 _TAG_SET_TASKS = ("pos", "morphology", "constituents")
+_TO_READ_AS_ONE = (
+    f"To read the files as one, set task.columns.split={NONE}, or in fine-tuning "
+    f"downstream.columns.split={NONE}."
+)
 _CONLL_FILE = re.compile(r".*conll(\.gz)?")
 _NOT_DATA = re.compile(r"(readme|licen[cs]e|labels\.txt|thumbs\.db|desktop\.ini).*", re.IGNORECASE)
 
@@ -59,11 +64,45 @@ def read_examples(path: Path, reading: Reading) -> list[Example]:
     """The examples of a file, or of every file in a folder."""
     if not path.is_dir():
         return _read_file(path, reading)
-    found = ((file, e) for file in files_in(path, reading) for e in _read_file(file, reading))
-    return [
-        replace(example, document=example.document or file.relative_to(path).as_posix(), row=row)
-        for row, (file, example) in enumerate(found)
-    ]
+    files = files_in(path, reading)
+    split_of_file = _splits_by_name(path, files, reading)
+    examples: list[Example] = []
+    for file in files:
+        name = file.relative_to(path).as_posix()
+        for example in _read_file(file, reading):
+            document, split = example.document or name, example.split or split_of_file.get(file)
+            examples.append(replace(example, document=document, split=split, row=len(examples)))
+    return examples
+
+
+def _splits_by_name(folder: Path, files: Sequence[Path], reading: Reading) -> dict[Path, str]:
+    """In a folder such as a treebank's, the names of the files say which split each holds."""
+    if reading.task.columns.split is not None:
+        return {}
+    splits = {}
+    for file in files:
+        words = re.split(r"[\W_]+", str(file.relative_to(folder)).casefold())
+        # The outermost name counts, so that train/test_flight.txt is in train.
+        split = next((SPLIT_NAMES[word] for word in words if word in SPLIT_NAMES), None)
+        if split is not None:
+            splits[file] = split
+    named = set(splits.values())
+    if "train" not in named or len(named) < 2:
+        return {}
+    if len(splits) < len(files):
+        # A stray word among many documents' names says nothing about splits.
+        if len(splits) < len(files) / 2:
+            return {}
+        unnamed = next(file for file in files if file not in splits)
+        raise file_error(
+            folder,
+            None,
+            f"its files are named for train, dev or test, but {unnamed.name} is not. Move that "
+            f"file. {_TO_READ_AS_ONE}",
+        )
+    message = f"the names of the files in {folder} give their splits. {_TO_READ_AS_ONE}"
+    reading.count("split_column_found", message)
+    return splits
 
 
 def read_frame(key: str, frame: object, reading: Reading) -> list[Example]:
@@ -269,12 +308,6 @@ def files_in(folder: Path, reading: Reading) -> list[Path]:
     if skipped := sorted(set(everything) - set(files)):
         message = f"{{n}} files in {folder} are not read, such as {skipped[0].name}."
         reading.count("skipped_files", message, len(skipped))
-    parts = {word for path in files for word in re.split(r"[\W_]+", str(path.relative_to(folder)))}
-    if "train" in parts and parts & {"dev", "development", "test"}:
-        message = f"{folder} seems to hold several splits, but all its files are read as one. "
-        reading.count(
-            "mixed_splits", message + "Give data.train, data.dev and data.test each its own."
-        )
     return files
 
 

@@ -102,7 +102,7 @@ def note_scored_split(name: str, labels: Counter[str], targets: int, notes: Note
         message = f"every {name} target has the label {quoted(label)}, so always answering that "
         notes.add("one_class", message + "scores perfectly. The score says nothing of the others.")
     if targets < FEW_TARGETS:
-        message = f"{name} has only {targets} target(s). So few say nothing about the model."
+        message = f"{name} has only {targets} target(s). Only a large difference can show on so few."
         notes.add("few_targets", message)
 
 

@@ -119,7 +119,7 @@ def test_semeval_widens_entities_to_whole_tokens():
 
 def test_table_labels_and_words_stay_as_typed():
     assert [labelled(example) for example in read(FIXTURES / "senses.csv")] == [
-        [("money", "bank,")], [("NA", "river bank")], [("007", '"null"')], [("1", "NA")],
+        [("money", "bank,")], [("river", "river bank")], [("007", '"null"')], [("1", "NA")],
     ]  # fmt: skip
 
 

@@ -87,17 +87,13 @@ def test_spans_lists_of_labels_and_numbered_columns():
 
 
 @pytest.mark.parametrize("missing", [None, np.nan, pd.NA, pd.NaT])
-def test_a_missing_value_is_refused_with_its_row(missing):
-    for name, cause in (("label", "the label is empty"), ("text", "'text' is None")):
-        frame = pd.DataFrame(COLUMNS, dtype=object, index=range(100, 140))
-        frame.loc[102, name] = missing
-        with pytest.raises(ProbingError, match=f"^data, row 3: {cause}"):
-            load(frame)
-
-
-def unlabelled_dataset():
-    features = {"text": datasets.Value("string"), "label": datasets.ClassLabel(names=["a", "b"])}
-    return datasets.Dataset.from_dict({"text": ["x"], "label": [-1]}, datasets.Features(features))
+def test_a_missing_label_is_left_out_and_a_missing_text_is_refused(missing):
+    frame = pd.DataFrame(COLUMNS, dtype=object, index=range(100, 140))
+    frame.loc[102, "label"] = missing
+    assert sum(split.targets for split in load(frame).splits.values()) == 39
+    frame.loc[103, "text"] = missing
+    with pytest.raises(ProbingError, match=r"^data, row 4: 'text' is None"):
+        load(frame)
 
 
 @pytest.mark.parametrize(
@@ -107,7 +103,7 @@ def unlabelled_dataset():
         (lambda: None, "NoneType"),
         (lambda: pl.LazyFrame(COLUMNS), "collect"),
         (lambda: datasets.DatasetDict(train=dataset()), "one of its splits"),
-        (unlabelled_dataset, "row 1: 'label' is -1"),
+        (lambda: {"text": ["a"], "label": [None]}, "row 1: the label is empty"),
         (lambda: ["a text"], "row 1: this is not a dict"),
         (list, "no rows"),
         (lambda: pd.DataFrame(COLUMNS)[:0], "no rows"),

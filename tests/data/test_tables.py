@@ -90,8 +90,8 @@ def test_a_table_without_a_header_reads_back(drawn, delimiter):
 
 @pytest.mark.parametrize(("source", "line"), [("array", 6), ("parquet", 2), ("xlsx", 5)])
 def test_a_bad_row_is_named_by_its_line(source, line):
-    path = SOURCES[source]("a", [{"text": "a b", "label": "x"}, {"text": "c d", "label": None}])
-    with pytest.raises(ProbingError, match=f"a, line {line}: the label is empty"):
+    path = SOURCES[source]("a", [{"text": "a b", "label": "x"}, {"text": " ", "label": "y"}])
+    with pytest.raises(ProbingError, match=f"a, line {line}: the text is empty"):
         read(path)
 
 
@@ -229,15 +229,6 @@ def test_an_end_that_is_included():
     with pytest.raises(ProbingError, match=r"task\.inclusive_end=true"):
         read(path)
     assert labelled(read(path, inclusive_end=True)[0]) == [("x", "b")]
-
-
-def test_a_named_split_column_is_used_only_when_asked_for():
-    marks = ["train"] * 20 + ["Validation"] * 3 + ["test"] * 4
-    rows = [{"text": f"w{n} b", "label": n % 2, "set": mark} for n, mark in enumerate(marks)]
-    path = as_csv("a", rows)
-    assert "task.columns.split=set" in load_with_notes(train=path)[1]["split_column"]
-    corpus, _ = load_with_notes(Task(columns=Columns(split="set")), train=path)
-    assert [split.sentences for split in corpus.splits.values()] == [20, 3, 4]
 
 
 def test_dev_follows_what_train_made_of_a_column():

@@ -3,11 +3,14 @@
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
 from probing.data.example import Example, Span, Target, span_fault
 from probing.data.reading import Reading
+from probing.data.tables.columns import NONE
+from probing.data.tables.split_column import SPLIT_NAMES
 from probing.data.task import Task
 from probing.data.text_file import LONE_SURROGATE, TextFile
 from probing.errors import quoted
@@ -15,6 +18,7 @@ from probing.errors import quoted
 _RECORD_KEYS = ("text", "targets", "preds")
 _TARGET_KEYS = ("span1", "span2", "label", "preds")
 _CONTINUATION_PIECE = re.compile(r"##\w|\S+</w>$")
+_SPLIT_KEY = re.compile(r'"split"\s*:\s*"(train|dev|test)"')
 _SHAPE = '{"text": "a b", "targets": [{"span1": [0, 1], "label": "X"}]}'
 
 
@@ -29,7 +33,29 @@ def recognise(head: list[str]) -> bool:
 
 
 def read(file: TextFile, reading: Reading) -> Iterator[Example]:
-    """An example for each line."""
+    """Read an example from each line, in the split that its `info.split` gives, if any."""
+    examples = _examples(file, reading)
+    if reading.task.columns.split == NONE or not _has_several_splits(file):
+        return examples
+    message = "the records' info.split is taken for their split. If it is not meant so, set "
+    reading.count("split_column_found", f"{message}task.columns.split={NONE}.")
+    return (replace(example, split=_split_in_info(example)) for example in examples)
+
+
+def _has_several_splits(file: TextFile) -> bool:
+    """A file that says the same in every record is one split, whatever it is used for."""
+    if not any(_SPLIT_KEY.search(line) for line in file.head()):
+        return False
+    names = {name for _, line in file.lines() for name in _SPLIT_KEY.findall(line)}
+    return len(names) > 1
+
+
+def _split_in_info(example: Example) -> str | None:
+    info = (example.extra or {}).get("info")
+    return SPLIT_NAMES.get(str(info.get("split"))) if isinstance(info, dict) else None
+
+
+def _examples(file: TextFile, reading: Reading) -> Iterator[Example]:
     if ".retokenized." in file.path.name:
         original = file.path.with_name(file.path.name.split(".retokenized.")[0])
         cause = f"this file holds word pieces, which must not be tokenised again. Use {original}."

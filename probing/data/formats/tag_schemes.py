@@ -2,11 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from probing.data.example import Target
 from probing.data.reading import Reading
+from probing.data.tables import missing
 from probing.data.text_file import Line, TextFile
 from probing.errors import quoted
 
@@ -118,6 +119,7 @@ def choose(file: TextFile, column: Sequence[str], position: int, reading: Readin
         name = _guess(file, tags, position, outside is not None, reading)
     empty = {"", *task.empty_tags}
     if name in ("io", "plain"):
+        empty |= _missing_tags(file, tags.keys() - empty - {task.outside_tag}, reading)
         untagged = sum(count for tag, count in tags.items() if tag.strip() in empty)
         message = "{n} words have no tag, so they are no targets; task.empty_tags says which."
         reading.count("untagged_words", message, untagged)
@@ -128,6 +130,15 @@ def choose(file: TextFile, column: Sequence[str], position: int, reading: Readin
         reading.count("outside_tag", message)
     marks_nothing = empty if name in ("io", "plain") else {"O"}
     return Scheme(name, frozenset(marks_nothing | ({outside} if outside is not None else set())))
+
+
+def _missing_tags(file: TextFile, tags: Collection[str], reading: Reading) -> set[str]:
+    """Return the tags that stand for a missing value. For `NA` as a class, the user must say."""
+    task, missing_labels = reading.task, reading.task.columns.missing_labels
+    placeholders = sorted(filter(missing.is_placeholder, tags))
+    if placeholders and missing_labels is None and reading.needs_labels and not task.is_regression:
+        raise file.error(None, missing.question(placeholders, "task.columns"))
+    return {tag for tag in tags if missing.is_missing(tag, missing_labels, task.is_regression)}
 
 
 def _guess(

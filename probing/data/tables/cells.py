@@ -2,19 +2,19 @@
 
 import math
 
-from probing.data.tables.columns import MINIMAL_PAIR, NONE, SPAN_CELL_ROLES, Schema
+from probing.data.tables.columns import MINIMAL_PAIR, SPAN_CELL_ROLES
 from probing.data.tables.spans import BadRow
 from probing.data.text_file import is_text
 from probing.errors import quoted
 
 _TEXT_ROLES = ("text", "text2", *MINIMAL_PAIR)
-SENTEVAL_SPLITS = {"tr": "train", "va": "dev", "te": "test"}
-SPLITS = {
-    **SENTEVAL_SPLITS,
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("dev", "development", "val", "valid", "validation"), "dev"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
+
+
+def is_blank(value: object) -> bool:
+    """Whether a cell is empty, in any of the ways that tables have for it."""
+    if isinstance(value, str):
+        return not value.strip()
+    return value is None or (isinstance(value, float) and math.isnan(value))
 
 
 def cell_text(role: str, name: str, value: object) -> str:
@@ -30,10 +30,3 @@ def cell_text(role: str, name: str, value: object) -> str:
     if not is_text(value) and role != "genre":
         raise BadRow(f"'{name}' is {quoted(value)}. Give every row a string there.")
     return str(value)
-
-
-def split_of(cell: str, schema: Schema) -> str:
-    if (split := SPLITS.get(cell.strip().casefold())) is None:
-        cause = f"the split is {quoted(cell)}. Write train, dev or test, or set "
-        raise BadRow(f"{cause}{schema.key}.split={NONE}.")
-    return split

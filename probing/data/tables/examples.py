@@ -3,24 +3,27 @@
 import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from probing import fingerprints
 from probing.data.example import BAD, GOOD, Example, Span, Target
 from probing.data.reading import Reading
 from probing.data.tables import spans as span_cells
-from probing.data.tables.cells import cell_text, split_of
+from probing.data.tables.cells import cell_text, is_blank
 from probing.data.tables.columns import (
     MINIMAL_PAIR,
     NONE,
+    Row,
     Schema,
     Table,
     plain_name,
 )
+from probing.data.tables.left_out import rows_without_a_label
 from probing.data.tables.roles import note_columns, settled_roles
 from probing.data.tables.rows import open_table, recognise
 from probing.data.tables.spans import BadRow
+from probing.data.tables.split_column import split_of
 from probing.data.task import TextColumns
 from probing.data.text_file import TextFile
 from probing.errors import quoted
@@ -47,7 +50,7 @@ class LabelledText:
     split: str | None = field(default=None, compare=False)
     group: str | None = field(default=None, compare=False)
     is_skipped: bool = field(default=False, compare=False)
-    """A probe's row without an agreed label. It gives no target, but counts as a row."""
+    """A probe's row without a label, or a total. It gives no target, but keeps its row number."""
 
     @property
     def label(self) -> str:
@@ -78,52 +81,102 @@ def read_texts(
 
 
 def labelled_texts(table: Table, schema: Schema, reading: Reading) -> Iterator[LabelledText]:
-    """The rows of any source, each read by the roles of its columns."""
+    """Read the rows of any source, each by the roles of its columns."""
     rows = list(table.rows)
-    roles = settled_roles(table, rows, schema, reading)
-    note_columns(table, rows, roles, schema, reading)
-    unnamed, has_documents = list[int](), False
-    is_nli = "text2" in roles and "label" in roles and reading.needs_labels
-    is_nli = is_nli and plain_name(table.names[roles["label"]]) == "goldlabel"
+    unlabelled, totals = rows_without_a_label(table, rows, schema, reading)
+    needs_labels = reading.needs_labels and not reading.words_only
+    left_out = unlabelled | totals if needs_labels else totals
+    examples = [row for position, row in enumerate(rows) if position not in left_out]
+    roles = settled_roles(table, examples, schema, reading)
+    note_columns(table, roles, schema, reading)
+    _require_documents(table, examples, roles, schema)
     # By content, so that pairs of two files are two groups, wherever the files lie.
     table_id = (
         fingerprints.of_values([str(row[roles[x]]) for x in MINIMAL_PAIR] for _, row in rows)[:8]
         if GOOD in roles
         else ""
     )
-    for number, (line, row) in enumerate(rows):
+    for position, (line, row) in enumerate(rows):
+        if position in unlabelled or position in totals:
+            row = [None if at == roles["label"] else cell for at, cell in enumerate(row)]
+        if position in left_out and (needs_labels or reading.words_only):
+            yield from _placeholder(table, (line, row), roles, schema)
+            continue
         try:
-            cells = {role: cell_text(role, table.names[at], row[at]) for role, at in roles.items()}
-            label = row[roles["label"]] if "label" in roles else None
-            if schema.for_classifier:
-                parsed = _classifier_row(cells, label, reading)
-            else:
-                parsed = (
-                    _minimal_pair(cells) if GOOD in roles else [_probe_row(cells, label, reading)]
-                )
-            split = split_of(cells["split"], schema) if "split" in cells else None
+            pair_group = f"{table_id} {position}" if GOOD in roles else None
+            yield from _read_row(table, (line, row), roles, pair_group, schema, reading)
         except BadRow as fault:
-            raise table.error(line, str(fault)) from None
-        document, genre, group = (
-            cells.get(role, "").strip() or None for role in ("document", "genre", "group")
-        )
-        if GOOD in roles:
-            group = f"{table_id} {number}"
-        elif "group" in roles and group is None:
-            reading.count("no_group", "{n} rows name no group, so each is a unit of its own.")
-        for texts, labels, spans in parsed:
-            if table.has_line_ends and not spans and not schema.for_classifier:
-                texts = tuple(_LINE_END.sub("\n", text) for text in texts)
-            if is_skipped := is_nli and labels == (_NO_CONSENSUS,):
-                reading.count("no_consensus", _SKIPPED)
-            has_documents |= document is not None
-            unnamed += [line] if document is None else []
-            yield LabelledText(
-                texts, labels, spans, document, genre, table.source, line, split, group, is_skipped
-            )
-    if has_documents and unnamed:
+            # Where every row gets a vector, a total is read too, unless it lacks a text or a span.
+            if position not in totals:
+                raise table.error(line, str(fault)) from None
+            yield from _placeholder(table, (line, row), roles, schema)
+
+
+def _placeholder(
+    table: Table, row: Row, roles: Mapping[str, int], schema: Schema
+) -> list[LabelledText]:
+    """A probe's row that is left out keeps its place, since vectors are matched by row number."""
+    if schema.for_classifier:
+        return []
+    line, cells = row
+    text = cells[roles["text"]]
+    texts = (text if isinstance(text, str) else "",)
+    return [LabelledText(texts, (), source=table.source, line=line, is_skipped=True)]
+
+
+def _require_documents(
+    table: Table, rows: Sequence[Row], roles: Mapping[str, int], schema: Schema
+) -> None:
+    """A row without a document, among rows that have one, could belong to any of them."""
+    if "document" not in roles:
+        return
+    lines = [line for line, cells in rows if is_blank(cells[roles["document"]])]
+    if 0 < len(lines) < len(rows):
         cause = "the document is empty, unlike in other rows. Fill it in, or set "
-        raise table.error(unnamed[0], f"{cause}{schema.key}.document={NONE}.")
+        raise table.error(lines[0], f"{cause}{schema.key}.document={NONE}.")
+
+
+def _read_row(
+    table: Table,
+    row: Row,
+    roles: Mapping[str, int],
+    pair_group: str | None,
+    schema: Schema,
+    reading: Reading,
+) -> Iterator[LabelledText]:
+    """A minimal pair gives two texts, which share `pair_group`. Any other row gives one."""
+    line, values = row
+    cells = {role: cell_text(role, table.names[at], values[at]) for role, at in roles.items()}
+    label = values[roles["label"]] if "label" in roles else None
+    if schema.for_classifier:
+        parsed = _classifier_row(cells, label, reading)
+    elif GOOD in roles:
+        parsed = _minimal_pair(cells)
+    else:
+        parsed = [_probe_row(cells, label, reading)]
+    split = None
+    if "split" in roles:
+        split = split_of(cells["split"], table.names[roles["split"]], schema, reading)
+    document, genre, group = (
+        cells.get(role, "").strip() or None for role in ("document", "genre", "group")
+    )
+    if "group" in roles and group is None:
+        reading.count("no_group", "{n} rows name no group, so each is a unit of its own.")
+    group = pair_group or group
+    for texts, labels, spans in parsed:
+        if table.has_line_ends and not spans and not schema.for_classifier:
+            texts = tuple(_LINE_END.sub("\n", text) for text in texts)
+        is_skipped = labels == (_NO_CONSENSUS,) and reading.needs_labels and _is_nli(table, roles)
+        if is_skipped:
+            reading.count("no_consensus", _SKIPPED)
+        yield LabelledText(
+            texts, labels, spans, document, genre, table.source, line, split, group, is_skipped
+        )
+
+
+def _is_nli(table: Table, roles: Mapping[str, int]) -> bool:
+    """In SNLI's and MNLI's layout, `-` says that the annotators did not agree."""
+    return "text2" in roles and plain_name(table.names[roles["label"]]) == "goldlabel"
 
 
 def examples_of(rows: Sequence[LabelledText], reading: Reading) -> Iterator[Example]:
@@ -169,8 +222,6 @@ def _classifier_row(cells: dict[str, str], given: object, reading: Reading) -> l
         raise BadRow(f"the label is the list {quoted(given)}. A classifier takes one for each row.")
     label = reading.composed(cells["label"].strip())
     texts = tuple(reading.composed(cells[r].strip()) for r in ("text", "text2") if r in cells)
-    if not label:
-        raise BadRow("the label is empty. Give the row one, or write - to skip it.")
     if label == _NO_CONSENSUS:
         reading.count("no_consensus", _SKIPPED)
     elif not all(texts):
@@ -204,11 +255,9 @@ def _probe_row(cells: dict[str, str], given: object, reading: Reading) -> _Parse
             )
     elif task.label_separator:
         parts = label.split(task.label_separator)
-    elif label or not reading.needs_labels:
-        parts = [label]
     else:
-        raise BadRow("the label is empty. Fill it in, or remove the row.")
-    found = (span_cells.span_of(text, cells, x, bool(task.inclusive_end)) for x in ("", "2"))
+        parts = [label]
+    spans = (span_cells.span_of(text, cells, x, bool(task.inclusive_end)) for x in ("", "2"))
     labels = dict.fromkeys(filter(None, map(str.strip, parts)))
     texts = (text, cells["text2"]) if "text2" in cells else (text,)
-    return texts, tuple(labels), tuple(filter(None, found))
+    return texts, tuple(labels), tuple(filter(None, spans))

@@ -2,6 +2,7 @@
 
 import datetime
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 from uuid import UUID
@@ -12,6 +13,7 @@ from probing.data.example import FrameName
 from probing.data.reading import Reading
 from probing.data.tables.columns import Schema, Table
 from probing.data.tables.rows import unknown_names
+from probing.data.tables.split_column import may_give_splits
 from probing.errors import ProbingError, file_error, first_line, quoted
 
 _Columns = tuple[list[str], Callable[[int], Any]]
@@ -36,7 +38,11 @@ def open_frame(key: str, frame: object, schema: Schema, reading: Reading) -> Tab
     if not schema.fits(names):
         raise unknown_names(source, None, [names], schema, reading)
     used = {}
-    for at in schema.roles(source, None, names).values():
+    wanted = list(schema.roles(source, None, names).values())
+    if "split" not in schema.given:
+        first_row = _first_row(source, frame)
+        wanted += [at for at, name in enumerate(names) if may_give_splits(name, first_row[at])]
+    for at in dict.fromkeys(wanted):
         try:
             used[at] = _cells(column(at))
         except ProbingError:
@@ -54,8 +60,23 @@ def open_frame(key: str, frame: object, schema: Schema, reading: Reading) -> Tab
     return Table(source, None, names, enumerate(zip(*columns, strict=True), 1))
 
 
+def _first_row(source: FrameName, frame: Any) -> list[object]:
+    """A cell that cannot be read is None, since a column without a role may hold anything."""
+    is_dataset = "datasets.Dataset" in _type_names(frame)
+    names, column = _columns(source, frame.take(min(len(frame), 1)) if is_dataset else frame)
+    cells: list[object] = [None] * len(names)
+    for at in range(len(names)):
+        with suppress(Exception):  # Each library has errors of its own.
+            cells[at] = _cells(column(at)[:1])[0]
+    return cells
+
+
+def _type_names(frame: object) -> set[str]:
+    return {f"{kind.__module__.partition('.')[0]}.{kind.__name__}" for kind in type(frame).__mro__}
+
+
 def _columns(source: FrameName, frame: Any) -> _Columns:
-    types = {f"{kind.__module__.partition('.')[0]}.{kind.__name__}" for kind in type(frame).__mro__}
+    types = _type_names(frame)
     if "pandas.DataFrame" in types:
         return _of_pandas(frame)
     if "polars.DataFrame" in types:
@@ -63,7 +84,7 @@ def _columns(source: FrameName, frame: Any) -> _Columns:
     if types & {"pyarrow.Table", "pyarrow.RecordBatch"}:
         return frame.schema.names, frame.column
     if "datasets.Dataset" in types:
-        return frame.column_names, lambda at: _of_dataset(source, frame, frame.column_names[at])
+        return frame.column_names, lambda at: _of_dataset(frame, frame.column_names[at])
     name = type(frame).__name__
     if isinstance(frame, Mapping) and name not in _HINTS:
         return list(map(str, frame)), list(frame.values()).__getitem__
@@ -86,22 +107,20 @@ def _of_pandas(frame: Any) -> _Columns:
     return names + [str(index.names[at]) for at in levels], column
 
 
-def _of_dataset(source: FrameName, dataset: Any, name: str) -> list[object]:
-    """A ClassLabel's numbers become its names."""
+def _of_dataset(dataset: Any, name: str) -> list[object]:
+    """A ClassLabel's numbers become its names. Its -1, for a row without a label, is a blank."""
     cells = _cells(dataset.select_columns([name]).with_format("arrow")[:].column(0))
     feature = dataset.features[name]
-    if (classes := getattr(getattr(feature, "feature", feature), "names", None)) is None:
+    classes = getattr(getattr(feature, "feature", feature), "names", None)
+    if classes is None:
         return cells
 
-    def named(cell: Any, row: int) -> object:
+    def class_name(cell: Any) -> object:
         if isinstance(cell, list):
-            return [named(part, row) for part in cell]
-        if cell is not None and not 0 <= cell < len(classes):
-            cause = f"{quoted(name)} is {cell}, which marks a row without a label."
-            raise source.error(row, f"{cause} Remove such rows, or the column.")
-        return None if cell is None else classes[cell]
+            return [class_name(part) for part in cell]
+        return None if cell is None or cell < 0 else classes[cell]
 
-    return [named(cell, row) for row, cell in enumerate(cells, 1)]
+    return [class_name(cell) for cell in cells]
 
 
 def _of_records(source: FrameName, records: Sequence[Any]) -> _Columns:

@@ -32,6 +32,6 @@ def question(placeholders: Collection[str], key: str) -> str:
     listed = ",".join(f"'{label}'" for label in placeholders)
     return (
         f"the label {' or '.join(map(quoted, placeholders))} may be a class or a missing value. "
-        f'To leave such rows out, set "{key}.missing_labels=[{listed}]". '
+        f'To leave it out, set "{key}.missing_labels=[{listed}]". '
         f"To read it as a class, set '{key}.missing_labels=[]'."
     )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from probing.data.example import GOOD
 from probing.data.reading import Reading, first_rows
 from probing.data.tables import spans as span_cells
-from probing.data.tables.cells import SENTEVAL_SPLITS, SPLITS, cell_text
+from probing.data.tables.cells import cell_text
 from probing.data.tables.columns import (
     MINIMAL_PAIR,
     NONE,
@@ -19,6 +19,7 @@ from probing.data.tables.columns import (
     plain_name,
 )
 from probing.data.tables.spans import BadRow
+from probing.data.tables.split_column import find_split_column
 from probing.errors import quoted
 
 # With fewer values, a column named `group` is more likely a condition, such as `control`.
@@ -65,10 +66,10 @@ def settled_roles(
             f"but a pair's target is both whole texts. Set {schema.key}.text2={NONE} to probe the "
             f"spans, or leave their columns out, as with {schema.key}.{span}={NONE}.",
         )
-    if "split" not in schema.given and table.names[0] == "1" and 0 not in roles.values():
-        marks = {str(row[0]).strip() for _, row in rows}
-        if reading.choices.setdefault("splits", {"tr"} < marks) and marks <= {*SENTEVAL_SPLITS}:
-            roles["split"] = 0
+    if "split" not in schema.given and not reading.words_only:
+        split_column = find_split_column(table, rows, set(roles.values()), schema, reading)
+        if split_column is not None:
+            roles["split"] = split_column
     return roles
 
 
@@ -106,9 +107,8 @@ def _marks_spans(table: Table, name: str, role: str, rows: list[tuple[str, str]]
     return quotes_text
 
 
-def note_columns(
-    table: Table, rows: Sequence[Row], roles: dict[str, int], schema: Schema, reading: Reading
-) -> None:
+def note_columns(table: Table, roles: dict[str, int], schema: Schema, reading: Reading) -> None:
+    """Say which column has which role, and which are not used."""
     shown = [
         f"column {name}" if name == str(position) else quoted(name)
         for position, name in enumerate(table.names, 1)
@@ -135,10 +135,3 @@ def note_columns(
             for at in seconds[:1]:
                 message += f" For pairs of texts, set {schema.key}.text2={table.names[at]}."
         reading.count("unused_columns", message)
-    for at in unused if "split" not in schema.given else ():
-        marks = {SPLITS.get(str(row[at]).strip().casefold()) for _, row in rows}
-        if plain_name(table.names[at]) == "split" or (len(marks) > 1 and None not in marks):
-            message = (
-                f"{shown[at]} seems to give each row's split, but is not used. To use it, set "
-            )
-            reading.count("split_column", f"{message}{schema.key}.split={table.names[at]}.")

@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from probing.data import limits
 from probing.data.reading import Reading, first_rows
 from probing.data.tables import delimited, grid
 from probing.data.tables.columns import Schema, Table
+from probing.data.tables.split_column import may_give_splits
 from probing.data.text_file import TextFile
 from probing.errors import ProbingError, file_error, first_line, quoted
 
@@ -124,7 +125,8 @@ def _of_json(file: TextFile, schema: Schema, reading: Reading) -> Table:
     line, first = next(records)
     if not schema.fits(names := list(first)):
         raise unknown_names(file.path, line, [names], schema, reading)
-    known, used = set(names), set(schema.roles(str(file.path), line, names).values())
+    known = set(names)
+    schema.roles(str(file.path), line, names)  # Refuses keys that do not fit, before any row.
 
     def rows() -> Iterator[tuple[int, list[object]]]:
         for number, record in chain([(line, first)], records):
@@ -132,7 +134,7 @@ def _of_json(file: TextFile, schema: Schema, reading: Reading) -> Table:
                 known.update(new)
                 message = f"keys that the first row lacks are not used: {quoted(new)}."
                 reading.count("unused_columns", message)
-            yield number, [record.get(x) if at in used else None for at, x in enumerate(names)]
+            yield number, [record.get(name) for name in names]
 
     return Table(str(file.path), line, names, rows())
 
@@ -149,6 +151,7 @@ def _of_parquet(file: TextFile, schema: Schema, reading: Reading) -> Table:
                 raise unknown_names(file.path, None, [names], schema, reading)
             # The others may hold images or vectors.
             used = set(schema.roles(str(file.path), None, names).values())
+            used |= {at for at, name in enumerate(names) if _may_give_splits(source, name)}
             table = source.read([names[at] for at in used], use_threads=False)
         columns = [
             table[name].to_pylist() if at in used else [None] * len(table)
@@ -158,6 +161,19 @@ def _of_parquet(file: TextFile, schema: Schema, reading: Reading) -> Table:
         cause = f"this Parquet file cannot be read ({first_line(error)}). Copy or save it again."
         raise file.error(None, cause) from error
     return Table(str(file.path), None, names, enumerate(zip(*columns, strict=True), 1))
+
+
+def _may_give_splits(parquet_file: Any, name: str) -> bool:
+    from pyarrow import types
+
+    schema = parquet_file.schema_arrow
+    if schema.names.count(name) > 1:
+        return False
+    kind, first_cell = schema.field(name).type, None
+    if types.is_string(kind) or types.is_large_string(kind) or types.is_dictionary(kind):
+        for batch in islice(parquet_file.iter_batches(1, columns=[name], use_threads=False), 1):
+            first_cell = batch.column(0)[0].as_py()
+    return may_give_splits(name, first_cell)
 
 
 def _of_workbook(file: TextFile, schema: Schema, reading: Reading) -> Table:
