@@ -1,54 +1,22 @@
 """What the labels of each split say about the scores that could come of them."""
 
-import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 
 from probing.data.example import Example
 from probing.data.spellings import merge_spellings
 from probing.data.tables import missing
 from probing.data.task import Task
-from probing.errors import ProbingError, file_error, quoted
+from probing.errors import file_error, quoted
 from probing.terminal import Notes
 
 Counts = Mapping[str, Counter[str]]
 """For each split, how often it has each label."""
 
 FEW_TARGETS = 30
-_WHOLE_NUMBER = re.compile(r"([-+]?\d+)[.,]0{1,2}")
 LEAST_SEEN_SHARE = 0.1
 _LABELS_TO_TELL_BY = 10
 _DROPPED_SHARE = 0.02
-
-
-def variants(counts: Counts) -> list[list[str]]:
-    """The groups of labels that differ only in case, outer spaces or a trailing `.0`.
-
-    Each group starts with the spelling to keep: train's, without `.0`, and the commonest.
-    """
-    train = counts.get("train", Counter())
-    groups: defaultdict[str, list[str]] = defaultdict(list)
-    for label in sorted({label for of_split in counts.values() for label in of_split}):
-        number = _WHOLE_NUMBER.fullmatch(label.strip())
-        groups[number[1] if number else label.strip().casefold()].append(label)
-    return [
-        sorted(group, key=lambda label: (label not in train, len(label), -train[label]))
-        for group in groups.values()
-        if len(group) > 1
-    ]
-
-
-def respellings(counts: Counts, merge: bool, notes: Notes) -> dict[str, str]:
-    """What to write for each variant of a label, if they are to be merged; else a caution."""
-    groups = variants(counts)
-    shown = "; ".join(" and ".join(map(quoted, group)) for group in groups[:5])
-    shown += f"; and {len(groups) - 5:,} more" if len(groups) > 5 else ""
-    if not merge:
-        message = f"these labels look alike, but are different classes: {shown}. "
-        notes.add("label_variants", message + "data.merge_labels=true merges them.", len(groups))
-        return {}
-    notes.add("merged_labels", f"these labels are merged, each to the first: {shown}.", len(groups))
-    return {label: group[0] for group in groups for label in group[1:]}
 
 
 def labelled_examples(
@@ -106,8 +74,8 @@ def note_scored_split(name: str, labels: Counter[str], targets: int, notes: Note
         notes.add("few_targets", message)
 
 
-def note_dropped(whole: Counts, kept: Counts, limit: int, notes: Notes) -> bool:
-    """Caution where `data.limit` lost more than rare labels, and say whether it did."""
+def note_dropped(whole: Counts, kept: Counts, limit: int, notes: Notes) -> None:
+    """Say where the first sentences of a published corpus lack more than its rare labels."""
     losses = []
     for name, counts in whole.items():
         lost = Counter({label: n for label, n in counts.items() if label not in kept[name]})
@@ -118,10 +86,3 @@ def note_dropped(whole: Counts, kept: Counts, limit: int, notes: Notes) -> bool:
         f"{' and '.join(losses)}. data.subsample={limit} draws at random instead."
     )
     notes.add("limit_dropped_labels", message, len(losses))
-    return bool(losses)
-
-
-def blame_limit(error: ProbingError, limit: int | None) -> ProbingError:
-    """A refusal of data from which the limit dropped labels."""
-    advice = f"data.limit={limit} dropped labels, as it does from a sorted file: "
-    return ProbingError(f"{error} {advice}use data.subsample={limit} in its place.")

@@ -7,7 +7,6 @@ from dataclasses import replace
 
 from probing.data.example import Example, Target
 from probing.errors import file_error, quoted
-from probing.terminal import Notes
 
 VALUE = "value"
 """The name of a regression's one output."""
@@ -15,7 +14,6 @@ VALUE = "value"
 # Stricter than float(), which reads `1_000`.
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.ASCII | re.IGNORECASE)
 _WITH_COMMA = re.compile(r"[-+]?[\d. ]*,[\d,.]+(e[-+]?\d+)?", re.IGNORECASE)
-_TOTALS = {"total", "totals", "grandtotal", "sum", "average", "mean"}
 _MISSING = {"", "-", "?", ".", "na", "n/a", "#n/a", "<na>", "nan", "none", "null"}
 
 
@@ -35,14 +33,6 @@ def with_numbers(example: Example, strict: bool = True) -> Example:
         return replace(target, labels=(repr(float(target.labels[0]) + 0.0),))  # -0.0 becomes 0.0.
 
     return replace(example, targets=tuple(map(respelled, example.targets)))
-
-
-def note_totals(examples: Iterable[Example], notes: Notes) -> None:
-    """A spreadsheet's closing sum would pass for a row, and outweigh all others."""
-    for example in examples:
-        if example.texts and len(example.words) < 3 and example.letters.strip(":") in _TOTALS:
-            message = f"{example.place}: the text is {quoted(example.texts[0])}. If this row sums "
-            notes.add("total_row", message + "up the others, remove it: it is read as an example.")
 
 
 def regression_hint(labels: Iterable[str]) -> str:

@@ -11,7 +11,7 @@ from probing.errors import ProbingError
 from probing.terminal import Notes
 from tests.support.reading import load_with_notes, messages_of, write
 
-CAUTIONS = {"label_variants", "one_class", "few_targets", "limit_dropped_labels"}
+CAUTIONS = {"merged_labels", "one_class", "few_targets", "limit_dropped_labels"}
 
 
 def table(labels, name="rows"):
@@ -48,28 +48,8 @@ def test_clean_data_has_no_caution_and_says_what_was_read(load):
     assert "text from 'text', label from 'label'" in notes["read"]
 
 
-@pytest.mark.parametrize(
-    ("spellings", "kept"),
-    [
-        (["1", "0", "1.0", "0.0"], {"0", "1"}),
-        (["Animal", "food", "animal", "animal"], {"animal", "food"}),
-    ],
-)
-def test_variants_of_a_label_are_named_and_can_be_merged(load, spellings, kept):
-    path = table(spellings * 100)
-    rows, notes = load(train=path)
-    assert {label for _, label in rows["train"]} == set(spellings)
-    assert all(
-        x in notes["label_variants"]
-        for x in (repr(spellings[0]), repr(spellings[2]), "data.merge_labels")
-    )
-    rows, notes = load(train=path, merge_labels=True)
-    assert {label for split in rows.values() for _, label in split} == kept
-    assert "label_variants" not in notes and "2 labels" in notes["read"]
-
-
 def test_a_merged_label_is_spelled_as_in_train(load):
-    rows, _ = load(train=table("AB"), dev=table("ab" * 9, "dev"), merge_labels=True)
+    rows, _ = load(train=table("AB"), dev=table("ab" * 9, "dev"))
     assert {label for _, label in rows["train"] + rows["dev"]} == {"A", "B"}
 
 
@@ -86,12 +66,10 @@ def test_twenty_rows_say_nothing(load):
     assert "dev has only 2 target" in load(train=table("ab" * 10))[1]["few_targets"]
 
 
-def test_a_limit_that_drops_labels(load):
+def test_a_limit_that_drops_labels_from_a_test_file(load):
     ordered = table("a" * 200 + "b" * 200, "sorted")
-    _, notes = load(train=table("ab" * 200), dev=table("ab" * 50, "dev"), test=ordered, limit=100)
-    assert "['b'] from test. data.subsample=100" in notes["limit_dropped_labels"]
-    with pytest.raises(ProbingError, match=r"data\.limit=100 .*data\.subsample=100"):
-        load(train=ordered, limit=100)
+    with pytest.raises(ProbingError, match=r"data\.limit=100 .* test .*data\.subsample=100"):
+        load(train=table("ab" * 200), dev=table("ab" * 50, "dev"), test=ordered, limit=100)
 
 
 def test_a_subsample_is_random_seeded_and_described(load):

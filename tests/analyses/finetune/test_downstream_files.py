@@ -76,7 +76,7 @@ def test_the_mismatched_file_is_found_beside_the_matched():
     [
         ("mnli", "", "the file is empty"),
         ("mnli", "a,b\n1,2\n", "downstream.columns.text=NAME"),
-        ("mnli", "text,label\na,x\nb,\n", "line 3: the label is empty"),
+        ("mnli", "text,label\na,\nb,\n", "line 2: the label is empty"),
         ("mnli", "text,label\na,-\n", "no labelled examples"),
         ("mnli", '{"text": "a", "label": 1}\n{"text": ', "line 2: this is not a JSON object"),
         ("mnli", '{"text": "a", "label": 1}\n{"label": 1}', "line 2: 'text' is None"),
