@@ -218,8 +218,9 @@ def note_alignment(texts: list[AlignedWords], aligner: Aligner, notes: Notes) ->
 
 
 def _note_unknown(unknown: int, total: int, notes: Notes) -> None:
-    advice = " Is this model made for the language?" * (unknown > _WORRYING_UNKNOWN_SHARE * total)
-    message = f"{unknown:,} of {total:,} pieces are unknown to the tokenizer.{advice}"
+    message = f"{unknown:,} of {total:,} pieces are unknown to the tokenizer."
+    if unknown > _WORRYING_UNKNOWN_SHARE * total:
+        message += " Is this model made for the language?"
     notes.add("unknown_pieces", message, unknown)
 
 

@@ -15,6 +15,7 @@ from probing.core.result import Panels, UsedModel, extended
 from probing.core.settings import ControlOptions
 from probing.data.corpus import Corpus
 from probing.encoder import lineage
+from probing.encoder.chat_source import chat_fingerprints, with_one_chat_template
 from probing.encoder.model import Model
 from probing.probes.options import resolve_cuts
 from probing.terminal import Notes
@@ -49,17 +50,22 @@ class EdgeProbing(ProbeAnalysis):
         self, settings: TrainSettings, loaders: Loaders, notes: Notes
     ) -> Inputs[EdgeSetup, Corpus]:
         found = prepare_probe(self, ProbeSetup, settings, loaders, notes)
-        corpus, sentences = found.corpus, found.corpus.splits["train"].sentences_with_targets
+        corpus = found.corpus
         shape = {"labels": corpus.labels, "spans": corpus.spans, "multi_label": corpus.multi_label}
         others, used = _other_models(settings, loaders, notes)
+        models, fingerprints = found.models, found.setup.fingerprints
+        if others:
+            models = with_one_chat_template(models[0], others)
+            fingerprints = fingerprints | chat_fingerprints(models[0])
         setup = extended(
             found.setup,
             EdgeSetup,
+            fingerprints=fingerprints,
             data=extended(found.setup.data, EdgeData, **shape, texts=corpus.texts or None),
             transfer_fingerprints=(corpus.real or corpus).transfer_fingerprints or None,
             transfer_models=used or None,
             scoring=ScoredLabels(labels=corpus.scored_labels),
-            mdl=Cuts(cuts=resolve_cuts(settings.mdl, sentences, notes))
+            mdl=Cuts(cuts=resolve_cuts(settings.mdl, corpus.code_size, notes))
             if settings.mdl.is_on
             else None,
         )
@@ -70,7 +76,7 @@ class EdgeProbing(ProbeAnalysis):
                 scoring=ScoredLabels(labels=corpus.real.scored_labels),
             )
             setup = replace(setup, control_of=real.identity().name)
-        return Inputs(setup, corpus, [*found.models, *others], found.build, notes)
+        return Inputs(setup, corpus, models, found.build, notes)
 
     def plan(self, inputs: Inputs[EdgeSetup, Corpus]) -> Any:
         from probing.analyses.edge.compute import plan_of
