@@ -16,6 +16,7 @@ defaults:
 base: ???        # a preset, a folder or a hub id
 tuned: null      # the same, or a series: a Trainer's folder, a pattern or a list
 text: null       # in place of data.test: a text of probing.similarity, without labels
+plain_text: false  # read each line of that file as a text, whatever it looks like
 precision: 32    # bf16 blurs small changes
 seed: 0          # of a masked language model's masks
 

@@ -1,4 +1,4 @@
-"""The text on which two models are compared: a name, a text file, or any corpus file."""
+"""The text on which two models are compared: a name, a text file, a table or a corpus file."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -6,17 +6,17 @@ from functools import cached_property
 from pathlib import Path
 
 from probing import fingerprints
-from probing.data import files, splits
+from probing.data import files, splits, text_tables
 from probing.data.corpora import ewt, parts, wikitext
 from probing.data.formats import squad, tags
 from probing.data.reading import Reading
 from probing.data.sample.examples import sample_splits
 from probing.data.tables import rows
 from probing.data.tables.columns import Schema
-from probing.data.tables.examples import read_texts
-from probing.data.task import Task, TextColumns
+from probing.data.task import Columns, Task
 from probing.data.text_file import TextFile
-from probing.errors import ProbingError, file_error
+from probing.data.typed_words import TypedWords, text_of
+from probing.errors import ProbingError, file_error, quoted
 from probing.terminal import Notes
 
 Text = tuple[tuple[str, ...], ...]
@@ -42,24 +42,36 @@ class Texts:
 
     @cached_property
     def fingerprint(self) -> str:
-        return fingerprints.of_values(self.texts)
+        return fingerprints.of_values(list(map(text_of, text)) for text in self.texts)
 
 
-def load_texts(given: str, plain: bool, encoding: str | None, notes: Notes) -> Texts:
-    """A name wins over a file of that name, which can be given as ./name."""
-    reading, path = Reading(Task("pos"), encoding, words_only=True), Path(given).expanduser()
+def load_texts(
+    given: str, plain: bool, encoding: str | None, notes: Notes, columns: Columns | None = None
+) -> Texts:
+    """Read the distinct texts of a named corpus, a file or a folder.
+
+    A name wins over a file of that name, which can be given as ./name. With `plain`, each line is
+    a text, whatever the file looks like. `columns` says where a table has its texts.
+    """
+    path = Path(given).expanduser()
     if given in NAMES:
-        name, description, found = given, NAMES[given], list(_named(given, reading))
+        reading = Reading(Task("pos"), encoding, words_only=True)
+        name, description, texts = given, NAMES[given], list(_named(given, reading))
     elif given and path.exists():
+        reading = Reading(Task("pos", columns=columns or Columns()), encoding, words_only=True)
         paths = files.files_in(path, reading) if path.is_dir() else [path]
-        found = [t for p in paths for t in _of_file(TextFile(p, encoding), plain, reading)]
-        found = [tuple(tuple(map(reading.composed, words)) for words in t) for t in found]
+        texts = [
+            tuple(_composed(words, reading) for words in text)
+            for file in paths
+            for text in _read_file(TextFile(file, encoding), plain, reading)
+        ]
         name, description = "files", f"your text ({path.resolve().name})"
     else:
         raise ProbingError(f"text={given} is neither a file nor one of: {', '.join(NAMES)}.")
     reading.report(notes)
-    written = [text for text in found if all(text)]
-    notes.add("empty_texts", f"{(n := len(found) - len(written)):,} empty texts are left out.", n)
+    written = [text for text in texts if text and all(text)]
+    empty = len(texts) - len(written)
+    notes.add("empty_texts", f"{empty:,} empty texts are left out.", empty)
     # A copy would match its original in both models, which inflates every score.
     distinct = list(dict.fromkeys(written))
     repeats = len(written) - len(distinct)
@@ -71,8 +83,11 @@ def load_texts(given: str, plain: bool, encoding: str | None, notes: Notes) -> T
 
 
 def is_plain(file: TextFile) -> bool:
-    """Whether it is in none of the formats that the other commands read."""
-    return _corpus_texts(file, Reading(Task("pos"), file.encoding, words_only=True)) is None
+    """Tell whether the file is in none of the formats that the other commands read."""
+    try:
+        return _corpus_texts(file, Reading(Task("pos"), file.encoding, words_only=True)) is None
+    except ProbingError:  # It is a table whose columns are unknown.
+        return False
 
 
 def _named(name: str, reading: Reading) -> Iterable[Text]:
@@ -92,14 +107,24 @@ def _named(name: str, reading: Reading) -> Iterable[Text]:
 
 
 def _split(*texts: str) -> Text:
-    return tuple(tuple(text.split()) for text in texts)
+    return tuple(map(TypedWords.of, texts))
 
 
-def _of_file(file: TextFile, plain: bool, reading: Reading) -> list[Text]:
+def _composed(words: tuple[str, ...], reading: Reading) -> tuple[str, ...]:
+    if isinstance(words, TypedWords):
+        return TypedWords.of(reading.composed(words.text))
+    return tuple(map(reading.composed, words))
+
+
+def _read_file(file: TextFile, plain: bool, reading: Reading) -> list[Text]:
     files.note_encoding(file, reading)
-    corpus = None if plain else _corpus_texts(file, reading)
-    if corpus is None:
+    if plain:
         return list(_lines(file))
+    corpus = _corpus_texts(file, reading)
+    if corpus is None:
+        lines = list(_lines(file))
+        _refuse_labels_as_texts(file, lines)
+        return lines
     name, texts = corpus
     reading.count("text_format", f"{{n}} file(s) are read as {name}.")
     try:
@@ -110,30 +135,54 @@ def _of_file(file: TextFile, plain: bool, reading: Reading) -> list[Text]:
 
 
 def _corpus_texts(file: TextFile, reading: Reading) -> tuple[str, Iterator[Text]] | None:
-    def questions() -> Iterator[Text]:
-        yield from (_split(question.text, question.context) for question in squad.read(file))
-
-    def labelled() -> Iterator[Text]:
-        yield from (_split(*row.texts) for row in read_texts(file, reading))
-
-    def sentences(found: files.Format) -> Iterator[Text]:
-        task = Task(next(name for name in ("custom", "pos", "relations") if name in found.tasks))
-        own = Reading(task, file.encoding, words_only=True)
-        yield from ((example.words,) for example in found.read(file, own))
-
-    if not rows.is_binary(file) and squad.recognise(file):
-        return "SQuAD JSON", questions()
+    """Return the name of the file's format and its texts, or None if it is plain text."""
+    columns = reading.task.columns
+    is_binary = rows.is_binary(file)
+    if not is_binary and squad.recognise(file):
+        return "SQuAD JSON", _questions(file)
+    if not is_binary and text_tables.holds_json_strings(file):
+        return "JSON strings", (_split(*texts) for texts in text_tables.read_json_strings(file))
     try:
-        found = files.recognise(file, reading)
+        corpus_format = files.recognise(file, reading)
     except ProbingError:
-        found = None
-    if found is files.TAGS and not _ends_in_tags(file.head()):
-        found = None
-    if found is not files.TAGS and rows.recognise(
-        file, Schema.of_classifier(TextColumns()), reading
-    ):
-        return "labelled texts", labelled()
-    return (found.name, sentences(found)) if found else None
+        corpus_format = None
+    if corpus_format is files.TAGS and not _ends_in_tags(file.head()):
+        corpus_format = None
+    if corpus_format is files.TAGS:
+        return corpus_format.name, _sentences(file, corpus_format, reading)
+
+    is_table = (
+        is_binary
+        or rows.is_json(file)
+        or text_tables.suffix_of(file) == ".csv"
+        or columns.text is not None
+        or (corpus_format is None and text_tables.has_header(file))
+    )
+    # A line of prose may hold the word "text", so in a file of any other kind that is no header.
+    needs_label = not is_table and text_tables.suffix_of(file) != ".tsv"
+    schema = text_tables.text_schema(columns, needs_label)
+    if rows.recognise(file, schema, reading):
+        return "a table", (_split(*row) for row in text_tables.read_table(file, schema, reading))
+    if corpus_format is files.TABLE:  # Minimal pairs are the one kind that only a probe reads.
+        if not rows.recognise(file, Schema.of_probe(reading.task), reading):
+            corpus_format = None
+    if corpus_format is not None:
+        return corpus_format.name, _sentences(file, corpus_format, reading)
+    if is_table:
+        raise text_tables.unknown_columns_error(file, schema, reading)
+    return None
+
+
+def _questions(file: TextFile) -> Iterator[Text]:
+    for question in squad.read(file):
+        yield _split(question.text, question.context)
+
+
+def _sentences(file: TextFile, corpus_format: files.Format, reading: Reading) -> Iterator[Text]:
+    name = next(name for name in ("custom", "pos", "relations") if name in corpus_format.tasks)
+    task = Task(name, columns=reading.task.columns)
+    for example in corpus_format.read(file, Reading(task, file.encoding, words_only=True)):
+        yield (example.words,)
 
 
 def _ends_in_tags(head: list[str]) -> bool:
@@ -142,9 +191,24 @@ def _ends_in_tags(head: list[str]) -> bool:
     return tags.recognise_chunks(head) or len(set(ends)) <= len(ends) / 2
 
 
+def _refuse_labels_as_texts(file: TextFile, lines: list[Text]) -> None:
+    """In a table without a header, the label would pass for one text of a pair."""
+    pairs = [line for line in lines if len(line) == 2]
+    for label_column, text_column in ((2, 1), (1, 2)):
+        cells = [pair[label_column - 1] for pair in pairs]
+        if cells and len(set(cells)) <= len(cells) / 2 and all(len(cell) == 1 for cell in cells):
+            raise file.error(
+                None,
+                f"column {label_column} holds one of a few words, such as {quoted(cells[-1][0])}. "
+                f"If those are labels, set task.columns.text={text_column} and "
+                f"task.columns.label={label_column}. If the lines are pairs of texts, give the "
+                "file as text= and set plain_text=true.",
+            )
+
+
 def _lines(file: TextFile) -> Iterator[Text]:
     for number, line in file.lines():
-        text = tuple(filter(None, _split(*line.split("\t"))))
+        text = tuple(filter(None, _split(*map(str.strip, line.split("\t")))))
         if len(text) > 2:
             cause = f"the line has {len(text)} tab-separated parts."
             raise file.error(number, f"{cause} Give one text on each line, or a pair.")

@@ -13,7 +13,8 @@ template: |
     python -m probing.similarity -m other.path=./my-tuned-bert text=wikipedia,mnli
 
   text= is wikipedia, ewt, mnli, squad or sample; a text file with a sentence or a tab-separated
-  pair on each line; or any corpus file that the other commands read.
+  pair on each line; a table (task.columns.text names its column); a JSON array of strings; or any
+  corpus file that the other commands read.
 
   Settings and their values now (key.subkey=value); docs/similarity.md explains each
   $CONFIG

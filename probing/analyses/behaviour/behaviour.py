@@ -2,17 +2,20 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from probing.analyses.behaviour.data import Material, typed_texts
+from probing.analyses.behaviour.measures import ACCURACY
 from probing.analyses.behaviour.options import BehaviourOptions, Head
-from probing.analyses.downstream.task import Batch, pad_id_of
+from probing.analyses.downstream.label_order import Decision, are_numbered, check_label_order
+from probing.analyses.downstream.task import Batch, pad_id_of, require_embedded
 from probing.encoder.alignment import Aligner
 from probing.encoder.architecture import load_config
 from probing.encoder.forward import PieceIds, model_inputs, padded
@@ -20,6 +23,7 @@ from probing.encoder.layers import trial
 from probing.encoder.model import Model
 from probing.encoder.shared_states import Path, SharedStates
 from probing.errors import ProbingError
+from probing.metrics.intervals import intervals_of
 from probing.metrics.metric import Counts
 from probing.terminal import Notes
 
@@ -80,7 +84,10 @@ class Setting:
 class Behaviour(ABC):
     """A kind of head, on some material. It holds no weights."""
 
-    head_class: ClassVar[Any]
+    head_class: Any
+    embedded: int
+    """How many tokens the loaded model has an embedding for."""
+    _has_gold = False
     labels: Sequence[str] = ()
     """Of a classifier's outputs, as the data spells them."""
 
@@ -104,7 +111,6 @@ class Behaviour(ABC):
                 "would be random. Give a checkpoint that was saved with its head, or name the one "
                 "that it has with behaviour.head."
             )
-        model.config.pad_token_id = self.pad_id
         self.config = model.config  # An adapter brings its own number of labels.
         return model
 
@@ -148,9 +154,38 @@ class Behaviour(ABC):
         )
         return output.values[:, label] - others.logsumexp(dim=1)
 
+    def expected_outputs(self, unit: Any) -> Sequence[Collection[int] | None]:
+        """For each of a classifier's decisions, the outputs that the data asks for, if any."""
+        return []
+
+    @property
+    def matches_labels_by_number(self) -> bool:
+        """Whether nothing but their numbers ties the data's labels to the head's outputs."""
+        is_numbered = bool(self.labels) and are_numbered(self.labels)
+        return self._has_gold and is_numbered and self.setting.options.labels is None
+
     def confirm_labels(self, intact: Callable[[], Counts]) -> bool:
-        """Whether the data's labels are the head's. The intact model may have to decide."""
-        return True
+        """Tell whether the data's labels are the head's, and stop scoring them if they are not.
+
+        Any property may be coded 0 and 1, as a head's outputs often are. So numbers that were not
+        given for this head count only if the intact model clearly predicts them.
+        """
+        if not self.matches_labels_by_number or self.setting.material.is_chosen:
+            return self._has_gold
+        self._has_gold = self._beats_a_constant_answer(intact())
+        if self._has_gold:
+            message = "the labels are numbers, and are taken for the head's, which predicts them. "
+            self.notes.add("numbered_labels", message + "If not, set behaviour.use_labels=false.")
+        else:
+            self.leave_labels("they are numbers, which the intact model does not clearly predict")
+        return self._has_gold
+
+    def _beats_a_constant_answer(self, counts: Counts) -> bool:
+        expected = (outputs for unit in self.units for outputs in self.expected_outputs(unit))
+        frequencies = Counter(frozenset(outputs) for outputs in expected if outputs is not None)
+        interval = intervals_of([ACCURACY], {"": counts})[""][ACCURACY.name]
+        commonest = max(frequencies.values(), default=0)
+        return interval is not None and interval[0] * frequencies.total() > commonest
 
     def text(self, unit: Any) -> str:
         return " | ".join(typed_texts(self.items[unit.item]))
@@ -170,8 +205,11 @@ class Behaviour(ABC):
         return pad_id_of(self.config, self.aligner.tokenizer)
 
     def inputs(self, sequences: Sequence[PieceIds]) -> dict[str, Any]:
-        found = model_inputs(*padded(sequences, self.pad_id))
-        return found | ({"use_cache": False} if getattr(self.config, "use_cache", False) else {})
+        require_embedded(sequences, self.embedded, self.aligner.tokenizer)
+        inputs: dict[str, Any] = model_inputs(*padded(sequences, self.pad_id))
+        if getattr(self.config.get_text_config(), "use_cache", False):
+            inputs["use_cache"] = False
+        return inputs
 
     def trial_output(self, model: Any, sequences: Sequence[PieceIds], device: Any) -> Tensor:
         """The first of the model's outputs, for the first input."""
@@ -196,11 +234,29 @@ class Runner:
         self.behaviour, self._device, self._precision = behaviour, device, precision
         self._transformer, self._model, self.encoded_pieces = model, behaviour.wrapped(model), 0
         short, long = self.trial_inputs()
+        require_embedded([short], behaviour.embedded, behaviour.aligner.tokenizer)
         with trial(behaviour.setting.model.name):
             alone, beside = (
                 behaviour.trial_output(model, of, device) for of in ([short], [short, long])
             )
         self._ignores_padding = (alone - beside[: len(alone)]).norm() <= 1e-3 * alone.norm()
+        if behaviour.matches_labels_by_number and behaviour.setting.material.is_chosen:
+            self._check_label_order()
+
+    def _check_label_order(self) -> None:
+        """One pass of the intact model, so that a wrong order stops the run before its real work."""
+        behaviour, groups, decisions = self.behaviour, self.behaviour.groups, []
+        if len(behaviour.labels) < 2:
+            return
+        for numbers in self.batches():
+            units = [behaviour.units[number] for number in numbers]
+            output = self.output(self.collate(units))
+            for number, unit, answers in zip(numbers, units, output.answers, strict=True):
+                for expected, answer in zip(behaviour.expected_outputs(unit), answers, strict=True):
+                    if expected is not None:
+                        predicted = answer if isinstance(answer, list) else [answer]
+                        decisions.append(Decision(expected, predicted, groups[number]))
+        check_label_order(decisions, behaviour.labels, "behaviour.labels")
 
     def trial_inputs(self) -> list[PieceIds]:
         """A short one and a longer one."""
@@ -243,7 +299,8 @@ class Runner:
                     yield batch
                     batch = []
             batch.append(number)
-        yield from [batch] * bool(batch)
+        if batch:
+            yield batch
 
     def collate(self, units: Sequence[Any]) -> Batch:
         self.encoded_pieces += sum(unit.pieces for unit in units)

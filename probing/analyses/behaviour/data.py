@@ -10,7 +10,7 @@ from probing import fingerprints
 from probing.analyses.behaviour.options import Head
 from probing.analyses.downstream.corpus import Loader
 from probing.analyses.downstream.options import DownstreamData, DownstreamOptions
-from probing.data import files, splits, texts
+from probing.data import files, labels, sorted_files, splits, texts
 from probing.data.example import Example, Target
 from probing.data.formats import squad
 from probing.data.formats.squad import Question
@@ -22,14 +22,15 @@ from probing.data.tables.columns import Schema
 from probing.data.tables.examples import examples_of
 from probing.data.task import Columns, Task
 from probing.data.text_file import TextFile
+from probing.data.typed_words import text_of
+from probing.data.units import FEW_UNITS, find_units, renumbered
 from probing.encoder.lineage import Lineage
-from probing.errors import Inapplicable, ProbingError, file_error, quoted
+from probing.errors import Inapplicable, ProbingError, file_error
 from probing.terminal import Notes
 
 _PLAIN_SUFFIXES = ("", ".txt", ".text", ".md", ".raw")
 _ASKED = Columns(text="question", text2="context", label="none")
 _QUESTIONS = Schema.of_probe(Task(columns=_ASKED), frozenset({"label"}))
-_FEW_GROUPS = 30
 _DOWNSTREAM = {"answer": "squad", "parser": "dep"}
 
 
@@ -41,38 +42,55 @@ class Material:
     description: str
     items: Sequence[Any]
     groups: Sequence[int]
-    """Of each item. A group is resampled whole."""
+    """The independent unit of each item, which is resampled whole."""
     is_chosen: bool = False
     """Whether the user gave it for this head, so that labels which do not fit are a mistake."""
 
     @classmethod
     def of(cls, name: str, description: str, items: Sequence[Any], is_chosen: bool = False) -> Self:
-        if isinstance(items[0], Question):
-            number: dict[str, int] = {}
-            groups: Sequence[int] = [number.setdefault(x.context, len(number)) for x in items]
-        else:
-            groups = splits.Split.of(items).sentence_of
-        return cls(name, description, items, groups, is_chosen)
+        return cls(name, description, items, find_units(items).unit_of, is_chosen)
+
+    @classmethod
+    def of_split(
+        cls, name: str, description: str, split: splits.Split, head: Head, is_chosen: bool = False
+    ) -> Self:
+        """Take a corpus's split, with the units that it was cut by."""
+        pairs = zip(split.examples, split.unit_of, strict=True)
+        groups = renumbered(unit for example, unit in pairs if _is_usable(example))
+        return cls(name, description, suited(split.examples, head), groups, is_chosen)
 
     @cached_property
     def fingerprint(self) -> str:
         pairs = zip(self.groups, self.items, strict=True)
         return fingerprints.of_values([group, *_content(item)] for group, item in pairs)
 
-    def part(self, data: SourceOptions) -> Self:
-        """What `data.limit` or `data.subsample` leaves."""
-        kept = splits.kept_units(data, total := max(self.groups) + 1, "test")
-        if len(kept) == total:
-            return self
-        how = f"{len(kept):,} random" if data.subsample else f"the first {len(kept):,}"
-        unit = "texts" if total == len(self.items) else "groups of texts"
-        own = [n for n, group in enumerate(self.groups) if group in kept]
+    def part(self, data: SourceOptions, is_regression: bool = False) -> Self:
+        """Return what `data.limit` or `data.subsample` leaves, in the units of `data.units`."""
+        groups = self.groups if data.units == "auto" else find_units(self.items, data.units).unit_of
+        text_of_item = self._text_numbers()
+        total = max(text_of_item) + 1
+        kept_texts = splits.kept_units(data, total, "test")
+        if len(kept_texts) == total:
+            return replace(self, groups=groups)
+        kept = [number for number, text in enumerate(text_of_item) if text in kept_texts]
+        items = [self.items[number] for number in kept]
+        if self.name == "files" and isinstance(items[0], Example):
+            sorted_files.check_limit(self.items, items, data.limit, self.description, is_regression)
+        count = f"{len(kept_texts):,}"
+        how = f"{count} random" if data.subsample else f"the first {count}"
+        noun = "texts" if total == len(self.items) else "groups of texts"
         return replace(
             self,
-            description=f"{how} {unit} of {self.description}",
-            items=[self.items[n] for n in own],
-            groups=[self.groups[n] for n in own],
+            description=f"{how} {noun} of {self.description}",
+            items=items,
+            groups=renumbered(groups[number] for number in kept),
         )
+
+    def _text_numbers(self) -> Sequence[int]:
+        """Number what a limit counts: texts, named groups of them, or questions' paragraphs."""
+        if isinstance(self.items[0], Question):
+            return renumbered(question.context for question in self.items)
+        return splits.Split.of(self.items).sentence_of
 
 
 def read_material(
@@ -83,6 +101,7 @@ def read_material(
     notes: Notes,
     frames: Frames,
     split: str = "test",
+    merge_labels: bool | None = None,
 ) -> Material:
     """A table in memory, a file of any format that the other commands read, or plain text."""
     path, name = Path(source).expanduser(), Path(source).name
@@ -95,14 +114,18 @@ def read_material(
         items = _read_file(path, head, task, encoding, notes)
     if any(getattr(item, "split", None) for item in items):
         items = splits.rows_to_test(source, items, notes, split)
-    return Material.of("files", f"your data ({name})", suited(items, head), is_chosen=True)
+    items = suited(items, head)
+    if head.outputs is not None:
+        task = replace(task, objective="regression") if head.is_regression else task
+        items = labels.labelled_examples(items, head.outputs, task, merge_labels, notes) or items
+    return Material.of("files", f"your data ({name})", items, is_chosen=True)
 
 
 def note_few_texts(groups: Sequence[int], subject: str, notes: Notes) -> None:
     """`subject` starts the sentence."""
     count = len(set(groups))
     message = f"{subject} only {count} independent texts, too few to say much."
-    notes.add("few_targets", message, int(count < _FEW_GROUPS))
+    notes.add("few_targets", message, int(count < FEW_UNITS))
 
 
 def usual_material(head: Head, history: Lineage | None, source: str, notes: Notes) -> Material:
@@ -120,32 +143,36 @@ def usual_material(head: Head, history: Lineage | None, source: str, notes: Note
     return Material.of(corpus.source.name, f"{corpus.source.description}, dev", items)
 
 
-def named_material(name: str, head: Head, notes: Notes, encoding: str | None = None) -> Material:
-    """A text of `probing.similarity`, which has no labels."""
-    found = texts.load_texts(name, name not in texts.NAMES, encoding, notes)
-    examples = [
-        Example(words := sum(text, ()), (Target.of_text(len(words), ()),), texts=typed)
-        for text in found.texts
-        if (typed := tuple(map(" ".join, text)))
-    ]
-    seconds = [example.texts[1] for example in examples if len(example.texts) == 2]
-    if found.name == "files" and seconds and head.name != "answer":
-        if len(set(seconds)) <= len(seconds) / 2 and all(" " not in x for x in seconds):
-            raise file_error(
-                name,
-                None,
-                f"its lines end in a tab and one of a few words, such as {quoted(seconds[0])}. If "
-                "those are labels, give it as data.test, with task.columns.text=1 and "
-                "task.columns.label=2.",
-            )
-        notes.add("pairs", f"{len(seconds):,} lines hold a tab, and are read as pairs of texts.")
-    return Material.of(found.name, found.description, suited(examples, head))
+def named_material(
+    name: str,
+    head: Head,
+    notes: Notes,
+    encoding: str | None = None,
+    plain: bool = False,
+    columns: Columns | None = None,
+) -> Material:
+    """Read a text of `probing.similarity`, which has no labels."""
+    loaded = texts.load_texts(name, plain, encoding, notes, columns)
+    examples = []
+    for text in loaded.texts:
+        words = sum(text, ())
+        target = Target.of_text(len(words), ())
+        examples.append(Example(words, (target,), texts=tuple(map(text_of, text))))
+    if loaded.name == "files" and head.name != "answer":
+        pairs = sum(len(text) == 2 for text in loaded.texts)
+        notes.add("pairs", f"{pairs:,} rows are read as pairs of texts.", pairs)
+    return Material.of(loaded.name, loaded.description, suited(examples, head))
 
 
 def suited(items: Sequence[Any], head: Head) -> list[Any]:
     """Questions for a question answerer, and examples for any other head."""
     convert: Callable[[Any], Any] = _as_question if head.name == "answer" else _as_example
-    return [convert(item) for item in items if not getattr(item, "texts", ()) or item.targets]
+    return [convert(item) for item in items if _is_usable(item)]
+
+
+def _is_usable(item: Any) -> bool:
+    """A table's skipped rows stay in a corpus, as whole texts without a target."""
+    return not getattr(item, "texts", ()) or bool(item.targets)
 
 
 def typed_texts(example: Example) -> tuple[str, ...]:
@@ -161,7 +188,7 @@ def _read_file(path: Path, head: Head, task: Task, encoding: str | None, notes: 
         if not questions:
             raise file_error(path, None, "it holds no questions. Check the file.")
         return questions
-    is_described = task.format != "auto" or task.columns != Columns()
+    is_described = task.format != "auto" or task.columns != task.columns.for_another_table()
     is_text_file = Path(path.name.lower().removesuffix(".gz")).suffix in _PLAIN_SUFFIXES
     if is_text_file and not is_described and texts.is_plain(file):
         return list(named_material(str(path.absolute()), head, notes, encoding).items)

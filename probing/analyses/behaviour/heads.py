@@ -7,6 +7,7 @@ from probing.analyses.behaviour.language import CausalHead, MaskedHead
 from probing.analyses.behaviour.structures import AnswerHead, ParserHead
 from probing.analyses.behaviour.tagging import TokenHead
 from probing.analyses.behaviour.texts import Embedding, SequenceHead
+from probing.encoder.stack import text_stack, word_embeddings
 from probing.errors import Inapplicable, ProbingError
 
 _BEHAVIOURS: dict[str, type[Behaviour]] = {
@@ -27,5 +28,7 @@ def load_behaviour(setting: Setting) -> tuple[Behaviour, Any]:
         model = behaviour.load()
     except ProbingError as error:
         raise Inapplicable(error) from error
+    table = word_embeddings(text_stack(model))
+    behaviour.embedded = getattr(table, "num_embeddings", None) or len(table.weight)
     behaviour.prepare()
     return behaviour, model

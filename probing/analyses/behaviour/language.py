@@ -7,11 +7,18 @@ from typing import Any
 
 import numpy as np
 import torch
-from transformers import AutoModelForCausalLM, AutoModelForMaskedLM
+from transformers import (
+    MODEL_FOR_CAUSAL_LM_MAPPING,
+    MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING,
+    AutoModelForCausalLM,
+    AutoModelForImageTextToText,
+    AutoModelForMaskedLM,
+)
 
 from probing.analyses.behaviour.behaviour import Behaviour, Output, Unit, UnitCounts
 from probing.analyses.behaviour.data import typed_texts
-from probing.analyses.downstream.task import Batch
+from probing.analyses.downstream.task import Batch, require_embedded
+from probing.encoder.alignment import Frame
 from probing.encoder.architecture import describe
 from probing.encoder.forward import PieceIds
 from probing.errors import ProbingError
@@ -26,9 +33,11 @@ class _LanguageModel(Behaviour):
     def prepare(self) -> None:
         aligner, units = self.aligner.reaching(_LONGEST_WINDOW), list[Unit]()
         texts = aligner.pieces([" ".join(typed_texts(example)) for example in self.items])
+        require_embedded(texts, self.embedded, aligner.tokenizer)  # Also those that get masked.
         for number, ids in enumerate(texts):
+            frame = aligner.frame(ids)
             for start in range(0, len(ids), aligner.capacity):
-                units.append(self._unit(number, ids[start : start + aligner.capacity]))
+                units.append(self._unit(number, ids[start : start + aligner.capacity], frame))
         self.units = [unit for unit in units if unit.gold[0]]
         long = sum(len(ids) > aligner.capacity for ids in texts)
         message = f"{long:,} texts have over {aligner.capacity} pieces, and are read in parts."
@@ -39,7 +48,7 @@ class _LanguageModel(Behaviour):
             raise ProbingError("No text has a piece to predict. Give longer texts.")
 
     @abstractmethod
-    def _unit(self, item: int, ids: PieceIds) -> Unit: ...
+    def _unit(self, item: int, ids: PieceIds, frame: Frame) -> Unit: ...
 
     def collate(self, units: Sequence[Unit]) -> Batch:
         rows = [row for row, unit in enumerate(units) for _ in unit.gold[0]]
@@ -90,19 +99,19 @@ class MaskedHead(_LanguageModel):
             )
         return super().load()
 
-    def _unit(self, item: int, ids: PieceIds) -> Unit:
+    def _unit(self, item: int, ids: PieceIds, frame: Frame) -> Unit:
         draws = np.random.default_rng([self.setting.seed, *ids])
         chosen = draws.permutation(len(ids))[: max(1, round(MASKED_SHARE * len(ids)))].tolist()
-        prefix, mask = self.aligner.prefix, self.aligner.tokenizer.mask_token_id
+        (prefix, suffix), mask = frame, self.aligner.tokenizer.mask_token_id
         masked = tuple(mask if place in chosen else piece for place, piece in enumerate(ids))
         gold = [len(prefix) + x for x in sorted(chosen)], [ids[x] for x in sorted(chosen)]
-        return Unit(item, prefix + masked + self.aligner.suffix, gold)
+        return Unit(item, prefix + masked + suffix, gold)
 
 
 class CausalHead(_LanguageModel):
     """Each piece but an input's first is predicted."""
 
-    head_class = AutoModelForCausalLM
+    head_class: Any = AutoModelForCausalLM
 
     def load(self) -> Any:
         if not describe(self.setting.model.checkpoint).left_context_only:
@@ -110,8 +119,12 @@ class CausalHead(_LanguageModel):
                 f"{self.setting.model.name} attends both ways, so it would see the piece that it "
                 "is to predict. Name another head with behaviour.head."
             )
+        is_multimodal = type(self.config) in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
+        if is_multimodal and type(self.config) not in MODEL_FOR_CAUSAL_LM_MAPPING:
+            self.head_class = AutoModelForImageTextToText
         return super().load()
 
-    def _unit(self, item: int, ids: PieceIds) -> Unit:
-        whole = self.aligner.prefix + ids + self.aligner.suffix
+    def _unit(self, item: int, ids: PieceIds, frame: Frame) -> Unit:
+        prefix, suffix = frame
+        whole = prefix + ids + suffix
         return Unit(item, whole, (range(len(whole) - 1), whole[1:]))

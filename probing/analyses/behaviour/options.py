@@ -1,10 +1,13 @@
 """The keys `behaviour.*`, and which head a checkpoint has. Nothing here imports torch."""
 
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from probing import fingerprints
+from probing.analyses.downstream.label_order import without_prefix
 from probing.analyses.downstream.options import PARSER_FILE
 from probing.encoder.checkpoint import ADAPTER_CONFIG, POOLING_CONFIG, SENTENCE_CONFIG
 from probing.encoder.model import Adapter, Model
@@ -68,6 +71,9 @@ class Head:
     weights: str | None = None
     """The fingerprint of a parser's, which lies in a file of its own."""
     tags_upos: bool = False
+    outputs: tuple[str, ...] | None = None
+    """The names of a classifier's outputs, if each text needs a label to be scored against."""
+    is_regression: bool = False
 
     @property
     def title(self) -> str:
@@ -81,10 +87,18 @@ def head_of(model: Model, options: BehaviourOptions) -> Head:
         if not (file := model.checkpoint.folder / PARSER_FILE).is_file():
             raise ProbingError(f"{model.name} has no {PARSER_FILE}. Leave out behaviour.head.")
         return Head(name, weights=fingerprints.of_file(file))
-    if name != "embedding":
-        outputs = options.labels or dict(model.checkpoint.config.get("id2label") or {}).values()
+    if name == "embedding":
+        return Head(name, _saved_pooler(model) if options.pooler == "auto" else options.pooler)
+    config = model.checkpoint.config
+    outputs = options.labels or [str(x) for x in dict(config.get("id2label") or {}).values()]
+    if name != "sequence":
         return Head(name, tags_upos=name == "token" and {"NOUN", "VERB"} <= set(outputs))
-    return Head(name, _saved_pooler(model) if options.pooler == "auto" else options.pooler)
+    is_regression = config.get("problem_type") == "regression"
+    is_multi_label = config.get("problem_type") == "multi_label_classification"
+    is_scorer = len(outputs) == 1 and not is_regression
+    if not options.use_labels or is_multi_label or is_scorer:
+        return Head(name, is_regression=is_regression)
+    return Head(name, outputs=tuple(map(without_prefix, outputs)), is_regression=is_regression)
 
 
 def _saved_head(model: Model) -> str:
@@ -101,10 +115,22 @@ def _saved_head(model: Model) -> str:
         return "parser"
     if not classes and any(map(_MASKED_LM_WEIGHTS.match, checkpoint.weights.headers)):
         return "masked_lm"
-    found = (head for end, head in _OF_CLASS.items() for x in classes if str(x).endswith(end))
+    heads = [head for end, head in _OF_CLASS.items() for x in classes if str(x).endswith(end)]
+    if _is_multimodal_decoder(checkpoint.config, classes):
+        heads.append("causal_lm")
     # sentence-transformers keeps the class of the model that it started from.
     is_pooled = _pooling_file(model) or (checkpoint.folder / SENTENCE_CONFIG).is_file()
-    return next((x for x in found if not (is_pooled and x in LANGUAGE_MODELS)), "embedding")
+    return next((x for x in heads if not (is_pooled and x in LANGUAGE_MODELS)), "embedding")
+
+
+def _is_multimodal_decoder(config: Mapping[str, Any], classes: Sequence[str]) -> bool:
+    """Gemma 3 and LLaVA end their class names as T5 does, but have no encoder for text."""
+    text_config = config.get("text_config")
+    return (
+        any(str(name).endswith("ForConditionalGeneration") for name in classes)
+        and isinstance(text_config, dict)
+        and not (config.get("is_encoder_decoder") or text_config.get("is_encoder_decoder"))
+    )
 
 
 def _saved_pooler(model: Model) -> str:

@@ -46,6 +46,7 @@ class _OfDownstream(Behaviour):
         base, notes = BaseModel(self.setting.model.checkpoint, eval_only=True), Notes(silent=True)
         aligner = self.aligner.reaching(_ANSWER_WINDOW) if name == "squad" else self.aligner
         self._task = kind(corpus, DownstreamOptions(name), base, aligner, notes)
+        self._task.embedded = self.embedded  # An adapter may have added tokens.
         self._has_gold = labelled and self.setting.options.use_labels
         of_labels = ("unseen_labels", "answers_outside_windows")
         for note in (x for x in notes.entries if self._has_gold or x.kind not in of_labels):

@@ -1,7 +1,7 @@
 """A token classifier: a tag for each word, read at its first piece."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -81,6 +81,15 @@ class TokenHead(Behaviour):
         self.notes.add("unseen_labels", shown, unseen.total())
         self._outside = _OUTSIDE if _OUTSIDE in self.labels and _OUTSIDE not in counts else None
         return True
+
+    def expected_outputs(self, unit: _Sentence) -> Sequence[Collection[int] | None]:
+        example = self.items[unit.item]
+        expected: list[Collection[int] | None] = [None] * len(example.words)
+        for target in example.targets:
+            if target.labels and target.labels[0] in self.labels:
+                for word in range(*target.span1):
+                    expected[word] = [self.labels.index(target.labels[0])]
+        return expected
 
     def collate(self, units: Sequence[_Sentence]) -> Batch:
         starts = np.cumsum([0, *(unit.pieces for unit in units)])

@@ -1,7 +1,6 @@
 """Heads that give one output for a whole text: classifiers, scorers and embedding models."""
 
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Collection, Sequence
 from statistics import pvariance
 from typing import Any
 
@@ -12,11 +11,13 @@ from transformers import AutoModelForSequenceClassification
 
 from probing.analyses.behaviour.behaviour import Behaviour, Output, Unit, UnitCounts
 from probing.analyses.behaviour.data import typed_texts
+from probing.analyses.behaviour.measures import SQUARED_ERROR
 from probing.analyses.downstream.classification import named_outputs, spelled_as
-from probing.analyses.downstream.task import Batch
+from probing.analyses.downstream.task import Batch, classifier_pad_id
 from probing.encoder.forward import PieceIds
 from probing.encoder.stack import text_stack
 from probing.errors import quoted
+from probing.metrics.intervals import intervals_of
 from probing.metrics.metric import Counts
 
 NAMING_ADVICE = (
@@ -54,6 +55,9 @@ class SequenceHead(_OfTexts):
             self.leave_labels("they are of words or spans, and the model labels whole texts")
         self._has_gold = gold is not None
         self.units = [Unit(n, ids, gold and gold[n]) for n, ids in enumerate(self._inputs())]
+        inputs = [unit.ids for unit in self.units]
+        self.pad_id = classifier_pad_id(self.config, self.aligner.tokenizer, inputs)
+        self.config.pad_token_id = self.config.get_text_config().pad_token_id = self.pad_id
 
     def _gold(self, given: Sequence[tuple[str, ...]]) -> list[Any] | None:
         names = sorted({label for own in given for label in own})
@@ -75,23 +79,19 @@ class SequenceHead(_OfTexts):
             return [self.labels.index(own[0]) if own else None for own in given]
         return None
 
-    def confirm_labels(self, intact: Callable[[], Counts]) -> bool:
-        """Any property may be coded 0 and 1, as a head's outputs often are."""
-        gold = [unit.gold for unit in self.units if unit.gold is not None]
-        is_numbered = self._is_number or all(map(str.isdecimal, self.labels))
-        if not (self._has_gold and is_numbered) or self.setting.material.is_chosen:
-            return self._has_gold
-        counts = intact()
-        if self._is_number:
-            self._has_gold = sum(counts["squared_error"]) < len(gold) * pvariance(gold)
-        else:
-            self._has_gold = sum(counts["accuracy"]) > max(Counter(map(str, gold)).values())
-        if self._has_gold:
-            message = "the labels are numbers, and are taken for the head's, which predicts them. "
-            self.notes.add("numbered_labels", message + "If not, set behaviour.use_labels=false.")
-        else:
-            self.leave_labels("they are numbers, which the intact model does not predict")
-        return self._has_gold
+    def expected_outputs(self, unit: Unit) -> Sequence[Collection[int] | None]:
+        return [unit.gold if self._is_multi or unit.gold is None else [unit.gold]]
+
+    @property
+    def matches_labels_by_number(self) -> bool:
+        return self._has_gold if self._is_number else super().matches_labels_by_number
+
+    def _beats_a_constant_answer(self, counts: Counts) -> bool:
+        if not self._is_number:
+            return super()._beats_a_constant_answer(counts)
+        interval = intervals_of([SQUARED_ERROR], {"": counts})[""][SQUARED_ERROR.name]
+        variance = pvariance([unit.gold for unit in self.units if unit.gold is not None])
+        return interval is not None and interval[1] < variance
 
     def log_odds(self, output: Output, label: int) -> Tensor:
         if self._is_multi:

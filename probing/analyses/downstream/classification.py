@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -10,9 +11,18 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from transformers import AutoModelForSequenceClassification
 
-from probing.analyses.downstream.task import Batch, Downstream, Scored, finite
+from probing.analyses.downstream.label_order import Decision, are_numbered, check_label_order
+from probing.analyses.downstream.task import (
+    Batch,
+    Downstream,
+    Scored,
+    classifier_pad_id,
+    finite,
+    pad_id_of,
+)
 from probing.data import limits
 from probing.data.tables.examples import LabelledText
+from probing.data.typed_words import TypedWords
 from probing.encoder.forward import PieceIds
 from probing.errors import ProbingError, quoted
 from probing.terminal import Notes
@@ -68,16 +78,23 @@ class Classification(Downstream[_Input]):
                 f"The data has {len(labels):,} different labels, where 2 to {limits.LABELS:,} can "
                 "be learned. Check the label column; downstream.columns.label names another."
             )
-        if "-1" in labels and "1" in labels and "0" in labels and "2" in labels:
-            message = "-1 is learned as a label. If it marks rows without one, write - instead."
-            notes.add("minus_one_label", message)
+        is_chosen = self.base.eval_only or self.options.labels
+        if {"-1", "0", "1", "2"} <= set(labels) and not is_chosen:
+            raise ProbingError(
+                "The label -1 stands beside 0, 1 and 2, where it usually marks a row without a "
+                "label. To leave such rows out, set 'downstream.columns.missing_labels=[-1]'. To "
+                f"learn it as a class, set 'downstream.labels=[{','.join(labels)}]'."
+            )
         self._note_unseen(gold, labels, notes)
         return labels
 
     def _units(self, items: list[LabelledText], notes: Notes, split: str) -> list[_Input]:
         number = {label: index for index, label in enumerate(self.labels)}
         parts = (
-            [text.ids for text in self.aligner.align(item.texts[at].split() for item in items)]
+            [
+                text.ids
+                for text in self.aligner.align(TypedWords.of(item.texts[at]) for item in items)
+            ]
             for at in range(len(items[0].texts))
         )
         units, cut = [], 0
@@ -89,10 +106,19 @@ class Classification(Downstream[_Input]):
         notes.add("cut_texts", message + "their ends. downstream.max_length sets the limit.", cut)
         return units
 
+    @cached_property
+    def pad_id(self) -> int:
+        config, tokenizer = self.base.config(), self.aligner.tokenizer
+        if not self.base.eval_only:  # It is saved with the model, which learns to read beside it.
+            return pad_id_of(config, tokenizer)
+        inputs = (unit.ids for units in self.units.values() for unit in units)
+        return classifier_pad_id(config, tokenizer, inputs)
+
     def load_model(self) -> nn.Module:
         return self.base.load(
             AutoModelForSequenceClassification,
             self.pad_id,
+            problem_type="single_label_classification",
             id2label=dict(enumerate(self.labels)),
             label2id={label: index for index, label in enumerate(self.labels)},
         )
@@ -108,6 +134,8 @@ class Classification(Downstream[_Input]):
         return finite(model(**batch["inputs"]).logits).softmax(dim=1).tolist()
 
     def score(self, split: str, predictions: Sequence[list[float]]) -> Scored:
+        if self.base.eval_only and not self.options.labels and are_numbered(self.labels):
+            self._check_label_order(split, predictions)
         lines, right = [], []
         for item, shares in zip(self.corpus.splits[split], predictions, strict=True):
             label = self.labels[shares.index(max(shares))]
@@ -115,6 +143,13 @@ class Classification(Downstream[_Input]):
             lines.append({"texts": item.texts, "label": item.label, "preds": found})
             right.append(float(label == item.label))
         return Scored({"accuracy": right, "targets": [1] * len(right)}, lines)
+
+    def _check_label_order(self, split: str, predictions: Sequence[list[float]]) -> None:
+        rows = zip(self.units[split], predictions, self.corpus.units[split].unit_of, strict=True)
+        decisions = [
+            Decision([text.label], [shares.index(max(shares))], unit) for text, shares, unit in rows
+        ]
+        check_label_order(decisions, self.labels, "downstream.labels")
 
     def baseline(self, split: str) -> Scored:
         gold = Counter(item.label for item in self.corpus.splits[split])
@@ -131,10 +166,11 @@ def named_outputs(config: Any, given: list[str] | None, key: str) -> list[str]:
             f"{key} has {len(given)} labels, but the model's head gives {len(stored)}: "
             f"{quoted(stored, 120)}. Name each output, in that order."
         )
-    named, own = ([x.casefold() for x in names] for names in (given, stored))
-    if named != own and sorted(named) == sorted(own):
+    given_names, stored_names = ([name.casefold() for name in names] for names in (given, stored))
+    is_reordered = given_names != stored_names and sorted(given_names) == sorted(stored_names)
+    if is_reordered and not are_numbered(stored):
         raise ProbingError(
-            f"The model names its outputs {quoted(own, 120)}, and {key} has them "
+            f"The model names its outputs {quoted(stored_names, 120)}, and {key} has them "
             "in another order. Leave it out, or mend id2label in the model's config.json."
         )
     return given

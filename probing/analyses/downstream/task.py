@@ -1,9 +1,10 @@
 """What fine-tuning needs of a downstream task."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import count
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
@@ -14,8 +15,9 @@ from probing.analyses.downstream.base_model import BaseModel
 from probing.analyses.downstream.corpus import DownstreamCorpus
 from probing.analyses.downstream.options import DownstreamOptions
 from probing.encoder.alignment import Aligner
+from probing.encoder.architecture import describe
 from probing.encoder.forward import PieceIds, model_inputs, padded
-from probing.errors import ProbingError
+from probing.errors import ProbingError, quoted
 from probing.terminal import Notes
 
 Batch = dict[str, Any]
@@ -98,7 +100,13 @@ class Downstream(ABC, Generic[U]):
     def pad_id(self) -> int:
         return pad_id_of(self.base.config(), self.aligner.tokenizer)
 
+    @cached_property
+    def embedded(self) -> int:
+        """How many tokens the model has an embedding for."""
+        return describe(self.base.checkpoint).vocabulary
+
     def inputs(self, sequences: Sequence[PieceIds]) -> dict[str, Tensor]:
+        require_embedded(sequences, self.embedded, self.aligner.tokenizer)
         return model_inputs(*padded(sequences, self.pad_id))
 
     def _note_unseen(self, gold: dict[str, list[str]], labels: Sequence[str], notes: Notes) -> None:
@@ -109,9 +117,42 @@ class Downstream(ABC, Generic[U]):
 
 
 def pad_id_of(config: Any, tokenizer: Any) -> int:
-    """The model's own comes first: a decoder's classifier finds the last piece by it."""
-    known = (getattr(config, "pad_token_id", None), tokenizer.pad_token_id, tokenizer.eos_token_id)
-    return next((piece for piece in known if piece is not None and piece >= 0), 0)
+    """Choose the token to pad with. The model's own comes first, then any that it can embed."""
+    vocabulary = getattr(config.get_text_config(), "vocab_size", None) or len(tokenizer)
+    candidates = (_stated_pad_id(config), tokenizer.pad_token_id, tokenizer.eos_token_id)
+    return next((token for token in candidates if token is not None and 0 <= token < vocabulary), 0)
+
+
+def classifier_pad_id(config: Any, tokenizer: Any, inputs: Iterable[PieceIds]) -> int:
+    """Choose padding under which a trained classifier answers as it does for each text alone.
+
+    A decoder's classifier reads the last token that is not padding or, if its config names no
+    padding, the very last one. Such a model must not be padded with a token that ends an input.
+    """
+    usual = pad_id_of(config, tokenizer)
+    if usual == _stated_pad_id(config):
+        return usual
+    last_tokens = {ids[-1] for ids in inputs}
+    if usual not in last_tokens:
+        return usual
+    return next(token for token in count() if token not in last_tokens)
+
+
+def _stated_pad_id(config: Any) -> int | None:
+    return getattr(config.get_text_config(), "pad_token_id", None)
+
+
+def require_embedded(sequences: Iterable[PieceIds], embedded: int, tokenizer: Any) -> None:
+    """Refuse a token that was added to the tokenizer and not to the model."""
+    # A token of a pair's second segment is stored as its complement.
+    largest = max((max(max(ids), ~min(ids)) for ids in sequences if ids), default=0)
+    if largest >= embedded:
+        raise ProbingError(
+            f"The tokenizer gives the token {quoted(tokenizer.convert_ids_to_tokens(largest))} "
+            f"(number {largest:,}), but the model has only {embedded:,} embeddings. Name the "
+            "model's own tokenizer with model.tokenizer=, or save the model again after "
+            "resize_token_embeddings()."
+        )
 
 
 def finite(scores: Tensor) -> Tensor:

@@ -14,6 +14,7 @@ from probing.core.result import Data, Panels, versions
 from probing.core.settings import ModelOptions
 from probing.data.options import DataOptions
 from probing.encoder import lineage
+from probing.encoder.chat_source import chat_fingerprints, with_one_chat_template
 from probing.errors import ProbingError
 from probing.terminal import Notes
 
@@ -41,6 +42,7 @@ class Locating(Analysis):
             )
         of_base = _base_options(settings, loaders)
         tuned, base = loaders.model(settings.model, "model"), loaders.model(of_base, "model")
+        base, tuned = with_one_chat_template(base, [tuned])
         if tuned.fingerprint == base.fingerprint:
             notes.add("same_weights", "base and tuned have the same weights, so nothing changes.")
         history, head = lineage.read(tuned, notes), head_of(tuned, settings.behaviour)
@@ -53,7 +55,7 @@ class Locating(Analysis):
         setup = LocateSetup(
             kind=self.kind,
             config=settings,
-            fingerprints={"data": material.fingerprint, **of_both},
+            fingerprints={"data": material.fingerprint, **of_both, **chat_fingerprints(tuned)},
             versions=versions(self.version),
             lineage=history,
             base_model=of_base,
@@ -63,6 +65,7 @@ class Locating(Analysis):
                 corpus=material.name,
                 description=material.description,
                 sentences={"test": len(material.items)},
+                units={"test": len(set(material.groups))},
             ),
         )
         return Inputs(setup, material, [tuned, base], loaders.build, notes)
@@ -119,19 +122,28 @@ def _material(
 ) -> Material:
     data, task = settings.data, settings.task
     if data.test:
-        found = materials.read_material(
-            data.test, head, task, data.encoding, notes, loaders.frames, data.split
+        material = materials.read_material(
+            data.test,
+            head,
+            task,
+            data.encoding,
+            notes,
+            loaders.frames,
+            data.split,
+            data.merge_labels,
         )
     elif settings.text:
-        found = materials.named_material(settings.text, head, notes, data.encoding)
+        material = materials.named_material(
+            settings.text, head, notes, data.encoding, settings.plain_text, task.columns
+        )
     elif task.name != "custom":
         corpus = loaders.corpus(task, DataOptions(data.source), notes, ())
         if data.split not in corpus.splits:
             raise ProbingError(f"{corpus.origin.title} has no {data.split}. Set data.split=dev.")
-        items = materials.suited(corpus.splits[data.split].examples, head)
+        split = corpus.splits[data.split]
         title = f"{corpus.origin.title}, {data.split}"
-        found = Material.of(corpus.origin.name, title, items, is_chosen=True)
+        material = Material.of_split(corpus.origin.name, title, split, head, is_chosen=True)
     else:
-        found = materials.usual_material(head, history, data.source, notes)
-        data = data if data.limit or data.subsample else replace(data, subsample=_USUAL_TEXTS)
-    return found.part(data)
+        material = materials.usual_material(head, history, data.source, notes)
+        data = data if data.is_part else replace(data, subsample=_USUAL_TEXTS)
+    return material.part(data, task.is_regression or head.is_regression)

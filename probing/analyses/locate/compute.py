@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,15 @@ from probing.analyses.analysis import Forecast, Inputs, Job
 from probing.analyses.behaviour.behaviour import Behaviour, Runner, Setting
 from probing.analyses.behaviour.data import Material, note_few_texts
 from probing.analyses.behaviour.heads import load_behaviour
-from probing.analyses.behaviour.measures import CHANGES, SCORES, by_group, measured
+from probing.analyses.behaviour.measures import (
+    ACCURACY,
+    CHANGES,
+    F1,
+    SCORES,
+    UAS,
+    by_group,
+    measured,
+)
 from probing.analyses.locate.result import (
     Changed,
     LocateResult,
@@ -78,7 +87,8 @@ def compute(inputs: Located, job: Job) -> LocateResult:
     ]
     change = next(x for x in measured(counts[0]) if x in CHANGES)
     by_unit = (arrays[change.name][:, -1] / arrays["decisions"][:, -1]).tolist()
-    note_few_texts(groups, "the data has", notes)
+    is_scored = arrays.get("targets", arrays["decisions"])[:, 0] > 0
+    note_few_texts(list(compress(groups, is_scored)), "the data has", notes)
     with job.files() as folder:
         record.write_predictions(folder, "test", _lines(behaviour, found, change, by_unit))
     shared_by = _shared_by(counts[0], counts[-1])
@@ -208,21 +218,37 @@ def _shared_by(intact: Counts, reverted: Counts) -> Metric:
     return next(metric for metric in measured(intact) if metric in CHANGES)
 
 
-def _revert(blocks: Blocks, own: Counts, intact: Counts, reverted: Counts, by: Metric) -> Revert:
-    scores = [metric for metric in measured(own) if metric in SCORES]
-    part, whole = (Resampled.of(by, x) - Resampled.of(by, intact) for x in (own, reverted))
-    share = None
-    if whole.score:
-        with np.errstate(divide="ignore", invalid="ignore"):
-            ratios = part.replicates / whole.replicates
-        share = over_seeds([Resampled(part.score / whole.score + 0.0, ratios, part.sentences)])
+def _revert(blocks: Blocks, counts: Counts, intact: Counts, reverted: Counts, by: Metric) -> Revert:
+    scores = [metric for metric in measured(counts) if metric in SCORES]
+    share, interval = _share(counts, intact, reverted, by)
     return Revert(
         blocks=list(blocks),
-        **_outcome(own),
-        differences=intervals_of(scores, {"": own}, {"": intact})[""],
-        share=share.value if share else None,
-        share_interval=share.ends if share else None,
+        **_outcome(counts),
+        differences=intervals_of(scores, {"": counts}, {"": intact})[""],
+        share=share,
+        share_interval=interval,
     )
+
+
+def _share(
+    counts: Counts, intact: Counts, reverted: Counts, by: Metric
+) -> tuple[float | None, list[float] | None]:
+    """Return a revert's effect over that of reverting everything, and the interval of that."""
+    part, whole = (Resampled.of(by, x) - Resampled.of(by, intact) for x in (counts, reverted))
+    if not whole.score:
+        return None, None
+    with np.errstate(divide="ignore", invalid="ignore"):
+        ratios = part.replicates / whole.replicates
+    share = over_seeds([Resampled(part.score / whole.score + 0.0, ratios, part.units)])
+    is_exact = any(
+        all(np.array_equal(counts[key], other[key]) for key in counts)
+        for other in (intact, reverted)
+    )
+    if share.ends is None or is_exact or by not in (ACCURACY, F1, UAS) or share.half_width() > 1e-9:
+        return share.value, share.ends
+    # If no text's score changed, no resample shows a change either. Yet up to 3 in n could.
+    unseen = 3 / part.units / abs(whole.score)
+    return share.value, [share.value - unseen, share.value + unseen]
 
 
 def _most_changed(

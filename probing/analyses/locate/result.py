@@ -1,7 +1,8 @@
 """The setup and the result of reverting a tuned model's blocks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -9,6 +10,7 @@ from probing.analyses.behaviour.measures import AGREEMENT, CHANGES, MEASURES, SC
 from probing.analyses.behaviour.options import Head
 from probing.analyses.locate.settings import LocateSettings
 from probing.core.result import (
+    NO_FINDING,
     BaseClue,
     Identity,
     Method,
@@ -68,10 +70,10 @@ class LocateSetup(Setup):
     def subject(self) -> str:
         config = self.config
         if config.task.label:
-            return config.task.label
+            return self.marked(config.task.label)
         if file := config.data.test or (self.data.corpus == "files" and config.text):
             return PurePath(file).name
-        return self.data.corpus if config.task.name == "custom" else config.task.name
+        return self.corpus_label if config.task.name == "custom" else self.marked(config.task.name)
 
     def fields(self) -> dict[str, Any]:
         return super().fields() | {"other_label": self.base_model.label}
@@ -178,43 +180,92 @@ class LocateResult(LocateSetup, Result):
         by_blocks = {tuple(x.blocks): x for x in self.reverts}
         return [by_blocks[blocks] for blocks in sweeps_of(self.depth)[name]]
 
+    def has_note(self, kind: str) -> bool:
+        return any(note.kind == kind for note in self.notes)
+
+    def is_slight(self, revert: Revert) -> bool:
+        """Whether the evidence shows that this revert undoes at most `SLIGHT` of the effect."""
+        if not any(self.weight_change[block].relative for block in revert.blocks):
+            if not revert.share:  # It changes no weight, so no amount of data could show more.
+                return True
+        if revert.share_interval is None or self.has_note("few_targets"):
+            return False
+        return revert.share_interval[1] <= SLIGHT
+
+    def _ends(self, holds: Callable[[Revert], bool]) -> tuple[range, range]:
+        """The longest prefix and suffix up to which this holds for every revert."""
+        blocks = range(self.depth + 1)
+        prefix, suffix = (
+            len(list(takewhile(holds, reverts)))
+            for reverts in (self.sweep("prefix"), self.sweep("suffix")[::-1])
+        )
+        return blocks[:prefix], blocks[len(blocks) - suffix :]
+
     @property
     def spare_ends(self) -> tuple[range, range]:
-        """The lowest blocks, and the highest, whose reverting undoes at most `SLIGHT`."""
-        below, above = (
-            next(n for n, x in enumerate(of) if (x.share or 0) > SLIGHT)
-            for of in (self.sweep("prefix"), self.sweep("suffix")[::-1])
+        """The lowest blocks, and the highest, whose reverting clearly undoes at most `SLIGHT`."""
+        return self._ends(self.is_slight)
+
+    @property
+    def undecided_blocks(self) -> list[int]:
+        """The blocks that are neither shown to be spare, nor shown to be needed."""
+
+        def may_be_slight(revert: Revert) -> bool:
+            return revert.share_interval is None or revert.share_interval[0] <= SLIGHT
+
+        maybe_spare, spare = (
+            {*prefix, *suffix} for prefix, suffix in (self._ends(may_be_slight), self.spare_ends)
         )
-        blocks = range(self.depth + 1)
-        return blocks[:below], blocks[len(blocks) - above :]
+        return sorted(maybe_spare - spare)
 
     @property
     def spared(self) -> str:
-        """As a sentence. The rule goes by the shares' values, not by their intervals."""
-        if spare := " or ".join(numbered("block", own) for own in self.spare_ends if own):
-            return f"Reverting {spare} undoes an estimated tenth of that, or less."
-        return "Even the first or the last block alone undoes an estimated tenth of that, or more."
+        """Say which blocks can be spared, and for which the data cannot tell."""
+        sentences = []
+        spare = " or ".join(numbered("block", end) for end in self.spare_ends if end)
+        if spare:
+            sentences.append(f"Reverting {spare} undoes an estimated tenth of that, or less.")
+        if self.undecided_blocks:
+            blocks = numbered("block", self.undecided_blocks)
+            sentences.append(f"There is too little data to say whether {blocks} can be spared.")
+        return " ".join(sentences) or "The first and the last block each undo over a tenth of that."
+
+    @property
+    def can_locate(self) -> bool:
+        """Blocks of an unrelated model harm wherever they are put, which locates nothing."""
+        has_no_effect = self.everything.share is None
+        return not self.has_note("other_base") or has_no_effect or any(self.spare_ends)
 
     def methods(self) -> list[Method]:
         text = "To locate the new behaviour, the base's weights were put back into single blocks "
         return [Method(text + "and runs of blocks, under the tuned model's own head")]
 
     def finding(self, name: str = "the model") -> str:
-        """Where the effect lies, by the rule of `SLIGHT`."""
+        """Say where the effect lies, by the rule of `SLIGHT`."""
+        if self.is_generated:
+            return NO_FINDING
         metric, whole = MEASURES[self.shared_by], self.everything
         if whole.share is None:
-            return f"Reverting all the blocks of {name} does not change its output."
-        before, after = (x.values()[metric.name] for x in (self.intact, whole))
-        text = (
+            return f"Reverting all the blocks of {name} does not change its output on these texts."
+        before, after = (outcome.values()[metric.name] for outcome in (self.intact, whole))
+        effect = (
             f"Reverting all the blocks of {name} takes its {self.named(metric)} from "
-            f"{before:.3f} to {after:.3f}. {self.spared} "
+            f"{before:.3f} to {after:.3f}."
         )
-        most = max(self.sweep("alone"), key=lambda revert: revert.share or 0)
-        low, high = most.share_interval or (0, 0)
-        if low <= 0 or (most.share or 0) <= SLIGHT:
-            return f"{text}No block alone clearly undoes over a tenth."
-        block = numbered("block", most.blocks)
-        return f"{text}Alone, {block} undoes most: {most.share:.0%} ({low:.0%} to {high:.0%})."
+        if not self.can_locate:
+            return f"{effect} That locates nothing, since the base does not seem to be its own."
+        return f"{effect} {self.spared} {self._strongest_block()}"
+
+    def _strongest_block(self) -> str:
+        alone = self.sweep("alone")
+        strongest = max(alone, key=lambda revert: revert.share or 0)
+        low, high = strongest.share_interval or (0, 0)
+        if low > 0 and (strongest.share or 0) > SLIGHT:
+            block = numbered("block", strongest.blocks)
+            return f"Alone, {block} undoes most: {strongest.share:.0%} ({low:.0%} to {high:.0%})."
+        if all(map(self.is_slight, alone)):
+            return "No block alone undoes over a tenth."
+        return "There is too little data to say whether any block alone undoes over a tenth."
 
     def scores(self) -> list[Score]:
         headline = (self.score or self.change).name

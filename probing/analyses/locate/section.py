@@ -8,7 +8,7 @@ from probing.analyses.locate.result import SWEEPS, LocateResult, Outcome
 from probing.analyses.probe.catalogue import probe_runs
 from probing.errors import numbered
 from probing.metrics.metric import Metric
-from probing.reporting import series
+from probing.reporting import opening, series
 from probing.reporting.catalogue import Catalogue, ShownModel
 from probing.reporting.conditions import group_runs
 from probing.reporting.content import (
@@ -94,17 +94,11 @@ def _add_answers(found: Section, catalogue: Catalogue, results: Sequence[LocateR
         if not own and is_plain and probe_runs(catalogue).may_be_tuned(model):
             text = f"Which blocks of {model.name} carry its new behaviour."
             found.questions.append(Question(text, [_missing(catalogue, model, "")]))
-        for result in filter(_locates, own):
+        for result in (result for result in own if result.can_locate):
             found.answers.append(
                 Finding(_answer(model.name, result), "reverted_blocks", model.name)
             )
             found.claims += _tiles(model.name, result)
-
-
-def _locates(result: LocateResult) -> bool:
-    """Blocks of a model that is not the base harm wherever they are put, so none can be spared."""
-    is_doubted = any(note.kind == "other_base" for note in result.notes)
-    return not is_doubted or result.everything.share is None or any(result.spare_ends)
 
 
 def _carrying(result: LocateResult) -> list[int]:
@@ -112,7 +106,8 @@ def _carrying(result: LocateResult) -> list[int]:
 
 
 def _answer(name: str, result: LocateResult) -> str:
-    if result.everything.share is None or not (carrying := _carrying(result)):
+    carrying = _carrying(result)
+    if result.everything.share is None or set(carrying) <= set(result.undecided_blocks):
         return result.finding(name)
     metric = MEASURES[result.shared_by]
     before, after = (x.values()[metric.name] for x in (result.intact, result.everything))
@@ -124,14 +119,13 @@ def _answer(name: str, result: LocateResult) -> str:
 
 
 def _tiles(model: str, result: LocateResult) -> Iterator[Claim]:
-    carrying = [] if result.everything.share is None else _carrying(result)
+    states = dict.fromkeys(_carrying(result), _CARRIES)
+    states |= dict.fromkeys(result.undecided_blocks, opening.UNDECIDED)
+    row = f"behaviour on {result.subject}"
     for block, revert in enumerate(result.sweep("alone")):
         if revert.share is not None:
-            state, row = (
-                _CARRIES if block in carrying else _SPARED,
-                f"behaviour on {result.subject}",
-            )
             shown = f"{round(100 * revert.share)}%".replace("-", "−")
+            state = states.get(block, _SPARED)
             yield Claim(model, "behaviour", row, block, state, shown, legend=_LEGEND)
 
 

@@ -41,6 +41,7 @@ class LocateSettings(RunSettings):
     task: Task = field(default_factory=Task)
     data: LocateData = field(default_factory=LocateData)
     text: str | None = None
+    plain_text: bool = False
     behaviour: BehaviourOptions = field(default_factory=BehaviourOptions)
     trainer: TrainerOptions = field(default_factory=TrainerOptions)
     cache: CacheOptions = field(default_factory=CacheOptions)

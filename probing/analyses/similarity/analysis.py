@@ -14,6 +14,7 @@ from probing.analyses.similarity.settings import SimilaritySettings
 from probing.core.result import Data, Panels, versions
 from probing.data.texts import Texts, load_texts
 from probing.encoder import lineage
+from probing.encoder.chat_source import chat_fingerprints, with_one_chat_template
 from probing.terminal import Notes
 
 
@@ -32,17 +33,25 @@ class Similarity(Analysis):
     def prepare(
         self, settings: SimilaritySettings, loaders: Loaders, notes: Notes
     ) -> Inputs[SimilaritySetup, Texts]:
-        texts = load_texts(settings.text, settings.plain_text, settings.encoding, notes)
+        texts = load_texts(
+            settings.text, settings.plain_text, settings.encoding, notes, settings.task.columns
+        )
         notes.say(f"Text: {texts.description}")
         model, other = (
             loaders.model(settings.model, "model"),
             loaders.model(settings.other, "other"),
         )
+        model, other = with_one_chat_template(model, [other])
         of_other = {f"other_{key}": value for key, value in other.fingerprints.items()}
         setup = SimilaritySetup(
             kind=self.kind,
             config=settings,
-            fingerprints={"data": texts.fingerprint, **model.fingerprints, **of_other},
+            fingerprints={
+                "data": texts.fingerprint,
+                **model.fingerprints,
+                **of_other,
+                **chat_fingerprints(other),
+            },
             versions=versions(self.version),
             lineage=lineage.read(model, notes),
             other_lineage=lineage.read(other, notes),

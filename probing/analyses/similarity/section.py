@@ -1,6 +1,6 @@
 """RSA and CKA, by layer and by text."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 
 from probing.analyses.similarity.result import (
@@ -174,20 +174,31 @@ def _missing(catalogue: Catalogue, model: ShownModel, text: Condition[Similarity
 
 
 def _answers(shown: Shown, catalogue: Catalogue) -> Iterator[Finding]:
-    """Each layer counts with its lowest RSA over the texts."""
     for model in (x for x in catalogue.others if catalogue.is_last(x.key)):
         runs = (of_text[model.style] for of_text in shown.values() if model.style in of_text)
-        scores = [(x.rsa, x.layer) for run in runs for x in run.layers if x.rsa is not None]
-        if not scores:
-            continue
-        (lowest, at), apart = min(scores), sorted({layer for x, layer in scores if x < _ALIKE})
-        text = f"RSA with the base is at least {_ALIKE} at every layer of {model.name}."
-        if apart:
-            text = (
-                f"RSA with the base is below {_ALIKE} at {numbered('layer', apart)} of "
-                f"{model.name}, and lowest at layer {at}: {lowest:.2f}."
-            )
-        yield Finding(text, "rsa", model.name)
+        layers = [layer for run in runs for layer in run.layers if layer.rsa is not None]
+        if layers:
+            yield Finding(rsa_verdict(layers, model.name), "rsa", model.name)
+
+
+def rsa_verdict(layers: Sequence[Layer], model: str) -> str:
+    """Say where RSA is below `_ALIKE` on any text. Either verdict needs the whole interval."""
+    intervals = [(layer.layer, layer.rsa_interval or [-1, 1]) for layer in layers]
+    apart = {number for number, (_, high) in intervals if high < _ALIKE}
+    undecided = {number for number, (low, _) in intervals if low < _ALIKE} - apart
+    lowest, lowest_layer = min((x.rsa, x.layer) for x in layers if x.rsa is not None)
+    if apart:
+        return (
+            f"RSA with the base is below {_ALIKE} at {numbered('layer', sorted(apart))} of "
+            f"{model}, and lowest at layer {lowest_layer}: {lowest:.2f}."
+        )
+    if undecided:
+        return (
+            f"There is too little text to say whether RSA with the base reaches {_ALIKE} at "
+            f"{numbered('layer', sorted(undecided))} of {model}. Its lowest estimate is "
+            f"{lowest:.2f}."
+        )
+    return f"RSA with the base is at least {_ALIKE} at every layer of {model}."
 
 
 def _findings(shown: Shown, catalogue: Catalogue) -> list[str]:

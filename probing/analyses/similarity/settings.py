@@ -11,9 +11,17 @@ from probing.core.settings import (
     check_seed,
 )
 from probing.data.options import check_encoding
+from probing.data.task import Columns
 from probing.errors import ProbingError, one_of
 
 _FEWEST_TOKENS = 4
+
+
+@dataclass
+class TextTask:
+    """The keys `task.*` that apply to a text without labels."""
+
+    columns: Columns = field(default_factory=Columns)
 
 
 @dataclass
@@ -25,6 +33,7 @@ class SimilaritySettings(RunSettings):
     text: str = "wikipedia"
     plain_text: bool = False
     encoding: str | None = None
+    task: TextTask = field(default_factory=TextTask)
     tokens: str = "5000"
     pool: float = 10.0
     unit: str = "auto"

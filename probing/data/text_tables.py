@@ -1,0 +1,135 @@
+"""Read only the texts of a table or a JSON file, whatever else its rows hold."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import PurePath
+
+from probing.data import limits
+from probing.data.reading import Reading, first_rows
+from probing.data.tables import delimited, rows
+from probing.data.tables.cells import cell_text
+from probing.data.tables.columns import Schema, is_usual_name
+from probing.data.tables.spans import BadRow
+from probing.data.task import Columns, TextColumns
+from probing.data.text_file import TextFile, is_text
+from probing.errors import ProbingError, quoted
+
+_KEY = "task.columns"
+_TEXT_ROLES = ("text", "text2")
+# No label has to fit the text here, so more headers can be taken for it than in a probe's data.
+_MORE_TEXT_HEADERS = ("texts", "sentences", "statement", "claim", "review", "tweet", "paragraph")
+_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+_CONVERSATION_KEYS = {"messages", "conversation", "conversations", "chosen", "rejected", "role"}
+_MOST_WORDS_IN_A_HEADER = 2
+
+
+def text_schema(columns: Columns, needs_label: bool = False) -> Schema:
+    """Describe a table with a text or a pair of texts in each row."""
+    usual = dict(Schema.of_classifier(TextColumns()).usual)
+    usual["text"] = [*usual["text"], _MORE_TEXT_HEADERS]
+    if columns.text is not None:  # As in a probe's data, a named text is read without a partner.
+        usual["text2"] = []
+    named = {role: getattr(columns, role) for role in (*_TEXT_ROLES, "label")}
+    given = {role: str(name) for role, name in named.items() if name is not None}
+    optional = () if needs_label else ("label",)
+    return Schema(_KEY, usual, columns, given, for_classifier=True, optional=optional)
+
+
+def read_table(file: TextFile, schema: Schema, reading: Reading) -> Iterator[tuple[str, ...]]:
+    """Yield the text, or the two texts, of each row."""
+    table = rows.open_table(file, schema, reading)
+    roles = schema.roles(table.source, table.line, table.names)
+    columns = {role: roles[role] for role in _TEXT_ROLES if role in roles}
+    reading.describe(
+        ", ".join(f"{role} from {quoted(table.names[column])}" for role, column in columns.items())
+    )
+    for line, row in table.rows:
+        try:
+            texts = [cell_text(role, table.names[at], row[at]) for role, at in columns.items()]
+        except BadRow as fault:
+            raise table.error(line, str(fault)) from None
+        if table.has_line_ends:  # They depend on where the file was saved.
+            texts = [re.sub(r"\r\n?", "\n", text) for text in texts]
+        yield tuple(texts)
+
+
+def suffix_of(file: TextFile) -> str:
+    """Return the file's suffix in lower case, without that of gzip."""
+    return PurePath(file.path.name.lower().removesuffix(".gz")).suffix
+
+
+def has_header(file: TextFile) -> bool:
+    """Tell whether a file without a table's suffix starts with tab-separated column names."""
+    first_row = next((cells for _, cells in delimited.split_head(file.head(), "\t")), [])
+    return (
+        len(first_row) > 1
+        and all(len(cell.split()) <= _MOST_WORDS_IN_A_HEADER for cell in first_row)
+        and any(is_usual_name(role, cell) for role in ("text", "label") for cell in first_row)
+    )
+
+
+def holds_json_strings(file: TextFile) -> bool:
+    """Tell whether the file is a JSON array, or JSON lines, whose items are not a table's rows."""
+    start = "".join(file.start().split())
+    if start.startswith('[{"role"'):  # Each line may be an array of turns.
+        return True
+    if rows.is_json(file):
+        return False
+    return suffix_of(file) in _JSON_SUFFIXES or start.startswith(('["', '[["', '[[{"'))
+
+
+def read_json_strings(file: TextFile) -> Iterator[tuple[str, ...]]:
+    """Yield each string, or each pair of strings."""
+    for line, value in _json_values(file):
+        texts = value if isinstance(value, list) else [value]
+        if any(isinstance(text, dict) and _CONVERSATION_KEYS & text.keys() for text in texts):
+            raise _conversations_error(file)
+        if len(texts) > 2 or not all(map(is_text, texts)):
+            raise file.error(line, f"{quoted(value)} is no text. Give a string, or a pair of them.")
+        yield tuple(texts)
+
+
+def _json_values(file: TextFile) -> Iterator[tuple[int | None, object]]:
+    """Yield the items of one JSON array, or else the value on each line, with the line's number."""
+    lines = list(replace(file, longest_line=limits.JSON_CHARACTERS).lines())
+    with suppress(ValueError, RecursionError):
+        whole = json.loads("\n".join(line for _, line in lines))
+        yield from ((None, value) for value in (whole if isinstance(whole, list) else [whole]))
+        return
+    for number, line in lines:
+        try:
+            if line.strip():
+                yield number, json.loads(line)
+        except (ValueError, RecursionError):
+            cause = "this is neither one whole JSON array nor a JSON value on each line. Mend it."
+            raise file.error(number, cause) from None
+
+
+def unknown_columns_error(file: TextFile, schema: Schema, reading: Reading) -> ProbingError:
+    """Explain why no column of a table can be taken for the text."""
+    if not rows.is_binary(file) and rows.is_json(file):
+        _, first = next(rows.objects(file))
+        if _CONVERSATION_KEYS & first.keys() and not schema.names("text"):
+            return _conversations_error(file)
+    if rows.is_binary(file) or rows.is_json(file):
+        try:
+            rows.open_table(file, schema, replace(reading, words_only=False))
+        except ProbingError as error:
+            return error
+    return file.error(
+        None,
+        f"it has no column {quoted(schema.given.get('text', 'text'))}. Name the one that holds "
+        f"the texts with {_KEY}.text=NAME, or give its position from 1. If each whole line is a "
+        f"text, set plain_text=true. {first_rows(file.head())}",
+    )
+
+
+def _conversations_error(file: TextFile) -> ProbingError:
+    return file.error(
+        None,
+        "it holds conversations, which cannot be read as texts. Render each one to a string, and "
+        "save those under the key 'text'.",
+    )
