@@ -3,15 +3,13 @@
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from copy import copy, deepcopy
 from functools import partial
 from itertools import starmap
 from os import PathLike, fspath
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
-from probing import environment, fingerprints, runs
+from probing import fingerprints, runs
 from probing.analyses.analysis import Loaders
 from probing.analyses.custom import CustomAnalysis
 from probing.cli.composing import build, compose_settings, model_options, override, path_of
@@ -244,10 +242,10 @@ def apply_probe(
     """A saved edge probe's predictions: for each sentence, one for each target.
 
     A probe of whole texts takes strings, or pairs of them, and each is one target. Without
-    `targets`, it also takes a list of words as one text. For any other probe, a
-    sentence is a list of words, or a string that is cut at its spaces. A target is a half-open span
-    of words, or two; by default each word is one. `model` is needed if the run's is no longer at
-    its path. `trust_code` lets the record name a class of its own.
+    `targets`, it also takes a list of words as one text. For any other probe, a sentence is a list
+    of words, or a string that is cut at its spaces. A target is a half-open span of words, or two;
+    by default each word is one. `model` is needed if the run's is no longer at its path.
+    `trust_code` lets the record name a class of its own.
     """
     from probing.analyses.edge.apply import SavedProbe
 
@@ -339,19 +337,13 @@ def _on_disk(key: str, model: "Model") -> Iterator[dict[str, str]]:
         return
     from transformers import PreTrainedModel
 
-    from probing.encoder.loading import quiet_transformers
+    from probing.encoder.in_memory import saved_temporarily
 
     if not (isinstance(model, tuple) and len(model) == 2 and isinstance(model[0], PreTrainedModel)):
         raise ProbingError(
             "Give a model in memory as (model, tokenizer), where model is the transformers model "
             "itself. Merge a peft model first, or save its adapter and give the folder."
         )
-    environment.cache_dir().mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix="model-", dir=environment.cache_dir()) as folder:
-        twin = copy(model[0])  # It shares the weights. Saving writes to the config.
-        twin.config = deepcopy(twin.config)
-        with quiet_transformers():
-            twin.save_pretrained(folder)
-            model[1].save_pretrained(folder)
-        label = f"{Path(twin.name_or_path or '').name or type(twin).__name__}{IN_MEMORY}"
-        yield {f"{key}.path": folder, f"{key}.label": label}
+    with saved_temporarily(*model) as folder:
+        label = f"{Path(model[0].name_or_path or '').name or type(model[0]).__name__}{IN_MEMORY}"
+        yield {f"{key}.path": str(folder), f"{key}.label": label}

@@ -75,24 +75,30 @@ def of_run(setup: Setup, models: Sequence[Model]) -> list[Source]:
     for used in setup.models:
         if used.options.is_in_memory:  # Its folder is temporary, so nothing can replace it.
             continue
+        trainings = [training_of(used.options)]
         for model in models:
             if model.checkpoint.name == used.options.path:
                 sources += _of_model(model, used.options)
-        sources += training_of(used.options)
+                if model.chat_source:  # The checkpoint that lent its template may be deleted.
+                    trainings.append(training_of(ModelOptions(model.chat_source.name)))
+        sources += [training for training in trainings if training.checkpoints]
     return list(dict.fromkeys(sources))
 
 
-def training_of(options: ModelOptions) -> list[Source]:
-    """Return the folder of a model's series, if the model is one of several checkpoints in it."""
+def training_of(options: ModelOptions) -> Source:
+    """Return the folder in which a model's training saves, with the checkpoints that it holds."""
     path = Path(options.path)
     if options.revision is None and ModelOptions(options.path).series:
         folder, name = path.parent, path.name
-    elif any(path.expanduser().glob("checkpoint-*")):
-        folder, name = path, _FINAL_MODEL
     else:
-        return []
+        folder, name = path, _FINAL_MODEL
     source = Source(Kind.TRAINING, str(folder), name)
-    return [replace(source, checkpoints=versions_on_disk(source, folder.expanduser()))]
+    return replace(source, checkpoints=versions_on_disk(source, folder.expanduser()))
+
+
+def series_of(checkpoint: str) -> str:
+    """Tell apart the trainings that share a folder. A final model goes with `checkpoint-N`."""
+    return ModelOptions(checkpoint).series or _FINAL_MODEL
 
 
 def versions_on_disk(source: Source, path: Path) -> tuple[str, ...]:
@@ -160,7 +166,7 @@ def _parts_of(model: Model) -> Iterator[Source]:
     checkpoint, tokenizer = model.checkpoint, model.checkpoint.tokenizer_folder
     yield _read(Kind.MODEL, checkpoint.state_dict or checkpoint.folder, checkpoint.weights)
     yield Source(Kind.TOKENIZER, str(tokenizer), checkpoint.tokenizer_fingerprint)
-    yield from _if_present(Kind.CHAT_TEMPLATE, tokenizer)
+    yield from _if_present(Kind.CHAT_TEMPLATE, (model.chat_source or checkpoint).tokenizer_folder)
     if checkpoint.trust_remote_code:
         for path in sorted(checkpoint.folder.glob("*.py")):
             yield _read(Kind.CODE, path)

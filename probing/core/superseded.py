@@ -75,11 +75,13 @@ class _Versions:
         """Say which source of a use is no longer what it was, if any."""
         for source in use.sources:
             last_seen = self._last_seen.get(_place(source, use, folder), source.versions_seen)
-            if source.content in (self._read(source, use, folder) or last_seen):
+            current = self._read(source, use, folder) or last_seen
+            if source.content in current:
                 continue
-            if source.kind is Kind.TRAINING:
+            if source.kind is not Kind.TRAINING:
+                return f"the {source.kind} {source.path} has changed"
+            if sources.series_of(source.content) in map(sources.series_of, current):
                 return f"the checkpoint {Path(source.path, source.content)} was deleted"
-            return f"the {source.kind} {source.path} has changed"
         return None
 
     def count_absent(self, use: Use, folder: Path) -> int:
@@ -118,7 +120,7 @@ def _change_without_sources(
     for model in run.result.models:
         if model.key not in current.get(_model_name(model.options), {model.key}):
             return f"the model {model.options.full_name} has changed"
-        use = Use(0, str(Path.cwd()), str(Path.cwd()), sources.training_of(model.options), {})
+        use = Use(0, str(Path.cwd()), str(Path.cwd()), [sources.training_of(model.options)], {})
         if reason := versions.change_since(use, run.folder):
             return reason
     return None

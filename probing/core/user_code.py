@@ -6,6 +6,7 @@ running script has no file of its own, so its bytecode is used.
 """
 
 import ast
+import dis
 import importlib
 import inspect
 import struct
@@ -217,9 +218,13 @@ class _Description:
             self.parts.append(f"{value.__module__}.{value.__qualname__}")
             self.imported.append(str(value.__module__))
         elif inspect.isclass(value):
-            members = dict(vars(value))
-            members.pop("__firstlineno__", None)
-            self.add((value.__bases__, tuple(members.items())))
+            # Python adds special attributes of its own, as when an instance is first copied.
+            members = [
+                (name, member)
+                for name, member in vars(value).items()
+                if not name.startswith("__") or inspect.isfunction(member)
+            ]
+            self.add((value.__bases__, *members))
         else:
             function = inspect.unwrap(value)
             cells = tuple(cell.cell_contents for cell in function.__closure__ or ())
@@ -233,4 +238,6 @@ class _Description:
                 self._add_code(constant, namespace)
             else:
                 self.add(constant)
-        self.add(tuple(namespace[name] for name in code.co_names if name in namespace))
+        for instruction in dis.get_instructions(code):
+            if instruction.opname == "LOAD_GLOBAL":
+                self.add(namespace.get(instruction.argval))

@@ -18,6 +18,8 @@ from probing.data.corpus import Corpus
 from probing.data.options import DataOptions, SourceOptions
 from probing.data.sources import load_corpus
 from probing.data.task import Task
+from probing.encoder.chat_source import first_chat_source
+from probing.encoder.checkpoint import Checkpoint
 from probing.encoder.model import Model
 from probing.errors import ProbingError
 from probing.runs import run
@@ -89,8 +91,10 @@ class Study:
         def options(name: str) -> ModelOptions:
             return replace(self._named.get(name) or options_of(name, self._compose))
 
+        self._chat_source: Checkpoint | None = None
         self.loaders = Loaders(build, _Corpora(), self._find, options=options)
-        self._base, *tuned = self._distinct(self._models())
+        self._base, *tuned = self._distinct(_with_one_template(self._models()))
+        self._chat_source = first_chat_source([self._find(model) for model in (*tuned, self._base)])
         group = settings.logger.group or f"study of {self._base.label}"
         self.logger = replace(settings.logger, group=group)
         self.base_fingerprints = " ".join(self._find(self._base).fingerprints.values())
@@ -106,10 +110,13 @@ class Study:
 
     def _find(self, options: ModelOptions, key: str = "model") -> Model:
         """Once for each model, so that its weights are hashed once."""
-        name = repr(replace(options, label=None, max_length=None))
+        name = repr(replace(options, label=None, max_length=None, template=None))
         if name not in self._found:
             self._found[name] = options.find(key)
-        return self._found[name]
+        model = self._found[name]
+        if model.chat_source is not self._chat_source:
+            model = self._found[name] = replace(model, chat_source=self._chat_source)
+        return model
 
     def _models(self) -> list[ModelOptions]:
         study, options_of = self.settings, self.loaders.options
@@ -203,7 +210,9 @@ class Study:
         for text in (
             ["sample"] * bool(study.texts) if study.data.source == "sample" else study.texts
         ):
-            settings = replace(usual, model=self._base, other=model, text=text, **self._shared())
+            # A comparison reads plain text.
+            base, other = replace(self._base, template=None), replace(model, template=None)
+            settings = replace(usual, model=base, other=other, text=text, **self._shared())
             yield StudyJob(f"{model.label}", f"similarity text={text}", settings)
 
     def _by_layer(self, model: ModelOptions, is_random: bool = False) -> Iterator[StudyJob]:
@@ -259,6 +268,17 @@ def _is_file(task: str) -> bool:
     if "=" in task:
         return not re.match(r"[+~]*(task|data)\b[\w.]*=", task) and Path(task).expanduser().exists()
     return bool(re.search(r"[./\\]", task))
+
+
+def _with_one_template(models: Sequence[ModelOptions]) -> list[ModelOptions]:
+    """Give every model the template that any of them names, since only such runs compare."""
+    named = {model.template for model in models if model.template}
+    if len(named) > 1:
+        raise ProbingError(
+            "base and tuned name different values of model.template. Name one, for the base."
+        )
+    template = named.pop() if named else None
+    return [replace(model, template=template) for model in models]
 
 
 def _drawn_at_random(data: Options) -> Options:

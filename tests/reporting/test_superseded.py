@@ -10,7 +10,8 @@ import pytest
 import transformers
 
 import probing
-from probing.core import uses
+from probing.core import sources, uses
+from probing.core.settings import ModelOptions
 from tests.support import vectors
 from tests.support.models import save_tiny, save_tuned
 
@@ -166,3 +167,13 @@ def test_models_and_tables_in_memory_never_replace_each_other(tiny_bert):
     before = probe((model, tokenizer))
     model.encoder.layer[0].output.dense.weight.data += 0.1
     assert ids(before, probe((model, tokenizer))) == current() and len(current()) == 2
+
+
+def test_checkpoints_of_other_trainings_and_on_the_hub_replace_nothing():
+    for name in ("first-step-10", "second-step-10"):
+        Path("models", name).mkdir(parents=True)
+        Path("models", name, "config.json").write_text("{}")
+    first = sources.training_of(ModelOptions("models/first-step-10"))
+    assert sources.series_of(first.content) != sources.series_of("second-step-10")
+    assert sources.series_of("checkpoint-10") == sources.series_of(".")
+    assert sources.training_of(ModelOptions("google/multiberts-step_20k")).checkpoints == ()
