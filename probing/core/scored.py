@@ -7,7 +7,7 @@ from itertools import product
 from probing.core.leads import AT_BASELINE, AT_TEXT_BASELINE, BaselineCheck, Lead, Standing
 from probing.core.result import Result, Rows, optional
 from probing.metrics.metric import Metric
-from probing.terminal import Notes, print_table, shown_interval, shown_score
+from probing.terminal import print_table, shown_interval, shown_score
 
 Metrics = dict[str, dict[str, float | None]]
 """By split, then by metric."""
@@ -58,7 +58,7 @@ class ScoredResult(Result):
     @property
     def scored_units(self) -> int:
         """How many independent units the reported split has."""
-        return self.data.sentences[self.split]
+        return (self.data.units or self.data.sentences)[self.split]
 
     @property
     def is_converged(self) -> bool:
@@ -137,9 +137,3 @@ def interval_ends(intervals: Intervals | None) -> Metrics:
         }
         for split, of_split in (intervals or {}).items()
     }
-
-
-def note_if_at_baseline(notes: Notes, beats: bool, baseline: str, shown: str) -> None:
-    """`shown` gives the two scores."""
-    message = f"no better than {baseline}: {shown}, within the interval or below. "
-    notes.add("at_baseline", message + "This run supports no finding.", int(not beats))

@@ -1,7 +1,7 @@
 """The report's answer: the analyses' claims about each layer, joined into sentences and one map."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from probing.errors import numbered
@@ -22,12 +22,12 @@ from probing.reporting.content import (
 LOST = State("lost", "#E8875B", "under half of the lead over the baseline is left")
 WEAKENED = State("weakened", "#F6C6A8", "a new probe reads less")
 GAINED = State("gained", "#8FD3B8", "a new probe reads more")
-MOVED = State("moved", "#A9D1EE", "as readable as before, in rotated directions")
-RESHAPED = State("reshaped", "#D9C2E6", "as readable as before, but only by a new probe")
+MOVED = State("moved", "#A9D1EE", "nine tenths of the lead or more remain, in rotated directions")
+RESHAPED = State("reshaped", "#D9C2E6", "a new probe keeps nine tenths of the lead or more")
 MOVED_OR_RESHAPED = replace(RESHAPED, name="moved or reshaped")
-KEPT = State("kept", "#E4E4E4", "the base's own probe still reads it")
+KEPT = State("kept", "#E4E4E4", "the base's own probe keeps nine tenths of its lead or more")
 AS_READABLE = State("as readable", "#E4E4E4", "a new probe is within 1 point")
-ABSENT = State("absent", "#FFFFFF", "the base does not beat the baseline, and no gain shows")
+ABSENT = State("absent", "#FFFFFF", "neither model leads the baseline by 1 point")
 UNDECIDED = State("undecided", "#FFF3C4")
 
 STATES = (LOST, WEAKENED, GAINED, MOVED, RESHAPED, MOVED_OR_RESHAPED, KEPT, AS_READABLE, ABSENT)
@@ -92,31 +92,41 @@ def _headline(model: str, base: str, claims: Sequence[Claim]) -> Iterator[Findin
     firm = [
         claim for claim in claims if not claim.is_lone and claim.state not in (ABSENT, UNDECIDED)
     ]
-    if not firm:
-        return
-    changes = {way: at for way, states in _CHANGES.items() if (at := _layers(firm, *states))}
     doubted = sorted({x.layer for x in claims if x.is_lone or x.state == UNDECIDED})
-    taken = {layer for at in (*changes.values(), doubted) for layer in at}
-    shifted = [layer for layer in _layers(firm, *_SHIFTS) if layer not in taken]
-    touched = {claim.layer for claim in claims if claim.state not in (*_UNCHANGED, ABSENT)}
-    same = [layer for layer in _layers(firm, *_UNCHANGED) if layer not in touched]
-    if changes:
-        is_mixed = len(changes) > 1  # Both may hold at one layer, so each needs its tasks.
-        parts = [
-            way + f" for {_tasks(firm, *_CHANGES[way])}" * is_mixed + f" at {numbered('layer', at)}"
-            for way, at in changes.items()
-        ]
-        parts += [f"has only shifted at {numbered('layer', shifted)}"] * bool(shifted)
-        parts += [f"shows no change at {numbered('layer', same)}"] * bool(same)
+    changes = {way: _layers(firm, *states) for way, states in _CHANGES.items()}
+    changes = {way: layers for way, layers in changes.items() if layers}
+    if changes or (firm and not doubted):
+        parts = _changes_in_words(firm, changes)
+        taken = {layer for layers in (*changes.values(), doubted) for layer in layers}
+        shifted = [layer for layer in _layers(firm, *_SHIFTS) if layer not in taken]
+        if shifted:
+            parts.append(f"has only shifted at {numbered('layer', shifted)}")
+        kept = [layer for layer in _layers(firm, *_UNCHANGED) if layer not in (*taken, *shifted)]
+        if kept:
+            parts.append(f"is kept at {numbered('layer', kept)}")
         text = f"From {base} to {model}, what the probes read {listed(parts)}."
-    elif doubted:
+    elif firm:
         text = (
             f"From {base} to {model}, the probes show no loss or gain for sure, and leave "
             f"{numbered('layer', doubted)} undecided."
         )
+    elif _layers(claims, UNDECIDED):
+        text = (
+            f"From {base} to {model}, the data are too few to tell what became of "
+            f"{_tasks(claims, UNDECIDED)} at {numbered('layer', _layers(claims, UNDECIDED))}."
+        )
     else:
-        text = f"The layers' probes find nothing lost or gained from {base} to {model}."
+        return
     yield Finding(text, FIGURE, model, is_strong=True)
+
+
+def _changes_in_words(claims: Sequence[Claim], changes: Mapping[str, list[int]]) -> list[str]:
+    """A loss and a gain may hold at one layer, so where there are both, each names its tasks."""
+    parts = []
+    for way, layers in changes.items():
+        tasks = f" for {_tasks(claims, *_CHANGES[way])}" if len(changes) > 1 else ""
+        parts.append(f"{way}{tasks} at {numbered('layer', layers)}")
+    return parts
 
 
 def _by_state(claims: Sequence[Claim]) -> Iterator[Finding]:

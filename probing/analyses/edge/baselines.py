@@ -10,13 +10,9 @@ from probing.analyses.edge.folds import joined_logits, rounds_of
 from probing.analyses.edge.plan import EdgePlan
 from probing.analyses.edge.result import Baseline
 from probing.analyses.edge.surface import Learn, Rows, surface_learners
-from probing.core.scored import note_if_at_baseline
-from probing.metrics.intervals import intervals_of, is_above_zero
-from probing.metrics.metric import ACCURACY, F1, LOSS, Metric
+from probing.metrics.intervals import intervals_of
+from probing.metrics.metric import ACCURACY, LOSS
 from probing.probes.objectives import Scored
-from probing.terminal import shown_score
-
-_SURFACE = {"length": "length alone", "bag_of_words": "a bag of words"}
 
 
 def baselines(plan: EdgePlan, best: Mapping[str, Scored]) -> dict[str, Baseline]:
@@ -34,7 +30,6 @@ def baselines(plan: EdgePlan, best: Mapping[str, Scored]) -> dict[str, Baseline]
         }
         gaps = intervals_of(metrics, own, {split: of.by_unit for split, of in scored.items()})
         found[name] = Baseline(labels=answers.get(name), metrics=scores, gap_intervals=gaps)
-    _note_unbeaten(plan, best, found, metrics)
     return found
 
 
@@ -57,30 +52,3 @@ def _score(plan: EdgePlan, learn: Learn) -> dict[str, Scored]:
             of_folds.append(learn(train, dev)(test))
         logits["test"] = joined_logits(rounds_of(plan), of_folds)
     return {name: plan.objective.score(x, plan.tables[name]) for name, x in logits.items()}
-
-
-def _note_unbeaten(
-    plan: EdgePlan, best: Mapping[str, Scored], found: Mapping[str, Baseline], metrics: list[Metric]
-) -> None:
-    split, headline = "test" if "test" in best else "dev", plan.objective.headline
-    # F1 at a threshold also rewards confidence, so a gain in accuracy counts as much.
-    tried = metrics if headline is F1 or best[split].value(headline) is None else [headline]
-
-    def beats(*rivals: Baseline) -> bool:
-        pairs = zip(tried, rivals * len(tried), strict=False)
-        return any(is_above_zero(rival.gap_intervals[split][x.name]) for x, rival in pairs)
-
-    def shown(rival: Baseline) -> str:
-        own, theirs = best[split].value(tried[-1]), rival.metrics[split][tried[-1].name]
-        return f"{split} {tried[-1].title} is {shown_score(own)} against {shown_score(theirs)}"
-
-    majority = found["majority"]
-    is_learned = beats(
-        found.get("commonest_scored", majority) if headline is F1 else majority, majority
-    )
-    name = "the mean" if plan.corpus.task.is_regression else "the majority"
-    note_if_at_baseline(plan.notes, is_learned, name, shown(majority))
-    for key, title in _SURFACE.items():
-        if is_learned and key in found and not beats(found[key]):
-            message = f"not clearly better than {title}: {shown(found[key])}. "
-            plan.notes.add("at_text_baseline", message + "The text alone gives about as much.")

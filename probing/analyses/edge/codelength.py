@@ -11,13 +11,14 @@ from probing.analyses.edge.result import EdgeResult
 from probing.analyses.probe.catalogue import Place, ProbeRuns, chosen_layers, probe_runs
 from probing.metrics.intervals import ALPHA, Estimate, holm
 from probing.metrics.loss_data import level_of
+from probing.metrics.verdicts import BestLayerDifference
 from probing.reporting import content, series
 from probing.reporting.catalogue import Catalogue
-from probing.reporting.conditions import Seeds, shared_seeds
+from probing.reporting.conditions import Seeds, any_of, shared_seeds
 from probing.reporting.content import Cell, Panel, Point, Section, Series, Style, Table
 
 _LARGEST_LOG = 20
-_DIFFERS, _OPEN = "beyond chance", "the data cannot tell that from 1"
+_DIFFERS, _OPEN = "beyond the luck of seeds", "the data cannot tell that from 1"
 _UNTESTED = "one seed, so not tested"
 _UNLEARNED = "no finding, since neither code is shorter than that of the label frequencies"
 
@@ -60,18 +61,16 @@ def section(catalogue: Catalogue) -> Section:
         runs, style = probes.at(place), probes.style(place.model, place.control)
         of_base = Place(place.condition, place.mode, catalogue.base.key)
         base = probes.at(of_base)
-        logs = [
-            math.log(_bits(base, seed) / _bits(runs, seed)) for seed in shared_seeds(base, runs)
-        ]
-        has_ratio = logs and place != of_base and not place.control.changes_labels
-        log_ratio = Estimate.of_mean(logs) if has_ratio else None
+        seeds = shared_seeds(base, runs)
+        has_ratio = seeds and place != of_base and not place.control.changes_labels
+        log_ratio = _log_ratio(base, runs) if has_ratio else None
         codes.append(
             _Code(
                 place,
                 style,
                 runs,
                 log_ratio,
-                len(logs),
+                len(seeds),
                 len(base),
                 any(map(_is_learned, (runs, base))),
             )
@@ -117,8 +116,27 @@ def _is_learned(runs: Seeds[Any]) -> bool:
     return sum(code.label_frequency_bits - code.codelength_bits for code in codes) > 0
 
 
-def _bits(runs: Seeds[Any], seed: int) -> float:
-    return runs[seed].result.mdl.codelength_bits
+def _bits(runs: Seeds[Any], seed: int, layer: int | None = None) -> float:
+    result = runs[seed].result
+    return (result if layer is None else result.layers[layer]).mdl.codelength_bits
+
+
+def _log_ratio(base: Seeds[Any], runs: Seeds[Any]) -> Estimate:
+    """Of the base's codelength over the other's. Seeds share one dev, and so its luck in layers."""
+
+    def at(base_layer: int | None, layer: int | None) -> Estimate:
+        ratios = [
+            _bits(base, seed, base_layer) / _bits(runs, seed, layer)
+            for seed in shared_seeds(base, runs)
+        ]
+        return Estimate.of_mean(list(map(math.log, ratios)))
+
+    base_layers, layers = (range(len(any_of(side).layers or ())) for side in (base, runs))
+    return BestLayerDifference.around(
+        at(None, None),
+        [at(layer, None) for layer in base_layers],
+        [at(None, layer) for layer in layers],
+    )
 
 
 def _add_ratios(found: Section, codes: Sequence[_Code]) -> None:

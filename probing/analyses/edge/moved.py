@@ -42,7 +42,9 @@ _RULES = (
     "over the baseline. Otherwise, if the probe as it is falls and the refitted one loses under a "
     "tenth of the lead: moved where the map recovers most of that and nine tenths of the lead, and "
     "reshaped where it takes refitting. Kept if it loses under a tenth of the lead. A change must "
-    "exceed 1 point, and differ from 0 after Holm's correction over the layers."
+    "exceed 1 point, and differ from 0 after Holm's correction over the layers. Absent if neither "
+    "model leads the baseline by 1 point. The intervals must show each of these bounds; a layer is "
+    "undecided where the data are too few for that."
 )
 
 

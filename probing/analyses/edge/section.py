@@ -16,6 +16,7 @@ from probing.analyses.probe.comparisons import PAPERS_MODES, is_at_baseline
 from probing.core.record import PREDICTIONS_FORMAT
 from probing.core.result import flat
 from probing.metrics.outcomes import HEADLINES
+from probing.metrics.verdicts import FEWEST_UNITS, lower_end_after_choice
 from probing.reporting import content
 from probing.reporting.catalogue import GREY, Catalogue
 from probing.reporting.conditions import Seeds, any_of, difference, mean_score, shared_seeds
@@ -277,6 +278,26 @@ def neurons(catalogue: Catalogue) -> Section:
     return found
 
 
+def adds_bits(result: EdgeResult) -> bool:
+    """Whether the chosen layer is shown to add more than a second copy of the given one does."""
+    gain, units = result.conditional, result.scored_units
+    if gain is None or gain.gain_interval is None or units < FEWEST_UNITS:
+        return False
+    candidates = result.baseline_checks()[0].candidates
+    least = lower_end_after_choice(gain.gain_bits, gain.gain_interval[0], units, candidates)
+    return least > max(0, gain.copy_gain_bits)
+
+
+def _conditional_finding(result: EdgeResult, task: str, model: str) -> str:
+    gain = result.conditional
+    assert gain
+    layer = f"On {task}, layer {result.best_layer} of {model}, which is the best on dev,"
+    bits = f"{gain.gain_bits:.3f} bits a target ({shown_interval(gain.gain_interval)})"
+    if adds_bits(result):
+        return f"{layer} adds {bits}, of the {gain.given_bits:.3f} that are left."
+    return f"{layer} is not shown to add anything: its gain is {bits}."
+
+
 def conditional(catalogue: Catalogue) -> Section:
     """The bits that each layer adds to the given one."""
     found, probes, panels, values = Section("Conditional probing"), probe_runs(catalogue), [], []
@@ -297,12 +318,7 @@ def conditional(catalogue: Catalogue) -> Section:
                         Point(layer, gain.gain_bits, gain.gain_interval)
                     )
             if result.layers and not place.control and catalogue.is_last(place.model):
-                best = result.conditional
-                found.findings.append(
-                    f"On {condition.title}, layer {result.best_layer} of {style.name} adds most: "
-                    f"{best.gain_bits:.3f} bits a target ({shown_interval(best.gain_interval)}), "
-                    f"of the {best.given_bits:.3f} that are left."
-                )
+                found.findings.append(_conditional_finding(result, condition.title, style.name))
                 found.answers.append(Finding(found.findings[-1], "conditional", style.name))
         series = [Series(style, sorted(of, key=lambda x: x.x)) for style, of in curves.items()]
         panels.append(Panel(condition.title, "layer", "bits gained for a target", series, 0))

@@ -4,6 +4,7 @@ from itertools import combinations
 from statistics import fmean
 from typing import TYPE_CHECKING
 
+from probing.analyses.edge.optional_results import Case
 from probing.errors import quoted
 from probing.metrics.metric import ACCURACY, F1, F1_ALL_LABELS, PRECISION, RECALL, Metric
 from probing.metrics.outcomes import (
@@ -150,7 +151,13 @@ def _print_other_models(result: "EdgeResult") -> None:
             for x, probe in zip(entries, result.probes, strict=True)
         ]
         attempts = (name.replace("_", " ") for name in entries[0].attempts or ())
-        print_table(["layer", "at home", *attempts, "the property is"], rows)
+        header = ["layer", "at home", *attempts, "the property is"]
+        if result.is_generated:  # Generated text supports no conclusion about a model.
+            print_table(header[:-1], [row[:-1] for row in rows])
+            continue
+        print_table(header, rows)
+        if any(entry.case is Case.OPEN for entry in entries):
+            results.print("At the undecided layers, the data are too few to tell.")
 
 
 def _print_neurons(result: "EdgeResult") -> None:

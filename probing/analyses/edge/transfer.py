@@ -10,8 +10,9 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from probing.analyses.edge.optional_results import Attempt, Case, Transfer
+from probing.analyses.edge.optional_results import KEPT_WITHIN, MOSTLY, Attempt, Case, Transfer
 from probing.analyses.edge.plan import EdgePlan, Trained
+from probing.analyses.probe.compute import note_shortfalls
 from probing.analyses.probe.source import ModelSource
 from probing.analyses.probe.vectors import TargetVectors
 from probing.data.batches import TRANSFER, Indices, TargetTable, expand_spans, single_pieces
@@ -26,7 +27,6 @@ from probing.probes.objectives import Scored
 
 _MOST_PAIRED_ROWS = 20_000
 _LEAST_CHANGE = 0.01
-_KEPT_WITHIN, _MOSTLY = 0.1, 0.5
 
 
 def on_files(plan: EdgePlan, trained: Trained) -> Iterator[Transfer]:
@@ -75,6 +75,7 @@ def on_models(
                 logits["mapped"] = trained.logits(theirs, _Rotated(own, rotations))
             title = f"Refitting on {options.label}"
             refitted = other.fit(own, other.tables["train"], other.tables["dev"], title)
+            note_shortfalls(refitted.kept, plan.notes)
             logits["refitted"] = refitted.logits(theirs)
         scored = [
             {name: score(of[view], theirs) for name, of in logits.items()}
@@ -83,33 +84,40 @@ def on_models(
         shown = "mapped" if plan.settings.transfer.align == "procrustes" else "as_is"
         name = options.full_name
         their_majority = _majority(plan, theirs)
-        for view, (attempts, case) in enumerate(_judged(plan, at_home, majority, scored)):
+        for view, (attempts, case, lead) in enumerate(_judged(plan, at_home, majority, scored)):
             attempt = scored[view].get(shown, scored[view]["as_is"])
-            found = _transfer(plan, trained, view, attempt, their_majority)
-            yield replace(found, model=name, model_number=number, attempts=attempts, case=case)
+            yield replace(
+                _transfer(plan, trained, view, attempt, their_majority),
+                model=name,
+                model_number=number,
+                attempts=attempts,
+                case=case,
+                lead_interval=lead.ends,
+            )
 
 
 def case_of(lead: float, gaps: Mapping[str, Estimate], changed: Mapping[str, bool]) -> Case:
     """`gaps` are from the probe's score at home, which lies `lead` above the baseline.
 
     `lead` is 0 unless it is beyond chance, and `changed` says the same of each gap.
+    `evidence.supported_transfers` then withdraws a case that its intervals do not show.
     """
     as_is, refitted, mapped = gaps["as_is"], gaps["refitted"], gaps.get("mapped")
     if changed["refitted"] and refitted.value > 0:
         return Case.GAINED
     if not lead:
         return Case.ABSENT
-    if changed["refitted"] and refitted.value < -_MOSTLY * lead:
+    if changed["refitted"] and refitted.value < -MOSTLY * lead:
         return Case.LOST
     if changed["refitted"]:
         return Case.WEAKENED
     if not (changed["as_is"] and as_is.value < 0):
-        return Case.KEPT if as_is.interval[0] > -_KEPT_WITHIN * lead else Case.OPEN
-    if refitted.interval[0] <= -_KEPT_WITHIN * lead:  # No loss is shown, but none is ruled out.
+        return Case.KEPT if as_is.interval[0] > -KEPT_WITHIN * lead else Case.OPEN
+    if refitted.interval[0] <= -KEPT_WITHIN * lead:  # No loss is shown, but none is ruled out.
         return Case.OPEN
-    if mapped and mapped.value > max(_MOSTLY * as_is.value, -_KEPT_WITHIN * lead):
+    if mapped and mapped.value > max(MOSTLY * as_is.value, -KEPT_WITHIN * lead):
         return Case.MOVED
-    if refitted.value > _MOSTLY * as_is.value:
+    if refitted.value > MOSTLY * as_is.value:
         return Case.RESHAPED if mapped else Case.MOVED_OR_RESHAPED
     return Case.OPEN
 
@@ -141,7 +149,7 @@ def _judged(
     at_home: Sequence[Scored],
     majority: Scored,
     scored: Sequence[Mapping[str, Scored]],
-) -> Iterator[tuple[dict[str, Attempt], Case]]:
+) -> Iterator[tuple[dict[str, Attempt], Case, Estimate]]:
     """All the layers of one model are one family of comparisons."""
     metric = plan.objective.headline
 
@@ -165,7 +173,7 @@ def _judged(
             name: Attempt(x.metrics(), of_view[name].value, of_view[name].ends)
             for name, x in own.items()
         }
-        yield attempts, case_of(max(lead.value, 0) * (p_lead < ALPHA), of_view, changed)
+        yield attempts, case_of(max(lead.value, 0) * (p_lead < ALPHA), of_view, changed), lead
 
 
 class _Rotated(Features):

@@ -11,13 +11,15 @@ from probing.analyses.probe.comparisons import (
     LEXICAL,
     PAPERS_MODES,
     RELATIONS,
+    WITHHELD,
     Entry,
     Grid,
     Verdict,
-    is_at_baseline,
     judge,
 )
+from probing.analyses.probe.layer_choice import LayerChoice
 from probing.analyses.probe.result import Mode, ProbeResult
+from probing.core.leads import Standing
 from probing.metrics.intervals import ALPHA, Estimate, holm
 from probing.reporting import opening
 from probing.reporting.catalogue import Catalogue
@@ -58,6 +60,7 @@ _SCORE_LEGEND = (
 )
 _SEEDS_TO_TRUST = [0, 1, 2]
 _RANDOM = "random encoder"
+_KNOWS = "knows, beyond each of its baselines, {tasks}."
 
 
 def opening_runs(of_model: Sequence[T], result: Callable[[T], ProbeResult]) -> list[T]:
@@ -140,10 +143,12 @@ def _joined(model: str, entries: Sequence[Entry]) -> Iterator[Finding]:
         if any(entry.differs and entry.rests_on_one_seed for entry in claimed):
             text += " Those differences arose on one seed, so perhaps by the luck of training."
         yield Finding(text, file_name("scores", str(claimed[0].column.mode)), model)
-    if trivial := [x for x in entries if x.verdict is Verdict.AT_BASELINE]:
-        tasks_named = listed(list(dict.fromkeys(x.condition.title for x in trivial)))
-        text = f"On {tasks_named}, no difference counts: the better probe is at its baseline."
-        yield Finding(text, file_name("scores", str(trivial[0].column.mode)), model)
+    for verdict, reason in WITHHELD.items():
+        withheld = [entry for entry in entries if entry.verdict is verdict]
+        if withheld:
+            titles = list(dict.fromkeys(entry.condition.title for entry in withheld))
+            evidence = file_name("scores", str(withheld[0].column.mode))
+            yield Finding(reason.format(tasks=listed(titles)), evidence, model)
 
 
 def _doubts(probes: ProbeRuns, model: str, entries: Sequence[Entry]) -> Iterator[Question]:
@@ -174,10 +179,18 @@ class _Known:
     """A task's best reading, and the strongest of its baselines."""
 
     place: Place
-    runs: Seeds[ProbeResult]
+    choice: LayerChoice
     baselines: dict[str, float]
     gaps: list[Estimate]
     """To those that are runs themselves."""
+
+    @property
+    def runs(self) -> Seeds[ProbeResult]:
+        return self.choice.runs
+
+    @property
+    def is_learned(self) -> bool:
+        return self.choice.standing() in (Standing.ABOVE, None)
 
     @property
     def result(self) -> ProbeResult:
@@ -201,27 +214,21 @@ def add_knowledge(found: Section, probes: ProbeRuns, is_alone: bool) -> None:
     known = [x for condition in probes.comparable if (x := _known(probes, condition))]
     of_base = (x for x in probes.places(*probes.comparable) if x.model == probes.base.key)
     results = [any_of(probes.at(place)) for place in of_base if not place.control]
-    known = [of for of in known if not any(map(of.result.is_part_of, results))]
-    corrected = iter(holm([gap.p_zero for of in known for gap in of.gaps]))
+    known = [task for task in known if not any(map(task.result.is_part_of, results))]
+    corrected = iter(holm([gap.p_zero for task in known for gap in task.gaps]))
     groups = defaultdict[str, list[_Known]](list)
-    for of in known:
-        beaten = [next(corrected) < ALPHA and gap.value > 0 for gap in of.gaps]
-        is_surface = any(note.kind == "at_text_baseline" for note in of.result.notes)
-        if is_at_baseline(of.runs):
-            name = (of.result.reference() or ("baseline",))[0]
-            groups[f"{model} is no better than the {name} on"].append(of)
-        elif is_surface or not all(beaten):
-            groups[f"{model} beats chance, but not clearly each baseline, on"].append(of)
-        else:
-            groups[f"{model} knows, beyond each of its baselines,"].append(of)
-        found.claims += _tiles(model, of)
-    for lead in sorted(groups, key=lambda lead: not lead.endswith(",")):
-        text = f"{lead} {'; '.join(of.clause for of in groups[lead])}."
-        evidence = file_name("scores", str(groups[lead][0].place.mode))
+    for task in known:
+        beaten = [next(corrected) < ALPHA and gap.value > 0 for gap in task.gaps]
+        groups[_knowledge(task, all(beaten))].append(task)
+        found.claims += _tiles(model, task)
+    for wording in sorted(groups, key=lambda wording: wording != _KNOWS):
+        tasks = "; ".join(task.clause for task in groups[wording])
+        evidence = file_name("scores", str(groups[wording][0].place.mode))
+        text = f"{model} {wording.format(tasks=tasks)}"
         found.answers.append(Finding(text, evidence, model, is_alone and not found.answers))
-    learned = [of for of in known if not is_at_baseline(of.runs)]
-    bare = [of for of in learned if _RANDOM not in of.baselines]
-    flat = [of for of in learned if not of.result.layers and not of.place.mode.layer]
+    learned = [task for task in known if task.is_learned]
+    bare = [task for task in learned if _RANDOM not in task.baselines]
+    flat = [task for task in learned if not task.result.layers and not task.place.mode.layer]
     asked = {
         "How much of that a model with random weights would show too.": [
             (replace(of.place, control=RandomEncoder()), min(of.runs)) for of in bare
@@ -235,6 +242,24 @@ def add_knowledge(found: Section, probes: ProbeRuns, is_alone: bool) -> None:
             found.questions.append(Question(text, runs))
 
 
+def _knowledge(task: _Known, beats_other_runs: bool) -> str:
+    """Return what can be said of a model on this task, with a place for the tasks' clauses."""
+    standing = task.choice.standing()
+    baseline, _ = task.result.reference() or ("baseline", None)
+    if standing is None:
+        return "has no stored interval against a baseline on {tasks}."
+    if standing is Standing.NO_BETTER:
+        return f"is no better than the {baseline} on {{tasks}}."
+    if standing is Standing.UNDECIDED:
+        return f"is not shown to beat the {baseline} on {{tasks}}. The data are too few to tell."
+    against_text = task.choice.standing(against_text=True)
+    if against_text is Standing.NO_BETTER:
+        return "beats chance, but is no better than the text alone, on {tasks}."
+    if against_text is Standing.UNDECIDED or not beats_other_runs:
+        return "beats chance, but is not shown to beat each baseline, on {tasks}."
+    return _KNOWS
+
+
 def _known(probes: ProbeRuns, condition: Condition[ProbeResult]) -> _Known | None:
     """The probe of each layer if there is one, and otherwise the mode that is best on dev."""
 
@@ -246,23 +271,39 @@ def _known(probes: ProbeRuns, condition: Condition[ProbeResult]) -> _Known | Non
     own = [x for x in probes.places(condition) if x.model == probes.base.key and not x.control]
     if not own:
         return None
-    place = max([x for x in own if x.mode != LEXICAL] or own, key=merit)
+    place, *passed_over = sorted(
+        [x for x in own if x.mode != LEXICAL] or own, key=merit, reverse=True
+    )
     runs, gaps = probes.at(place), []
+    choice = LayerChoice(runs, list(map(probes.at, passed_over)))
     baselines, measure = _modelless(any_of(runs)), any_of(runs).headline
-    others = {
+    rivals = {
         "word embeddings": replace(place, mode=LEXICAL),
         _RANDOM: replace(place, control=RandomEncoder()),
     }
-    for name, other in others.items():
-        if other != place and shared_seeds(runs, theirs := probes.at(other)):
-            baselines[name] = mean_score(theirs, measure).value
-            gaps.append(difference(runs, theirs, measure))
+    for name, rival in rivals.items():
+        if rival != place and shared_seeds(runs, probes.at(rival)):
+            baselines[name] = mean_score(probes.at(rival), measure).value
+            gaps.append(choice.less(_with_other_layers(probes, rival), measure))
     if _RANDOM not in baselines:  # One that was run in another mode must be beaten there.
         for other in sorted(own, key=merit, reverse=True):
-            pair = probes.at(other), probes.at(replace(other, control=RandomEncoder()))
-            if other.mode != LEXICAL and shared_seeds(*pair):
-                return _Known(place, runs, baselines, [*gaps, difference(*pair, measure)])
-    return _Known(place, runs, baselines, gaps)
+            rival = replace(other, control=RandomEncoder())
+            if other.mode != LEXICAL and shared_seeds(probes.at(other), probes.at(rival)):
+                real, random = LayerChoice(probes.at(other)), LayerChoice(probes.at(rival))
+                gaps.append(real.less(random, measure))
+                break
+    return _Known(place, choice, baselines, gaps)
+
+
+def _with_other_layers(probes: ProbeRuns, place: Place) -> LayerChoice:
+    """A baseline that was run at several single layers must be beaten at each of them."""
+    others = [
+        probes.at(other)
+        for other in probes.places(place.condition)
+        if other.mode != place.mode and replace(other, mode=place.mode) == place
+        if other.mode.name == place.mode.name
+    ]
+    return LayerChoice(probes.at(place), others)
 
 
 def _modelless(result: ProbeResult) -> dict[str, float]:
@@ -277,7 +318,7 @@ def _tiles(model: str, known: _Known) -> Iterator[Claim]:
     for layer in range(len(result.layers or ()) * (known.place.mode == LAYERWISE)):
         score = mean_score(known.runs, result.headline, layer)
         state = _BEST if layer == result.best_layer else _ABOVE
-        is_above = score.interval[0] > floor and not is_at_baseline(known.runs)
+        is_above = score.interval[0] > floor and known.is_learned
         yield Claim(
             model,
             result.task_label,

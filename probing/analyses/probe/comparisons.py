@@ -9,22 +9,23 @@ from typing import Any
 
 from probing.analyses.controls import NO_CONTROL, Control, RandomEncoder
 from probing.analyses.probe.catalogue import Place, ProbeRuns
+from probing.analyses.probe.layer_choice import LayerChoice
 from probing.analyses.probe.result import READINGS, Mode, ProbeResult
+from probing.core.leads import Standing
 from probing.metrics.intervals import ALPHA, Estimate, holm
 from probing.metrics.metric import F1, Metric
+from probing.metrics.verdicts import usable_margin
 from probing.reporting.catalogue import GREY, Catalogue, ModelKey
 from probing.reporting.conditions import (
     Condition,
     Seeds,
     any_of,
-    difference,
     mean_score,
     shared_seeds,
 )
 from probing.reporting.content import Missing, Style, listed, percent
 from probing.reporting.opening import MOST_MODELS
 
-MARGIN = 0.01
 USUAL_MEASURE = F1
 """A row names its measure only if it is another."""
 PAPERS_MODES, LEXICAL = (Mode("top"), Mode("mix")), Mode("lexical")
@@ -41,6 +42,11 @@ class Verdict(StrEnum):
     OPEN = "undecided"
     UNTESTED = "no interval"
     AT_BASELINE = "no better than the baseline"
+    """Both models are shown to lead it by less than 1 point."""
+    UNSUPPORTED = "not shown to beat the baseline"
+    """That holds for the higher score, so the difference may be one between two kinds of noise."""
+    CONFOUNDED = "other precision"
+    """Only one of the two runs was forced into bf16, which may lower a score by itself."""
 
 
 @dataclass(frozen=True)
@@ -65,12 +71,20 @@ class Entry:
     row: str
     measure: Metric
     column: Column
-    runs: Seeds[ProbeResult]
+    choice: LayerChoice
     score: Estimate
-    base: Seeds[ProbeResult]
+    base_choice: LayerChoice | None
     change: Estimate | None = None
     p: float | None = None
     verdict: Verdict | None = None
+
+    @property
+    def runs(self) -> Seeds[ProbeResult]:
+        return self.choice.runs
+
+    @property
+    def base(self) -> Seeds[ProbeResult]:
+        return self.base_choice.runs if self.base_choice else {}
 
     @property
     def paired_seeds(self) -> list[int]:
@@ -140,7 +154,7 @@ def _grid(probes: ProbeRuns, mode: Mode, places: Sequence[Place]) -> Grid:
         if mode == BEST_LAYER:
             cells = [_best_on_dev(probes, place, places) for place in row]
         else:
-            cells = list(map(probes.at, row))
+            cells = [LayerChoice(runs) if runs else None for runs in map(probes.at, row)]
             grid.missing.extend(probes.missing_in(row))
         for measure in condition.first.measures:
             grid.rows.append(_entries(condition, measure, grid.columns, cells))
@@ -161,32 +175,36 @@ def _columns(probes: ProbeRuns, mode: Mode, places: Sequence[Place]) -> list[Col
     return columns + [Column(model.style, mode, model.key) for model in probes.others]
 
 
-def _best_on_dev(probes: ProbeRuns, wanted: Place, places: Sequence[Place]) -> Seeds[ProbeResult]:
+def _best_on_dev(probes: ProbeRuns, wanted: Place, places: Sequence[Place]) -> LayerChoice | None:
     def on_dev(runs: Seeds[Any]) -> float:
         metric = any_of(runs).headline
         return metric.oriented(fmean(x.result.metrics["dev"][metric.name] for x in runs.values()))
 
     layers = (place for place in places if replace(place, mode=wanted.mode) == wanted)
-    return max(map(probes.at, layers), key=on_dev, default={})
+    ranked = sorted(map(probes.at, layers), key=on_dev, reverse=True)
+    return LayerChoice(ranked[0], ranked[1:]) if ranked else None
 
 
 def _entries(
     condition: Condition[ProbeResult],
     measure: Metric,
     columns: Sequence[Column],
-    cells: Sequence[Seeds[ProbeResult]],
+    cells: Sequence[LayerChoice | None],
 ) -> list[Entry | None]:
-    title = condition.title + f", {measure.title}" * (measure is not USUAL_MEASURE)
-    title += ", dev" * (condition.first.split == "dev")
+    title = condition.title
+    if measure is not USUAL_MEASURE:
+        title += f", {measure.title}"
+    if condition.first.split == "dev":
+        title += ", dev"
     base, entries = cells[0], list[Entry | None]()
-    for column, runs in zip(columns, cells, strict=True):
-        entry = (
-            Entry(condition, title, measure, column, runs, mean_score(runs, measure), base)
-            if runs
-            else None
-        )
-        if entry and column is not columns[0] and shared_seeds(runs, base):
-            entry.change = difference(runs, base, measure)
+    for column, choice in zip(columns, cells, strict=True):
+        if choice is None:
+            entries.append(None)
+            continue
+        score = mean_score(choice.runs, measure)
+        entry = Entry(condition, title, measure, column, choice, score, base)
+        if base and choice is not base and shared_seeds(choice.runs, base.runs):
+            entry.change = choice.less(base, measure)
         entries.append(entry)
     return entries
 
@@ -197,31 +215,44 @@ def judge(changes: Sequence[tuple[Entry, Estimate]]) -> None:
     strays = holm([change.p_outside(_usable_margin(entry)) for entry, change in changes])
     for (entry, change), p, p_outside in zip(changes, differs, strays, strict=True):
         entry.p = p if change.variances else None
-        if not _has_support(entry, change):
-            entry.verdict = Verdict.AT_BASELINE
-        elif not change.variances:
-            entry.verdict = Verdict.UNTESTED
-        elif p < ALPHA:
-            entry.verdict = Verdict.HIGHER if change.value > 0 else Verdict.LOWER
-        else:
-            entry.verdict = Verdict.SAME if p_outside < ALPHA else Verdict.OPEN
+        entry.verdict = _verdict(entry, change, p < ALPHA, p_outside < ALPHA)
 
 
-def is_at_baseline(runs: Seeds[ProbeResult]) -> bool:
-    """Unless most of the seeds beat it."""
-    return 2 * sum(run.result.is_at_baseline for run in runs.values()) >= len(runs)
+def _verdict(entry: Entry, change: Estimate, differs: bool, is_within_margin: bool) -> Verdict:
+    assert entry.base_choice
+    standing, base_standing = entry.choice.standing(), entry.base_choice.standing()
+    if standing is base_standing is Standing.NO_BETTER:
+        return Verdict.AT_BASELINE
+    of_higher = standing if entry.measure.oriented(change.value) > 0 else base_standing
+    if of_higher in (Standing.NO_BETTER, Standing.UNDECIDED):
+        return Verdict.UNSUPPORTED
+    if not change.variances:
+        return Verdict.UNTESTED
+    if differs and _is_confounded(entry):
+        return Verdict.CONFOUNDED
+    if differs:
+        return Verdict.HIGHER if change.value > 0 else Verdict.LOWER
+    return Verdict.SAME if is_within_margin else Verdict.OPEN
 
 
-def _has_support(entry: Entry, change: Estimate) -> bool:
-    """A difference needs the better probe to have learned something."""
-    return not is_at_baseline(
-        entry.runs if entry.measure.oriented(change.value) > 0 else entry.base
+def _is_confounded(entry: Entry) -> bool:
+    """bf16 that `precision=auto` chose was measured to be harmless. A forced one was not."""
+    pairs = [(entry.runs[seed].result, entry.base[seed].result) for seed in entry.paired_seeds]
+    return any(
+        note.kind == "coarse_precision"
+        for result, base in pairs
+        if result.precision != base.precision
+        for note in (*result.notes, *base.notes)
     )
 
 
+def is_at_baseline(runs: Seeds[ProbeResult]) -> bool:
+    """Whether at most half of the seeds are shown to beat it."""
+    return 2 * sum(run.result.is_at_baseline for run in runs.values()) >= len(runs)
+
+
 def _usable_margin(entry: Entry) -> float:
-    """Two models can agree on n sentences by luck, and yet differ on 3 in n."""
-    return MARGIN - 3 / max(1, entry.runs[min(entry.runs)].resampled(entry.measure).sentences)
+    return usable_margin(entry.runs[min(entry.runs)].resampled(entry.measure).units)
 
 
 RELATIONS = {
@@ -229,6 +260,18 @@ RELATIONS = {
     Verdict.HIGHER: "higher than",
     Verdict.SAME: "within 1 point of",
 }
+WITHHELD = {
+    Verdict.AT_BASELINE: "On {tasks}, neither model is better than the baseline.",
+    Verdict.UNSUPPORTED: (
+        "On {tasks} the data are too few to tell: the higher score is not shown to beat its "
+        "baseline."
+    ),
+    Verdict.CONFOUNDED: (
+        "On {tasks} the difference may come from precision=bf16, which only one of the two runs "
+        "had. Repeat that run with precision=auto."
+    ),
+}
+"""Why no difference is claimed, for the verdicts that do not come from its own interval."""
 _SETTINGS: dict[str, Callable[[ProbeResult], object]] = {
     "the encoder's precision": lambda result: result.precision,
     "whether vectors are normalised": lambda result: result.encoder.normalized,
@@ -254,48 +297,65 @@ def findings(grids: Sequence[Grid], catalogue: Catalogue) -> list[str]:
 def cautions(grids: Sequence[Grid]) -> list[str]:
     """What else than the model may lie behind the differences."""
     entries = [entry for grid in grids for entry, _ in grid.changes()]
-    found = []
-    for what, of in _SETTINGS.items():
+    sentences = []
+    for what, setting in _SETTINGS.items():
         count = sum(
-            any(of(e.runs[seed].result) != of(e.base[seed].result) for seed in e.paired_seeds)
-            for e in entries
+            any(
+                setting(entry.runs[seed].result) != setting(entry.base[seed].result)
+                for seed in entry.paired_seeds
+            )
+            for entry in entries
         )
-        found += [
-            f"In {count} of {len(entries)} differences, the two runs also differ in {what}."
-        ] * bool(count)
-    if single := sum(entry.rests_on_one_seed for entry in entries):
-        found.append(
+        if count:
+            sentences.append(
+                f"In {count} of {len(entries)} differences, the two runs also differ in {what}."
+            )
+    capped = sum(map(_lower_was_cut_short, entries))
+    if capped:
+        sentences.append(
+            f"In {capped} of {len(entries)} differences, the lower probe stopped at its cap on "
+            "steps, so longer training may close the gap."
+        )
+    single = sum(entry.rests_on_one_seed for entry in entries)
+    if single:
+        sentences.append(
             f"{single} of {len(entries)} differences rest on one seed, so their intervals cover "
-            "the choice of sentences, but not the luck of training."
+            "the choice of test data, but not the luck of training."
         )
-    return found
+    return sentences
+
+
+def _lower_was_cut_short(entry: Entry) -> bool:
+    lower = entry.runs if entry.verdict is Verdict.LOWER else entry.base
+    return entry.differs and not all(run.result.is_converged for run in lower.values())
 
 
 def _sentence(grid: Grid, column: Column, base: str) -> str:
     rows = defaultdict(list)
     for entry, change in grid.changes(column):
-        is_sized = entry.differs or entry.verdict == Verdict.UNTESTED
-        size = f" ({percent(change.value, signed=True)})" * is_sized
-        rows[entry.verdict].append(entry.row.replace(", ", " ") + size)
+        row = entry.row.replace(", ", " ")
+        if entry.differs or entry.verdict == Verdict.UNTESTED:
+            row += f" ({percent(change.value, signed=True)})"
+        rows[entry.verdict].append(row)
     held = [verdict for verdict in RELATIONS if rows[verdict]]
-    claims = "; ".join(
-        f"{RELATIONS[verdict]} {'it' if n else base} on {listed(rows[verdict])}"
-        for n, verdict in enumerate(held)
-    )
-    name = f"the {column.style.name} baseline" if column.is_baseline else column.style.name
-    unsure, untested = listed(rows[Verdict.OPEN]), listed(rows[Verdict.UNTESTED])
-    if claims:
+    unsure = listed(rows[Verdict.OPEN])
+    if held:
+        text = "scores " + "; ".join(
+            f"{RELATIONS[verdict]} {'it' if number else base} on {listed(rows[verdict])}"
+            for number, verdict in enumerate(held)
+        )
         claimed = (entry for entry, _ in grid.changes(column) if entry.verdict in held)
-        is_lone = any(entry.rests_on_one_seed for entry in claimed)
-        text = f"scores {claims}" + ", on one seed, so perhaps by the luck of training" * is_lone
-        text += "." + f" The data cannot tell for {unsure}." * bool(unsure)
+        if any(entry.rests_on_one_seed for entry in claimed):
+            text += ", on one seed, so perhaps by the luck of training"
+        text += f". The data are too few to tell for {unsure}." if unsure else "."
     elif unsure:
-        text = f"cannot be told from {base} on {unsure}, but may differ by over 1 point."
+        text = f"may or may not differ from {base} on {unsure}: the data are too few to tell."
     else:
         text = f"cannot be tested against {base}."
-    text += f" There is no interval for {untested}." * bool(untested)
-    if trivial := listed(rows[Verdict.AT_BASELINE]):
-        entries = (e for e, _ in grid.changes(column) if e.verdict == Verdict.AT_BASELINE)
-        names = {of[0]: None for entry in entries if (of := any_of(entry.runs).reference())}
-        text += f" On {trivial} the higher score is no better than the {' or '.join(names)}."
+    if rows[Verdict.UNTESTED]:
+        text += f" There is no interval for {listed(rows[Verdict.UNTESTED])}."
+    for verdict, reason in WITHHELD.items():
+        if rows[verdict]:
+            text += " " + reason.format(tasks=listed(rows[verdict]))
+    name = f"the {column.style.name} baseline" if column.is_baseline else column.style.name
     return f"{grid.reading}, {name} {text}"

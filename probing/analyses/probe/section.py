@@ -14,9 +14,9 @@ from probing.analyses.probe.comparisons import (
     cautions,
     compare_with_base,
     findings,
-    is_at_baseline,
 )
 from probing.analyses.probe.result import ProbeResult
+from probing.core.leads import Standing
 from probing.metrics.intervals import Estimate
 from probing.metrics.metric import Metric
 from probing.reporting import content, series
@@ -25,6 +25,7 @@ from probing.reporting.conditions import Condition, any_of, mean_score
 from probing.reporting.content import Cell, Finding, Panel, Point, Section, Series, Style, Table
 
 _AXES = {"layerwise": "layer", "layer": "layer", "cumulative": "last layer in the mix"}
+_NOT_ABOVE = {Standing.NO_BETTER: "no better than", Standing.UNDECIDED: "not shown to beat"}
 
 
 def scores(catalogue: Catalogue) -> Section:
@@ -70,6 +71,8 @@ def _table(grid: Grid, is_folded: bool) -> Table:
         "from it. "
         f"Bold ones differ from 0 after Holm's correction for {family}."
     )
+    if any(len(entry.choice.probes) > 1 for entry, _ in grid.changes()):
+        caption += " A difference's interval also covers each model's choice of layer."
     base, *others = (column.style.name for column in grid.columns)
     header = ["task", base, *(f"Δ {other}" for other in others)]
     file_name = content.file_name("scores", str(grid.mode))
@@ -90,8 +93,9 @@ def _cell(entry: Entry | None, is_base: bool) -> Cell:
         details.append(f"on {shared} of the seeds")
     if layers := _chosen_layers(entry):
         details.append(f"layer {layers}")
-    if is_at_baseline(entry.runs):
-        details.append(f"no better than the {_baseline_name(entry)}")
+    standing = entry.choice.standing()
+    if standing in _NOT_ABOVE:
+        details.append(f"{_NOT_ABOVE[standing]} the {_baseline_name(entry)}")
     return replace(cell, detail="; ".join(details))
 
 
@@ -107,6 +111,7 @@ def _chosen_layers(entry: Entry) -> str:
 
 
 def _values(entry: Entry) -> dict[str, object]:
+    standing = entry.choice.standing()
     return {
         "task": entry.row,
         "model": entry.column.style.name,
@@ -121,9 +126,7 @@ def _values(entry: Entry) -> dict[str, object]:
         "verdict": entry.verdict and entry.verdict.value,
         "run_ids": " ".join(run.result.run_id for run in entry.runs.values()),
         "baseline": any_of(entry.runs).reference_score(entry.measure),
-        "beats_baseline": not is_at_baseline(entry.runs)
-        if any_of(entry.runs).reference()
-        else None,
+        "beats_baseline": None if standing is None else standing is Standing.ABOVE,
     }
 
 

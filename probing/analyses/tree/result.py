@@ -82,7 +82,8 @@ class TreeResult(TreeSetup, ProbeResult):
     def print_scores(self, folder: Path) -> None:
         self.print_metrics([self.headline, SPEARMAN], "probe", self.data.targets)
         results.print(
-            f"Punctuation is found by {self.scoring.punctuation.upper()}. Spearman covers "
-            f"sentences of 5 to 50 words. {DRAWING_FILE} shows a few predictions."
+            f"Punctuation is found by {self.scoring.punctuation.upper()}, or by its characters if "
+            "no word has such a tag. Spearman covers sentences of 5 to 50 words. "
+            f"{DRAWING_FILE} shows a few predictions."
         )
         self.print_layers()

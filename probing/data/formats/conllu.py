@@ -1,6 +1,7 @@
 """CoNLL-U, in any language."""
 
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
@@ -23,6 +24,7 @@ _READ = ("ID", "FORM", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL")
 _FEWEST_UNDECLARED = COLUMNS.index("DEPREL") + 1
 _NAME_THEM = "Name them in order, as in 'task.conllu_columns=[ID,FORM,UPOS,HEAD,DEPREL]'."
 _PUNCTUATION = {"upos": ("PUNCT",), "xpos": ("''", ",", ".", ":", "``", "-LRB-", "-RRB-")}
+_BY_FORM = "punctuation by form"
 
 
 class Word(NamedTuple):
@@ -93,6 +95,11 @@ def read(file: TextFile, reading: Reading) -> Iterator[Example]:
         present = {pair.split("=")[0] for word in words() for pair in word.feats.split("|")}
         message = f"no word has the feature {task.feature} in {file.path}, which has: "
         reading.count("feature_absent", message + (", ".join(sorted(present - {"_"})) or "none"))
+    if task.is_tree and _BY_FORM not in reading.choices:
+        is_tagged = any(_is_punctuation(word, reading) for word in words())
+        reading.choices[_BY_FORM] = not is_tagged and any(map(_looks_like_punctuation, words()))
+        if reading.choices[_BY_FORM]:
+            reading.describe("no word is tagged as punctuation, so that is found by its characters")
     if task.is_tree and not any(_is_punctuation(word, reading) for word in words()):
         tags = " ".join(_PUNCTUATION[task.punctuation])
         message = f"no word of {file.path} has the {task.punctuation.upper()} {tags}, so any "
@@ -229,8 +236,14 @@ def _heads(sentence: Sentence, file: TextFile) -> Iterator[int]:
 
 
 def _is_punctuation(word: Word, reading: Reading) -> bool:
+    if reading.choices.get(_BY_FORM):
+        return _looks_like_punctuation(word)
     column = reading.task.punctuation
     return getattr(word, column) in _PUNCTUATION[column]
+
+
+def _looks_like_punctuation(word: Word) -> bool:
+    return all(unicodedata.category(character).startswith("P") for character in word.form)
 
 
 def _tags(sentence: Sentence, reading: Reading) -> Iterator[Target]:

@@ -26,7 +26,7 @@ def test_the_bits_that_one_fair_bit_adds_to_another(labels, gain):
     assert copy["gain_bits"] == pytest.approx(0, abs=1e-3) == added["copy_gain_bits"]
 
 
-def test_a_trained_probe_is_given_the_word_embeddings(train, command):
+def test_a_trained_probe_is_given_the_word_embeddings(train, command, sample_as_real_text):
     done = train(
         "task=pos", "data=sample", "data.limit=40", "probe=layerwise", "probe.given=lexical"
     )

@@ -86,7 +86,7 @@ def test_a_perfect_score_on_one_class_has_a_width_a_baseline_and_cautions(train)
     assert (low, high) == pytest.approx((len(gold) / (len(gold) + 1.96**2), 1), abs=1e-4)
     assert record["baselines"]["majority"]["metrics"]["test"]["f1"] == 1
     assert {"one_class", "at_baseline"} <= kinds(done)
-    assert f"{low:.3f} to 1.000" in done.out and "Caution: no better than the majority" in done.out
+    assert f"{low:.3f} to 1.000" in done.out and "Caution: not shown to beat the" in done.out
 
 
 def test_the_majority_is_trains_and_a_real_signal_beats_it(train):
@@ -115,7 +115,7 @@ def test_random_labels_support_no_finding(train, report):
     for overrides in ([], ["probe=lexical"], ["control=random_encoder"]):
         assert "at_baseline" in kinds(train(*data, "recipe.learning_rate=0.01", *overrides))
     shown = report().out
-    assert "no better than the majority" in shown and "3 of 3 runs score no better" in shown
+    assert "not shown to beat the majority" in shown and "3 of 3 runs are not shown to" in shown
     assert "lower than" not in shown and "higher than" not in shown
     assert "<strong>" not in Path("outputs/report/index.html").read_text()
 

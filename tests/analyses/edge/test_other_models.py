@@ -41,7 +41,7 @@ def models(monkeypatch):
     return ["turned", "stretched", "robbed"]
 
 
-def test_each_case_is_told_apart(models, command):
+def test_each_case_is_told_apart(models, command, sample_as_real_text):
     settings = RIDGE | {"transfer.models": models}
     record = probing.run_probe("base", "pos", settings=settings).record
     cases = {(x["model"], x["layer"]): x["case"] for x in record["transfer"]}
@@ -56,7 +56,7 @@ def test_each_case_is_told_apart(models, command):
     refitted = record["transfer"][-1]["attempts"]["refitted"]
     assert refitted["metrics"] == alone["layers"][2]["metrics"]["test"]
     shown = command("report", "logger=none").out
-    assert "The layers' probes find nothing lost or gained from base to turned." in shown
+    assert "to turned, what the probes read has only shifted at layer 2 and is kept at" in shown
     assert "in rotated directions): pos at layer 2." in shown
     assert "Procrustes" in Path("outputs/report/methods.tex").read_text()
     assert "to robbed, what the probes read has weakened at layer 2" in shown
