@@ -36,7 +36,7 @@ def _convert(settings: ConvertSettings) -> None:
     examples = [example for example in examples if example.targets or not example.texts]
     if settings.task.has_classes:
         splits = {"train": examples}
-        splits = merge_spellings(splits, None, notes, reading.has_tag_set)
+        splits = merge_spellings(splits, settings.merge_labels, notes, reading.has_tag_set)
         examples = splits["train"]
     split = Split.of(examples)
     corpus = Corpus(settings.task, Origin("files", source.name, None), {"train": split})

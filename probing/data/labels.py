@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 
 from probing.data.example import Example
-from probing.data.spellings import merge_spellings
+from probing.data.spellings import count_labels, merge_spellings
 from probing.data.tables import missing
 from probing.data.task import Task
 from probing.errors import file_error, quoted
@@ -20,7 +20,11 @@ _DROPPED_SHARE = 0.02
 
 
 def labelled_examples(
-    examples: Sequence[Example], known: Collection[str], task: Task, merge: bool | None, notes: Notes
+    examples: Sequence[Example],
+    known: Collection[str],
+    task: Task,
+    merge: bool | None,
+    notes: Notes,
 ) -> list[Example]:
     """Choose the examples on which a model's head is scored, from a table that may lack labels.
 
@@ -31,10 +35,11 @@ def labelled_examples(
     if not labelled:
         return []
     if task.columns.missing_labels is None:
-        for example in labelled:
-            for label in (label for target in example.targets for label in target.labels):
-                if missing.is_placeholder(label) and label not in known:
-                    raise example.error(missing.question([label], "task.columns"))
+        placeholders = missing.placeholders_among(count_labels(labelled))
+        doubtful = [label for label in placeholders if label not in known]
+        if doubtful:
+            first = next(example for example in labelled if doubtful[0] in count_labels([example]))
+            raise first.error(missing.question(doubtful, "task.columns"))
     left_out = len(examples) - len(labelled)
     notes.add("blank_labels", missing.LEFT_OUT.format(n=f"{left_out:,}"), left_out)
     if task.is_regression:
@@ -70,7 +75,9 @@ def note_scored_split(name: str, labels: Counter[str], targets: int, notes: Note
         message = f"every {name} target has the label {quoted(label)}, so always answering that "
         notes.add("one_class", message + "scores perfectly. The score says nothing of the others.")
     if targets < FEW_TARGETS:
-        message = f"{name} has only {targets} target(s). Only a large difference can show on so few."
+        message = (
+            f"{name} has only {targets} target(s). Only a large difference can show on so few."
+        )
         notes.add("few_targets", message)
 
 

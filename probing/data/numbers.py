@@ -26,11 +26,12 @@ def with_numbers(example: Example, strict: bool = True) -> Example:
     """Respell each target's number. What is no number is refused, or if not `strict`, kept."""
 
     def respelled(target: Target) -> Target:
-        if fault := _fault(target.labels):
+        labels = tuple(label.replace("\N{MINUS SIGN}", "-") for label in target.labels)
+        if fault := _fault(labels):
             if strict:
                 raise example.error(fault)
             return target
-        return replace(target, labels=(repr(float(target.labels[0]) + 0.0),))  # -0.0 becomes 0.0.
+        return replace(target, labels=(repr(float(labels[0]) + 0.0),))  # -0.0 becomes 0.0.
 
     return replace(example, targets=tuple(map(respelled, example.targets)))
 

@@ -14,6 +14,7 @@ from probing.terminal import Notes
 Record = TypeVar("Record", Example, LabelledText)
 
 _WHOLE_NUMBER = re.compile(r"([-+]?\d+)[.,]0{1,2}")
+_INVISIBLE = "\u200b\u200e\u200f\u2060\ufeff\xad"
 # With so many letters in both cases, the labels are characters or chords, and not slips.
 _LETTERS_OF_AN_ALPHABET = 7
 _GROUPS_SHOWN = 5
@@ -73,19 +74,23 @@ def merge_spellings(
 def _variant_groups(
     train: Counter[str], labels: Collection[str], known: Collection[str]
 ) -> list[list[str]]:
-    """Group the labels that differ only in case, spacing or a trailing `.0`.
-
-    Each group starts with the spelling to keep.
-    """
+    """Group the spellings of each label that has several, with the one to keep first."""
     by_meaning: defaultdict[str, list[str]] = defaultdict(list)
     for label in sorted({*labels, *known}):
-        number = _WHOLE_NUMBER.fullmatch(label.strip())
-        by_meaning[number[1] if number else " ".join(label.casefold().split())].append(label)
+        by_meaning[_meaning(label)].append(label)
     return [
         _best_spelling_first(group, train, known)
         for group in by_meaning.values()
         if len(group) > 1 and not all(label in known for label in group)
     ]
+
+
+def _meaning(label: str) -> str:
+    """Reduce a label to what is left without case, spacing, invisible characters or a last `.0`."""
+    visible = "".join(character for character in label if character not in _INVISIBLE)
+    plain = " ".join(visible.casefold().split())
+    number = _WHOLE_NUMBER.fullmatch(plain)
+    return number[1] if number else plain
 
 
 def _best_spelling_first(

@@ -155,6 +155,13 @@ def test_whole_numbers_in_two_spellings_give_the_clean_files_corpus():
     assert load(messy, merge_labels=False)[0].labels == ["0", "0.0", "1", "1.0"]
 
 
+def test_invisible_characters_and_a_typographic_minus_change_no_label():
+    messy = respelled(class_rows(), lambda label: f"{label}\u200b")
+    assert load(messy)[0].labels == ["long", "short"]
+    path = write("numbers", "text,label\na b,\u22121.5\n")
+    assert labelled(read(path, objective="regression")[0]) == [("-1.5", "a b")]
+
+
 def test_a_transfer_file_takes_trains_spelling():
     other = [{"text": f"other {n}", "label": ("LONG", "Short")[n % 2]} for n in range(10)]
     corpus, _ = load(class_rows(), transfer=other)
@@ -222,6 +229,16 @@ def test_na_stops_until_the_user_says_what_it_is(kind):
     assert as_class.labels == ["NA", "long", "short"]
 
 
+@pytest.mark.parametrize("value", ["nan", "#VALUE!", "?", "-"])
+def test_other_placeholders_stop_too(value):
+    with pytest.raises(ProbingError, match=r"line 5: .*task\.columns\.missing_labels"):
+        load(with_missing(class_rows(), value))
+
+
+def test_a_minus_beside_a_plus_is_a_class():
+    assert load(with_column(class_rows(), "label", "+-" * 20))[0].labels == ["+", "-"]
+
+
 def test_na_in_finetuning():
     rows = with_missing(class_rows(), "N/A")
     with pytest.raises(ProbingError, match=r"downstream\.columns\.missing_labels"):
@@ -246,7 +263,9 @@ def test_a_missing_number_is_left_out(value):
 def test_a_head_is_scored_on_the_labelled_rows_in_its_own_spelling():
     notes, known = Notes(silent=True), ["LONG", "SHORT"]
     SOURCES["csv"]("table", with_missing(class_rows(), ""))
-    examples = labelled_examples(read_rows(Task(), "table", None, notes), known, Task(), None, notes)
+    examples = labelled_examples(
+        read_rows(Task(), "table", None, notes), known, Task(), None, notes
+    )
     assert [example.row for example in examples] == LABELLED_ROWS
     assert {example.targets[0].labels[0] for example in examples} == set(known)
     SOURCES["csv"]("table", with_missing(class_rows(), "NA"))

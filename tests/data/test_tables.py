@@ -241,4 +241,4 @@ def test_dev_follows_what_train_made_of_a_column():
 def test_spans_in_one_file_and_whole_texts_in_another_are_refused():
     train = write("train", "text,label,word\na b,x,a\nc d,y,d\n")
     with pytest.raises(ProbingError, match=r"train, line 2: .*dev, line 2 is a whole text"):
-        load_with_notes(train=train, dev=write("dev", "text,label\na b,x\n"))
+        load_with_notes(train=train, dev=write("dev", "text,label\ne f,x\n"))

@@ -135,7 +135,7 @@ def choose(file: TextFile, column: Sequence[str], position: int, reading: Readin
 def _missing_tags(file: TextFile, tags: Collection[str], reading: Reading) -> set[str]:
     """Return the tags that stand for a missing value. For `NA` as a class, the user must say."""
     task, missing_labels = reading.task, reading.task.columns.missing_labels
-    placeholders = sorted(filter(missing.is_placeholder, tags))
+    placeholders = [tag for tag in missing.placeholders_among(tags) if tag not in _OUTSIDE]
     if placeholders and missing_labels is None and reading.needs_labels and not task.is_regression:
         raise file.error(None, missing.question(placeholders, "task.columns"))
     return {tag for tag in tags if missing.is_missing(tag, missing_labels, task.is_regression)}

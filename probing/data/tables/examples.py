@@ -17,9 +17,8 @@ from probing.data.tables.columns import (
     Row,
     Schema,
     Table,
-    plain_name,
 )
-from probing.data.tables.left_out import rows_without_a_label
+from probing.data.tables.left_out import NO_CONSENSUS, is_nli, rows_without_a_label
 from probing.data.tables.roles import note_columns, settled_roles
 from probing.data.tables.rows import open_table, recognise
 from probing.data.tables.spans import BadRow
@@ -28,7 +27,6 @@ from probing.data.task import TextColumns
 from probing.data.text_file import TextFile
 from probing.errors import quoted
 
-_NO_CONSENSUS = "-"
 _SKIPPED = "{n} rows are skipped, because their label is '-'."
 _LINE_END = re.compile(r"\r\n?")
 
@@ -166,17 +164,12 @@ def _read_row(
     for texts, labels, spans in parsed:
         if table.has_line_ends and not spans and not schema.for_classifier:
             texts = tuple(_LINE_END.sub("\n", text) for text in texts)
-        is_skipped = labels == (_NO_CONSENSUS,) and reading.needs_labels and _is_nli(table, roles)
+        is_skipped = labels == (NO_CONSENSUS,) and reading.needs_labels and is_nli(table, roles)
         if is_skipped:
             reading.count("no_consensus", _SKIPPED)
         yield LabelledText(
             texts, labels, spans, document, genre, table.source, line, split, group, is_skipped
         )
-
-
-def _is_nli(table: Table, roles: Mapping[str, int]) -> bool:
-    """In SNLI's and MNLI's layout, `-` says that the annotators did not agree."""
-    return "text2" in roles and plain_name(table.names[roles["label"]]) == "goldlabel"
 
 
 def examples_of(rows: Sequence[LabelledText], reading: Reading) -> Iterator[Example]:
@@ -222,7 +215,7 @@ def _classifier_row(cells: dict[str, str], given: object, reading: Reading) -> l
         raise BadRow(f"the label is the list {quoted(given)}. A classifier takes one for each row.")
     label = reading.composed(cells["label"].strip())
     texts = tuple(reading.composed(cells[r].strip()) for r in ("text", "text2") if r in cells)
-    if label == _NO_CONSENSUS:
+    if label == NO_CONSENSUS:
         reading.count("no_consensus", _SKIPPED)
     elif not all(texts):
         reading.count("empty_texts", "{n} rows are skipped, because a text is empty.")

@@ -1,14 +1,17 @@
 """Find the rows of a table that are no labelled examples: missing labels and totals."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from probing.data.example import place_of
 from probing.data.reading import Reading
 from probing.data.tables import missing
 from probing.data.tables.cells import is_blank
-from probing.data.tables.columns import Row, Schema, Table
+from probing.data.tables.columns import Row, Schema, Table, plain_name
 from probing.data.tables.totals import find_total_rows
 from probing.errors import quoted
+
+NO_CONSENSUS = "-"
+"""The label of an NLI pair on which the annotators did not agree."""
 
 
 def rows_without_a_label(
@@ -43,12 +46,30 @@ def rows_without_a_label(
         cause = "the label is empty or missing, here and in every other row. Give a labelled file, "
         raise table.error(rows[0][0], f"{cause}or choose another column with {schema.key}.label.")
     if schema.layout.missing_labels is None and not is_regression:
-        doubtful = [at for at, label in enumerate(labels) if missing.is_placeholder(label)]
-        if doubtful:
-            placeholders = dict.fromkeys(labels[position] for position in doubtful)
-            raise table.error(rows[doubtful[0]][0], missing.question(placeholders, schema.key))
+        _refuse_placeholders(table, rows, labels, roles, schema)
     reading.count("blank_labels", missing.LEFT_OUT, len(unlabelled))
     return unlabelled, totals
+
+
+def _refuse_placeholders(
+    table: Table,
+    rows: Sequence[Row],
+    labels: Sequence[str],
+    roles: Mapping[str, int],
+    schema: Schema,
+) -> None:
+    distinct = set(labels)
+    if schema.for_classifier or is_nli(table, roles):
+        distinct.discard(NO_CONSENSUS)
+    placeholders = missing.placeholders_among(distinct)
+    if placeholders:
+        line, _ = rows[min(map(labels.index, placeholders))]
+        raise table.error(line, missing.question(placeholders, schema.key))
+
+
+def is_nli(table: Table, roles: Mapping[str, int]) -> bool:
+    """Whether the table has the layout of SNLI and MNLI, where `-` marks a row to skip."""
+    return "text2" in roles and plain_name(table.names[roles["label"]]) == "goldlabel"
 
 
 def _typed(cell: object) -> str:

@@ -9,8 +9,10 @@ _PLACEHOLDERS = frozenset(
     {"NA", "na", "N/A", "n/a", "N.A.", "n.a.", "#N/A", "#NA", "<NA>", "\\N"}
     | {"NaN", "nan", "NAN", "NULL", "Null", "null", "None"}
 )
-# These are common as classes, but none of them can be a number.
-_PLACEHOLDERS_FOR_NUMBERS = frozenset(map(str.casefold, {*_PLACEHOLDERS, "-", "?", "."}))
+_SPREADSHEET_ERRORS = frozenset({"#VALUE!", "#REF!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!"})
+_MARKS = frozenset({"-", "?"})
+# None of these can be a number, so a regression need not ask.
+_PLACEHOLDERS_FOR_NUMBERS = frozenset(map(str.casefold, {*_PLACEHOLDERS, *_MARKS, "."}))
 
 LEFT_OUT = "{n} rows are left out, because their label is blank or missing."
 
@@ -22,9 +24,14 @@ def is_missing(label: str, missing_labels: Collection[str] | None, is_regression
     return is_regression and label.casefold() in _PLACEHOLDERS_FOR_NUMBERS
 
 
-def is_placeholder(label: str) -> bool:
-    """Whether only the user can say if this is a class or a missing value."""
-    return label in _PLACEHOLDERS
+def placeholders_among(labels: Collection[str]) -> list[str]:
+    """Return the labels of which only the user can say if they are classes or missing values."""
+    placeholders = {x for x in labels if x in _PLACEHOLDERS or x in _SPREADSHEET_ERRORS}
+    others = set(labels) - placeholders - _MARKS - {""}
+    # Beside other signs, as in `+` and `-` or among punctuation tags, these are classes.
+    if others and all(any(map(str.isalnum, label)) for label in others):
+        placeholders |= _MARKS.intersection(labels)
+    return sorted(placeholders)
 
 
 def question(placeholders: Collection[str], key: str) -> str:
