@@ -157,10 +157,6 @@ def _stored_features(
             notes.add("damaged_features", message, len(damaged))
 
     found = claim()
-    if store.is_unchecked(request.encoder_key):
-        encoder.load()  # They may be the vectors of a model that is now refused.
-        with suppress(OSError):
-            store.describe(request.encoder_key, request.encoder_name)
     if missing(request, found):
         with store.writing(request.encoder_key):
             groups = missing(request, claim())

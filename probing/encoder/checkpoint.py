@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from probing import fingerprints
+from probing.encoder.quantization import require_whole_scales, unreadable_method
 from probing.encoder.weight_files import (
     ADAPTER_WEIGHTS,
     INDEX,
@@ -157,10 +158,13 @@ def find_checkpoint(
         candidates = [_folder("model.tokenizer", tokenizer, with_weights=False)]
     else:
         candidates = [adapter, folder] if adapter else [folder]
-    own = next(filter(_has_tokenizer, candidates), None)
-    checkpoint = Checkpoint(path, folder, own or folder, trust_remote_code, commit, state_dict)
+    with_tokenizer = next(filter(_has_tokenizer, candidates), None)
+    checkpoint = Checkpoint(
+        path, folder, with_tokenizer or folder, trust_remote_code, commit, state_dict
+    )
     checkpoint.weights.require_unchanged(path)  # Finds them, or says why not.
-    if not own:
+    _require_readable(checkpoint, adapter)
+    if not with_tokenizer:
         # transformers would build an empty tokenizer here, and every word would be unknown.
         raise ProbingError(
             f"{tokenizer or path} has no tokenizer files. "
@@ -180,15 +184,53 @@ def lacks_tokenizer(folder: Path) -> bool:
     return folder.is_dir() and not _has_tokenizer(_transformer_in(folder))
 
 
+def holds_full_model(folder: Path) -> bool:
+    """Whether it has the config and the weights of a whole model."""
+    names = [name + ending for name in MODEL_WEIGHTS for ending in ("", INDEX)]
+    return (folder / "config.json").is_file() and any((folder / name).is_file() for name in names)
+
+
 def has_lost_its_base(adapter: Path) -> bool:
-    """Whether it names a folder that is not here, as one that was trained elsewhere does."""
-    named = str(read_config(adapter / ADAPTER_CONFIG).get("base_model_name_or_path") or "")
-    return not named or (_is_a_path(named) and not Path(named).expanduser().exists())
+    """Whether the base that it names cannot be used here.
+
+    An adapter that was trained elsewhere names an absent folder, and QLoRA may name a 4-bit model.
+    """
+    config = read_config(adapter / ADAPTER_CONFIG)
+    named = str(config.get("base_model_name_or_path") or "")
+    if not named or (_is_a_path(named) and not Path(named).expanduser().exists()):
+        return True
+    try:
+        base = _folder("model.base", named, config.get("revision"), with_weights=False)
+    except ProbingError:  # Finding the model will name the cause.
+        return False
+    return unreadable_method(_optional_config(base / "config.json")) is not None
 
 
 def essentials(config: dict[str, Any]) -> dict[str, Any]:
     """The keys that say what a model computes."""
     return {key: value for key, value in config.items() if key not in _INCIDENTAL_KEYS}
+
+
+def _require_readable(checkpoint: Checkpoint, adapter: Path | None) -> None:
+    """Refuse weights that would load as another model than the one that was saved."""
+    name, folder = checkpoint.name, checkpoint.folder
+    method = unreadable_method(checkpoint.config)
+    if method and (adapter or checkpoint.state_dict):
+        raise ProbingError(
+            f"model.path={name} has the base {folder}, which is quantised ({method}) and cannot be "
+            "read. Name the 16-bit version of that base: model.base=HUB_ID_OR_FOLDER."
+        )
+    if method:
+        raise ProbingError(
+            f"model.path={name} is quantised ({method}, by its quantization_config), and cannot be "
+            "read. Give its 16-bit version, or dequantise it and save the result."
+        )
+    require_whole_scales(name, checkpoint.config, checkpoint.weights.headers)
+    if adapter and adapter != folder and (folder / ADAPTER_CONFIG).is_file():
+        raise ProbingError(
+            f"model.path={name} has the base {folder}, which holds an adapter of its own. "
+            "Merge or remove that one, or name another base with model.base=."
+        )
 
 
 def _base_of(adapter: Path, with_code: bool) -> Path:

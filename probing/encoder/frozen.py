@@ -11,11 +11,12 @@ from probing.encoder import memory
 from probing.encoder.alignment import Aligner, load_aligner
 from probing.encoder.architecture import Architecture, describe
 from probing.encoder.caching import FeatureRequest
-from probing.encoder.forward import FrozenEncoder
+from probing.encoder.forward import Bf16Failure, FrozenEncoder
 from probing.encoder.hardware import announce, choose_device, has_native_bf16, operations_a_second
 from probing.encoder.model import Model
 from probing.encoder.pooled import Input
 from probing.encoder.precision import Trial, remembered, run_trial, trial_inputs
+from probing.encoder.store import VECTORS_VERSION
 from probing.terminal import Notes
 
 # A block multiplies each piece by about 12 D^2 weights, at two operations each.
@@ -33,6 +34,8 @@ class EncoderChoice:
     notes: Notes = field(default_factory=partial(Notes, silent=True), compare=False)
     deepest: int | None = None
     """The deepest layer that the run reads, if that is known."""
+    is_settled: bool = False
+    """Whether the precision is that of a stored probe, which must be repeated without a trial."""
 
     @cached_property
     def device(self) -> torch.device:
@@ -40,20 +43,20 @@ class EncoderChoice:
 
     @cached_property
     def chosen_precision(self) -> str:
-        """`32` or `bf16`. The first time that `auto` could take bf16, this loads the weights."""
-        if self.precision == "bf16":
-            self.notes.add(
-                "coarse_precision",
-                "precision=bf16 is not checked, and it blurs some models' vectors, which lowers "
-                "their scores. precision=auto measures that first.",
-            )
-        if self.precision != "auto":
+        """`32` or `bf16`. The first time that a model could take bf16, this loads its weights."""
+        if self.precision == "32" or self.is_settled:
             return self.precision
-        if not has_native_bf16(self.device):
+        if self.precision == "auto" and not has_native_bf16(self.device):
             return "32"
-        if objection := self.bf16_trial().objection:
-            self.notes.add("full_precision", f"{self.model.name} runs in float32: {objection}.")
-        return "32" if objection else "bf16"
+        objection = self.bf16_trial().objection
+        if not objection:
+            return "bf16"
+        if self.precision == "bf16":
+            raise Bf16Failure(
+                f"precision=bf16 does not suit {self.model.name}: {objection}. Set precision=32."
+            )
+        self.notes.add("full_precision", f"{self.model.name} runs in float32: {objection}.")
+        return "32"
 
     def bf16_trial(self) -> Trial:
         """Made once for each model and kind of device. A large model's stops at `deepest`."""
@@ -66,7 +69,9 @@ class EncoderChoice:
             encoder.hold_up_to(deepest)
             return run_trial(encoder, trial_inputs(self.aligner(None)), deepest)
 
-        return remembered([self.model.fingerprints, self.device.type, deepest], run)
+        return remembered(
+            [VECTORS_VERSION, self.model.fingerprints, self.device.type, deepest], run
+        )
 
     @cached_property
     def architecture(self) -> Architecture:
@@ -87,7 +92,7 @@ class EncoderChoice:
 
     def request(self, sequences: Sequence[Input], layers: Sequence[int]) -> FeatureRequest:
         precision = self.chosen_precision
-        key = fingerprints.of_values([self.model.fingerprint, precision])[:24]
+        key = fingerprints.of_values([VECTORS_VERSION, self.model.fingerprint, precision])[:24]
         name = f"{self.model.name}, precision {precision}"
         return FeatureRequest(key, name, sequences, layers, self.architecture.width)
 

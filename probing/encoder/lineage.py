@@ -9,7 +9,7 @@ import msgspec
 from probing import atomic
 from probing.encoder.checkpoint import Checkpoint
 from probing.encoder.model import Model
-from probing.errors import file_error, refuse_newer
+from probing.errors import ProbingError, file_error, refuse_newer
 from probing.terminal import Notes
 
 FILE_NAME = "probing.json"
@@ -65,7 +65,10 @@ def write(folder: Path, lineage: Lineage) -> None:
 
 
 def read(model: Model, notes: Notes) -> Lineage | None:
-    """None if the model was made elsewhere, or its weights were replaced since."""
+    """Return the model's history, or None if it was made elsewhere or is built on a tuned one.
+
+    A tuned model whose files have changed since is refused, because it may be damaged.
+    """
     checkpoint = model.checkpoint
     path = checkpoint.folder / FILE_NAME
     if not path.is_file() or any(edit.label for edit in model.edits):  # It is another model now.
@@ -73,19 +76,37 @@ def read(model: Model, notes: Notes) -> Lineage | None:
     try:
         about = json.loads(path.read_bytes())
         refuse_newer(path, about["format"], FORMAT)
-        lineage: Lineage | None = (found := msgspec.convert(about, Lineage))
+        lineage = msgspec.convert(about, Lineage)
     except (ValueError, TypeError, KeyError) as error:
         cause = "it is damaged. Restore it, or delete it to use the model without its history."
         raise file_error(path, None, cause) from error
-    has_own_tokenizer = checkpoint.tokenizer_folder == checkpoint.folder and found.tokenizer
-    if found.weights != replace(model, dtype="auto").fingerprint:
-        change, lineage = "its weights or config changed, so its history is ignored", None
-    elif has_own_tokenizer and found.tokenizer != checkpoint.tokenizer_fingerprint:
-        change = "its tokenizer changed"
-    else:
-        return lineage
-    advice = "Check that it was not trained on what it is scored on."
-    if not model.edits and not checkpoint.state_dict:
-        advice += " If you changed nothing, THE MODEL IS DAMAGED: fine-tune it with force=true."
-    notes.add("stale_lineage", f"after {checkpoint.name} was fine-tuned, {change}. {advice}")
+
+    if not checkpoint.state_dict:  # That takes the place of the folder's weights.
+        _require_unchanged(checkpoint, lineage, path)
+    if model.edits or checkpoint.state_dict:
+        notes.add(
+            "maybe_trained_on",
+            f"{checkpoint.name} is built on a model that was fine-tuned on "
+            f"{lineage.data.description}. Check that it is not scored on that data.",
+        )
+        return None
     return lineage
+
+
+def _require_unchanged(checkpoint: Checkpoint, lineage: Lineage, path: Path) -> None:
+    # The recorded fingerprint does not cover a model's own code.
+    as_saved = (
+        replace(checkpoint, trust_remote_code=False) if checkpoint.trust_remote_code else checkpoint
+    )
+    has_own_tokenizer = checkpoint.tokenizer_folder == checkpoint.folder and lineage.tokenizer
+    if lineage.weights != Model(as_saved).fingerprint:
+        change = "weights or config"
+    elif has_own_tokenizer and lineage.tokenizer != checkpoint.tokenizer_fingerprint:
+        change = "tokenizer"
+    else:
+        return
+    raise ProbingError(
+        f"After {checkpoint.folder} was fine-tuned, its {change} changed. If you changed nothing, "
+        "the model is damaged: fine-tune it again with force=true. If you did, delete "
+        f"{path} to use the model without its history."
+    )

@@ -109,6 +109,9 @@ def _widen_when_used(module: Any, name: str, weight: Tensor) -> None:
     widen = _Widen(weight.dtype)
     # Held as integers, or a model would take its own type, and that of its masks, from them.
     setattr(module, name, nn.Parameter(weight.data.view(torch.int16), requires_grad=False))
-    parametrize.register_parametrization(module, name, widen, unsafe=True)
+    if isinstance(module, parametrize.ParametrizationList):  # An adapter's update follows.
+        module.insert(0, widen)
+    else:
+        parametrize.register_parametrization(module, name, widen, unsafe=True)
     if is_lookup:  # Only the rows that are looked up.
         module.forward = lambda input: widen(module.parametrizations.weight.original[input])

@@ -8,7 +8,13 @@ from pathlib import Path
 from typing import Any, Protocol, Self
 
 from probing import fingerprints
-from probing.encoder.checkpoint import ADAPTER_CONFIG, Checkpoint, essentials, find_checkpoint
+from probing.encoder.checkpoint import (
+    ADAPTER_CONFIG,
+    Checkpoint,
+    essentials,
+    find_checkpoint,
+    holds_full_model,
+)
 from probing.encoder.eraser_file import About, find_eraser
 from probing.encoder.weight_files import ADAPTER_WEIGHTS, HashedFiles, read_config, weight_files
 from probing.errors import ProbingError, numbered
@@ -199,10 +205,11 @@ class Model:
 
     def load_with_head(self, head_class: Any) -> Any:
         """Likewise, in an Auto class of transformers. `absent_weights` names any random ones."""
-        from probing.encoder.loading import load_encoder
+        from probing.encoder.loading import load_encoder, require_whole_head
 
         loaded = cache(partial(self._loader(), head_class))
         load_encoder(self.checkpoint, lambda: loaded().base_model)
+        require_whole_head(self.checkpoint.name, loaded())
         return loaded().eval().requires_grad_(False)
 
     def _loader(self) -> Load:
@@ -224,4 +231,8 @@ def find_model(
 ) -> Model:
     """Resolve a hub id, a folder or a file of weights; download what is missing."""
     checkpoint, adapter = find_checkpoint(path, revision, tokenizer, base, trust_remote_code)
+    if adapter and adapter != checkpoint.folder and holds_full_model(adapter):
+        from probing.encoder.merged_copy import require_one_model
+
+        require_one_model(checkpoint, adapter)
     return Model(checkpoint, (Adapter(adapter),) if adapter else (), dtype)

@@ -20,8 +20,10 @@ from probing import atomic
 from probing.locking import holding
 
 _GB = 10**9
-# Raised when the layout, or the vectors that given ids yield, change.
-_VERSION = "v1"
+_LAYOUT = "v1"
+VECTORS_VERSION = 2
+"""Raised when the vectors that given ids yield change. It is part of each encoder's key, so older
+features are never read, but still count against the budget and are pruned."""
 _SHARE_OF_FREE_DISK = 0.5
 
 
@@ -74,7 +76,7 @@ class Lease:
 
 class FeatureStore:
     def __init__(self, cache_dir: Path, budget_gb: float | None = None) -> None:
-        self.root = cache_dir / "features" / _VERSION
+        self.root = cache_dir / "features" / _LAYOUT
         self._budget_gb = budget_gb
         self.is_read_only = self.root.is_dir() and not os.access(self.root, os.W_OK)
         """Then it is read without lock or lease. A mapped file outlives its owner's pruning."""
@@ -109,15 +111,7 @@ class FeatureStore:
         return min(int(self._budget_gb * _GB), available)
 
     def describe(self, encoder: str, name: str) -> None:
-        """Call once the encoder has loaded."""
-        about = {"name": name, "checked": True}
-        atomic.write_text(self.root / encoder / "about.json", json.dumps(about))
-
-    def is_unchecked(self, encoder: str) -> bool:
-        """Whether a release that checked weights and layers less wrote its features."""
-        with suppress(OSError, ValueError, TypeError):
-            return "checked" not in json.loads((self.root / encoder / "about.json").read_bytes())
-        return False
+        atomic.write_text(self.root / encoder / "about.json", json.dumps({"name": name}))
 
     def name_of(self, encoder: str) -> str:
         try:

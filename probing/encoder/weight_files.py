@@ -41,7 +41,11 @@ class SavedTensor:
     """An entry of a safetensors file's header."""
 
     dtype: str
-    values: int
+    shape: tuple[int, ...]
+
+    @property
+    def values(self) -> int:
+        return math.prod(self.shape)
 
 
 class HashedFiles:
@@ -87,7 +91,7 @@ class HashedFiles:
                         return {}
                     header = json.loads(file.read(length))
                 for key in header.keys() - {"__metadata__"}:
-                    found[key] = SavedTensor(header[key]["dtype"], math.prod(header[key]["shape"]))
+                    found[key] = SavedTensor(header[key]["dtype"], tuple(header[key]["shape"]))
         except (ValueError, TypeError, KeyError, AttributeError):
             return {}
         return found

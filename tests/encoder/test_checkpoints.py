@@ -3,7 +3,6 @@
 import argparse
 import json
 import os
-import shutil
 from pathlib import Path
 
 import pytest
@@ -12,15 +11,12 @@ import transformers
 from omegaconf import OmegaConf
 from safetensors.torch import load_file, save_file
 
-from probing import environment, fingerprints
+from probing import fingerprints
 from probing.analyses.downstream.base_model import BaseModel
-from probing.encoder.caching import open_features
 from probing.encoder.checkpoint import essentials
 from probing.encoder.frozen import EncoderChoice
 from probing.encoder.model import RandomWeights, find_model
-from probing.encoder.store import FeatureStore
 from probing.errors import ProbingError
-from probing.terminal import Notes
 from tests.encoder import cases
 from tests.encoder.test_vectors import direct
 from tests.support.models import choose, save_tiny
@@ -78,21 +74,6 @@ def test_only_a_model_that_once_gave_wrong_vectors_has_a_new_fingerprint(case, n
     config = fingerprints.of_values([essentials(model.checkpoint.config)])
     released = fingerprints.of_values([config, fingerprints.of_file(folder / "model.safetensors")])
     assert (model.fingerprint == released) == was_right
-
-
-def test_features_that_a_laxer_release_stored_do_not_spare_a_model_its_checks(case):
-    sound = choose(folder := case("opt_projected"))
-    store = FeatureStore(environment.cache_dir())
-    with open_features(request := sound.request([IDS], [1]), sound.build(), store, Notes()):
-        pass
-    broken = shutil.copytree(folder, folder.with_name("broken"))
-    rewrite(broken, lambda key: f"wrapper.{key}")
-    (store.root / request.encoder_key / "about.json").write_text('{"name": "opt"}')
-    with (
-        pytest.raises(ProbingError, match="would be random"),
-        open_features(request, choose(broken).build(), store, Notes()),
-    ):
-        pass
 
 
 def test_a_single_file_beside_newer_shards_is_refused(case):

@@ -1,5 +1,7 @@
 """`precision=auto` takes bf16 only where it is native and harmless."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
@@ -76,9 +78,12 @@ def test_a_model_that_fails_in_bf16(tmp_path, native):
         choose(tmp_path, precision="bf16").build()([IDS], [2])
 
 
-def test_a_run_that_is_told_to_use_bf16_gets_a_caution(train):
-    done = train("task=pos", "data=sample", "data.limit=20", "recipe.max_steps=2", "precision=bf16")
-    assert "coarse_precision" in [note["kind"] for note in done.record["notes"]]
+def test_bf16_is_refused_where_it_would_blur_the_vectors(tiny_bert, tmp_path):
+    sturdy, fragile = (choose(x, precision="bf16") for x in (tiny_bert, save_fragile(tmp_path)))
+    assert (sturdy.chosen_precision, kinds(sturdy)) == ("bf16", [])
+    with pytest.raises(ProbingError, match="precision=32"):
+        fragile.build()
+    assert replace(fragile, is_settled=True).chosen_precision == "bf16"
 
 
 def test_fine_tuning_chooses_in_the_same_way(command, tmp_path, native):

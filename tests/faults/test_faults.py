@@ -116,7 +116,7 @@ def test_nothing_reads_a_damaged_result_in_silence(probe, tuning, train):
     (model,) = Path("tuned/outputs/runs").glob("finetune-*/*-dep-*")
     damage(f"{model}/model.safetensors", None)
     done = train(f"model.path={model}", "data=sample", "data.limit=10", "recipe.max_steps=1")
-    assert "THE MODEL IS DAMAGED" in done.out and done.record["lineage"] is None
+    assert done.code and "force=true" in done.err
 
 
 def test_a_changed_tokenizer_is_reported_and_costs_no_training(tuning, train):
@@ -126,7 +126,7 @@ def test_a_changed_tokenizer_is_reported_and_costs_no_training(tuning, train):
     again = tuning.start().succeeded().output
     assert "tokenizer.json: it differs" in again and "nothing was computed" in again
     done = train(f"model.path={model}", "data=sample", "data.limit=10", "recipe.max_steps=1")
-    assert "its tokenizer changed" in done.out
+    assert done.code and "tokenizer" in done.err
 
 
 @pytest.mark.parametrize(

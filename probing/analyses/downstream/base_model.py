@@ -10,7 +10,7 @@ from transformers import PretrainedConfig, PreTrainedModel
 
 from probing.encoder.architecture import describe, load_config
 from probing.encoder.checkpoint import Checkpoint
-from probing.encoder.forward import Bf16Failure, FrozenEncoder
+from probing.encoder.forward import Bf16Failure
 from probing.encoder.frozen import EncoderChoice
 from probing.encoder.loading import load_pretrained, loading
 from probing.errors import ProbingError
@@ -73,15 +73,10 @@ def tuning_precision(choice: EncoderChoice) -> str:
     if choice.model.dtype == "bfloat16":
         raise ProbingError("Fine-tuning keeps its weights in float32. Leave out model.dtype.")
     try:
-        if choice.precision == "bf16":
-            blocks = choice.architecture.blocks
-            FrozenEncoder(choice.model, blocks, choice.device, "bf16")([(5, 6, 7, 8)], [blocks])
         return choice.chosen_precision
     except Bf16Failure:
         raise
     except ProbingError:  # Some models can be tuned and not probed. Loading names any other fault.
-        if choice.precision != "auto":
-            return choice.chosen_precision
         choice.notes.add("full_precision", f"{choice.model.name} runs in float32: bf16 is untried.")
         return "32"
 
