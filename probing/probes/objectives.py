@@ -53,7 +53,7 @@ class Scored:
         found = {"targets": np.bincount(unit)} | ({} if fold is None else {"fold": fold})
         if self.counts:
             found |= self.counts.by_sentence(torch.from_numpy(unit), len(found["targets"]))
-        return found | self.outcomes
+        return found | self.outcomes | {"unit_of": self.table.unit_of_sentence}
 
     def value(self, metric: Metric) -> float | None:
         """None where it is undefined."""
@@ -118,6 +118,7 @@ class Objective(ABC):
         gold, counted = torch.from_numpy(table.output_gold.toarray()), self._with_cost(table)
         sums = {"cost": self._costs(logits.double(), gold.double()) * counted, "targets": counted}
         counts = {key: np.bincount(table.sentence, x.numpy()) for key, x in sums.items()}
+        counts["unit_of"] = table.unit_of_sentence
         return Resampled.of(Metric.ratio("cost", "cost", lambda of: of["cost"]), counts)
 
     @abstractmethod
