@@ -236,9 +236,9 @@ class Aligner:
         """Share a rendered text's tokens among its words. A line break joins the word before it."""
         if not self.tokenizer.is_fast:
             raise ProbingError(
-                "A text holds the chat template's tokens, and this slow tokenizer cannot tell which "
-                "word each token belongs to. Name a fast one with model.tokenizer=, or give the "
-                "texts without the template."
+                "A text holds the chat template's tokens, and this slow tokenizer cannot tell "
+                "which word each token belongs to. Name a fast one with model.tokenizer=, or give "
+                "the texts without the template."
             )
         text = text_of(sentence)
         ids, token_ends = self._rendered(text)

@@ -3,10 +3,10 @@
 Nothing here imports torch or transformers.
 """
 
+import datetime
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-import datetime
 from functools import cached_property
 from typing import Any, Self
 
@@ -17,6 +17,14 @@ FIXED_DATE = datetime.date(2024, 7, 26)
 
 _SLOT = "{text}"
 _OTHER_TURN = "{other}"
+_DATE_CODES = "aAbBcCdDeFGhHIjmMpRSTuUVwWxXyYzZ"
+# transformers gives a template only plain data, so a macro takes the place of its clock.
+_DATE_MACRO = (
+    "{% macro strftime_now(format) %}{% set date = namespace(text=format) %}"
+    "{% for code, value in fixed_date.items() %}"
+    "{% set date.text = date.text.replace(code, value) %}"
+    "{% endfor %}{{ date.text }}{% endmacro %}\n"
+)
 
 
 @dataclass(frozen=True)
@@ -66,7 +74,7 @@ class ChatTemplate:
             prompt=prompt,
             failure=failure,
             trims=padded == prompt,
-            date=today.isoformat() if renderer.asked_for_date else None,
+            date=today.isoformat() if renderer.asks_for_date else None,
             start_token=start_token,
             turn_markers=list(dict.fromkeys(markers)),
             has_preamble=any(_is_preamble(header, written) for header in headers),
@@ -98,26 +106,29 @@ class _Renderer:
     """Renders conversations as on one given day."""
 
     def __init__(self, tokenizer: Any, today: datetime.date) -> None:
-        self._tokenizer, self._today = tokenizer, today
-        self.asked_for_date = False
+        self._tokenizer = tokenizer
+        self._date_fields: dict[str, str] = {}
+        for code in _DATE_CODES:
+            value = today.strftime(f"%{code}")
+            self._date_fields |= {f"%{code}": value, f"%-{code}": value.lstrip("0 ") or "0"}
+        self.asks_for_date = False
         self.failure: str | None = None
 
     def render(self, *turns: tuple[str, str], opens_reply: bool = False) -> str | None:
         """Return None if the template refuses these turns, as many refuse a system's turn."""
         try:
+            source = self._tokenizer.get_chat_template()
+            self.asks_for_date = "strftime_now" in source
             return self._tokenizer.apply_chat_template(
                 [{"role": role, "content": content} for role, content in turns],
                 tokenize=False,
                 add_generation_prompt=opens_reply,
-                strftime_now=self._format_date,  # It hides transformers' function of that name.
+                chat_template=_DATE_MACRO + source if self.asks_for_date else source,
+                fixed_date=self._date_fields,
             )
         except Exception as error:  # A template may raise anything.
             self.failure = first_line(error)
             return None
-
-    def _format_date(self, pattern: str) -> str:
-        self.asked_for_date = True
-        return self._today.strftime(pattern)
 
 
 def _start_token(tokenizer: Any, dialogue: str) -> str:

@@ -1,5 +1,6 @@
 """Run a saved edge probe on new texts, and give a convex probe's direction."""
 
+import datetime
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -19,12 +20,14 @@ from probing.analyses.probe.vectors import TargetVectors
 from probing.core import record as records
 from probing.data.batches import Indices, gather_spans, pieces_at, single_pieces
 from probing.data.example import span_fault
+from probing.data.typed_words import TypedWords
 from probing.encoder.alignment import Aligner
+from probing.encoder.chat import ChatTemplate
 from probing.encoder.features import Features, GivenFeatures, LiveFeatures
 from probing.encoder.frozen import EncoderChoice
 from probing.encoder.placement import UNPLACED, Sequences, framed, place_texts
 from probing.encoder.pooled import Input
-from probing.encoder.whole_texts import WholeTexts
+from probing.encoder.whole_texts import Texts, WholeTexts
 from probing.errors import ProbingError, file_error, quoted
 from probing.probes.convex.probe import LinearProbe, scores_of
 from probing.probes.edge import EdgeProbe, ProbeShape
@@ -104,34 +107,66 @@ class SavedProbe:
         targets: Sequence[Sequence[Any]] | None,
         path: str | None,
     ) -> list[list[dict[str, Any]]]:
+        """Return, for each sentence, a prediction for each of its targets."""
         if isinstance(sentences, str):
             raise ProbingError("Give a list of texts, also if there is only one.")
         given: list[Any] = list(sentences)
         if self._result.versions["method"] != 1:  # As its training texts were read.
             composed = partial(normalize, "NFC")
             given = [composed(x) if isinstance(x, str) else list(map(composed, x)) for x in given]
-        encoder, texts = self._encoder(path), self._result.data.texts
-        aligner, template = (
-            encoder.aligner(self._config.model.max_length),
-            self._config.model.template,
-        )
-        are_whole = texts == 2 or (texts and all(isinstance(x, str) for x in given))
-        if texts and are_whole and targets is None:
-            typed = [(x,) if isinstance(x, str) else tuple(x) for x in given]
-            if any(len(of) != texts for of in typed):
-                raise ProbingError("This probe reads pairs. Give each as (text, text2).")
-            whole = WholeTexts(aligner, template, texts, Notes(silent=True))
-            targets = [[(0, sum(len(text.split()) for text in of))] for of in typed]
-            placed = (
-                place_texts(typed, whole, aligner, self._config.fixed_pooler) if typed else None
-            )
+        encoder, template = self._encoder(path), self._config.model.template
+        aligner, texts = self._aligner(encoder), self._result.data.texts
+        placed: Placed | None = None
+        if texts and targets is None:
+            typed = [self._whole_texts(record) for record in given]
+            targets = [[(0, sum(len(text.split()) for text in record))] for record in typed]
+            if typed:
+                whole = WholeTexts(aligner, template, texts, Notes(silent=True))
+                placed = place_texts(typed, whole, aligner, self._config.fixed_pooler)
         else:
-            words = [x.split() if isinstance(x, str) else x for x in given]
+            words = [TypedWords.of(x) if isinstance(x, str) else x for x in given]
             if targets is None:
-                targets = [[(n, n + 1) for n in range(len(of))] for of in words]
+                targets = [[(n, n + 1) for n in range(len(sentence))] for sentence in words]
             placed = self._place(words, targets, framed(aligner, template))
-        found = iter(self._predictions(encoder, placed) if placed and len(placed[2]) else ())
-        return [[{"target": target} | next(found) for target in of] for of in targets]
+        predictions = iter(self._predictions(encoder, placed) if placed and len(placed[2]) else ())
+        return [[{"target": target} | next(predictions) for target in row] for row in targets]
+
+    def _whole_texts(self, record: Sequence[str]) -> Texts:
+        """For a probe of single texts, a list of words is one text."""
+        if self._result.data.texts == 2:
+            if isinstance(record, str) or len(record) != 2:
+                raise ProbingError("This probe reads pairs. Give each as (text, text2).")
+            return tuple(record)
+        if isinstance(record, str):
+            return (record,)
+        if any(len(word.split()) > 1 for word in record):
+            raise ProbingError(
+                f"This probe reads single texts, but {quoted(record)} holds several. Give each "
+                "text as a string, or as a list of its words."
+            )
+        return (" ".join(record),)
+
+    def _aligner(self, encoder: EncoderChoice) -> Aligner:
+        """Read texts with the chat template of the training, whatever the model has now."""
+        aligner = encoder.aligner(self._config.model.max_length)
+        chat = self._result.encoder.chat_template
+        if chat is None and self._config.model.template == "chat":
+            chat = self._unrecorded_chat_template(encoder, aligner)
+        return aligner.with_chat(chat)
+
+    def _unrecorded_chat_template(
+        self, encoder: EncoderChoice, aligner: Aligner
+    ) -> ChatTemplate | None:
+        """Earlier releases put every text in the model's own template, on the day of the run."""
+        model = encoder.model
+        if model.checkpoint.chat_fingerprint != self._result.fingerprints.get("chat", ""):
+            raise ProbingError(
+                f"The chat template of {model.name} has changed since this probe was trained. "
+                "Pass the model as it was then as model=, or train the probe again."
+            )
+        day = datetime.date.fromtimestamp((self._folder / records.FILE_NAME).stat().st_mtime)
+        chat = ChatTemplate.of(aligner.tokenizer, model.name, day)
+        return replace(chat, turn_markers=[]) if chat else None
 
     def _encoder(self, path: str | None) -> EncoderChoice:
         options = replace(self._config.model, trust_remote_code=self._trust_code)

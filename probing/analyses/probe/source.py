@@ -24,7 +24,7 @@ from probing.encoder.placement import place_targets
 from probing.encoder.pooled import Input
 from probing.encoder.store import FeatureStore
 from probing.encoder.vector_file import VectorFile
-from probing.errors import ProbingError
+from probing.errors import ProbingError, quoted
 from probing.terminal import Notes
 
 
@@ -84,6 +84,25 @@ class ModelSource(Source):
         self._is_live = self._is_pooled = False
         if architecture.left_context_only:
             notes.add("left_context", "this model is a decoder: a span sees only its left context.")
+        if self._template == "chat":
+            self._note_chat_template(model)
+
+    def _note_chat_template(self, model: Model) -> None:
+        chat = self.aligner.chat
+        if chat is None:
+            return
+        if chat.model != model.checkpoint.name:
+            message = f"the compared models all read the chat template of {chat.model}."
+            self._notes.add("shared_chat_template", message)
+        if missing := self.aligner.missing_chat_tokens():
+            self._notes.add(
+                "missing_chat_tokens",
+                f"{model.name} has no tokens for {quoted(missing)} of that template, and reads "
+                "them as ordinary text.",
+            )
+        if chat.date:
+            message = f"the chat template asks for today's date, and is always given {chat.date}."
+            self._notes.add("fixed_date", message)
 
     def place(self, corpus: Corpus, pooler: str | None) -> dict[str, TargetTable]:
         self.check_pooler(pooler, bool(corpus.texts))
@@ -130,6 +149,7 @@ class ModelSource(Source):
             features="live" if self._is_live else "stored",
             normalized=normalized,
             pooled=self._is_pooled or None,
+            chat_template=self.aligner.chat,
         )
         pieces = self._frozen.encoded_pieces if self._frozen else 0
         precision = self.encoder.chosen_precision
