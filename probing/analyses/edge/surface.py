@@ -12,11 +12,14 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
+from probing.analyses.edge import many_labels
 from probing.analyses.edge.plan import EdgePlan
 from probing.data.batches import Indices, TargetTable
 from probing.data.example import Example
 
 _STRENGTHS = (0.1, 1.0, 10.0, 100.0)
+_MOST_LABELS_FOR_A_SEARCH = 20  # With more, trying each strength would cost more than the probe.
+_THRESHOLDS = (0.5, 0.35, 0.2)  # A fixed penalty shrinks the scores of rare labels.
 _SMOOTHING = 0.5
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[^\W{_UNSPACED}]+|\S")
@@ -32,6 +35,10 @@ class Rows:
     def of_units(self, units: Sequence[int]) -> Self:
         targets = self.table.of_units(units)
         return type(self)(self.table.subset(targets), self.numbers[targets])
+
+    def with_rows_of(self, other: Self) -> Self:
+        numbers = np.concatenate([self.numbers, other.numbers])
+        return type(self)(self.table.with_rows_of(other.table), numbers)
 
     @property
     def gold(self) -> Any:
@@ -52,10 +59,14 @@ def surface_learners(plan: EdgePlan) -> dict[str, Learn]:
             for e in examples
         )
         lengths = np.column_stack([sizes, np.log1p(sizes)])
-        return {
-            name: partial(_linear, plan, x)
-            for name, x in (("length", lengths), ("bag_of_words", words))
-        }
+        learners = {"length": _linear, "bag_of_words": _linear}
+        if plan.tables["train"].outputs > _MOST_LABELS_FOR_A_SEARCH:
+            if plan.corpus.multi_label:
+                learners["bag_of_words"] = _many_label_sets
+            else:
+                learners = dict.fromkeys(learners, _many_classes)
+        features = {"length": lengths, "bag_of_words": words}
+        return {name: partial(learn, plan, features[name]) for name, learn in learners.items()}
     if plan.settings.convex_head is None:
         return {}
     lengths = _counted(_span_features(examples, lambda words: [len(" ".join(words))]))
@@ -111,33 +122,80 @@ def _linear(plan: EdgePlan, x: Any, train: Rows, dev: Rows) -> Callable[[Rows], 
     best = max(fitted, key=lambda c: merit(fitted[c]))
     if not plan.corpus.folds:
         return fitted[best]
-    both = Rows(train.table.with_rows_of(dev.table), np.concatenate([train.numbers, dev.numbers]))
-    return next(_fits(plan, x, both, [best]))
+    return next(_fits(plan, x, train.with_rows_of(dev), [best]))
+
+
+def _many_classes(plan: EdgePlan, x: Any, train: Rows, dev: Rows) -> Callable[[Rows], Tensor]:
+    """Fit once, and let dev choose only how sharp the probabilities are."""
+    fit = many_labels.sparse_ridge if sparse.issparse(x) else many_labels.linear_discriminant
+
+    def fitted_on(rows: Rows) -> tuple[Callable[[Rows], many_labels.Scores], Any]:
+        features_of = _scaled_on(x, rows)
+        scorer = fit(features_of(rows), rows.gold)
+        return lambda others: scorer(features_of(others)), rows.gold.sum(axis=0) > 0
+
+    scores_of, is_trained = fitted_on(train)
+    rows, classes = dev.gold[:, is_trained].nonzero()
+    gain = many_labels.best_gain(scores_of(dev)[rows][:, is_trained], classes)
+    if plan.corpus.folds:
+        scores_of, is_trained = fitted_on(train.with_rows_of(dev))
+    return lambda rows: _logits(plan, many_labels.class_shares(scores_of(rows), gain, is_trained))
+
+
+def _many_label_sets(plan: EdgePlan, x: Any, train: Rows, dev: Rows) -> Callable[[Rows], Tensor]:
+    """A ridge regression for each label, whose threshold dev chooses for all of them."""
+
+    def fitted_on(rows: Rows) -> Callable[[Rows], Tensor]:
+        features_of = _scaled_on(x, rows)
+        scorer = many_labels.sparse_ridge(features_of(rows), rows.gold)
+        return lambda others: torch.from_numpy(scorer(features_of(others)))
+
+    scores_of = fitted_on(train)
+    on_dev = scores_of(dev)
+    threshold = max(
+        _THRESHOLDS,
+        key=lambda x: plan.objective.score(on_dev - x, dev.table).merit(plan.chosen_by),
+    )
+    if plan.corpus.folds:
+        scores_of = fitted_on(train.with_rows_of(dev))
+    return lambda rows: scores_of(rows) - threshold
+
+
+def _scaled_on(x: Any, train: Rows) -> Callable[[Rows], Any]:
+    """Return what gives any rows their features: tf-idf of counts, or standardised lengths."""
+    from sklearn.feature_extraction.text import TfidfTransformer  # It takes a second to import.
+    from sklearn.preprocessing import StandardScaler
+
+    scaler = StandardScaler()
+    if sparse.issparse(x):
+        x, scaler = x[:, x[train.numbers].getnnz(axis=0) > 0], TfidfTransformer(sublinear_tf=True)
+    scaler.fit(x[train.numbers])
+    return lambda rows: scaler.transform(x[rows.numbers])
+
+
+def _logits(plan: EdgePlan, shares: Any) -> Tensor:
+    return plan.objective.logits_of(torch.from_numpy(shares).double().clamp(1e-12, 1 - 1e-12))
 
 
 def _fits(
     plan: EdgePlan, x: Any, train: Rows, strengths: Sequence[float]
 ) -> Iterator[Callable[[Rows], Tensor]]:
-    from sklearn.exceptions import ConvergenceWarning  # It takes a second to import.
-    from sklearn.feature_extraction.text import TfidfTransformer
+    from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression, Ridge
-    from sklearn.preprocessing import StandardScaler
     from threadpoolctl import threadpool_limits
 
-    scaler = StandardScaler()
-    if sparse.issparse(x):
-        x, scaler = x[:, x[train.numbers].getnnz(axis=0) > 0], TfidfTransformer(sublinear_tf=True)
-    seen, gold = scaler.fit_transform(x[train.numbers]), train.gold
+    features_of = _scaled_on(x, train)
+    seen, gold = features_of(train), train.gold
     are_classes = not (plan.corpus.multi_label or plan.corpus.task.is_regression)
 
     def logits(model: Any, rows: Rows) -> Tensor:
-        own = scaler.transform(x[rows.numbers])
+        features = features_of(rows)
         if not are_classes:
-            means = torch.from_numpy(model.predict(own).reshape(len(rows.table), -1))
+            means = torch.from_numpy(model.predict(features).reshape(len(rows.table), -1))
             return means - 0.5 * plan.corpus.multi_label
         shares = np.zeros((len(rows.table), gold.shape[1]))
-        shares[:, model.classes_] = model.predict_proba(own)
-        return plan.objective.logits_of(torch.from_numpy(shares).clamp(1e-12, 1 - 1e-12))
+        shares[:, model.classes_] = model.predict_proba(features)
+        return _logits(plan, shares)
 
     for c in strengths:
         model = LogisticRegression(C=c, max_iter=300) if are_classes else Ridge(1 / c)
