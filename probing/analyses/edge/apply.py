@@ -176,7 +176,8 @@ class SavedProbe:
                 f"{model.name} is not the model that this probe was trained on: its weights, "
                 "config or tokenizer differ. Pass that one as model=."
             )
-        return EncoderChoice(self._result.control.model(model), self._result.precision)
+        model = self._result.control.model(model)
+        return EncoderChoice(model, self._result.precision, is_settled=True)
 
     def _place(
         self, sentences: Sequence[Sequence[str]], targets: Sequence[Sequence[Any]], aligner: Aligner
