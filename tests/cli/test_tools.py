@@ -14,7 +14,8 @@ def test_check_shows_the_data_and_computes_nothing(command, quick):
     rows = [record(f"lamp zq {n}", ("A", [1, 2]), ("A", [0, 1]), ("[b]", [2, 3])) for n in range(8)]
     write_jsonl("a.json", rows)
     write_jsonl("b.json", rows[:2])
-    done = command("check", *quick, "task=custom", "data.train=a.json", "data.dev=b.json")
+    data = ("data.train=a.json", "data.dev=b.json", "data.units=row")
+    done = command("check", *quick, "task=custom", *data)
     lines = [" ".join(line.split()) for line in done.out.splitlines()]
     assert "dev 2 2 6 2 -" in lines
     assert "[b] 8 2 yes" in lines
@@ -43,7 +44,7 @@ def test_convert_keeps_every_target(command, name):
 
 def test_convert_loses_no_file(command):
     write("a.csv", "text,label\na,x\n")
-    write("bad.csv", "text,label\na,x\nb,\n")
+    write("bad.csv", "text,label\na,x\n,y\n")
     write("old.json", "precious")
     for arguments, cause in [
         ("input=a.csv output=old.json", "force=true"),
