@@ -110,7 +110,9 @@ def _command(missing: Missing, output_dir: str, compose: Composer) -> str:
     config, seeds, choices = missing.config, missing.seeds, list[str]()
     usual = partial(_defaults, compose, *_COMMANDS[missing.command])
     wanted = dict(flattened(config))
-    for group in (x for x in _GROUPS if config.get(x)):
+    for group, naming_key in _GROUPS.items():
+        if naming_key not in (config.get(group) or ()):  # A comparison's `task` has only columns.
+            continue
         option = _closest_option(group, config[group])
         is_said = group in _ALWAYS_SAID and missing.command != "locate"
         if option and (is_said or option != _closest_option(group, usual(*choices)[group])):

@@ -128,7 +128,8 @@ def _completed(model: ModelOptions, base: ModelOptions, notes: Notes) -> ModelOp
     is_adapter = (folder / ADAPTER_CONFIG).is_file()
     if is_adapter and not model.base and has_lost_its_base(folder):
         notes.add(
-            "adapter_base", f"an adapter's own base is not here, so it is put on {base.path}."
+            "adapter_base",
+            f"an adapter's own base is not here, or is quantised, so it is put on {base.path}.",
         )
         model = replace(model, base=base.path)
     if model.tokenizer or not lacks_tokenizer(folder):

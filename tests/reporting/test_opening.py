@@ -57,8 +57,9 @@ def test_like_claims_are_joined_and_a_lone_seed_makes_no_headline():
         "for a at layer 2.",
         "Gained (a new probe reads more): c at layer 0 (on one seed, so perhaps by luck). The "
         "largest change is 0.0 points, for c at layer 0.",
-        "Moved (as readable as before, in rotated directions): a at layer 1.",
-        "Kept (the base's own probe still reads it): a at layer 0; b at layers 0-1.",
+        "Moved (nine tenths of the lead or more remain, in rotated directions): a at layer 1.",
+        "Kept (the base's own probe keeps nine tenths of its lead or more): a at layer 0; b at "
+        "layers 0-1.",
     ]
 
 
@@ -66,7 +67,7 @@ def test_a_layer_with_an_undecided_task_is_not_called_unchanged():
     kept, unsure = opening.KEPT, opening.UNDECIDED
     found = [*claims("a", kept, kept, opening.LOST), *claims("b", kept, unsure, unsure)]
     headline = opening.answer([Section("", claims=found)], ["m"], "base")[0].text
-    assert headline.endswith("has weakened at layer 2 and shows no change at layer 0.")
+    assert headline.endswith("has weakened at layer 2 and is kept at layer 0.")
 
 
 def test_a_loss_beside_a_gain_names_the_tasks_of_each():
@@ -114,7 +115,7 @@ def test_a_planted_change_is_named_by_its_layer_and_its_block():
     given = {key: RIDGE[key] for key in ("data", "data.limit", "precision")}
     report = probing.run_study(base, "tuned", ["pos"], settings=given | small)
     assert report.findings[0] == (
-        "From base to tuned, what the probes read has weakened at layer 3 and shows no change at "
+        "From base to tuned, what the probes read has weakened at layer 3 and is kept at "
         "layers 0-2."
     )
     assert any(x.startswith("The new behaviour of tuned lies in block 3:") for x in report.findings)
@@ -135,7 +136,7 @@ def test_a_renumbered_twin_has_lost_and_gained_nothing(tiny_bert, command):
     probing.run_probe(tiny_bert, "pos", settings=RIDGE | {"transfer.models": "twin"})
     probing.compare_models(tiny_bert, "twin", "sample", {"tokens": 200})
     first, moved, similar, _ = opening_of(command)
-    assert "find nothing lost or gained" in first and "at least 0.95 at every layer" in similar
+    assert "read has only shifted" in first and "at least 0.95 at every layer" in similar
     assert moved.startswith("Moved") and moved.endswith("pos at layers 0-2.")
 
 
@@ -149,7 +150,7 @@ def test_one_model_knows_real_labels_and_no_noise(tiny_bert, command, is_noise):
     result = probing.run_probe(tiny_bert, data="own.csv", settings=given)
     assert "Merchant" not in result.record["data"]["description"]
     (said,) = opening_of(command)
-    claim = "is no better than the majority on" if is_noise else "beyond each of its baselines,"
+    claim = "is not shown to beat the majority on" if is_noise else "beyond each of its baselines,"
     assert f"{claim} own.csv (ridge, first pooler), with AUROC " in said
     assert bool(commands_in("code")) != is_noise
 
