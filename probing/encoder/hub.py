@@ -7,7 +7,7 @@ from pathlib import Path
 from threading import Thread
 from typing import Any
 
-from huggingface_hub import HfApi, constants, snapshot_download
+from huggingface_hub import HfApi, constants, hf_hub_download, snapshot_download
 from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError, RevisionNotFoundError
 from huggingface_hub.utils import (
     are_progress_bars_disabled,
@@ -50,7 +50,7 @@ def fetch(
     if cached and cached.name == about.sha and all((cached / file).is_file() for file in needed):
         return cached
     try:
-        return _download(name, revision, patterns)
+        return _download(name, revision, needed)
     except Exception as error:
         raise _refusal(key, name, error) from error
 
@@ -84,14 +84,25 @@ def _look_up(name: str, revision: str | None, seconds: float) -> Any:
     return answer.result()
 
 
-def _download(name: str, revision: str | None, patterns: Sequence[str]) -> Path:
-    if hides_bars := not messages.is_terminal and not are_progress_bars_disabled():
+def _download(name: str, revision: str | None, files: Sequence[str]) -> Path:
+    """Download these files, and return the folder of their snapshot.
+
+    `snapshot_download` would list the repository again, through a route that some mirrors lack.
+    """
+    if not files:
+        raise FileNotFoundError("the repository holds no model or tokenizer files")
+    hides_bars = not messages.is_terminal and not are_progress_bars_disabled()
+    if hides_bars:
         disable_progress_bars()
     try:
-        return Path(snapshot_download(name, revision=revision, allow_patterns=list(patterns)))
+        paths = {file: Path(hf_hub_download(name, file, revision=revision)) for file in files}
     finally:
         if hides_bars:
             enable_progress_bars()
+    snapshots = {path.parents[file.count("/")] for file, path in paths.items()}
+    if len(snapshots) > 1:
+        raise OSError("the repository changed during the download, so try again")
+    return snapshots.pop()
 
 
 def _refusal(key: str, name: str, error: BaseException) -> ProbingError:

@@ -22,15 +22,14 @@ class Hub(BaseHTTPRequestHandler):
         elif hub.mood == "refusing":
             self.answer(b"", 403)
         elif "/tree/" in path:
-            files = hub.files.items()
-            self.answer([{"type": "file", "path": x, "size": len(y), "oid": x} for x, y in files])
+            self.answer(b"", 404)  # As some mirrors do.
         elif path.startswith("/api/"):
             siblings = [{"rfilename": name} for name in hub.files]
             self.answer({"id": NAME, "sha": hub.commit, "siblings": siblings})
         elif hub.mood == "gated":
             self.answer(b"", 401, {"X-Error-Code": "GatedRepo"})
         else:
-            content = hub.files[path.split(f"{hub.commit}/")[1]]
+            content = hub.files[path.split("/resolve/")[1].split("/", 1)[1]]
             etag = hashlib.sha256(content).hexdigest()
             self.answer(content, 200, {"ETag": etag, "X-Repo-Commit": hub.commit})
 
