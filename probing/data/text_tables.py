@@ -3,15 +3,16 @@
 import json
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import PurePath
+from typing import Any
 
 from probing.data import limits
 from probing.data.reading import Reading, first_rows
 from probing.data.tables import delimited, rows
 from probing.data.tables.cells import cell_text
 from probing.data.tables.columns import Schema, is_usual_name
+from probing.data.tables.left_out import rows_without_a_label
 from probing.data.tables.spans import BadRow
 from probing.data.task import Columns, TextColumns
 from probing.data.text_file import TextFile, is_text
@@ -46,7 +47,11 @@ def read_table(file: TextFile, schema: Schema, reading: Reading) -> Iterator[tup
     reading.describe(
         ", ".join(f"{role} from {quoted(table.names[column])}" for role, column in columns.items())
     )
-    for line, row in table.rows:
+    all_rows = list(table.rows)
+    _, totals = rows_without_a_label(table, all_rows, schema, reading)
+    for position, (line, row) in enumerate(all_rows):
+        if position in totals:
+            continue
         try:
             texts = [cell_text(role, table.names[at], row[at]) for role, at in columns.items()]
         except BadRow as fault:
@@ -92,20 +97,23 @@ def read_json_strings(file: TextFile) -> Iterator[tuple[str, ...]]:
         yield tuple(texts)
 
 
-def _json_values(file: TextFile) -> Iterator[tuple[int | None, object]]:
-    """Yield the items of one JSON array, or else the value on each line, with the line's number."""
+def _json_values(file: TextFile) -> list[tuple[int | None, Any]]:
+    """Return the items of one JSON array, or else the value on each line, with its number."""
     lines = list(replace(file, longest_line=limits.JSON_CHARACTERS).lines())
-    with suppress(ValueError, RecursionError):
+    try:
         whole = json.loads("\n".join(line for _, line in lines))
-        yield from ((None, value) for value in (whole if isinstance(whole, list) else [whole]))
-        return
+        return [(None, value) for value in (whole if isinstance(whole, list) else [whole])]
+    except (ValueError, RecursionError) as error:
+        fault_in_whole = getattr(error, "lineno", 1)
+    values: list[tuple[int | None, Any]] = []
     for number, line in lines:
         try:
             if line.strip():
-                yield number, json.loads(line)
+                values.append((number, json.loads(line)))
         except (ValueError, RecursionError):
-            cause = "this is neither one whole JSON array nor a JSON value on each line. Mend it."
-            raise file.error(number, cause) from None
+            cause = "the JSON is broken here. Give one array of strings, or a string on each line."
+            raise file.error(number if values else fault_in_whole, cause) from None
+    return values
 
 
 def unknown_columns_error(file: TextFile, schema: Schema, reading: Reading) -> ProbingError:

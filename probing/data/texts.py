@@ -138,6 +138,8 @@ def _corpus_texts(file: TextFile, reading: Reading) -> tuple[str, Iterator[Text]
     """Return the name of the file's format and its texts, or None if it is plain text."""
     columns = reading.task.columns
     is_binary = rows.is_binary(file)
+    if not is_binary and not file.start().strip():
+        return None
     if not is_binary and squad.recognise(file):
         return "SQuAD JSON", _questions(file)
     if not is_binary and text_tables.holds_json_strings(file):
@@ -163,9 +165,10 @@ def _corpus_texts(file: TextFile, reading: Reading) -> tuple[str, Iterator[Text]
     schema = text_tables.text_schema(columns, needs_label)
     if rows.recognise(file, schema, reading):
         return "a table", (_split(*row) for row in text_tables.read_table(file, schema, reading))
-    if corpus_format is files.TABLE:  # Minimal pairs are the one kind that only a probe reads.
-        if not rows.recognise(file, Schema.of_probe(reading.task), reading):
-            corpus_format = None
+    # Minimal pairs are the one kind of table that only a probe's reader knows.
+    probe_schema = Schema.of_probe(reading.task)
+    if corpus_format is files.TABLE and not rows.recognise(file, probe_schema, reading):
+        corpus_format = None
     if corpus_format is not None:
         return corpus_format.name, _sentences(file, corpus_format, reading)
     if is_table:

@@ -35,6 +35,7 @@ def read(name, content, plain=False, **columns):
 LABELLED = [(text, number % 2) for number, text in enumerate(TEXTS)]
 FILES = {
     "statements.csv": table([("statement", "label"), *LABELLED]),
+    "total.csv": table([("statement", "label"), *LABELLED, ("Total", 128)]),
     "semicolons.csv": table([("Statement", "label"), *LABELLED], ";"),
     "tabs.txt": table([("statement", "label"), *LABELLED], "\t"),
     "unlabelled.tsv": table([("id", "sentence"), *enumerate(TEXTS)], "\t"),

@@ -185,9 +185,9 @@ class LocateResult(LocateSetup, Result):
 
     def is_slight(self, revert: Revert) -> bool:
         """Whether the evidence shows that this revert undoes at most `SLIGHT` of the effect."""
-        if not any(self.weight_change[block].relative for block in revert.blocks):
-            if not revert.share:  # It changes no weight, so no amount of data could show more.
-                return True
+        changes_weights = any(self.weight_change[block].relative for block in revert.blocks)
+        if not changes_weights and not revert.share:  # No amount of data could show more.
+            return True
         if revert.share_interval is None or self.has_note("few_targets"):
             return False
         return revert.share_interval[1] <= SLIGHT
