@@ -244,7 +244,7 @@ class Runner:
             self._check_label_order()
 
     def _check_label_order(self) -> None:
-        """One pass of the intact model, so that a wrong order stops the run before its real work."""
+        """Run the intact model once, so that a wrong order stops the run before its real work."""
         behaviour, groups, decisions = self.behaviour, self.behaviour.groups, []
         if len(behaviour.labels) < 2:
             return
