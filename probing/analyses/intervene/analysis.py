@@ -14,6 +14,7 @@ from probing.data.corpus import Corpus
 from probing.data.options import SourceOptions
 from probing.data.task import Task
 from probing.encoder import lineage
+from probing.encoder.chat_source import chat_fingerprints
 from probing.errors import ProbingError
 from probing.terminal import Notes
 
@@ -62,7 +63,8 @@ class Intervening(Analysis):
             kind=self.kind,
             config=settings,
             fingerprints={"data": corpus.fingerprint, "behaviour": material.fingerprint}
-            | model.fingerprints,
+            | model.fingerprints
+            | chat_fingerprints(model),
             versions=versions(self.version),
             lineage=history,
             head=head,
@@ -71,6 +73,7 @@ class Intervening(Analysis):
                 corpus=corpus.origin.name,
                 description=corpus.origin.title,
                 sentences={name: split.sentences for name, split in corpus.splits.items()},
+                units={name: split.units for name, split in corpus.splits.items()},
             ),
         )
         return Inputs(setup, Given(corpus, material), [model], loaders.build, notes)
@@ -97,17 +100,29 @@ def _material(
 ) -> Material:
     options, data = settings.behaviour, settings.data
     if options.data:
+        task = Task(columns=settings.task.columns.for_another_table())
         try:
-            found = materials.read_material(
-                options.data, head, Task(), data.encoding, notes, loaders.frames
+            material = materials.read_material(
+                options.data,
+                head,
+                task,
+                data.encoding,
+                notes,
+                loaders.frames,
+                merge_labels=data.merge_labels,
             )
         except ProbingError as error:
-            advice = "(task.* does not apply to behaviour.data: head its columns text and label.)"
+            advice = "(task.* names no column of behaviour.data: head its columns text and label.)"
             raise ProbingError(f"{error} {advice}") from error
     elif head.name == "answer":
-        found = materials.usual_material(head, history, data.source, notes)
+        material = materials.usual_material(head, history, data.source, notes)
     else:
         split = "test" if "test" in corpus.splits else "dev"
-        items = materials.suited(corpus.splits[split].examples, head)
-        found = Material.of(corpus.origin.name, f"the {split} split", items, bool(options.labels))
-    return found.part(SourceOptions(subsample=options.texts, seed=data.seed))
+        material = Material.of_split(
+            corpus.origin.name,
+            f"the {split} split",
+            corpus.splits[split],
+            head,
+            bool(options.labels),
+        )
+    return material.part(SourceOptions(subsample=options.texts, seed=data.seed, units=data.units))

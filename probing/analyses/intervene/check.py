@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from probing.analyses.intervene.result import Check, Gap
-from probing.analyses.intervene.targets import Fresh
+from probing.analyses.intervene.measurements import Check, Gap, Readability
+from probing.analyses.intervene.readability import readability_of
+from probing.analyses.intervene.targets import Fresh, count_units, training_rows
 from probing.analyses.probe.vectors import TargetVectors
 from probing.data.batches import TargetTable, gold_labels, units_of
 from probing.data.corpus import Corpus
@@ -52,14 +53,14 @@ class Checker:
         self._constant = prior.repeat(len(rows.scored), 1)
 
     def read(self, features: Features, layer: int) -> Reading:
-        pooled = (TargetVectors(x.spans[x.placed], x.joined, self._pooler) for x in self._rows)
-        vectors = [torch.from_numpy(of.array(features, layer)) for of in pooled]
-        return Reading(vectors, *self._probe(vectors))
+        vectors = [self._vectors(table, features, layer) for table in self._rows]
+        return Reading(vectors, *self._probe(vectors, self._rows))
 
     def check(self, reading: Reading, edit: Affine) -> tuple[Check, Gap, float]:
-        """The scores, the lead over the baseline in loss, and the share of it that stays."""
-        # A shift leaves a refitted probe as it was.
-        after = self._probe(list(map(edit, reading.vectors)))[1] if edit.rank else reading.logits
+        """Return the scores, the lead over the baseline in loss, and the share that stays."""
+        after = reading.logits  # A shift leaves a refitted probe as it was.
+        if edit.rank:
+            _, after = self._probe(list(map(edit, reading.vectors)), self._rows)
         objective, table = self._objective, self._rows.scored
         logits = (reading.logits, after, self._constant)
         scores = (objective.score(x, table).value(self.metric) or 0.0 for x in logits)
@@ -67,22 +68,44 @@ class Checker:
         lead, left = over_seeds([trivial - before]), (trivial - edited).score
         return Check(*scores), Gap.of(lead), left / lead.value if lead.value > 0 else 0.0
 
-    def _probe(self, vectors: list[Tensor]) -> tuple[LinearProbe, Tensor]:
-        """Each gets its own penalty, so that what is left of the property is found."""
-        (learned, tuning, scored), rows = vectors, self._rows
+    def readability(
+        self, reading: Reading, fitted: TargetTable, features: Features, layer: int, seed: int
+    ) -> Readability:
+        """Probe the intact layer with the edit's own rows, which are most of the training data.
+
+        The check's rows choose the penalty, as dev does in `probing.train`.
+        """
+        learned, tuning, scored = reading.vectors
+        width = learned.shape[1]
+        train = training_rows(fitted, width, seed)
+        rows = Fresh(train, self._rows.learned.with_rows_of(self._rows.tuning), self._rows.scored)
+        vectors = [self._vectors(train, features, layer), torch.cat([learned, tuning]), scored]
+        _, logits = self._probe(vectors, rows)
+        if isinstance(self._objective, Classes):
+            logits = logits.double().log_softmax(dim=1)
+        return readability_of(logits.numpy(), rows.scored, count_units(train) / width)
+
+    def _vectors(self, table: TargetTable, features: Features, layer: int) -> Tensor:
+        pooled = TargetVectors(table.spans[table.placed], table.joined, self._pooler)
+        return torch.from_numpy(pooled.array(features, layer))
+
+    def _probe(self, vectors: list[Tensor], rows: Fresh) -> tuple[LinearProbe, Tensor]:
+        """Fit a probe, and return it with its test logits.
+
+        Each probe gets its own penalty, so that what an edit leaves of the property is found.
+        """
+        learned, tuning, scored = vectors
         are_exclusive, gold = isinstance(self._objective, Classes), _gold(rows.tuning)
-        labels, x = (
-            Labels(_gold(rows.learned), are_exclusive),
-            Design(lambda: [learned.clone()], len(learned)),
-        )
-        probes, found = [probe for probe, _ in labels.fit(self._head, x, self._head.penalties)], []
+        labels = Labels(_gold(rows.learned), are_exclusive)
+        design = Design(lambda: [learned.clone()], len(learned))
+        probes = [probe for probe, _ in labels.fit(self._head, design, self._head.penalties)]
+        candidates = []
         for probe, scores in zip(probes, scores_of(probes, [tuning.clone()]), strict=True):
-            own = (
-                probe.calibrated(scores, gold, are_exclusive) if gold.dtype == torch.bool else probe
-            )
-            loss = self._objective.loss(own.outputs(scores, gold.shape[1]), gold.double())
-            found.append((float(loss), own))
-        _, best = min(found, key=lambda pair: pair[0])
+            is_labels = gold.dtype == torch.bool
+            candidate = probe.calibrated(scores, gold, are_exclusive) if is_labels else probe
+            loss = self._objective.loss(candidate.outputs(scores, gold.shape[1]), gold.double())
+            candidates.append((float(loss), candidate))
+        _, best = min(candidates, key=lambda pair: pair[0])
         logits, (scores,) = torch.zeros_like(self._constant), scores_of([best], [scored.clone()])
         logits[rows.scored.placed] = best.outputs(scores, gold.shape[1])
         return best, logits

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 import msgspec
+import numpy as np
 import torch
 
 from probing import atomic
@@ -26,17 +27,12 @@ from probing.analyses.behaviour.measures import (
 from probing.analyses.intervene import targets as placing
 from probing.analyses.intervene.check import Checker
 from probing.analyses.intervene.edits import Edits, Fitter
-from probing.analyses.intervene.effects import Effects, dose_of
-from probing.analyses.intervene.result import (
-    BITS_OF,
-    InterveneResult,
-    InterveneSetup,
-    Layer,
-    Verdict,
-    with_verdicts,
-)
+from probing.analyses.intervene.effects import Effects, curve_of, dose_of
+from probing.analyses.intervene.measurements import Layer, Verdict
+from probing.analyses.intervene.result import BITS_OF, InterveneResult, InterveneSetup
 from probing.analyses.intervene.settings import InterveneSettings
-from probing.analyses.intervene.targets import Targets
+from probing.analyses.intervene.targets import Targets, count_units
+from probing.analyses.intervene.verdicts import MOST_LEAD_LEFT, misses_the_output, with_verdicts
 from probing.analyses.probe.source import ModelSource
 from probing.core.folder import writing
 from probing.core.result import as_record, extended, flat
@@ -48,7 +44,7 @@ from probing.encoder.memory import place, set_weight_type
 from probing.encoder.packing import pack_weights
 from probing.encoder.parts import Parts
 from probing.encoder.stack import text_stack
-from probing.encoder.states import write_eraser
+from probing.encoder.states import Edit, write_eraser
 from probing.errors import ProbingError, numbered, quoted
 from probing.metrics.intervals import is_above_zero
 from probing.metrics.metric import Metric
@@ -56,7 +52,9 @@ from probing.probes.convex.probe import LinearProbe
 from probing.terminal import Notes, messages
 
 _HEADLINES = (BITS, ACCURACY, SQUARED_ERROR, AGREEMENT, COSINE, DISTANCE)
-_FEWEST_CHECKED, _AMPLE_ROWS_A_DIMENSION = 10, 4
+_FEWEST_UNITS = 10
+_BEYOND_DOUBT = 1e-4
+"""A check probe's lead with so small a p-value needs no second probe, in a model of any depth."""
 
 
 def compute(
@@ -84,7 +82,7 @@ def compute(
             )
         )
         targets = placing.place(settings, corpus, source, setup.head.name)
-        _check_sizes(settings, corpus, targets, source.width, notes)
+        _check_sizes(settings, corpus, targets, source.width)
         label = _steered_label(settings, corpus, targets, notes)
         set_weight_type(loaded, model.dtype)
         parts = Parts.of(text_stack(loaded.base_model), source.blocks, model.name)
@@ -101,7 +99,7 @@ def compute(
             run = _Run(inputs, job, corpus, targets, runner, parts, label)
             found = [run.layer(features, layer) for layer in layers]
 
-    measure, judged = run.measure.name, with_verdicts(found)
+    measure, judged = run.measure.name, with_verdicts(found, options.name)
     _note_doubts(settings, judged, material, notes)
     with job.files() as folder:
         for name in map(file_name, layers if options.name == "erase" else ()):
@@ -132,6 +130,7 @@ class _Run:
     ) -> None:
         settings, behaviour = inputs.setup.config, runner.behaviour
         self._job, self._name, self._probed = job, settings.intervention.name, targets.probed
+        self._fitted_rows, self._seed = targets.fitted[targets.probed], settings.seed
         self._column = corpus.labels.index(label) if label else 0
         self._is_along_probe = settings.intervention.direction == "probe"
         self._about = _about(behaviour, settings.task.name)
@@ -181,30 +180,35 @@ class _Run:
             of.check(readings[kind], largest.edited[kind]) for kind, of in self.checkers.items()
         )
 
-        intact, *counts = self._effects.counts(number, [x for edits in sizes for x in edits.all()])
-        each, share = len(largest.all()), moments[self._probed].edit_share
-        doses = [
-            dose_of(
-                edits,
-                intact,
-                counts[n * each :][:each],
-                self.measure,
-                lambda x: share(x[self._probed]),
+        readability = None
+        if lead.p_above_zero >= _BEYOND_DOUBT:
+            readability = self.checkers[self._probed].readability(
+                readings[self._probed], self._fitted_rows, features, number, self._seed
             )
-            for n, edits in enumerate(sizes)
-        ]
-        found = extended(
+
+        intact, *counts = self._effects.counts(number, [x for edits in sizes for x in edits.all()])
+        arms = len(largest.all())
+        by_amount = {x.amount: counts[n * arms : (n + 1) * arms] for n, x in enumerate(sizes)}
+
+        def share_of(edit: Edit) -> float:
+            return moments[self._probed].edit_share(edit[self._probed])
+
+        doses = [dose_of(x, intact, by_amount[x.amount], self.measure, share_of) for x in sizes]
+        left_at_head = [share for _, gap, share in at_head if is_above_zero(gap.interval)]
+        layer = extended(
             next(dose for dose in doses if dose.amount == largest.amount),
             Layer,
             layer=number,
             probe=check,
             lead=lead,
-            lead_left=max([left, *(x for _, own, x in at_head if is_above_zero(own.interval))]),
+            lead_left=max([left, *left_at_head]),
+            readability=readability,
             probe_at_head=at_head[0][0] if at_head else None,
-            verdict=Verdict.UNREADABLE,
+            verdict=Verdict.UNDECIDED,  # Until all layers can be judged together.
             doses=doses if len(doses) > 1 else None,
+            curve=curve_of(intact, by_amount),
         )
-        return found, largest
+        return layer, largest
 
     def _weights(self, probe: LinearProbe) -> torch.Tensor:
         """Of two classes, the probe has only the second one's."""
@@ -223,32 +227,32 @@ def _layers(settings: InterveneSettings, blocks: int) -> list[int]:
     return layers
 
 
-def _check_sizes(
-    settings: InterveneSettings, corpus: Corpus, targets: Targets, width: int, notes: Notes
-) -> None:
-    options, rows = settings.intervention, min(map(len, targets.fitted.values()))
+def _check_sizes(settings: InterveneSettings, corpus: Corpus, targets: Targets, width: int) -> None:
+    options = settings.intervention
     if options.name == "erase":
+        # Copies of a text add nothing to the rank of a covariance.
+        rows = min(len(np.unique(table.spans, axis=0)) for table in targets.fitted.values())
         if rows <= width:
             raise ProbingError(
                 f"An eraser needs more rows than the model's width of {width:,}, but train leaves "
-                f"it {rows:,}. It would fit those and erase little from any other text. Give at "
-                f"least {2 * width:,} training targets, or use intervention=steer."
+                f"it {rows:,} distinct ones. It would fit those and erase little from any other "
+                f"text. Give at least {2 * width:,} training targets, or use intervention=steer."
             )
         if options.rank is None and len(corpus.labels) > width:
             raise ProbingError(
                 f"Erasing {len(corpus.labels):,} labels would leave nothing of {width:,} "
                 "dimensions. Merge labels, or set intervention.rank."
             )
-        message = f"the eraser has only {rows:,} rows for a width of {width:,}, so it will leak."
-        notes.add("few_rows", message, int(rows < _AMPLE_ROWS_A_DIMENSION * width))
     if max(options.neurons or [0]) > width:
         raise ProbingError(f"intervention.neurons goes past the model's {width:,}. Lower it.")
-    learned, *others = (min(map(len, of)) for of in zip(*targets.checked.values(), strict=True))
-    if min(rows, learned) < _FEWEST_CHECKED or not all(others):
-        raise ProbingError(
-            "There are too few targets, or groups of them, to fit an edit and to check it on "
-            "others. Give more training data."
-        )
+    for kind, (learned, tuning, scored) in targets.checked.items():
+        fitting = min(count_units(targets.fitted[kind]), count_units(learned))
+        if fitting < _FEWEST_UNITS or not (len(tuning) and len(scored)):
+            raise ProbingError(
+                "There are too few independent texts, groups or documents to fit an edit and to "
+                f"check it on others: each needs {_FEWEST_UNITS}. Give more training data. If the "
+                "rows of a document are independent, set data.units=text."
+            )
 
 
 def _steered_label(
@@ -296,17 +300,23 @@ def _measure(runner: Runner) -> Metric:
 def _note_doubts(
     settings: InterveneSettings, layers: Sequence[Layer], material: Material, notes: Notes
 ) -> None:
-    leaky = [x.layer for x in layers if x.verdict is not Verdict.UNREADABLE and x.lead_left > 0.5]
-    if unheard := [x.layer for x in layers if x.amount and x.kl_bits and not x.kl_bits.edited]:
+    missed = [layer.layer for layer in layers if layer.amount and misses_the_output(layer)]
+    if missed:
         notes.add(
             "unread_positions",
-            f"at {numbered('layer', unheard)}, no edited position reaches the output, as when a "
+            f"at {numbered('layer', missed)}, no edited position reaches the output, as when a "
             "classifier reads only its special token. Use cannot show there.",
         )
+    leaky = [
+        layer.layer
+        for layer in layers
+        if is_above_zero(layer.lead.interval) and layer.lead_left > MOST_LEAD_LEFT
+    ]
     if leaky and settings.intervention.name == "erase":
         notes.add(
             "leaky_erasure",
             f"at {numbered('layer', leaky)}, a fresh probe keeps over half of its lead after the "
-            "erasure, so use may go unseen. More training data, or a higher rank, erases more.",
+            "erasure, so the effect is that of a part of the property. More training data, or a "
+            "higher rank, erases more.",
         )
     note_few_texts(material.groups, "behaviour is measured on", notes)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from probing.analyses.intervene.settings import Intervention
-from probing.analyses.intervene.targets import Targets
+from probing.analyses.intervene.targets import Targets, shuffled_rows
 from probing.analyses.probe.vectors import TargetVectors
 from probing.encoder.features import Features
 from probing.encoder.states import MASK, Affine, Edit
@@ -45,16 +45,13 @@ class Fitter:
 
     def moments(self, features: Features, layer: int) -> dict[str, Moments]:
         """By kind of position. Kinds with the same rows get the same shuffles."""
-        found = {}
+        moments = {}
         for kind, vectors in self._vectors.items():
-            labels, draws = (
-                self._targets.fitted[kind].output_gold,
-                np.random.default_rng(self._seed),
-            )
-            shuffles = [draws.permutation(labels.shape[0]) for _ in range(self._options.draws)]
+            table, draws = self._targets.fitted[kind], np.random.default_rng(self._seed)
+            shuffles = [shuffled_rows(table, draws) for _ in range(self._options.draws)]
             blocks = vectors.blocks(features, [layer])
-            found[kind] = Moments.of(blocks, labels, shuffles, self._options.shrinkage)
-        return found
+            moments[kind] = Moments.of(blocks, table.output_gold, shuffles, self._options.shrinkage)
+        return moments
 
     def erasers(self, moments: Mapping[str, Moments], layer: int) -> Iterator[Edits]:
         """A random subspace is removed about the mean. Both controls have the eraser's rank."""

@@ -1,7 +1,7 @@
 """Run a layer's edits over the held-out text, and set each against its controls."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from statistics import fmean
@@ -9,23 +9,31 @@ from statistics import fmean
 import numpy as np
 
 from probing.analyses.behaviour.behaviour import Runner
-from probing.analyses.behaviour.measures import KL_BITS, by_group
-from probing.analyses.intervene.edits import Edits
-from probing.analyses.intervene.result import (
-    CONTROLS,
-    LABEL_LOG_ODDS,
-    LABEL_PROBABILITY,
-    Arms,
-    Dose,
-    Gap,
+from probing.analyses.behaviour.measures import (
+    ACCURACY,
+    AGREEMENT,
+    BITS,
+    COSINE,
+    KL_BITS,
+    SQUARED_ERROR,
+    by_group,
 )
+from probing.analyses.intervene.edits import Edits
+from probing.analyses.intervene.measurements import Arms, Curve, Dose, Gap
+from probing.analyses.intervene.result import CONTROLS, LABEL_LOG_ODDS, LABEL_PROBABILITY
+from probing.data.units import FEW_UNITS
 from probing.encoder.eraser_file import About
 from probing.encoder.parts import Parts
 from probing.encoder.shared_states import Path, SharedStates
 from probing.encoder.states import Edit, attach
 from probing.metrics.intervals import over_seeds
 from probing.metrics.metric import Counts, Metric, Resampled
+from probing.metrics.verdicts import usable_margin
 from probing.terminal import progress
+
+# The changes of behaviour that count as none.
+_MARGINS = {BITS.name: 0.05, LABEL_LOG_ODDS.name: 0.1, COSINE.name: 0.001}
+_RELATIVE_MARGIN = 0.02
 
 
 class Effects:
@@ -86,34 +94,74 @@ def dose_of(
     metric: Metric,
     share_of: Callable[[Edit], float],
 ) -> Dose:
-    """`counts` are those of `edits.all()`."""
-    edited, draws = counts[0], len(edits.random)
-    controls = dict(zip(CONTROLS, (counts[1 : 1 + draws], counts[1 + draws :]), strict=True))
-
-    def arms(of: Metric) -> Arms:
-        means = (
-            fmean(of.of(x) or 0 for x in own) for own in ([intact], [edited], *controls.values())
-        )
-        return Arms(*means)
-
+    """Measure one size of the edit against its controls. `counts` are those of `edits.all()`."""
     is_steered = LABEL_PROBABILITY.name in intact
     judged = LABEL_LOG_ODDS if is_steered else metric
     sign = (1 if edits.amount >= 0 else -1) if is_steered else -metric.oriented(1)
-    shares = (fmean(map(share_of, of)) for of in ([edits.edited], edits.random, edits.shuffled))
+    shares = (fmean(map(share_of, arm)) for arm in ([edits.edited], edits.random, edits.shuffled))
     return Dose(
         amount=edits.amount,
-        behaviour=arms(metric),
-        gaps={name: _gap(judged, edited, own, sign) for name, own in controls.items()},
+        behaviour=_arms(metric, intact, counts),
+        gaps=_gaps(judged, counts, sign),
         edit_share=Arms(0.0, *shares),
-        kl_bits=arms(KL_BITS) if KL_BITS.name in intact else None,
-        label_probability=arms(LABEL_PROBABILITY) if is_steered else None,
+        kl_bits=_arms(KL_BITS, intact, counts) if KL_BITS.name in intact else None,
+        label_probability=_arms(LABEL_PROBABILITY, intact, counts) if is_steered else None,
+        change=_gap(judged, counts[0], [intact], sign),
+        margin=_margin(judged, intact),
     )
+
+
+def curve_of(intact: Counts, by_strength: Mapping[float, Sequence[Counts]]) -> Curve | None:
+    """Measure the slope of a classifier's log-odds over all strengths, against the controls'.
+
+    Dividing by the strength keeps a saturated dose from outweighing the others. A push that works
+    alike in both directions, as damage does, cancels between opposite strengths.
+    """
+    strengths = [strength for strength in by_strength if strength]
+    key = LABEL_LOG_ODDS.name
+    if key not in intact or len(strengths) < 2:
+        return None
+    slopes = []
+    for arm in zip(*(by_strength[strength] for strength in strengths), strict=True):
+        changes = [counts[key] - intact[key] for counts in arm]
+        slope = np.mean(np.array(changes) / np.array(strengths)[:, None], axis=0)
+        slopes.append({**intact, key: slope})
+    flat = {**intact, key: np.zeros_like(intact[key])}
+    return Curve(_arms(LABEL_LOG_ODDS, flat, slopes), _gaps(LABEL_LOG_ODDS, slopes, 1))
+
+
+def _controls(counts: Sequence[Counts]) -> dict[str, Sequence[Counts]]:
+    """The real edit's counts come first, and then equally many draws of each control."""
+    draws = len(counts) // 2
+    return dict(zip(CONTROLS, (counts[1 : 1 + draws], counts[1 + draws :]), strict=True))
+
+
+def _arms(metric: Metric, intact: Counts, counts: Sequence[Counts]) -> Arms:
+    arms = ([intact], counts[:1], *_controls(counts).values())
+    return Arms(*(fmean(metric.of(draw) or 0 for draw in arm) for arm in arms))
+
+
+def _gaps(metric: Metric, counts: Sequence[Counts], sign: float) -> dict[str, Gap]:
+    return {name: _gap(metric, counts[0], x, sign) for name, x in _controls(counts).items()}
+
+
+def _margin(metric: Metric, intact: Counts) -> float | None:
+    """Return the change that counts as none, or None if these texts could not show it."""
+    score = Resampled.of(metric, intact)
+    if score.units < FEW_UNITS:
+        return None
+    if metric in (ACCURACY, AGREEMENT):
+        margin = usable_margin(score.units, _RELATIVE_MARGIN)
+        return margin if margin > 0 else None
+    if metric is SQUARED_ERROR:
+        return _RELATIVE_MARGIN * score.score
+    return _MARGINS.get(metric.name)  # A scorer's output has no scale to measure against.
 
 
 def _gap(metric: Metric, edited: Counts, draws: Sequence[Counts], sign: float) -> Gap:
     """An edit that means nothing is one more draw, and varies as one does, not as their mean."""
-    own = Resampled.of(metric, edited)
-    found = over_seeds([own - Resampled.of(metric, draw) for draw in draws])
-    of_texts, of_draws = found.variances[:1], found.variances[1:]
+    real = Resampled.of(metric, edited)
+    gap = over_seeds([real - Resampled.of(metric, draw) for draw in draws])
+    of_texts, of_draws = gap.variances[:1], gap.variances[1:]
     widened = tuple((part * (len(draws) + 1), free) for part, free in of_draws)
-    return Gap.of(replace(found, value=sign * found.value, variances=of_texts + widened))
+    return Gap.of(replace(gap, value=sign * gap.value, variances=of_texts + widened))

@@ -1,16 +1,18 @@
 """The setup and the result of an intervention."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from enum import StrEnum
 from pathlib import Path, PurePath
-from typing import Any, Self
+from typing import Any
 
 from probing.analyses.behaviour.measures import MEASURES, title_of
 from probing.analyses.behaviour.options import LANGUAGE_MODELS, Head
+from probing.analyses.intervene.measurements import Layer, Verdict
 from probing.analyses.intervene.settings import InterveneSettings
+from probing.analyses.intervene.verdicts import misses_the_output
 from probing.core.result import (
+    NO_FINDING,
     Identity,
     Method,
     Point,
@@ -21,12 +23,11 @@ from probing.core.result import (
     as_record,
     flat,
     optional,
-    scores_of,
 )
 from probing.encoder.eraser_file import file_name
 from probing.errors import numbered
 from probing.fingerprints import determinants
-from probing.metrics.intervals import ALPHA, Estimate, holm
+from probing.metrics.intervals import ALPHA
 from probing.metrics.metric import Metric
 from probing.terminal import print_table, results, shown_score
 
@@ -46,6 +47,15 @@ LABEL_LOG_ODDS = Metric.ratio(
 )
 """Steering is judged by these, since a strong edit of any kind takes a probability to 0 or 1."""
 AMOUNTS = {"erase": "rank", "steer": "strength", "neurons": "neurons"}
+SHORT_VERDICTS = {
+    Verdict.USED: "yes",
+    Verdict.UNUSED: "no sign",
+    Verdict.UNDECIDED: "undecided",
+    Verdict.UNTESTED: "untested",
+    Verdict.UNREADABLE: "not readable",
+    Verdict.TOO_FEW_ROWS: "too few rows",
+}
+"""For the column that asks whether the property is used."""
 
 _METHODS = {
     "erase": Method(
@@ -62,14 +72,6 @@ _METHODS = {
 }
 
 
-class Verdict(StrEnum):
-    """Of one layer."""
-
-    USED = "used"
-    UNUSED = "readable, with no sign of use"
-    UNREADABLE = "not readable"
-
-
 @dataclass(frozen=True, kw_only=True)
 class InterveneSetup(Setup):
     """A model, a property, and an edit."""
@@ -84,7 +86,7 @@ class InterveneSetup(Setup):
 
     @property
     def task_label(self) -> str:
-        return self.config.task.label_for(self.config.data.train)
+        return self.marked(self.config.task.label_for(self.config.data.train))
 
     def identity(self) -> Identity:
         config = self.config
@@ -124,113 +126,6 @@ class InterveneSetup(Setup):
         return super().fields() | {"mode": self.config.intervention.name}
 
 
-@dataclass(frozen=True)
-class Check:
-    """Test accuracy (for numbers, R²) of a probe that is fitted to rows that the edit never saw."""
-
-    before: float
-    after: float
-    majority: float
-
-
-@dataclass(frozen=True)
-class Arms:
-    """One measure of the model. The controls' are means over their draws."""
-
-    intact: float
-    edited: float
-    random: float
-    shuffled: float
-
-
-@dataclass(frozen=True)
-class Gap:
-    """How much more the edit does than a control. Above 0 is harm or, in steering, the aim."""
-
-    value: float
-    interval: list[float] | None
-    variances: list[tuple[float, int]]
-    """From the texts, and from how much one more draw of the control could differ."""
-
-    @classmethod
-    def of(cls, estimate: Estimate) -> Self:
-        variances = [(float(part), free) for part, free in estimate.variances]
-        return cls(estimate.value + 0.0, estimate.ends, variances)
-
-    @property
-    def estimate(self) -> Estimate:
-        return Estimate(self.value, tuple(self.variances))
-
-    def shown(self) -> str:
-        ends = " ({:+.3f} to {:+.3f})".format(*self.interval) if self.interval else ""
-        return f"{self.value:+.3f}{ends}"
-
-
-@dataclass(frozen=True, kw_only=True)
-class Dose:
-    """One size of the edit."""
-
-    amount: float
-    """Its rank, its strength, or its number of neurons."""
-    behaviour: Arms
-    gaps: dict[str, Gap]
-    edit_share: Arms
-    """The mean squared edit of a vector, over the vectors' variance."""
-    kl_bits: Arms | None = optional()
-    label_probability: Arms | None = optional()
-
-    @property
-    def least_gap(self) -> Gap:
-        """To the control that is least surely beaten, since that one decides the verdict."""
-        return min(self.gaps.values(), key=lambda gap: (gap.interval or [gap.value])[0])
-
-    def scores(self) -> list[Score]:
-        names = ("behaviour", "edit_share", "kl_bits", "label_probability")
-        groups = {x: vars(arms) for x in names if (arms := getattr(self, x))}
-        groups["gap"] = {name: gap.value for name, gap in self.gaps.items()}
-        for name, gap in self.gaps.items():
-            low, high = gap.interval or (None, None)
-            groups["gap"] |= {f"{name}_low": low, f"{name}_high": high}
-        return scores_of(groups, headline="edited")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Layer(Dose):
-    """With the figures of its largest dose."""
-
-    layer: int
-    probe: Check
-    lead: Gap
-    """Of the probe over the baseline before the edit: in bits a target, or in squared error."""
-    lead_left: float
-    """The share of that which stays; the larger, if two kinds of position are checked."""
-    probe_at_head: Check | None = optional()
-    """At the mask, or at the token that a classifier reads, which has an eraser of its own."""
-    verdict: Verdict
-    doses: list[Dose] | None = optional()
-
-    def scores(self) -> list[Score]:
-        checks = {x: vars(of) for x in ("probe", "probe_at_head") if (of := getattr(self, x))}
-        return scores_of(checks) + super().scores()
-
-
-def with_verdicts(layers: Sequence[Layer]) -> list[Layer]:
-    """Used means worse than under both controls. The layers are one family of comparisons."""
-
-    def p_above(gaps: Iterable[Gap]) -> float:
-        return max(gap.estimate.p_zero if gap.value > 0 else 1.0 for gap in gaps)
-
-    def verdict(p_read: float, p_used: float) -> Verdict:
-        if p_read >= ALPHA:
-            return Verdict.UNREADABLE
-        return Verdict.USED if p_used < ALPHA else Verdict.UNUSED
-
-    readable = holm([p_above([layer.lead]) for layer in layers])
-    used = holm([p_above(layer.gaps.values()) for layer in layers])
-    verdicts = map(verdict, readable, used)
-    return [replace(layer, verdict=x) for layer, x in zip(layers, verdicts, strict=True)]
-
-
 @dataclass(frozen=True, kw_only=True)
 class InterveneResult(InterveneSetup, Result):
     """A finished intervention."""
@@ -257,6 +152,11 @@ class InterveneResult(InterveneSetup, Result):
     @property
     def gap_title(self) -> str:
         """What the gaps are counted in."""
+        return self.change_title + (" per unit of strength" if self.layers[0].curve else "")
+
+    @property
+    def change_title(self) -> str:
+        """What the change at one dose is counted in."""
         return self.dose_title.replace("probability of", "log-odds of", 1)
 
     @property
@@ -275,21 +175,69 @@ class InterveneResult(InterveneSetup, Result):
     @property
     def subject(self) -> str:
         train = self.task_label == self.task_name and self.config.data.train
-        about = [PurePath(train).name] if train else ["sample"] * (self.data.corpus == "sample")
+        about = [PurePath(train).name] if train else []
         return f"{self.task_label} ({', '.join([*about, self.config.intervention.name])})"
 
     def finding(self, name: str) -> str:
-        by_verdict = defaultdict[Verdict, list[int]](list)
+        """State the verdict of each layer, and then what each verdict rests on."""
+        if self.is_generated:
+            return NO_FINDING
+        by_verdict = defaultdict[Verdict, list[Layer]](list)
         for layer in self.layers:
-            by_verdict[layer.verdict].append(layer.layer)
-        parts = (f"{x} at {numbered('layer', by_verdict[x])}" for x in Verdict if by_verdict[x])
-        text, most = f"In {name}, {self.subject} is {'; '.join(parts)}.", self.strongest
-        if most.verdict is Verdict.USED:
-            text += (
-                f" The effect beyond both controls is largest at layer {most.layer}: "
-                f"{most.least_gap.shown()} in {self.gap_title}."
+            by_verdict[layer.verdict].append(layer)
+        verdicts = [verdict for verdict in Verdict if verdict in by_verdict]
+        clauses = (f"{verdict} at {_numbers(by_verdict[verdict])}" for verdict in verdicts)
+        reasons = (self._reason(verdict, by_verdict[verdict]) for verdict in verdicts)
+        return " ".join([f"In {name}, {self.subject} is {'; '.join(clauses)}.", *reasons])
+
+    def _reason(self, verdict: Verdict, layers: Sequence[Layer]) -> str:
+        at = f"At {_numbers(layers)}"
+        if verdict is Verdict.USED:
+            return self._largest_effect()
+        if verdict is Verdict.UNUSED:
+            margin = max(dose.margin or 0 for layer in layers for dose in layer.all_doses)
+            return f"{at}, the edit changes {self.change_title} by under {margin:.2g}."
+        if verdict is Verdict.UNDECIDED:
+            return (
+                f"{at}, the edit is shown neither to beat both controls nor to be harmless; more "
+                "behaviour.texts or intervention.draws may decide."
             )
-        return text
+        if verdict is Verdict.UNTESTED:
+            return self._why_untested(layers)
+        if verdict is Verdict.UNREADABLE:
+            return f"{at}, a linear probe is shown to score close to chance."
+        return (
+            f"{at}, a probe is shown neither to beat chance nor to be at chance; more training and "
+            "test rows may decide."
+        )
+
+    def _largest_effect(self) -> str:
+        """Its interval is widened for being chosen among the layers and doses."""
+        layer = self.strongest
+        gap = layer.least_gap
+        choices = sum(1 if x.curve else len(x.all_doses) for x in self.layers)
+        half = gap.estimate.half_width(ALPHA / choices)
+        widened = replace(gap, interval=[gap.value - half, gap.value + half])
+        allowance = f", allowing for the choice among {choices}" if choices > 1 else ""
+        return (
+            f"The effect beyond both controls is largest at layer {layer.layer}: "
+            f"{widened.shown()} in {self.gap_title}{allowance}."
+        )
+
+    def _why_untested(self, layers: Sequence[Layer]) -> str:
+        missed = [layer for layer in layers if misses_the_output(layer)]
+        leaky = [layer for layer in layers if not misses_the_output(layer)]
+        sentences = []
+        if missed:
+            sentences.append(f"At {_numbers(missed)}, the edit does not reach the output.")
+        if leaky:
+            is_erased = self.config.intervention.name == "erase"
+            remedy = "training rows, or a higher rank," if is_erased else "intervention.neurons"
+            sentences.append(
+                f"At {_numbers(leaky)}, the edit is not shown to remove the property; more "
+                f"{remedy} would remove more."
+            )
+        return " ".join(sentences)
 
     def scores(self) -> list[Score]:
         return [Score("strongest", "layer", self.strongest.layer), *self.strongest.scores()]
@@ -329,11 +277,16 @@ class InterveneResult(InterveneSetup, Result):
 
     def print_scores(self, folder: Path) -> None:
         name, first = self.config.intervention.name, self.layers[0]
+        if first.curve:
+            measured = f"the change in {self.gap_title} on {self.behaviour_data}"
+        else:
+            measured = (
+                f"{self.measure_title} on {self.behaviour_data}, where the intact model has "
+                f"{shown_score(first.behaviour.intact)}"
+            )
         results.print(
             f"The probe's {self.probe_measure}, where the baseline has "
-            f"{shown_score(first.probe.majority)}; and {self.measure_title} on "
-            f"{self.behaviour_data}, where the intact model has "
-            f"{shown_score(first.behaviour.intact)}:"
+            f"{shown_score(first.probe.majority)}; and {measured}:"
         )
         rows = list(map(self._cells, self.layers))
         print_table(list(rows[0]), [list(row.values()) for row in rows])
@@ -348,18 +301,26 @@ class InterveneResult(InterveneSetup, Result):
             results.print(f"To probe the erased model, add: model.erase={eraser}")
 
     def _cells(self, layer: Layer) -> dict[str, str]:
-        arms = layer.behaviour
-        return {
+        """Return the layer's row of the printed table, with the figures that decide its verdict."""
+        dose = layer.clearest_dose
+        cells = {
             "layer": str(layer.layer),
-            AMOUNTS[self.config.intervention.name]: f"{layer.amount:g}",
+            AMOUNTS[self.config.intervention.name]: "all" if layer.curve else f"{dose.amount:g}",
             "probe": f"{layer.probe.before:.3f}",
             "after": f"{layer.probe.after:.3f}",
-            **(
-                {"at the head": f"{x.before:.2f}, {x.after:.2f}"}
-                if (x := layer.probe_at_head)
-                else {}
-            ),
-            **{name: f"{getattr(arms, name):.3f}" for name in ("edited", *CONTROLS)},
-            "beyond both, 95%": layer.least_gap.shown(),
-            "used": "yes" if layer.verdict is Verdict.USED else "",
         }
+        if layer.probe_at_head:
+            at_head = layer.probe_at_head
+            cells["at the head"] = f"{at_head.before:.2f}, {at_head.after:.2f}"
+        for measure in {x.readability.measure for x in self.layers if x.readability}:
+            score = layer.readability.score if layer.readability else None
+            cells[measure] = "" if score is None else f"{score:.3f}"
+        arms = layer.curve.slopes if layer.curve else dose.behaviour
+        cells |= {name: f"{getattr(arms, name):.3f}" for name in ("edited", *CONTROLS)}
+        cells["beyond both, 95%"] = layer.least_gap.shown()
+        cells["used"] = SHORT_VERDICTS[layer.verdict]
+        return cells
+
+
+def _numbers(layers: Sequence[Layer]) -> str:
+    return numbered("layer", [layer.layer for layer in layers])

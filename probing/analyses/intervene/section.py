@@ -4,14 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 
-from probing.analyses.intervene.result import (
-    AMOUNTS,
-    Gap,
-    InterveneResult,
-    Layer,
-    Verdict,
-    with_verdicts,
-)
+from probing.analyses.intervene.measurements import Gap, Layer, Verdict
+from probing.analyses.intervene.result import AMOUNTS, InterveneResult
+from probing.analyses.intervene.verdicts import with_verdicts
 from probing.analyses.probe.result import ProbeResult
 from probing.errors import numbered
 from probing.metrics.intervals import ALPHA, Estimate, holm
@@ -47,7 +42,10 @@ _ROWS_FOR_A_DIMENSION = 2  # An eraser needs more rows than the width, and some 
 _STATES = {
     Verdict.USED: State("used", "#C9A0DC"),
     Verdict.UNUSED: State("no sign of use", "#F3EAF7"),
+    Verdict.UNDECIDED: State("use undecided", "#FFF3C4"),
+    Verdict.UNTESTED: State("use untested", "#E4E4E4"),
     Verdict.UNREADABLE: State("not readable", "#FFFFFF"),
+    Verdict.TOO_FEW_ROWS: State("too few rows", "#FFF9E3"),
 }
 
 Joined = tuple[ShownModel, InterveneResult]
@@ -134,7 +132,9 @@ def _joined(catalogue: Catalogue, condition: Condition[InterveneResult]) -> list
     found = []
     for results in groups.values():
         layers = {layer.layer: layer for result in reversed(results) for layer in result.layers}
-        whole = replace(results[0], layers=with_verdicts([layers[x] for x in sorted(layers)]))
+        in_order = [layers[number] for number in sorted(layers)]
+        judged = with_verdicts(in_order, results[0].config.intervention.name)
+        whole = replace(results[0], layers=judged)
         found.append((catalogue.models[results[0].models[0].key], whole))
     return sorted(found, key=lambda pair: list(catalogue.models).index(pair[0].key))
 
@@ -154,8 +154,8 @@ def _changes(catalogue: Catalogue, title: str, runs: Sequence[Joined]) -> list[F
         if shared and base is None:
             own, theirs = (_used_at(x, shared) for x in (result, bases[0]))
             text = (
-                f"{model.name} uses {title} at {own}, by {result.gap_title}; the base at {theirs}, "
-                f"by {bases[0].gap_title}. The sizes of those effects do not compare."
+                f"{model.name} is shown to use {title} at {own}, by {result.gap_title}; the base "
+                f"at {theirs}, by {bases[0].gap_title}. The sizes of those effects do not compare."
             )
             found.append(Finding(text, _FIGURE, model.name))
         elif shared and base:
@@ -175,13 +175,18 @@ def _comparison(
     """The one that is said to rely on it more must be shown to use it."""
     layers = ([x for x in of.layers if x.layer in shared] for of in (tuned, base))
     pairs, ways = list(zip(*layers, strict=True)), defaultdict(list)
-    gaps = [_less(a.gaps["shuffled"], b.gaps["shuffled"]) for a, b in pairs]
+    gaps = [_less(_comparable_gap(a), _comparable_gap(b)) for a, b in pairs]
     for (own, theirs), gap, p in zip(pairs, gaps, holm([x.p_zero for x in gaps]), strict=True):
         if p < ALPHA and (own if gap.value > 0 else theirs).verdict is Verdict.USED:
             ways["more" if gap.value > 0 else "less"].append(own.layer)
     if parts := [f"{way} than the base at {numbered('layer', at)}" for way, at in ways.items()]:
         return f"{name} relies on {title} {content.listed(parts)}."
-    return f"No layer shows that {name} relies on {title} more or less than the base."
+    return f"Whether {name} relies on {title} more or less than the base is undecided."
+
+
+def _comparable_gap(layer: Layer) -> Gap:
+    """The whole curve's or the largest dose's, since the clearest dose may differ by model."""
+    return (layer.curve or layer).gaps["shuffled"]
 
 
 def _less(a: Gap, b: Gap) -> Estimate:
@@ -196,7 +201,7 @@ def _panels(title: str, result: InterveneResult) -> list[Panel]:
         for key, style in _PROBES.items()
     ]
     used = [
-        Series(style, [Point(x.layer, getattr(x.behaviour, key)) for x in layers])
+        Series(style, [Point(x.layer, getattr(x.clearest_dose.behaviour, key)) for x in layers])
         for key, style in _ARMS.items()
     ]
     gaps = [Point(x.layer, x.least_gap.value, x.least_gap.interval) for x in layers]
@@ -229,18 +234,20 @@ def _table(shown: Sequence[tuple[str, Joined]]) -> Table:
         values += [names | row for row in result.rows()]
     header = ["task", "model", "layer", "verdict", "probe", "after", "intact", "edited"]
     caption = (
-        "Used means that the edit does more than both controls, after Holm's correction over the "
-        "run's layers. No sign of use is no proof of none: later layers may rebuild it."
+        "Used means that the edit does more than both controls, allowing for the number of layers "
+        "and doses. The gaps are those of the whole dose curve, or of the clearest dose. No sign "
+        "of use means that the edit is shown to change little; later layers may rebuild the "
+        "property. Undecided and untested say nothing against use."
     )
     header += ["beyond random", "beyond shuffled"]
     return Table("interventions", "Each layer", caption, header, rows, values, 4, len(rows) > 14)
 
 
 def _cells(result: InterveneResult, layer: Layer) -> list[Cell]:
-    probe, arms, is_used = layer.probe, layer.behaviour, layer.verdict is Verdict.USED
+    probe, arms, is_used = layer.probe, layer.clearest_dose.behaviour, layer.verdict is Verdict.USED
     gaps = (
         Cell(f"{x.value:+.3f}", " to ".join(f"{end:+.3f}" for end in x.interval or ()), is_used)
-        for x in layer.gaps.values()
+        for x in layer.deciding_gaps.values()
     )
     return [
         Cell(str(layer.layer)),

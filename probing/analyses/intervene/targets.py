@@ -4,6 +4,7 @@ States at a mask or at a special token are unlike those at words, so each kind o
 edited gets rows of its own.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -17,6 +18,9 @@ from probing.data.batches import Indices, TargetTable, expand_spans, single_piec
 from probing.data.corpus import Corpus
 from probing.encoder.pooled import Input, PieceIds, PooledText, vectors_in
 from probing.encoder.states import FIRST, LAST, MASK, PIECES
+
+AMPLE_UNITS_A_DIMENSION = 4
+"""A probe that learns from fewer may miss what is there."""
 
 _ROWS_A_DIMENSION = 8
 _MOST_CHECKED_ROWS = 16_000
@@ -116,9 +120,8 @@ def _apart(
     lacking = min(wanted, (len(train.placed) + len(spare)) // 4) - len(spare)
     taken = _whole_units(train, lacking, draws)
     dev = tables["dev"].subset(spare)
-    pool = train.subset(taken).with_rows_of(
-        replace(dev, sentence=dev.sentence + train.sentence.max() + 1)
-    )
+    dev = replace(dev, unit_numbers=dev.unit + train.unit.max() + 1)  # Each split counts from 0.
+    pool = train.subset(taken).with_rows_of(dev)
     pool = pool.subset(_whole_units(pool, _MOST_CHECKED_ROWS, draws))
     tuning = _whole_units(pool, len(pool) // 5, draws)
     learned = np.setdiff1d(pool.placed, tuning)
@@ -127,11 +130,40 @@ def _apart(
 
 
 def _whole_units(table: TargetTable, rows: int, draws: np.random.Generator) -> Indices:
-    """The rows of random sentences or groups, until there are that many."""
-    units, sizes = np.unique(table.sentence[table.placed], return_counts=True)
+    """Return the rows of random independent units, until there are that many."""
+    units, sizes = np.unique(table.unit[table.placed], return_counts=True)
     order = draws.permutation(len(units))
     chosen = units[order[sizes[order].cumsum() - sizes[order] < rows]]
-    return np.intersect1d(table.of_units(chosen.tolist()), table.placed)
+    return table.placed[np.isin(table.unit[table.placed], chosen)]
+
+
+def count_units(table: TargetTable) -> int:
+    """Count the independent units that have a placed target."""
+    return len(np.unique(table.unit[table.placed]))
+
+
+def training_rows(table: TargetTable, width: int, seed: int) -> TargetTable:
+    """Return the table, or as many of its units as are ample for a probe of this width."""
+    ample = math.ceil(2 * AMPLE_UNITS_A_DIMENSION * width * len(table) / count_units(table))
+    rows = max(_MOST_CHECKED_ROWS, ample)
+    return table.subset(_whole_units(table, rows, np.random.default_rng(seed)))
+
+
+def shuffled_rows(table: TargetTable, draws: np.random.Generator) -> Indices:
+    """Return a permutation that gives each row another row's label.
+
+    Where a unit's rows share their label, as copies do, they share the shuffled one too. Shuffled
+    singly, their labels would average out, and the control would be weaker than random labels.
+    """
+    _, first, unit = np.unique(table.unit, return_index=True, return_inverse=True)
+    differs = (table.gold != table.gold[first[unit]]).sum(axis=1)
+    has_one_label = np.bincount(unit, differs) == 0
+    if has_one_label[unit].mean() <= 0.5:
+        return draws.permutation(len(table))
+    order = np.empty(len(table), dtype=np.int64)
+    new_places = np.argsort(draws.permutation(len(first)))
+    order[np.argsort(unit, kind="stable")] = np.argsort(new_places[unit], kind="stable")
+    return order
 
 
 def _masked(

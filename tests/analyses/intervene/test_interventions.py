@@ -274,7 +274,7 @@ def test_a_rare_class_is_readable_though_accuracy_hardly_shows_it(planted):
         row["label"] = "rare" if row["text"].split()[2] in WORDS[:2] else "usual"
     result = probing.run_intervention(planted, None, "erase", 1, QUICK, data=rows)
     (layer,) = result.record["layers"]
-    assert layer["probe"]["majority"] > 0.95 and layer["verdict"] != "not readable"
+    assert layer["probe"]["majority"] > 0.95 and layer["verdict"].startswith("readable")
 
 
 def test_a_shuffled_steering_has_no_part_along_the_real_one(planted, monkeypatch):
@@ -317,3 +317,30 @@ def test_the_layers_of_a_sweep_are_one_family(planted, command):
         path.write_text(json.dumps(record))
         shown = command("report", "logger=none").out
         assert ("is used at" in shown) == (layer == 0)
+
+
+def test_a_weak_property_is_readable_as_it_is_for_a_probe(planted):
+    """Its labels follow a word's size in 64% of the rows."""
+    rows = rows_of("size", 1340)
+    for row, draw in zip(rows, np.random.default_rng(1).random(len(rows)), strict=True):
+        row["label"] = str(int(row["label"][-1]) ^ (draw > 0.64))
+    settings = {"head": "logistic", "precision": "32"}
+    probed = probing.run_probe(planted, None, "top", settings, data=rows).record
+    assert probed["intervals"]["test"]["auroc"][0] > 0.5
+    result = probing.run_intervention(planted, None, "erase", 2, QUICK, data=rows)
+    (layer,) = result.record["layers"]
+    assert layer["verdict"].startswith("readable")
+    auroc = probed["metrics"]["test"]["auroc"]
+    assert layer["readability"]["score"] == pytest.approx(auroc, abs=0.05)
+
+
+def test_an_edit_that_leaves_the_property_does_not_test_its_use(planted):
+    result = run(planted, "size", intervention__rank=0)
+    assert result.record["layers"][0]["verdict"] == "readable, with use untested"
+    assert "leaky_erasure" in {note["kind"] for note in result.record["notes"]}
+
+
+def test_copies_are_no_further_rows_for_an_eraser(planted):
+    rows = rows_of("colour", 16) * 20
+    with pytest.raises(ProbingError, match="width of 16"):
+        probing.run_intervention(planted, None, "erase", 1, QUICK, data=rows)
