@@ -171,7 +171,7 @@ class Corpus:
                 classes = self.label_counts[name] if self.task.has_classes else Counter[str]()
                 split = self.splits[name]
                 note_scored_split(name, classes, split.targets, notes)
-                note_few_units(name, split.units, split.targets, notes)
+                note_few_units(name, split.examples, split.units, notes)
 
     def check_like_train(self, examples: Sequence[Example]) -> None:
         """Refuse targets of another kind than train's, which would be scored on another task."""

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
 
 from probing.data.example import BAD, GOOD, Example
-from probing.data.units import Record, shared_keys
+from probing.data.units import Record, are_spans, count_targets, shared_keys
 from probing.errors import file_error
 from probing.terminal import Notes
 
@@ -30,9 +30,9 @@ def without_overlap(
         if name == "dev" and records == splits.get("train"):
             continue  # Giving the training file as dev asks for the score on it.
         kept = unseen(records, seen, rule)
-        are_spans = all(isinstance(record, Example) and not record.texts for record in records)
-        share = 1 - count_targets(kept) / max(1, count_targets(records))
-        if share == 0 or (are_spans and share <= _USUAL_SHARE_OF_SPANS):
+        targets = count_targets(records)
+        tolerated = _USUAL_SHARE_OF_SPANS * targets if are_spans(records) else 0
+        if targets - count_targets(kept) <= tolerated:
             continue
         where = " or ".join(fitted)
         require_some(kept, sources.get(name) or sources["train"], f"data.{name}", where)
@@ -65,8 +65,3 @@ def require_some(kept: Sequence[Record], source: str, key: str, where: str) -> N
             "other texts. To score them all the same, set data.units=row, or data.units=text if "
             "only the first texts of pairs recur.",
         )
-
-
-def count_targets(records: Iterable[Record]) -> int:
-    """A classifier's row and a question are one target each."""
-    return sum(len(record.targets) if isinstance(record, Example) else 1 for record in records)

@@ -35,7 +35,7 @@ def transfer_split(
     elif classes:
         _check_labels(name, classes, corpus, data.allow_unseen_labels, notes)
     labels.note_scored_split(name, classes, split.targets, notes)
-    note_few_units(name, split.units, split.targets, notes)
+    note_few_units(name, split.examples, split.units, notes)
     return split
 
 

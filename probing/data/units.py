@@ -13,12 +13,13 @@ from typing import NamedTuple, TypeAlias
 from probing.data.example import Example, Span
 from probing.data.formats.squad import Question
 from probing.data.tables.examples import LabelledText
+from probing.metrics.verdicts import FEWEST_UNITS
 from probing.terminal import Notes
 
 Record: TypeAlias = Example | LabelledText | Question
 
 FEW_UNITS = 30
-"""A score on fewer units than this says little."""
+"""A score on fewer independent texts than this says little."""
 
 _LONGEST_CHAIN = 10
 _OTHER_QUOTES = "`\u00b4"
@@ -106,15 +107,28 @@ def find_units(records: Sequence[Record], rule: str = "auto", least_documents: i
     return Units(joined.numbers(), tuple(links), moved)
 
 
-def note_few_units(name: str, units: int, targets: int, notes: Notes) -> None:
+def note_few_units(name: str, records: Sequence[Record], units: int, notes: Notes) -> None:
     """Caution where a split has enough targets, but too few of them are independent."""
-    if units < FEW_UNITS <= targets:
+    targets = count_targets(records)
+    # A sentence or a document holds many different spans, so fewer of them will do.
+    least = FEWEST_UNITS if are_spans(records) else FEW_UNITS
+    if units < least and targets >= FEW_UNITS:
         notes.add(
             "few_targets",
             f"the {targets:,} targets of {name} lie in only {units} independent unit(s), too few "
             "to say much. A unit is a document, a group, or a text with its copies; data.units "
             "chooses which of them count.",
         )
+
+
+def count_targets(records: Iterable[Record]) -> int:
+    """A classifier's row and a question are one target each."""
+    return sum(len(record.targets) if isinstance(record, Example) else 1 for record in records)
+
+
+def are_spans(records: Iterable[Record]) -> bool:
+    """Tell whether the targets are spans of words, and not whole texts."""
+    return all(isinstance(record, Example) and not record.texts for record in records)
 
 
 def shared_keys(record: Record, rule: str = "auto") -> list[Hashable]:

@@ -19,7 +19,7 @@ class Estimate:
     """A number with its error."""
 
     value: float
-    variances: tuple[tuple[float, int], ...] = ()
+    variances: tuple[tuple[float, float], ...] = ()
     """Each independent part of its variance, with its degrees of freedom. Empty if unknown."""
     bounds: tuple[float, float] | None = None
 
@@ -91,7 +91,8 @@ def over_seeds(runs: Sequence[Resampled]) -> Estimate:
     seeds, units = len(runs), min(run.units for run in runs)
     if units < 2 or replicates.shape[1] < 2:
         return Estimate(float(scores.mean()))
-    parts = [(replicates.mean(axis=0).var(ddof=1) * units / (units - 1), units - 1)]
+    size = max(2, min(units, *(run.effective_units for run in runs)))
+    parts = [(replicates.mean(axis=0).var(ddof=1) * size / (size - 1), size - 1)]
     if seeds > 1:
         # Seeds also differ by chance on these units, which the resamples already hold.
         by_chance = (replicates - replicates.mean(axis=0)).var(axis=1).sum() / (seeds - 1)

@@ -1,5 +1,6 @@
 """Metrics as values: each knows its name, its direction, and how it is resampled."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
@@ -35,6 +36,8 @@ class Metric:
     """How much of each sentence [n] counts in the score."""
     worst: float = 0.0
     best: float = 1.0
+    weighs_classes_alike: bool = False
+    """Whether a rare class counts as much as a common one, and so limits the precision."""
 
     @classmethod
     def ratio(
@@ -115,6 +118,8 @@ class Resampled:
     """How many independent units count in the score."""
     bounds: tuple[float, float] | None = None
     """Of a score that cannot leave them. A difference has none."""
+    effective_units: float = math.inf
+    """How many units of one size would be as precise, if that is fewer than `units`."""
 
     @classmethod
     def of(cls, metric: Metric, counts: Counts) -> Self:
@@ -126,16 +131,34 @@ class Resampled:
         if "fold" in counts:
             scores = scores[0] + _FOLDS_WIDENING * (scores - scores[0])
         units = int(np.count_nonzero(np.bincount(unit_of, sizes)))
-        return cls(float(scores[0]), scores[1:], units, (low, high))
-
-    @property
-    def sentences(self) -> int:
-        return self.units
+        effective = _effective_units(metric, counts, unit_of) if "unit_of" in counts else math.inf
+        return cls(float(scores[0]), scores[1:], units, (low, high), effective)
 
     def __sub__(self, other: Self) -> Self:
         """Runs on the same units have the same resamples, so the difference is paired."""
-        units = min(self.units, other.units)
-        return type(self)(self.score - other.score, self.replicates - other.replicates, units)
+        return type(self)(
+            self.score - other.score,
+            self.replicates - other.replicates,
+            min(self.units, other.units),
+            effective_units=min(self.effective_units, other.effective_units),
+        )
+
+
+def _effective_units(metric: Metric, counts: Counts, unit_of: NDArray[np.int64]) -> float:
+    """Kish's effective sample size, since a few large units decide most of a score.
+
+    A score that compares classes is as precise as the smaller of the two largest allows.
+    """
+
+    def kish(sizes: Any) -> float:
+        return float(sizes.sum() ** 2 / max(1, (sizes**2).sum()))
+
+    if not metric.weighs_classes_alike:
+        return kish(np.bincount(unit_of, metric.sizes(counts)))
+    gold, unit_of_target = np.asarray(counts["gold"]), unit_of[counts["unit"]]
+    largest = np.argsort(np.bincount(gold))[-2:]
+    effective = [kish(np.bincount(unit_of_target[gold == label])) for label in largest]
+    return min(size for size in effective if size)
 
 
 def _sentence_weights(unit_of: NDArray[np.int64]) -> Iterator[Values]:

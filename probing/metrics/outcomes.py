@@ -1,7 +1,7 @@
 """Metrics that need each target's outcome: AUROC, MCC, R² and their kin.
 
-Their counts hold, for each of N targets, its `unit`, its `gold` class or number, the `predicted`
-class, and a `score`: a number, a margin for class 1, or each class's probability [N, K].
+Their counts hold, for each of N targets, its sentence (`unit`), its `gold` class or number, the
+`predicted` class, and a `score`: a number, a margin for class 1, or each class's probability.
 Under cross-validation they hold its `fold` too. Each fold's probe has a scale of its own, so ranks
 and correlations are taken within each fold, and averaged.
 """
@@ -133,9 +133,11 @@ def are_pairs(unit: Any, gold: Any) -> bool:
     return is_whole and np.array_equal(zeros, ones)
 
 
-AUROC = Metric("auroc", "AUROC", _over_targets(_auroc))
-BALANCED_ACCURACY = Metric("balanced_accuracy", "balanced accuracy", _balanced_accuracy)
-MCC = Metric("mcc", "MCC", _mcc, worst=-1.0)
+AUROC = Metric("auroc", "AUROC", _over_targets(_auroc), weighs_classes_alike=True)
+BALANCED_ACCURACY = Metric(
+    "balanced_accuracy", "balanced accuracy", _balanced_accuracy, weighs_classes_alike=True
+)
+MCC = Metric("mcc", "MCC", _mcc, worst=-1.0, weighs_classes_alike=True)
 PAIR_ACCURACY = Metric.ratio("pair_accuracy", "pair accuracy", _pairs_right, _is_pair)
 R2 = Metric("r2", "R²", _over_targets(_r2, in_folds=False), worst=-np.inf)
 PEARSON = Metric("pearson", "Pearson", _over_targets(_pearson), worst=-1.0)

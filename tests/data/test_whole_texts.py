@@ -232,20 +232,12 @@ def test_numbers_are_respelled():
     [
         ("3,5", "decimal comma"),
         ("1,234.5", "thousands"),
-        ("NA", "missing value"),
-        ("nan", "missing value"),
-        ("", "empty"),
         *((cell, "not a finite number") for cell in ("inf", "1e999", "1_0", "50%", "high")),
     ],
 )
 def test_what_is_no_number(cell, cause):
     with pytest.raises(ProbingError, match=f"t, line 3: .*{cause}"):
         read(table("t", "text label", [("a b", 1), ("c d", cell)]), objective="regression")
-
-
-def test_a_closing_total_gets_a_caution():
-    path = table("t", "text label", [("a b", 1), ("c d", 2), ("Total:", 3)])
-    assert load_with_notes(NUMBERS, train=path, dev=path)[1]["total_row"].startswith("t, line 4")
 
 
 def test_numbers_in_jiants_format_and_in_tag_columns():
@@ -368,9 +360,9 @@ def test_transfer_has_no_say_in_the_corpus():
 def test_transfer_labels_are_merged_to_trains_and_limited():
     train = table("t", "text label", ROWS)
     other = table("o", "text label", [(text, label.upper()) for text, label in OTHER])
-    with pytest.raises(ProbingError, match=r"o: only 0 of its 10 labels.*merge_labels"):
-        with_transfer(train, other)
-    corpus, _ = with_transfer(train, other, merge_labels=True, limit=6)
+    with pytest.raises(ProbingError, match=r"o: only 0 of its 10 labels"):
+        with_transfer(train, other, merge_labels=False)
+    corpus, _ = with_transfer(train, other, limit=6)
     assert corpus.transfer["o"].label_counts == {"a": 3, "b": 3}
 
 

@@ -22,7 +22,7 @@ from probing.data.spellings import merge_spellings
 from probing.data.tables.examples import LabelledText, read_texts
 from probing.data.task import Columns, Task
 from probing.data.text_file import TextFile
-from probing.data.units import Units, find_units, note_few_units
+from probing.data.units import Units, count_targets, find_units, note_few_units
 from probing.errors import ProbingError, file_error
 from probing.terminal import Notes
 
@@ -97,9 +97,7 @@ class Loader:
         self._note_overlap(kept)
         corpus = DownstreamCorpus(source, kept, self.data.units)
         for name in corpus.scored:
-            note_few_units(
-                name, corpus.units[name].count, overlap.count_targets(kept[name]), self.notes
-            )
+            note_few_units(name, kept[name], corpus.units[name].count, self.notes)
         return corpus
 
     def _reduced(self, source: Source, whole: Splits) -> tuple[Source, Splits]:
@@ -124,9 +122,7 @@ class Loader:
         if counts.get("train") and not self.data.allow_unseen_labels:
             labels.refuse_unseen(counts, kept["train"][0].source, "downstream.columns.label")
         for name in (name for name in kept if name != "train"):
-            labels.note_scored_split(
-                name, counts[name], overlap.count_targets(kept[name]), self.notes
-            )
+            labels.note_scored_split(name, counts[name], count_targets(kept[name]), self.notes)
 
     @property
     def _trained_on(self) -> dict[str, Any]:
@@ -227,7 +223,7 @@ def _label_counts(found: Splits) -> dict[str, Counter[str]]:
 def _summary(found: Splits) -> str:
     items = [item for of_split in found.values() for item in of_split]
     classes = {label for counts in _label_counts(found).values() for label in counts}
-    what = f"{len(items):,} examples with {overlap.count_targets(items):,} targets"
+    what = f"{len(items):,} examples with {count_targets(items):,} targets"
     return what + f" and {len(classes):,} labels" * bool(classes) + f" in {', '.join(found)}"
 
 

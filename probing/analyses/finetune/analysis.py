@@ -11,6 +11,7 @@ from probing.analyses.finetune.result import DownstreamSplits, FinetuneResult, F
 from probing.analyses.finetune.settings import FinetuneSettings
 from probing.core.result import Panels, versions
 from probing.encoder import lineage
+from probing.encoder.chat_source import chat_fingerprints
 from probing.encoder.model import Model
 from probing.errors import ProbingError
 from probing.terminal import Notes
@@ -43,13 +44,15 @@ class Finetuning(Analysis):
         setup = FinetuneSetup(
             kind=self.kind,
             config=settings,
-            fingerprints={"data": corpus.fingerprint, **model.fingerprints, **head},
+            fingerprints={"data": corpus.fingerprint, **model.fingerprints, **head}
+            | chat_fingerprints(model),
             versions=versions(self.version),
             data=DownstreamSplits(
                 corpus=source.name,
                 description=source.description,
                 is_part=source.is_part,
                 sentences=sizes,
+                units={name: units.count for name, units in corpus.units.items()},
                 targets=targets,
             ),
         )

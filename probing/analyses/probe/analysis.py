@@ -12,6 +12,7 @@ from probing.core import user_code
 from probing.core.result import versions
 from probing.data.corpus import Corpus
 from probing.encoder import lineage
+from probing.encoder.chat_source import chat_fingerprints
 from probing.encoder.vector_file import VectorFile
 from probing.terminal import Notes
 
@@ -31,9 +32,7 @@ def prepare_probe(
     control, splits = control_for(settings.control), real.splits.items()
     if settings.model.features is None:
         models = [loaders.model(settings.model, "model")]
-        named = models[0].fingerprints
-        if settings.model.template == "chat":
-            named |= {"chat": models[0].checkpoint.chat_fingerprint}
+        named = models[0].fingerprints | chat_fingerprints(models[0])
     else:
         file = VectorFile(Path(settings.model.features).expanduser())
         file.require_rows(real.rows, str(settings.data.train))
@@ -49,6 +48,7 @@ def prepare_probe(
             description=real.origin.description,
             used_by_paper=real.origin.used_by_paper,
             sentences={name: split.sentences for name, split in splits},
+            units={name: split.units for name, split in splits},
             records={name: len(split.examples) for name, split in splits},
             targets={name: split.targets for name, split in splits},
         ),

@@ -1,6 +1,6 @@
 """Draw the tokens on which two models are compared, and find them in each model's inputs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -8,7 +8,9 @@ import numpy as np
 
 from probing.analyses.similarity.settings import SimilaritySettings
 from probing.data.batches import Indices
+from probing.data.tables.examples import LabelledText
 from probing.data.texts import Text
+from probing.data.units import copy_key, find_units
 from probing.encoder.alignment import AlignedWords, Aligner
 from probing.encoder.forward import PieceIds
 from probing.encoder.placement import Sequences, align_words, place_pair, place_words
@@ -47,10 +49,14 @@ def draw_sample(
     settings: SimilaritySettings,
     notes: Notes,
     skip: int = 0,
+    documents: Sequence[str | None] = (),
 ) -> TokenSample:
-    """The first `skip` tokens of each text are never drawn."""
+    """The first `skip` tokens of each text are never drawn. `documents` has one for each text."""
     draws = np.random.default_rng(settings.seed)
-    aligned = _align(_candidates(texts, settings, draws), aligners, notes)
+    candidates = _candidates(texts, settings, draws)
+    fitting = _align(candidates, aligners, notes)
+    candidates = [text for text, fit in zip(candidates, fitting, strict=True) if fit is not None]
+    aligned = [text for text in fitting if text is not None]
     unit = "piece" if settings.unit == "auto" and _split_alike(aligned, aligners) else "word"
     sizes = np.array(
         [
@@ -71,9 +77,9 @@ def draw_sample(
             _place(aligned[text][model], inputs, unit)[at + skip] for text, at in drawn.items()
         ]
         sides.append(Side(inputs.sequences, np.concatenate(spans)))
-    # The questions of one paragraph share most of their tokens, so they are not independent.
-    cores = [max((part.ids for part in aligned[text][0]), key=len) for text in drawn]
-    return TokenSample(unit, sides, _groups(cores, list(map(len, drawn.values()))), len(drawn))
+    document_of = dict(zip(texts, documents, strict=False))
+    unit_of = _units([candidates[text] for text in drawn], document_of)
+    return TokenSample(unit, sides, _groups(unit_of, list(map(len, drawn.values()))), len(drawn))
 
 
 def _candidates(
@@ -87,7 +93,10 @@ def _candidates(
     return shuffled[: int(np.searchsorted(words, settings.pool * settings.sample_size)) + 1]
 
 
-def _align(texts: Sequence[Text], aligners: Sequence[Aligner], notes: Notes) -> list[Aligned]:
+def _align(
+    texts: Sequence[Text], aligners: Sequence[Aligner], notes: Notes
+) -> list[Aligned | None]:
+    """Align each text in both models. A pair that does not fit gives None."""
     parts = [part for text in texts for part in text]
     of_models = [iter(align_words(parts, aligner, notes)) for aligner in aligners]
     aligned = [[list(islice(of, len(text))) for of in of_models] for text in texts]
@@ -97,7 +106,7 @@ def _align(texts: Sequence[Text], aligners: Sequence[Aligner], notes: Notes) -> 
     notes.add("cut_pairs", message, cut)
     message = f"{fitting.count(None):,} pairs are left out, since not even their first words fit."
     notes.add("skipped_pairs", message, fitting.count(None))
-    return [text for text in fitting if text is not None]
+    return fitting
 
 
 def _fit_pair(pair: Aligned, aligners: Sequence[Aligner]) -> Aligned | None:
@@ -152,9 +161,22 @@ def _place(parts: Sequence[AlignedWords], inputs: Sequences, unit: str) -> Indic
     return np.column_stack([pieces, pieces + 1])
 
 
-def _groups(cores: Sequence[PieceIds], tokens: Sequence[int]) -> list[Indices]:
-    """The rows of each group. Texts with one core go together."""
-    number = {core: n for n, core in enumerate(dict.fromkeys(cores))}
-    count = max(1, min(_GROUPS, len(number), sum(tokens) // _FEWEST_TOKENS_IN_A_GROUP))
-    group_of_row = np.repeat([number[core] % count for core in cores], tokens)
+def _units(texts: Sequence[Text], document_of: Mapping[Text, str | None]) -> list[int]:
+    """Return each text's independent unit.
+
+    Pairs with the same longer text, such as the questions of one paragraph, share most of their
+    tokens. So they count as a group.
+    """
+    rows = []
+    for text in texts:
+        parts = tuple(" ".join(words) for words in text)
+        group = copy_key(max(parts, key=len)) if len(parts) == 2 else None
+        rows.append(LabelledText(parts, (), document=document_of.get(text), group=group))
+    return find_units(rows).unit_of
+
+
+def _groups(unit_of: Sequence[int], tokens: Sequence[int]) -> list[Indices]:
+    """Return the rows of each group. The texts of a unit go to one group."""
+    count = max(1, min(_GROUPS, max(unit_of) + 1, sum(tokens) // _FEWEST_TOKENS_IN_A_GROUP))
+    group_of_row = np.repeat(np.array(unit_of) % count, tokens)
     return [np.flatnonzero(group_of_row == group) for group in range(count)]
