@@ -162,7 +162,7 @@ def _read_row(
         reading.count("no_group", "{n} rows name no group, so each is a unit of its own.")
     group = pair_group or group
     for texts, labels, spans in parsed:
-        if table.has_line_ends and not spans and not schema.for_classifier:
+        if table.has_line_ends and not spans:
             texts = tuple(_LINE_END.sub("\n", text) for text in texts)
         is_skipped = labels == (NO_CONSENSUS,) and reading.needs_labels and is_nli(table, roles)
         if is_skipped:
@@ -214,7 +214,9 @@ def _classifier_row(cells: dict[str, str], given: object, reading: Reading) -> l
     if isinstance(given, list):
         raise BadRow(f"the label is the list {quoted(given)}. A classifier takes one for each row.")
     label = reading.composed(cells["label"].strip())
-    texts = tuple(reading.composed(cells[r].strip()) for r in ("text", "text2") if r in cells)
+    # A closing line break stays, since it is a token of a rendered conversation.
+    typed = (cells[role].lstrip().rstrip(" \t") for role in ("text", "text2") if role in cells)
+    texts = tuple(map(reading.composed, typed))
     if label == NO_CONSENSUS:
         reading.count("no_consensus", _SKIPPED)
     elif not all(texts):
