@@ -10,11 +10,11 @@ from typing import Any
 from probing.data import limits
 from probing.data.reading import Reading, first_rows
 from probing.data.tables import delimited, rows
-from probing.data.tables.cells import cell_text
+from probing.data.tables.cells import cell_text, is_blank
 from probing.data.tables.columns import Schema, is_usual_name
 from probing.data.tables.left_out import rows_without_a_label
 from probing.data.tables.spans import BadRow
-from probing.data.task import Columns, TextColumns
+from probing.data.task import Columns, Task, TextColumns
 from probing.data.text_file import TextFile, is_text
 from probing.errors import ProbingError, quoted
 
@@ -31,16 +31,19 @@ def text_schema(columns: Columns, needs_label: bool = False) -> Schema:
     """Describe a table with a text or a pair of texts in each row."""
     usual = dict(Schema.of_classifier(TextColumns()).usual)
     usual["text"] = [*usual["text"], _MORE_TEXT_HEADERS]
+    usual["document"] = Schema.of_probe(Task()).usual["document"]
     if columns.text is not None:  # As in a probe's data, a named text is read without a partner.
         usual["text2"] = []
-    named = {role: getattr(columns, role) for role in (*_TEXT_ROLES, "label")}
+    named = {role: getattr(columns, role) for role in (*_TEXT_ROLES, "label", "document")}
     given = {role: str(name) for role, name in named.items() if name is not None}
     optional = () if needs_label else ("label",)
     return Schema(_KEY, usual, columns, given, for_classifier=True, optional=optional)
 
 
-def read_table(file: TextFile, schema: Schema, reading: Reading) -> Iterator[tuple[str, ...]]:
-    """Yield the text, or the two texts, of each row."""
+def read_table(
+    file: TextFile, schema: Schema, reading: Reading
+) -> Iterator[tuple[list[str], str | None]]:
+    """Yield the text, or the two texts, of each row, and its document if it names one."""
     table = rows.open_table(file, schema, reading)
     roles = schema.roles(table.source, table.line, table.names)
     columns = {role: roles[role] for role in _TEXT_ROLES if role in roles}
@@ -58,7 +61,8 @@ def read_table(file: TextFile, schema: Schema, reading: Reading) -> Iterator[tup
             raise table.error(line, str(fault)) from None
         if table.has_line_ends:  # They depend on where the file was saved.
             texts = [re.sub(r"\r\n?", "\n", text) for text in texts]
-        yield tuple(texts)
+        document = row[roles["document"]] if "document" in roles else None
+        yield texts, None if is_blank(document) else str(document).strip()
 
 
 def suffix_of(file: TextFile) -> str:

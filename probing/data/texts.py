@@ -16,11 +16,14 @@ from probing.data.tables.columns import Schema
 from probing.data.task import Columns, Task
 from probing.data.text_file import TextFile
 from probing.data.typed_words import TypedWords, text_of
+from probing.data.units import copy_key, renumbered
 from probing.errors import ProbingError, file_error, quoted
 from probing.terminal import Notes
 
 Text = tuple[tuple[str, ...], ...]
 """The words of one text, or of each text of a pair."""
+_Entry = tuple[Text, str | None]
+"""A text, and the document that its file puts it in."""
 
 # The last three are held out by probing.finetune, so no model made there was trained on them.
 NAMES = {
@@ -39,10 +42,13 @@ class Texts:
     name: str
     description: str
     texts: list[Text]
+    documents: list[str | None]
+    """For each text. The texts of one document are not independent."""
 
     @cached_property
     def fingerprint(self) -> str:
-        return fingerprints.of_values(list(map(text_of, text)) for text in self.texts)
+        entries = zip(self.texts, renumbered(self.documents), strict=True)
+        return fingerprints.of_values([document, *map(text_of, text)] for text, document in entries)
 
 
 def load_texts(
@@ -54,32 +60,38 @@ def load_texts(
     a text, whatever the file looks like. `columns` says where a table has its texts.
     """
     path = Path(given).expanduser()
+    entries: list[_Entry]
     if given in NAMES:
         reading = Reading(Task("pos"), encoding, words_only=True)
-        name, description, texts = given, NAMES[given], list(_named(given, reading))
+        name, description = given, NAMES[given]
+        entries = [(text, None) for text in _named(given, reading)]
     elif given and path.exists():
         reading = Reading(Task("pos", columns=columns or Columns()), encoding, words_only=True)
         paths = files.files_in(path, reading) if path.is_dir() else [path]
-        texts = [
-            tuple(_composed(words, reading) for words in text)
+        entries = [
+            (tuple(_composed(words, reading) for words in text), document and f"{file} {document}")
             for file in paths
-            for text in _read_file(TextFile(file, encoding), plain, reading)
+            for text, document in _read_file(TextFile(file, encoding), plain, reading)
         ]
         name, description = "files", f"your text ({path.resolve().name})"
     else:
         raise ProbingError(f"text={given} is neither a file nor one of: {', '.join(NAMES)}.")
     reading.report(notes)
-    written = [text for text in texts if text and all(text)]
-    empty = len(texts) - len(written)
+    written = [(text, document) for text, document in entries if text and all(text)]
+    empty = len(entries) - len(written)
     notes.add("empty_texts", f"{empty:,} empty texts are left out.", empty)
     # A copy would match its original in both models, which inflates every score.
-    distinct = list(dict.fromkeys(written))
+    distinct: dict[object, _Entry] = {}
+    for text, document in written:
+        key = tuple(copy_key(text_of(words)) for words in text) if name == "files" else text
+        distinct.setdefault(key, (text, document))
     repeats = len(written) - len(distinct)
     notes.add("repeated_texts", f"{repeats:,} repeats of a text are left out.", repeats)
     if not distinct:
         raise file_error(path, None, "it holds no text. Write a sentence on each line.")
     reading.note_read(f"{len(distinct):,} texts", notes)
-    return Texts(name, description, distinct)
+    texts, documents = zip(*distinct.values(), strict=True)
+    return Texts(name, description, list(texts), list(documents))
 
 
 def is_plain(file: TextFile) -> bool:
@@ -116,15 +128,14 @@ def _composed(words: tuple[str, ...], reading: Reading) -> tuple[str, ...]:
     return tuple(map(reading.composed, words))
 
 
-def _read_file(file: TextFile, plain: bool, reading: Reading) -> list[Text]:
+def _read_file(file: TextFile, plain: bool, reading: Reading) -> list[_Entry]:
     files.note_encoding(file, reading)
-    if plain:
-        return list(_lines(file))
-    corpus = _corpus_texts(file, reading)
+    corpus = None if plain else _corpus_texts(file, reading)
     if corpus is None:
         lines = list(_lines(file))
-        _refuse_labels_as_texts(file, lines)
-        return lines
+        if not plain:
+            _refuse_labels_as_texts(file, lines)
+        return [(line, None) for line in lines]
     name, texts = corpus
     reading.count("text_format", f"{{n}} file(s) are read as {name}.")
     try:
@@ -134,7 +145,7 @@ def _read_file(file: TextFile, plain: bool, reading: Reading) -> list[Text]:
         raise ProbingError(f"{error} {advice}") from error
 
 
-def _corpus_texts(file: TextFile, reading: Reading) -> tuple[str, Iterator[Text]] | None:
+def _corpus_texts(file: TextFile, reading: Reading) -> tuple[str, Iterator[_Entry]] | None:
     """Return the name of the file's format and its texts, or None if it is plain text."""
     columns = reading.task.columns
     is_binary = rows.is_binary(file)
@@ -143,7 +154,8 @@ def _corpus_texts(file: TextFile, reading: Reading) -> tuple[str, Iterator[Text]
     if not is_binary and squad.recognise(file):
         return "SQuAD JSON", _questions(file)
     if not is_binary and text_tables.holds_json_strings(file):
-        return "JSON strings", (_split(*texts) for texts in text_tables.read_json_strings(file))
+        strings = text_tables.read_json_strings(file)
+        return "JSON strings", ((_split(*texts), None) for texts in strings)
     try:
         corpus_format = files.recognise(file, reading)
     except ProbingError:
@@ -164,7 +176,8 @@ def _corpus_texts(file: TextFile, reading: Reading) -> tuple[str, Iterator[Text]
     needs_label = not is_table and text_tables.suffix_of(file) != ".tsv"
     schema = text_tables.text_schema(columns, needs_label)
     if rows.recognise(file, schema, reading):
-        return "a table", (_split(*row) for row in text_tables.read_table(file, schema, reading))
+        table = text_tables.read_table(file, schema, reading)
+        return "a table", ((_split(*texts), document) for texts, document in table)
     # Minimal pairs are the one kind of table that only a probe's reader knows.
     probe_schema = Schema.of_probe(reading.task)
     if corpus_format is files.TABLE and not rows.recognise(file, probe_schema, reading):
@@ -176,16 +189,16 @@ def _corpus_texts(file: TextFile, reading: Reading) -> tuple[str, Iterator[Text]
     return None
 
 
-def _questions(file: TextFile) -> Iterator[Text]:
+def _questions(file: TextFile) -> Iterator[_Entry]:
     for question in squad.read(file):
-        yield _split(question.text, question.context)
+        yield _split(question.text, question.context), question.article or None
 
 
-def _sentences(file: TextFile, corpus_format: files.Format, reading: Reading) -> Iterator[Text]:
+def _sentences(file: TextFile, corpus_format: files.Format, reading: Reading) -> Iterator[_Entry]:
     name = next(name for name in ("custom", "pos", "relations") if name in corpus_format.tasks)
     task = Task(name, columns=reading.task.columns)
     for example in corpus_format.read(file, Reading(task, file.encoding, words_only=True)):
-        yield (example.words,)
+        yield (example.words,), example.document
 
 
 def _ends_in_tags(head: list[str]) -> bool:

@@ -75,6 +75,13 @@ def test_labels_without_a_header_are_not_the_second_text_of_a_pair():
     assert read("own.tsv", content, plain=True)[1] == f"{TEXTS[1]} | 1"
 
 
+def test_copies_count_once():
+    assert read("own.txt", 'A fine film\n"a fine  film."\nA dull one') == [
+        "A fine film",
+        "A dull one",
+    ]
+
+
 def test_pairs_and_prose_that_look_like_something_else():
     pairs = [["a b", "c"], ["d", "e f"]]
     assert read("a.json", json.dumps(pairs)) == read("a.jsonl", json_lines(pairs))

@@ -154,10 +154,11 @@ def named_material(
     """Read a text of `probing.similarity`, which has no labels."""
     loaded = texts.load_texts(name, plain, encoding, notes, columns)
     examples = []
-    for text in loaded.texts:
+    for text, document in zip(loaded.texts, loaded.documents, strict=True):
         words = sum(text, ())
         target = Target.of_text(len(words), ())
-        examples.append(Example(words, (target,), texts=tuple(map(text_of, text))))
+        typed = tuple(map(text_of, text))
+        examples.append(Example(words, (target,), document=document, texts=typed))
     if loaded.name == "files" and head.name != "answer":
         pairs = sum(len(text) == 2 for text in loaded.texts)
         notes.add("pairs", f"{pairs:,} rows are read as pairs of texts.", pairs)

@@ -129,7 +129,8 @@ def _sample(inputs: Comparison, choices: Sequence[EncoderChoice]) -> TokenSample
     )
     message = "each text's first token is left out: in a decoder, its vector outweighs all others."
     notes.add("first_tokens", message, int(skip))
-    return draw_sample(inputs.corpus.texts, aligners, settings, notes, int(skip))
+    corpus = inputs.corpus
+    return draw_sample(corpus.texts, aligners, settings, notes, int(skip), corpus.documents)
 
 
 def _note_training_text(setup: SimilaritySetup, notes: Notes) -> None:

@@ -71,12 +71,14 @@ def test_a_limit_on_a_sorted_file_stops(models):
 
 
 def test_a_table_as_text(models):
-    write("own.tsv", "said\tlabel\n" + "".join(f"{text}\t1\n" for text in TEXTS[:8]))
+    rows = "".join(f"{text}\t{number % 2}\n" for number, text in enumerate(TEXTS[:20]))
+    write("own.tsv", f"said\tdocument\n{rows}")
     columns = {"task.columns.text": "said"}
     located = probing.locate_change(*models, settings={"text": "own.tsv", **columns})
     compared = probing.compare_models(*models, "own.tsv", columns)
-    assert located.record["data"]["sentences"]["test"] == 8
-    assert compared.record["data"]["sentences"]["text"] == 8
+    assert located.record["data"]["sentences"]["test"] == 20
+    assert compared.record["data"]["sentences"]["text"] == 20
+    assert located.record["data"]["units"]["test"] == compared.record["data"]["groups"] == 2
 
 
 @pytest.mark.parametrize(("texts", "spare", "undecided"), [(100, {0, 2}, []), (5, set(), [0, 2])])
