@@ -1,10 +1,10 @@
 """Leave out of a scored file what the model or the probe was fitted or chosen on."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
 from probing.data.example import BAD, GOOD, Example
-from probing.data.units import Record, are_spans, count_targets, shared_keys
+from probing.data.units import Record, are_linked, are_spans, count_targets
 from probing.errors import file_error
 from probing.terminal import Notes
 
@@ -37,16 +37,18 @@ def without_overlap(
         where = " or ".join(fitted)
         require_some(kept, sources.get(name) or sources["train"], f"data.{name}", where)
         dropped = len(records) - len(kept)
-        message = f"{dropped:,} of {len(records):,} {name} records also occur in {where}, and are "
-        notes.add("left_out_overlap", message + "left out. data.units=row keeps them.", dropped)
+        message = (
+            f"{dropped:,} of {len(records):,} {name} records share a text, a premise, a document "
+            f"or a group with {where}, and are left out. data.units=row keeps them."
+        )
+        notes.add("left_out_overlap", message, dropped)
         cleared[name] = kept
     return cleared
 
 
-def unseen(records: Sequence[R], seen: Iterable[Record], rule: str) -> list[R]:
-    """Return the records that have no text or premise in common with those of `seen`."""
-    seen_keys = {key for record in seen for key in shared_keys(record, rule)}
-    is_new = [seen_keys.isdisjoint(shared_keys(record, rule)) for record in records]
+def unseen(records: Sequence[R], seen: Sequence[Record], rule: str) -> list[R]:
+    """Return the records that are of one unit with none of `seen`."""
+    is_new = [not is_linked for is_linked in are_linked(records, seen, rule)]
     examples = [record for record in records if isinstance(record, Example)]
     if {target.labels for e in examples for target in e.targets} == {(GOOD,), (BAD,)}:
         # Half a minimal pair cannot be scored as one.
@@ -61,7 +63,7 @@ def require_some(kept: Sequence[Record], source: str, key: str, where: str) -> N
         raise file_error(
             source,
             None,
-            f"all of its texts also occur in {where}, so nothing is left to score. Give {key} "
-            "other texts. To score them all the same, set data.units=row, or data.units=text if "
-            "only the first texts of pairs recur.",
+            f"all of its texts also occur in {where}, or share a premise, a document or a group "
+            f"with texts there, so nothing is left to score. Give {key} other texts. Or set "
+            "data.units=text to leave out only copies, or data.units=row to leave out nothing.",
         )

@@ -47,8 +47,8 @@ def _unseen(
     kept = overlap.unseen(examples, seen, rule)
     overlap.require_some(kept, name, "transfer.data", "train or dev")
     dropped = len(examples) - len(kept)
-    message = f"{dropped:,} of {len(examples):,} texts of {name} also occur in train or dev, "
-    notes.add("transfer_overlap", message + "and are left out.", dropped)
+    message = f"{dropped:,} of {len(examples):,} texts of {name} are left out: they also occur in "
+    notes.add("transfer_overlap", message + "train or dev, or share a unit with it.", dropped)
     return kept
 
 

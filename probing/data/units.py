@@ -13,7 +13,6 @@ from typing import NamedTuple, TypeAlias
 from probing.data.example import Example, Span
 from probing.data.formats.squad import Question
 from probing.data.tables.examples import LabelledText
-from probing.metrics.verdicts import FEWEST_UNITS
 from probing.terminal import Notes
 
 Record: TypeAlias = Example | LabelledText | Question
@@ -21,6 +20,7 @@ Record: TypeAlias = Example | LabelledText | Question
 FEW_UNITS = 30
 """A score on fewer independent texts than this says little."""
 
+_FEW_UNITS_OF_SPANS = 8  # A sentence or a document holds many different spans.
 _LONGEST_CHAIN = 10
 _OTHER_QUOTES = "`\u00b4"
 
@@ -110,8 +110,7 @@ def find_units(records: Sequence[Record], rule: str = "auto", least_documents: i
 def note_few_units(name: str, records: Sequence[Record], units: int, notes: Notes) -> None:
     """Caution where a split has enough targets, but too few of them are independent."""
     targets = count_targets(records)
-    # A sentence or a document holds many different spans, so fewer of them will do.
-    least = FEWEST_UNITS if are_spans(records) else FEW_UNITS
+    least = _FEW_UNITS_OF_SPANS if are_spans(records) else FEW_UNITS
     if units < least and targets >= FEW_UNITS:
         notes.add(
             "few_targets",
@@ -131,17 +130,28 @@ def are_spans(records: Iterable[Record]) -> bool:
     return all(isinstance(record, Example) and not record.texts for record in records)
 
 
-def shared_keys(record: Record, rule: str = "auto") -> list[Hashable]:
-    """Records of different files are the same evidence if they have one of these in common.
+def are_linked(records: Sequence[Record], others: Sequence[Record], rule: str) -> list[bool]:
+    """Tell for each record whether it is of one unit with any of `others`, which is another split.
 
-    Documents and groups are not among them, since each file may number its own.
+    Documents and groups link only the rows of one file, since each file may number its own.
     """
     if rule == "row":
-        return []
-    texts = _row_of(record).texts
-    if rule == "auto" and len(texts) == 2:
-        return [frozenset(texts), texts[0]]
-    return [texts]
+        return [False] * len(records)
+    other_rows = [_row_of(record) for record in others]
+    by_document = len({row.document for row in other_rows} - {None}) > 1
+
+    def keys(record: Record, row: _Row) -> Iterator[Hashable]:
+        yield row.texts
+        if rule == "auto" and len(row.texts) == 2:
+            yield from (frozenset(row.texts), row.texts[0])
+        if rule == "auto" and not isinstance(record, Question):
+            if by_document and row.document is not None:
+                yield "document", record.source, row.document
+            if row.group is not None:
+                yield "group", record.source, row.group
+
+    seen = {key for pair in zip(others, other_rows, strict=True) for key in keys(*pair)}
+    return [not seen.isdisjoint(keys(record, _row_of(record))) for record in records]
 
 
 def copy_key(text: str) -> str:

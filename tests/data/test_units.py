@@ -160,6 +160,14 @@ def test_texts_of_train_and_dev_are_left_out_of_test():
     assert load_with_notes(train=train, dev=test)[0].splits["dev"].targets == 40
 
 
+@pytest.mark.parametrize("link", ["document", "group"])
+def test_a_split_column_lets_no_unit_reach_into_test(link):
+    columns = {link: lambda n: f"c{n // 5}", "split": lambda n: "train" if n < 102 else "test"}
+    table = labelled("table", numbered(0, 150), **columns)
+    assert load_with_notes(train=table)[0].splits["test"].targets == 45
+    assert load_with_notes(train=table, units="text")[0].splits["test"].targets == 48
+
+
 def test_a_test_file_inside_the_training_file_is_refused():
     with pytest.raises(ProbingError, match=r"^test\.jsonl.*data\.test"):
         load_with_notes(

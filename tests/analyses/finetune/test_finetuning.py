@@ -250,6 +250,7 @@ def test_an_unused_second_text_is_named_and_repeats_are_counted_whatever_their_l
     for split, labels in (("train", "ab"), ("dev", "ba")):
         rows = [{"text": f"the {n}", "reply": "a", "label": x} for n, x in enumerate(labels)]
         write(f"{split}.jsonl", "".join(json.dumps(row) + "\n" for row in rows))
-    done = finetune("data.train=train.jsonl", "data.dev=dev.jsonl")
+    assert finetune("data.train=train.jsonl", "data.dev=dev.jsonl").code
+    done = finetune("data.train=train.jsonl", "data.dev=dev.jsonl", "data.units=row")
     assert "downstream.columns.text2 can take ['reply']" in done.err
     assert "2 of 2 dev examples also occur in train" in done.err
