@@ -44,7 +44,7 @@ class Gap:
 
     value: float
     interval: list[float] | None
-    variances: list[tuple[float, int]]
+    variances: list[tuple[float, float]]
     """From the texts, and from how much one more draw of the control could differ."""
 
     @classmethod
