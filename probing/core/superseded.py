@@ -47,7 +47,7 @@ def separate(runs: Sequence[Run[Result]]) -> tuple[list[Run[Result]], list[Super
         if not uses_by_run[run]:
             reasons[run] = _change_without_sources(run, tracked, versions)
 
-    newest = _newest_methods([renamed[run].result for run in runs if not reasons.get(run)])
+    newest = _newest_methods([renamed[run].result for run in runs])
     for run in runs:
         result = renamed[run].result
         version = max(newest.get(request, 0) for request in _requests(result))

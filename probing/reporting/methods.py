@@ -91,8 +91,9 @@ def paragraph(catalogue: Catalogue) -> Paragraph:
     seeds = sorted({result.config.seed for result in results})
     version = listed(sorted({str(result.versions["probing"]) for result in results}))
     closing = (
-        "Scores have 95% intervals from resampling whole sentences or texts, and differences of "
-        "scores have paired ones, with Holm's correction within each family of comparisons. "
+        "Scores have 95% intervals from resampling independent units (documents, groups, or texts "
+        "with their copies), and differences of scores have paired ones, with Holm's correction "
+        "within each family of comparisons. "
         f"The runs used probing {version}, with the seed{'s' * (len(seeds) > 1)} "
         f"{listed(list(map(str, seeds)))}"
     )

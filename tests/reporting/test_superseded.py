@@ -134,6 +134,8 @@ def test_an_older_method_counts_until_a_newer_run_repeats_it():
     assert current() == {"older"}
     newer = probe_vectors(seed=0)
     assert current() == ids(newer)
+    vectors.given(*vectors.planted(layers=2, seed=1))
+    assert current() == set()
 
 
 def test_a_model_that_was_moved_aside_goes_by_its_new_name(tiny_bert):
