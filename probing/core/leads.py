@@ -43,6 +43,8 @@ class BaselineCheck:
     """A lead by any one of these metrics is enough."""
     split: str
     units: int
+    trials: int
+    """For `usable_margin`."""
     candidates: int = 1
     """Among how many probes this split itself chose: 1, unless it is dev."""
     has_one_class: bool = False
@@ -86,7 +88,7 @@ class BaselineCheck:
     def _is_nil(self, lead: Lead) -> bool:
         if lead.interval is None:
             return False
-        return lead.interval[1] + lead.best_layer_score - lead.score < usable_margin(self.units)
+        return lead.interval[1] + lead.best_layer_score - lead.score < usable_margin(self.trials)
 
     @property
     def _is_at_ceiling(self) -> bool:

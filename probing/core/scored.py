@@ -61,6 +61,16 @@ class ScoredResult(Result):
         return (self.data.units or self.data.sentences)[self.split]
 
     @property
+    def scored_trials(self) -> int:
+        """How many chances two scores had to disagree, for `usable_margin`.
+
+        The whole texts of one unit may all say the same. The sentences of a document hold
+        different spans, so each of those counts.
+        """
+        are_whole_texts = getattr(self.data, "texts", None)
+        return self.scored_units if are_whole_texts else self.data.sentences[self.split]
+
+    @property
     def is_converged(self) -> bool:
         return not any(note.kind == "hit_step_cap" for note in self.notes)
 
@@ -78,6 +88,7 @@ class ScoredResult(Result):
                 leads=[Lead(metric, score, baseline, interval, score)],
                 split=self.split,
                 units=self.scored_units,
+                trials=self.scored_trials,
                 is_converged=self.is_converged,
             )
             return [check]

@@ -14,16 +14,16 @@ FEWEST_UNITS = 8
 """With fewer, chance alone ranks two classes perfectly in over 1 of 40 trials."""
 
 
-def usable_margin(units: int, margin: float = MARGIN) -> float:
+def usable_margin(trials: int, margin: float = MARGIN) -> float:
     """Return what an interval must lie within to show that a difference is within `margin`.
 
-    Two scores can agree on all of n units by luck, which gives an interval of no width, and yet
+    Two scores can agree on all of n trials by luck, which gives an interval of no width, and yet
     differ on 3 in n of further ones.
 
     >>> round(usable_margin(1000), 4)
     0.007
     """
-    return margin - 3 / max(1, units)
+    return margin - 3 / max(1, trials)
 
 
 def lower_end_after_choice(value: float, low: float, units: int, candidates: int) -> float:

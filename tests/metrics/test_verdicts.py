@@ -71,7 +71,8 @@ def test_the_p_values_are_those_of_the_hardest_layer():
 def standing(score, baseline, half_width, units, best_layer=None, **more):
     ends = [score - baseline - half_width, score - baseline + half_width]
     lead = Lead(ACCURACY, score, baseline, ends, best_layer or score)
-    return BaselineCheck(baseline="it", leads=[lead], split="test", units=units, **more).standing
+    sizes = {"units": units, "trials": units}
+    return BaselineCheck(baseline="it", leads=[lead], split="test", **sizes, **more).standing
 
 
 def test_only_an_interval_that_rules_out_a_lead_means_no_better():

@@ -3,11 +3,13 @@
 import csv
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import probing
+from probing.analyses.edge.codelength import _log_ratio
 from probing.analyses.edge.optional_results import Attempt, Case, Transfer
 from probing.analyses.edge.section import adds_bits
 from probing.core import record
@@ -99,6 +101,21 @@ def test_a_layer_adds_bits_only_where_its_interval_says_so():
         assert adds_bits(run("m", values, labels, split, **{"probe.given": 0})) == bool(strength)
 
 
+def test_a_codelength_ratio_allows_for_the_choice_of_layer():
+    def seeds(bits, chosen):
+        runs = {}
+        for seed in range(3):
+            codes = [SimpleNamespace(codelength_bits=x + seed) for x in bits]
+            layers = [SimpleNamespace(mdl=code) for code in codes]
+            runs[seed] = SimpleNamespace(result=SimpleNamespace(mdl=codes[chosen], layers=layers))
+        return runs
+
+    unlucky = seeds([900, 600], chosen=0)
+    lucky = _log_ratio(unlucky, seeds([900, 600], chosen=1))
+    assert lucky.value == pytest.approx(np.log(1.5), abs=0.01) and lucky.p_zero == 1
+    assert _log_ratio(unlucky, seeds([900, 400], chosen=1)).p_zero < 0.001
+
+
 def case_on(result, case, half_width, as_is=0.0, refitted=0.0, loss_ratio=1.1, lead=None):
     """What is left of a case, given the gaps of the attempts to the probe at home."""
     metrics = {"loss": result.metrics["test"]["loss"] * loss_ratio}
@@ -130,6 +147,10 @@ def test_kept_lost_and_absent_each_need_an_interval_that_shows_it():
     assert case_on(few, Case.KEPT, 0) is Case.OPEN
     assert case_on(few, Case.KEPT, 0, loss_ratio=1) is Case.KEPT
     assert case_on(many, Case.KEPT, 0.02) is Case.KEPT
+    # 600 texts in 20 documents are 20 trials, but as sentences with spans they are 600.
+    grouped = replace(many.data, units=dict.fromkeys(many.data.sentences, 20))
+    assert case_on(replace(many, data=grouped), Case.KEPT, 0.02) is Case.OPEN
+    assert case_on(replace(many, data=replace(grouped, texts=None)), Case.KEPT, 0.02) is Case.KEPT
     assert case_on(few, Case.MOVED_OR_RESHAPED, 0, as_is=-0.5) is Case.OPEN
     assert case_on(few, Case.LOST, 0.2, -0.3, -0.3) is Case.WEAKENED
     assert case_on(many, Case.LOST, 0.02, -0.3, -0.3) is Case.LOST

@@ -43,6 +43,7 @@ def baseline_checks(result: "EdgeResult") -> list[BaselineCheck]:
             leads=[lead(name, metric) for metric in metrics],
             split=split,
             units=result.scored_units,
+            trials=result.scored_trials,
             candidates=_candidates(result) if split == "dev" else 1,
             has_one_class=_has_one_class(result),
             is_converged=result.is_converged,
@@ -98,12 +99,12 @@ def _supported_case(result: "EdgeResult", probe: "FittedEdgeProbe", entry: Trans
     if score is None or baseline is None or units < FEWEST_UNITS or _has_one_class(result):
         return Case.OPEN
     lead, as_is, refitted = score - baseline, entry.attempts["as_is"], entry.attempts["refitted"]
-    home_loss = probe.metrics[split]["loss"] or 0
+    home_loss, trials = probe.metrics[split]["loss"] or 0, result.scored_trials
 
     def keeps_the_lead(attempt: Attempt) -> bool:
         # The same loss means the same outputs, which agree by more than luck however few they are.
         is_same = abs((attempt.metrics["loss"] or 0) - home_loss) <= _SAME_LOSS * home_loss
-        margin = KEPT_WITHIN * lead if is_same else usable_margin(units, KEPT_WITHIN * lead)
+        margin = KEPT_WITHIN * lead if is_same else usable_margin(trials, KEPT_WITHIN * lead)
         return attempt.gap_interval is not None and attempt.gap_interval[0] > -margin
 
     def falls_by(attempt: Attempt, loss: float) -> bool:
@@ -116,7 +117,7 @@ def _supported_case(result: "EdgeResult", probe: "FittedEdgeProbe", entry: Trans
                 return Case.OPEN
             largest_lead = entry.lead_interval[1] if entry.lead_interval else ends[1] - baseline
             largest_lead += max(0, refitted.gap_interval[1])
-            return Case.ABSENT if largest_lead < usable_margin(units) else Case.OPEN
+            return Case.ABSENT if largest_lead < usable_margin(trials) else Case.OPEN
         case Case.LOST:
             is_lost = result.is_converged and falls_by(refitted, MOSTLY * lead)
             return Case.LOST if is_lost else Case.WEAKENED

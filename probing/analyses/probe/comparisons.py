@@ -212,7 +212,10 @@ def _entries(
 def judge(changes: Sequence[tuple[Entry, Estimate]]) -> None:
     """Give each its verdict, as one family."""
     differs = holm([change.p_zero for _, change in changes])
-    strays = holm([change.p_outside(_usable_margin(entry)) for entry, change in changes])
+    margins = [usable_margin(any_of(entry.runs).scored_trials) for entry, _ in changes]
+    strays = holm(
+        [change.p_outside(margin) for (_, change), margin in zip(changes, margins, strict=True)]
+    )
     for (entry, change), p, p_outside in zip(changes, differs, strays, strict=True):
         entry.p = p if change.variances else None
         entry.verdict = _verdict(entry, change, p < ALPHA, p_outside < ALPHA)
@@ -249,10 +252,6 @@ def _is_confounded(entry: Entry) -> bool:
 def is_at_baseline(runs: Seeds[ProbeResult]) -> bool:
     """Whether at most half of the seeds are shown to beat it."""
     return 2 * sum(run.result.is_at_baseline for run in runs.values()) >= len(runs)
-
-
-def _usable_margin(entry: Entry) -> float:
-    return usable_margin(entry.runs[min(entry.runs)].resampled(entry.measure).units)
 
 
 RELATIONS = {
