@@ -335,7 +335,7 @@ def test_a_codelength_ratio_gets_a_t_interval_over_seeds(report):
     (base, of_base), (tuned, of_tuned) = (run_of(x, "mix", is_mdl=True) for x in ("base", TUNED))
     assert report().code == 0 and "one seed, so not tested" in page_text()
     logs = [np.log(of_base["mdl"]["codelength_bits"] / of_tuned["mdl"]["codelength_bits"])]
-    for seed, bits in ((1, 500), (2, 520)):
+    for seed, bits in ((1, 500), (2, 640)):
         for name, folder, own in (("a", base, 600), ("b", tuned, bits)):
 
             def reseeded(record, seed=seed, own=own):
