@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.timing import inputs_of, print_ratio, run, settings_of
 from probing.analyses.edge.plan import EdgePlan
-from probing.encoder.features import Features
+from probing.store.features import Features
 
 
 def layers(repeats: int) -> None:

@@ -23,13 +23,13 @@ from torch import Tensor, nn
 from transformers.models.auto import modeling_auto
 
 from benchmarks.tiny_configs import tiny_configs
-from probing.encoder.checkpoint import MISLEADING_STATES, Checkpoint
-from probing.encoder.forward import LEXICAL
-from probing.encoder.frozen import EncoderChoice
-from probing.encoder.loading import quiet_transformers
-from probing.encoder.model import Model
-from probing.encoder.stack import run_stack, text_stack
 from probing.errors import ProbingError, first_line
+from probing.models.checkpoint import MISLEADING_STATES, Checkpoint
+from probing.models.forward import LEXICAL
+from probing.models.loading import quiet_transformers
+from probing.models.model import Model
+from probing.models.stack import run_stack, text_stack
+from probing.store.frozen import EncoderChoice
 
 _TASKS = (
     *("MASKED_LM", "SEQ_TO_SEQ_CAUSAL_LM", "IMAGE_TEXT_TO_TEXT", "CAUSAL_LM", "TEXT_ENCODING"),

@@ -18,8 +18,8 @@ from benchmarks.timing import inputs_of, settings_of
 from probing.analyses.edge.plan import EdgePlan
 from probing.analyses.probe.source import ModelSource
 from probing.data.batches import Batch
-from probing.encoder.forward import LEXICAL, PieceIds, model_inputs, padded
-from probing.encoder.loading import quiet_transformers
+from probing.models.forward import LEXICAL, PieceIds, model_inputs, padded
+from probing.models.loading import quiet_transformers
 
 DEPENDENCIES = ("task=dependencies", "data=open", "trainer=cpu")  # The baselines run on the CPU.
 JIANT_STEPS = 21_000

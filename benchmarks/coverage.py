@@ -15,9 +15,9 @@ from probing.data.batches import TargetTable, single_pieces
 from probing.data.example import Example, Target
 from probing.data.folds import cut_folds
 from probing.data.splits import Split, cut
-from probing.encoder.hardware import torch_settings
 from probing.metrics.metric import ACCURACY
 from probing.metrics.outcomes import AUROC
+from probing.models.hardware import torch_settings
 from probing.probes.convex.design import Design
 from probing.probes.convex.heads import Ridge
 from probing.probes.convex.probe import Labels, scores_of

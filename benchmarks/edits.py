@@ -17,7 +17,7 @@ from probing.analyses.intervene import targets
 from probing.analyses.intervene.edits import Fitter
 from probing.analyses.locate.result import sweeps_of
 from probing.analyses.probe.source import ModelSource
-from probing.encoder.loading import quiet_transformers
+from probing.models.loading import quiet_transformers
 
 _BATCH = 16
 

@@ -8,9 +8,9 @@ import pytorch_lightning as pl
 import torch
 
 from benchmarks.timing import inputs_of, ratio_line, settings_of
-from probing.analyses.finetune.compute import prepare_task
 from probing.analyses.finetune.datamodule import DownstreamDataModule
 from probing.analyses.finetune.module import DownstreamModule
+from probing.analyses.finetune.run import prepare_task
 from probing.lightning import quiet_trainer
 
 _STEPS_IN_A_REPEAT = 5

@@ -26,12 +26,12 @@ from transformers import AutoModel, AutoTokenizer
 from benchmarks.baselines import JIANT_STEPS, PASS_BATCH
 from benchmarks.made_up import write_decoders, write_long_texts, write_models, write_treebank
 from benchmarks.timing import run, settings_of
-from probing.core.record import Run
-from probing.core.result import Result
-from probing.encoder.forward import model_inputs, padded
-from probing.encoder.hardware import choose_device, has_native_bf16
-from probing.encoder.loading import quiet_transformers
 from probing.errors import ProbingError, first_line
+from probing.models.forward import model_inputs, padded
+from probing.models.hardware import choose_device, has_native_bf16
+from probing.models.loading import quiet_transformers
+from probing.runs.record import Run
+from probing.runs.result import Result
 from probing.terminal import messages
 
 _SECONDS = 7 * 60  # No row starts later, so that the whole ends within 8 minutes.

@@ -9,7 +9,7 @@ import transformers
 
 from probing.data.sample.examples import sample_splits
 from probing.data.task import Task
-from probing.encoder.loading import quiet_transformers
+from probing.models.loading import quiet_transformers
 
 _WORDS = [f"w{number}" for number in range(5000)]
 _ARC_LABELS, _MEAN_LENGTH = 49, 15  # As in EWT.

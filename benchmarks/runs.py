@@ -12,9 +12,9 @@ from unittest.mock import patch
 from benchmarks.baselines import DEPENDENCIES, one_pass, reencoding
 from benchmarks.processes import time_command, time_in_turn
 from benchmarks.timing import SST_2, inputs_of, print_ratio, ratio_line, run, settings_of
-from probing.analyses.edge.compute import plan_of as plan_for
+from probing.analyses.edge.run import plan_of as plan_for
 from probing.analyses.probe.preview import estimate
-from probing.runs import find_runs
+from probing.pipeline import find_runs
 
 _MODES, _SEEDS, _FEWEST_STEPS_OF_A_MODE = ("top", "mix", "cat"), 3, 50
 _RELEASE, _ONLY_THE_RELEASES = "0eb7b7b", "pooch"  # A dependency that is no longer installed.

@@ -10,10 +10,10 @@ from transformers import AutoModel
 from benchmarks.timing import print_ratio, run, settings_of
 from probing.analyses.similarity.sample import draw_sample
 from probing.data.texts import load_texts
-from probing.encoder.alignment import load_aligner
-from probing.encoder.architecture import describe
-from probing.encoder.forward import PieceIds, model_inputs, padded
-from probing.encoder.loading import quiet_transformers
+from probing.models.alignment import load_aligner
+from probing.models.architecture import describe
+from probing.models.forward import PieceIds, model_inputs, padded
+from probing.models.loading import quiet_transformers
 from probing.terminal import Notes
 
 _TUNED = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from statistics import median
 from typing import Any
 
-from probing import runs
+from probing import pipeline
 from probing.analyses.analysis import Inputs, Loaders
 from probing.cli.composing import build, compose_settings, model_options
 from probing.terminal import Notes
@@ -18,11 +18,11 @@ def settings_of(command: str, *overrides: str) -> Any:
 
 
 def inputs_of(settings: Any) -> Inputs[Any, Any]:
-    return runs.prepare(settings, Loaders(build, options=model_options), Notes(silent=True))[1]
+    return pipeline.prepare(settings, Loaders(build, options=model_options), Notes(silent=True))[1]
 
 
 def run(settings: Any) -> Any:
-    return runs.run(settings, Loaders(build, options=model_options))
+    return pipeline.run(settings, Loaders(build, options=model_options))
 
 
 def print_ratio(

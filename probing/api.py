@@ -9,18 +9,18 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from probing import fingerprints, runs
+from probing import fingerprints, pipeline
 from probing.analyses.analysis import Loaders
 from probing.analyses.custom import CustomAnalysis
 from probing.cli.composing import build, compose_settings, model_options, override, path_of
-from probing.core import superseded
-from probing.core.record import Incomplete
-from probing.core.result import CAUTIONS, flat
-from probing.core.settings import IN_MEMORY
 from probing.data.options import table_name
 from probing.data.sources import load_corpus, read_rows
 from probing.errors import ProbingError
 from probing.returned import STORED, Direction, Features, Report, Result, Table
+from probing.runs import superseded
+from probing.runs.record import Incomplete
+from probing.runs.result import CAUTIONS, flat
+from probing.runs.settings import IN_MEMORY
 from probing.terminal import Notes, messages
 
 if TYPE_CHECKING:
@@ -202,9 +202,9 @@ def load_results(
     Runs on an older version of a model, a file or code are left out, unless `include_superseded`
     is set. Their rows then say what has changed, under `superseded`.
     """
-    found = runs.find_runs(Path(output_dir).expanduser(), runs.with_custom(analyses))
+    found = pipeline.find_runs(Path(output_dir).expanduser(), pipeline.with_custom(analyses))
     for cause in found.left_out:
-        if not isinstance(cause, runs.UnknownKind | Incomplete):
+        if not isinstance(cause, pipeline.UnknownKind | Incomplete):
             raise ProbingError(str(cause))
         warnings.warn(f"Left out: {cause}", stacklevel=2)
     current, older = superseded.separate(found.runs)
@@ -273,7 +273,7 @@ def _run(
 ) -> Result:
     corpus = partial(load_corpus, frames=frames)
     loaders = Loaders(build, corpus, options=model_options, frames=frames)
-    run = runs.run(_settings(config_name, given), loaders)
+    run = pipeline.run(_settings(config_name, given), loaders)
     shown = run.result.shown_tables()
     if cautions := [{"": note.message} for note in run.result.notes if note.kind in CAUTIONS]:
         shown["Cautions"] = cautions
@@ -337,7 +337,7 @@ def _on_disk(key: str, model: "Model") -> Iterator[dict[str, str]]:
         return
     from transformers import PreTrainedModel
 
-    from probing.encoder.in_memory import saved_temporarily
+    from probing.models.in_memory import saved_temporarily
 
     if not (isinstance(model, tuple) and len(model) == 2 and isinstance(model[0], PreTrainedModel)):
         raise ProbingError(

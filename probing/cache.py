@@ -6,8 +6,8 @@ from datetime import datetime
 from probing import environment
 from probing.cli.launch import launch
 from probing.cli.schema import CacheSettings
-from probing.encoder.store import FeatureStore, ShardFile, readable_size
 from probing.errors import ProbingError
+from probing.store.store import FeatureStore, ShardFile, readable_size
 from probing.terminal import print_table, results
 
 

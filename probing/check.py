@@ -7,7 +7,7 @@ from probing.terminal import Notes
 
 def _check(settings: TrainSettings) -> None:
     # Imported here, so that --help and typos are answered at once.
-    from probing.runs import prepare
+    from probing.pipeline import prepare
 
     analysis, inputs = prepare(settings, loaders_here(), Notes())
     analysis.preview(inputs)

@@ -6,8 +6,8 @@ from probing.terminal import results
 
 
 def _dashboard(settings: DashboardSettings) -> None:
+    from probing.pipeline import ANALYSES
     from probing.reporting.workspace import save_workspace  # Here, so that --help is quick.
-    from probing.runs import ANALYSES
 
     panels = [analysis.panels for analysis in ANALYSES]
     results.print(f"Dashboard: {save_workspace(settings.name, settings.logger, panels)}")

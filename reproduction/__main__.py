@@ -8,9 +8,9 @@ from typing import Any
 from probing import study
 from probing.analyses.analysis import Loaders
 from probing.cli.composing import build, compose_settings, override, path_of
-from probing.core.settings import ModelOptions
 from probing.errors import ProbingError
-from probing.runs import run
+from probing.pipeline import run
+from probing.runs.settings import ModelOptions
 from reproduction.sizes import MODELS, SIZES
 
 

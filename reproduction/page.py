@@ -16,11 +16,11 @@ from probing.analyses.probe.result import ProbeResult
 from probing.analyses.similarity.result import SimilarityResult
 from probing.cli.composing import compose_settings
 from probing.cli.reports import catalogue_of
-from probing.core import record
 from probing.data.corpora.open_tasks import OPEN_TASKS
 from probing.errors import ProbingError
 from probing.reporting.catalogue import Catalogue
 from probing.reporting.conditions import group_runs
+from probing.runs import record
 from reproduction import tables
 from reproduction.claims import CLAIMS, Check, Claim, verdict
 from reproduction.evidence import Evidence

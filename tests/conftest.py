@@ -60,7 +60,7 @@ def unrendered_figures(request, monkeypatch):
 @pytest.fixture
 def sample_as_real_text(monkeypatch):
     """Lets the generated sample stand in for a corpus, in a test of a report's findings."""
-    from probing.core.result import Setup
+    from probing.runs.result import Setup
 
     monkeypatch.setattr(Setup, "is_generated", False)
 
@@ -99,7 +99,7 @@ class Finished:
 
     @property
     def record(self):
-        from probing.core import record
+        from probing.runs import record
 
         return record.read(self.folder)
 

@@ -7,16 +7,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
-from probing.core.folder import progress_path, writing
-from probing.core.result import Cost, Panels, Point, Result, Setup, extended
-from probing.core.series import OptionsOf
-from probing.core.settings import ModelOptions
-from probing.core.sweep import Sweep
 from probing.data.corpus import Corpus
 from probing.data.options import DataOptions
 from probing.data.sources import Frames, load_corpus
 from probing.data.task import Task
-from probing.encoder.model import Model
+from probing.models.model import Model
+from probing.runs.folder import progress_path, writing
+from probing.runs.result import Cost, Panels, Point, Result, Setup, extended
+from probing.runs.series import OptionsOf
+from probing.runs.settings import ModelOptions
+from probing.runs.sweep import Sweep
 from probing.terminal import Notes, results
 
 S = TypeVar("S", bound=Setup, covariant=True)

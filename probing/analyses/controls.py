@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar
 
-from probing.core.result import Method
-from probing.core.settings import ControlOptions
 from probing.data.control import with_random_labels
 from probing.data.corpus import Corpus
-from probing.encoder.model import Erased, Model, RandomWeights
 from probing.errors import ProbingError
+from probing.models.model import Erased, Model, RandomWeights
+from probing.runs.result import Method
+from probing.runs.settings import ControlOptions
 from probing.terminal import Notes
 
 

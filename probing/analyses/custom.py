@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from probing.analyses.analysis import Analysis, Inputs, Job, Loaders, SectionMaker
 from probing.analyses.probe.analysis import prepare_probe
 from probing.analyses.probe.result import TaskSetup
-from probing.core.result import Identity, Point, Result, Rows, Score, flat
 from probing.data.corpus import Corpus
 from probing.errors import ProbingError
+from probing.runs.result import Identity, Point, Result, Rows, Score, flat
 from probing.terminal import Notes
 
 __all__ = ["CustomAnalysis", "CustomJob", "CustomResult", "Score"]
@@ -75,7 +75,7 @@ class CustomJob:
         if layer not in self.layers:
             raise ProbingError(f"This model has layers 0 to {self.layers[-1]}, not {layer}.")
         from probing.analyses.probe.vectors import TargetVectors
-        from probing.encoder.hardware import torch_settings
+        from probing.models.hardware import torch_settings
 
         self._asked.add(layer)
         # A loop over the layers should not encode once for each.

@@ -21,9 +21,9 @@ from yaml import YAMLError, safe_load
 
 from probing.cli import schema
 from probing.cli.config_errors import explain, refuse_unknown_keys
-from probing.core.series import MODEL_OVERRIDES, Composer, words_of
-from probing.core.settings import ModelOptions
 from probing.errors import ProbingError, first_line
+from probing.runs.series import MODEL_OVERRIDES, Composer, words_of
+from probing.runs.settings import ModelOptions
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 # A wheel carries conf/ inside the package; a checkout has it beside.

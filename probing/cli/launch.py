@@ -34,9 +34,9 @@ from probing.cli.composing import (
 )
 from probing.cli.config_errors import explain, refuse_shadowed_options
 from probing.cli.sweeps import JobState
-from probing.core.settings import RunSettings
-from probing.core.sweep import Sweep
 from probing.errors import Inapplicable, ProbingError, first_line
+from probing.runs.settings import RunSettings
+from probing.runs.sweep import Sweep
 from probing.terminal import messages
 
 Command = Callable[[Any], Any]
@@ -85,7 +85,7 @@ def launch(config_name: str, command: Command) -> None:
 def analyse(settings: RunSettings) -> Any:
     """The command that runs whichever analysis the settings ask for."""
     # Imported here, so that --help and typos are answered at once.
-    from probing.runs import print_summary, run
+    from probing.pipeline import print_summary, run
 
     return run(settings, loaders_here(), print_summary)
 

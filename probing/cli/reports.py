@@ -10,17 +10,17 @@ from typing import Any
 from probing.analyses.analysis import Analysis
 from probing.cli.composing import compose_here, options_of, override
 from probing.cli.schema import ReportSettings
-from probing.core import superseded
-from probing.core.record import COUNTS_FILE
-from probing.core.series import Composer
-from probing.core.sweep import Sweep
 from probing.errors import ProbingError
+from probing.pipeline import UnknownKind, find_runs, with_custom
 from probing.reporting import writing
 from probing.reporting.catalogue import Catalogue
 from probing.reporting.conditions import flattened
 from probing.reporting.content import Missing
 from probing.reporting.report import Report, assemble
-from probing.runs import UnknownKind, find_runs, with_custom
+from probing.runs import superseded
+from probing.runs.record import COUNTS_FILE
+from probing.runs.series import Composer
+from probing.runs.sweep import Sweep
 from probing.terminal import results
 
 # For each config group, the key that tells its options apart.

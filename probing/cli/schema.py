@@ -9,9 +9,9 @@ from probing.analyses.intervene.settings import InterveneSettings
 from probing.analyses.locate.settings import LocateSettings
 from probing.analyses.probe.settings import TrainSettings
 from probing.analyses.similarity.settings import SimilaritySettings
-from probing.core.settings import CacheOptions, LoggerOptions
 from probing.data.options import check_encoding
 from probing.data.task import Task
+from probing.runs.settings import CacheOptions, LoggerOptions
 from probing.studies.settings import StudySettings
 
 

@@ -7,9 +7,9 @@ from probing.cli.launch import attempt
 from probing.cli.reports import write_report
 from probing.cli.schema import ReportSettings
 from probing.cli.sweeps import print_jobs
-from probing.core.series import Composer
 from probing.errors import ProbingError
 from probing.reporting.report import Report
+from probing.runs.series import Composer
 from probing.studies.jobs import Study
 from probing.studies.plan import print_plan
 from probing.studies.settings import StudySettings

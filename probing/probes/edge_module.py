@@ -10,7 +10,6 @@ from torch import Tensor
 
 from probing.data.batches import Batch, Indices, TargetTable
 from probing.data.datamodule import EvaluationBatches, TrainingBatches
-from probing.encoder.features import Features
 from probing.lightning import seed_generators
 from probing.metrics.metric import ACCURACY, F1, Metric
 from probing.probes import backprop, stacking
@@ -19,6 +18,7 @@ from probing.probes.learner import Learner
 from probing.probes.module import Fitting, ProbeModule
 from probing.probes.objectives import Objective
 from probing.probes.sampling import SAMPLES_ON, Sampler
+from probing.store.features import Features
 
 # On a CPU one probe fills the cores, and a stack only overflows their caches.
 _STACKS_ON = ("cuda",)

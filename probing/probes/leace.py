@@ -16,7 +16,7 @@ from scipy import sparse
 from torch import Tensor
 
 from probing.data.batches import Indices
-from probing.encoder.states import Affine
+from probing.models.states import Affine
 from probing.probes.convex.design import CONSTANT_VECTOR, MOST_EXACT_CELLS, gram
 
 _SMALLEST_VARIANCE, _SMALLEST_CORRELATION = 1e-12, 1e-6

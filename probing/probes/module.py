@@ -11,7 +11,6 @@ from torch import Tensor, nn
 
 from probing.data.batches import Indices
 from probing.data.datamodule import EvaluationBatches, Table, TrainingBatches
-from probing.encoder.features import Features
 from probing.errors import ProbingError
 from probing.metrics.metric import LOSS, Metric
 from probing.probes.learner import Learner
@@ -19,6 +18,7 @@ from probing.probes.mixing import HalfLayers
 from probing.probes.options import Recipe
 from probing.probes.standardize import Standardizer
 from probing.probes.views import Probe, ScalarMix
+from probing.store.features import Features
 from probing.transfer import read_ahead
 
 # On a CPU, a thread that reads ahead would take a core from the matrix products.

@@ -9,14 +9,14 @@ from torch import Tensor, nn
 from probing.data.batches import rows_of
 from probing.data.datamodule import TrainingBatches
 from probing.data.tree_batches import TreeBatch, TreeTable, WordBatch
-from probing.encoder.features import StoredFeatures
-from probing.encoder.hardware import sharing_threads
 from probing.metrics.metric import LOSS
 from probing.metrics.trees import Values
+from probing.models.hardware import sharing_threads
 from probing.probes.learner import Learner
 from probing.probes.module import Fitting, ProbeModule
 from probing.probes.pooling import MeanPooler
 from probing.probes.views import Probe, View
+from probing.store.features import StoredFeatures
 
 
 class StructuralProbe(Probe):

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor, nn
 
-from probing.encoder.forward import LEXICAL
 from probing.errors import ProbingError
+from probing.models.forward import LEXICAL
 from probing.probes.mixing import weighted_sum
 from probing.probes.options import ProbeOptions
 

@@ -11,13 +11,13 @@ from typing import cast
 
 from matplotlib import colormaps, colors
 
-from probing.core.record import Run
-from probing.core.result import BaseClue, Result
-from probing.core.settings import ModelOptions
-from probing.core.superseded import Superseded
 from probing.errors import ProbingError, quoted
 from probing.reporting.conditions import P
 from probing.reporting.content import Style
+from probing.runs.record import Run
+from probing.runs.result import BaseClue, Result
+from probing.runs.settings import ModelOptions
+from probing.runs.superseded import Superseded
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers; markers do in print.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from probing.core.record import R, Run
-from probing.core.result import Result
-from probing.core.scored import ScoredResult
 from probing.metrics.intervals import Estimate, over_seeds
 from probing.metrics.metric import Metric
+from probing.runs.record import R, Run
+from probing.runs.result import Result
+from probing.runs.scored import ScoredResult
 
 P = TypeVar("P", bound=Result)
 Seeds = Mapping[int, Run[P]]

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from probing.core.result import Result
 from probing.metrics.intervals import Estimate
 from probing.reporting.conditions import Condition
+from probing.runs.result import Result
 
 _PANELS_IN_A_FIGURE = 12
 

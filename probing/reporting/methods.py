@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from functools import cache
 from importlib import resources
 
-from probing.core.result import Method, Result
 from probing.reporting.catalogue import Catalogue
 from probing.reporting.content import listed
 from probing.reporting.latex import escaped
+from probing.runs.result import Method, Result
 
 # By a part of the corpus's name.
 _CORPORA = {

@@ -4,10 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from probing.core.record import Run
-from probing.core.result import Result
-from probing.core.scored import ScoredResult
-from probing.core.superseded import Superseded
 from probing.errors import quoted
 from probing.metrics.intervals import over_seeds
 from probing.reporting import content, opening
@@ -16,6 +12,10 @@ from probing.reporting.conditions import Condition
 from probing.reporting.content import Cell, Figure, Finding, Missing, Section, Table, plain_table
 from probing.reporting.methods import Paragraph, paragraph
 from probing.reporting.plotting import fonts_for
+from probing.runs.record import Run
+from probing.runs.result import Result
+from probing.runs.scored import ScoredResult
+from probing.runs.superseded import Superseded
 
 
 @dataclass(frozen=True)

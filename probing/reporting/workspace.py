@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from probing.core.result import Panels
-from probing.core.settings import LoggerOptions
 from probing.errors import ProbingError, first_line
 from probing.reporting import opening
+from probing.runs.result import Panels
+from probing.runs.settings import LoggerOptions
 from probing.tracking.wandb_run import is_online
 
 _SORTED_BY = ("task_name", "mode", "control_name", "model_label", "seed")

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import jinja2
 
-from probing.core.folder import claim, writing
-from probing.core.settings import LoggerOptions
-from probing.core.sweep import Sweep
 from probing.errors import ProbingError
 from probing.reporting import latex, plotting
 from probing.reporting.content import Figure
 from probing.reporting.report import Report
+from probing.runs.folder import claim, writing
+from probing.runs.settings import LoggerOptions
+from probing.runs.sweep import Sweep
 from probing.tracking.csv_files import write_csv
 from probing.tracking.wandb_run import WandbRun
 

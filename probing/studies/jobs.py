@@ -9,20 +9,20 @@ from typing import Any, TypeVar
 
 from probing.analyses.analysis import Builder, Loaders
 from probing.analyses.probe.settings import TrainSettings, TransferOptions
-from probing.core import series
-from probing.core.record import Run
-from probing.core.result import Result
-from probing.core.series import Composer
-from probing.core.settings import ModelOptions
 from probing.data.corpus import Corpus
 from probing.data.options import DataOptions, SourceOptions
 from probing.data.sources import load_corpus
 from probing.data.task import Task
-from probing.encoder.chat_source import first_chat_source
-from probing.encoder.checkpoint import Checkpoint
-from probing.encoder.model import Model
 from probing.errors import ProbingError
-from probing.runs import run
+from probing.models.chat_source import first_chat_source
+from probing.models.checkpoint import Checkpoint
+from probing.models.model import Model
+from probing.pipeline import run
+from probing.runs import series
+from probing.runs.record import Run
+from probing.runs.result import Result
+from probing.runs.series import Composer
+from probing.runs.settings import ModelOptions
 from probing.studies.settings import StudySettings
 from probing.terminal import Notes, messages
 

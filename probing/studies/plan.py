@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 from probing import environment
 from probing.analyses.analysis import Forecast
-from probing.core.record import FILE_NAME
-from probing.encoder.store import FeatureStore, readable_size
 from probing.errors import Inapplicable
-from probing.runs import folder_of, prepare
+from probing.pipeline import folder_of, prepare
+from probing.runs.record import FILE_NAME
+from probing.store.store import FeatureStore, readable_size
 from probing.studies.jobs import Study
 from probing.terminal import Notes, messages, print_table, results, shown_time
 

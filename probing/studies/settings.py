@@ -3,13 +3,13 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from probing.core.settings import (
+from probing.errors import ProbingError, one_of
+from probing.runs.settings import (
     CacheOptions,
     RunSettings,
     TrainerOptions,
     check_seed,
 )
-from probing.errors import ProbingError, one_of
 
 
 @dataclass

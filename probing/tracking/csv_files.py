@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from probing import atomic
-from probing.core.result import Rows
+from probing.runs.result import Rows
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 

@@ -10,12 +10,12 @@ from typing import Any, Self
 from filelock import Timeout
 
 from probing import atomic
-from probing.core.folder import SENT_FILE, lock_of, writing
-from probing.core.record import Run
-from probing.core.result import Point, Result, Setup
-from probing.core.settings import RunSettings
-from probing.core.sweep import Sweep
 from probing.errors import ProbingError
+from probing.runs.folder import SENT_FILE, lock_of, writing
+from probing.runs.record import Run
+from probing.runs.result import Point, Result, Setup
+from probing.runs.settings import RunSettings
+from probing.runs.sweep import Sweep
 from probing.tracking.csv_files import write_csv
 from probing.tracking.wandb_run import WandbRun, say_how_to_sync
 

@@ -11,10 +11,10 @@ from pathlib import Path
 from threading import Thread
 from typing import Any
 
-from probing.core.result import Rows
-from probing.core.settings import LoggerOptions
-from probing.core.sweep import Sweep
 from probing.errors import ProbingError, first_line
+from probing.runs.result import Rows
+from probing.runs.settings import LoggerOptions
+from probing.runs.sweep import Sweep
 from probing.terminal import messages
 from probing.tracking.csv_files import columns_of
 

@@ -8,12 +8,12 @@ import pytest
 
 import probing
 from probing.analyses.edge.plan import EdgePlan
-from probing.core import record as records
-from probing.core.result import as_record
 from probing.fingerprints import added, determinants
 from probing.metrics.metric import ACCURACY
+from probing.pipeline import ANALYSES, with_custom
 from probing.probes.objectives import LabelSets
-from probing.runs import ANALYSES, with_custom
+from probing.runs import record as records
+from probing.runs.result import as_record
 from tests.analyses.test_custom import EXAMPLE, USUAL
 from tests.cli.test_configs import without_torch
 

@@ -9,7 +9,7 @@ from types import ModuleType, SimpleNamespace
 import pytest
 
 import probing
-from probing.core import user_code
+from probing.runs import user_code
 from tests.support import vectors
 
 HEAD = """

@@ -54,7 +54,7 @@ CASES = {
 @pytest.mark.parametrize("overrides", CASES)
 def test_message(train, monkeypatch, overrides):
     monkeypatch.setattr(
-        "probing.encoder.model.Model.load", lambda *_: pytest.fail("a model was loaded")
+        "probing.models.model.Model.load", lambda *_: pytest.fail("a model was loaded")
     )
     write("bad.json", '{"text": "a"}\n{"text": \n')
     done = train("data=sample", *overrides.split())

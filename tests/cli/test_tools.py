@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from probing import environment
-from probing.encoder.store import FeatureStore, readable_size
+from probing.store.store import FeatureStore, readable_size
 from tests.data.test_resavings import FILES
 from tests.support.reading import FIXTURES, labelled, read, read_jsonl, record, write, write_jsonl
 

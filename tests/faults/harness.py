@@ -16,16 +16,16 @@ from pathlib import Path
 
 import pytest
 
-from probing.runs import Found, find_runs
+from probing.pipeline import Found, find_runs
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
     [
         "probing.train",
-        "probing.analyses.edge.compute",
-        "probing.analyses.finetune.compute",
-        "probing.analyses.intervene.compute",
-        "probing.analyses.locate.compute",
+        "probing.analyses.edge.run",
+        "probing.analyses.finetune.run",
+        "probing.analyses.intervene.run",
+        "probing.analyses.locate.run",
         "transformers.models.bert.modeling_bert",
         "pytest",
     ]

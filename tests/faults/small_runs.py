@@ -11,9 +11,10 @@ from probing.analyses.downstream.parsing import Parsing
 from probing.analyses.edge.online_code import Progress
 from probing.analyses.finetune.tuning import Snapshots
 from probing.data.corpora import catalog
-from probing.encoder import caching, forward, shards
-from probing.encoder.layers import LayerReader
+from probing.models import forward
+from probing.models.layers import LayerReader
 from probing.probes.objectives import Classes
+from probing.store import caching, shards
 
 CALLS = {
     "a shard is written": (shards, "write_shard"),

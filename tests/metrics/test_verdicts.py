@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from probing.core.leads import BaselineCheck, Lead, Standing
 from probing.metrics.intervals import Estimate
 from probing.metrics.metric import ACCURACY
 from probing.metrics.verdicts import BestLayerDifference
+from probing.runs.leads import BaselineCheck, Lead, Standing
 
 PEAKED = np.array([0.60, 0.70, 0.76, 0.80, 0.76, 0.72, 0.68])
 FLAT = np.full(7, 0.75)

@@ -7,10 +7,10 @@ import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
 
-from probing.encoder.features import StoredLayer, _Gather
 from probing.probes.mixing import HalfLayers, weighted_sum
 from probing.probes.standardize import Standardizer
 from probing.probes.structural import squared_distances
+from probing.store.features import StoredLayer, _Gather
 
 
 def layers_of(spread, normalize, pieces=300, width=96):

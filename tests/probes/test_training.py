@@ -10,7 +10,6 @@ from scipy import sparse
 from probing.cli.composing import CONF
 from probing.data.batches import TargetTable
 from probing.data.datamodule import ProbeDataModule
-from probing.encoder.features import LiveFeatures
 from probing.errors import ProbingError
 from probing.metrics.metric import F1
 from probing.probes import stacking
@@ -25,6 +24,7 @@ from probing.probes.pooling import AttentionPooler
 from probing.probes.standardize import Standardizer
 from probing.probes.training import Schedule, batching_of, fit
 from probing.probes.views import Concatenation
+from probing.store.features import LiveFeatures
 from tests.support.models import choose
 
 

@@ -14,7 +14,7 @@ import transformers
 import probing
 from probing import finetune
 from probing.analyses.downstream import parsing
-from probing.core import record
+from probing.runs import record
 
 SENTENCES = [("Dogs", "bark"), ("Cats", "sleep"), ("Dogs", "sleep"), ("Cats", "bark")]
 DATA = {"data.train": "own.conllu", "data.dev": "own.conllu", "data.test": "own.conllu"}

@@ -11,10 +11,10 @@ import pytest
 import probing
 from probing.__main__ import COMMANDS
 from probing.cli.composing import compose_settings, groups
-from probing.encoder import lineage
-from probing.encoder.model import find_model
+from probing.models import lineage
+from probing.models.model import find_model
+from probing.pipeline import ANALYSES, find_runs
 from probing.reporting.conditions import flattened
-from probing.runs import ANALYSES, find_runs
 from probing.terminal import Notes
 from tests.support.reading import read_jsonl
 from tests.support.results import records_below

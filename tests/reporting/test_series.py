@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from probing.cli.composing import build, compose_settings, model_options
-from probing.core.series import tuned_models
-from probing.core.settings import ModelOptions
 from probing.errors import ProbingError
+from probing.runs.series import tuned_models
+from probing.runs.settings import ModelOptions
 from probing.studies.jobs import Study
 from probing.terminal import Notes
 from tests.support.models import save_tiny

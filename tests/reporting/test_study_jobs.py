@@ -7,7 +7,7 @@ import pytest
 
 import probing
 from probing.cli.composing import build, compose_settings, model_options
-from probing.runs import find_runs
+from probing.pipeline import find_runs
 from probing.studies.jobs import Study
 from tests.support import vectors
 from tests.support.models import save_tiny

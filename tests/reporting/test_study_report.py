@@ -15,8 +15,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from probing.pipeline import ANALYSES
 from probing.reporting import plotting
-from probing.runs import ANALYSES
 from tests.cli.test_configs import without_torch
 from tests.support.models import save_tiny
 from tests.support.results import page_text, records_below

@@ -10,8 +10,8 @@ import pytest
 import transformers
 
 import probing
-from probing.core import sources, uses
-from probing.core.settings import ModelOptions
+from probing.runs import sources, uses
+from probing.runs.settings import ModelOptions
 from tests.support import vectors
 from tests.support.models import save_tiny, save_tuned
 

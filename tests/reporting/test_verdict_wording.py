@@ -11,10 +11,10 @@ import pytest
 import probing
 from probing.analyses.edge.codelength import _log_ratio
 from probing.analyses.edge.optional_results import Attempt, Case, Transfer
-from probing.analyses.edge.section import adds_bits
-from probing.core import record
-from probing.core.leads import Standing
-from probing.runs import find_runs
+from probing.analyses.edge.report import adds_bits
+from probing.pipeline import find_runs
+from probing.runs import record
+from probing.runs.leads import Standing
 from probing.terminal import Note
 from tests.support import vectors
 

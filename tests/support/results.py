@@ -1,7 +1,7 @@
 import html
 from pathlib import Path
 
-from probing.runs import find_runs
+from probing.pipeline import find_runs
 
 
 def page_text():

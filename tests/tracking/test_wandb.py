@@ -5,8 +5,8 @@ import wandb
 
 import probing
 from probing.analyses.probe.plan import Plan
-from probing.core.folder import lock_of
 from probing.errors import ProbingError
+from probing.runs.folder import lock_of
 from tests.support.wandb_runs import offline_runs
 from tests.support.wandb_server import hanging_server
 
@@ -16,7 +16,11 @@ SMALL = ("data=sample", "data.limit=40", "recipe.check_every=20")
 def test_a_run_has_the_config_curves_summary_and_tables(train):
     done = train("task=srl", *SMALL, "logger=wandb", "logger.project=mine", "model.label=tiny")
     (run,), result = offline_runs(), done.record
-    assert (run.project, run.name, run.exit_code) == ("mine", "srl (generated sample) / tiny / mix / seed 0", 0)
+    assert (run.project, run.name, run.exit_code) == (
+        "mine",
+        "srl (generated sample) / tiny / mix / seed 0",
+        0,
+    )
     assert run.config["run_id"] == result["run_id"]
     assert {key: run.config[key] for key in result["config"]} == result["config"]
     curve = [(point["step"], point["dev/f1"]) for point in run.history if "dev/f1" in point]

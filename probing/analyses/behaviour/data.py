@@ -24,8 +24,8 @@ from probing.data.task import Columns, Task
 from probing.data.text_file import TextFile
 from probing.data.typed_words import text_of
 from probing.data.units import FEW_UNITS, find_units, renumbered
-from probing.encoder.lineage import Lineage
 from probing.errors import Inapplicable, ProbingError, file_error
+from probing.models.lineage import Lineage
 from probing.terminal import Notes
 
 _PLAIN_SUFFIXES = ("", ".txt", ".text", ".md", ".raw")

@@ -7,8 +7,8 @@ from probing.analyses.behaviour.language import CausalHead, MaskedHead
 from probing.analyses.behaviour.structures import AnswerHead, ParserHead
 from probing.analyses.behaviour.tagging import TokenHead
 from probing.analyses.behaviour.texts import Embedding, SequenceHead
-from probing.encoder.stack import text_stack, word_embeddings
 from probing.errors import Inapplicable, ProbingError
+from probing.models.stack import text_stack, word_embeddings
 
 _BEHAVIOURS: dict[str, type[Behaviour]] = {
     "sequence": SequenceHead,

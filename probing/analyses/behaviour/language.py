@@ -18,10 +18,10 @@ from transformers import (
 from probing.analyses.behaviour.behaviour import Behaviour, Output, Unit, UnitCounts
 from probing.analyses.behaviour.data import typed_texts
 from probing.analyses.downstream.task import Batch, require_embedded
-from probing.encoder.alignment import Frame
-from probing.encoder.architecture import describe
-from probing.encoder.forward import PieceIds
 from probing.errors import ProbingError
+from probing.models.alignment import Frame
+from probing.models.architecture import describe
+from probing.models.forward import PieceIds
 
 MASKED_SHARE = 0.15
 _LONGEST_WINDOW = 1024  # Each piece costs a row as long as the vocabulary.

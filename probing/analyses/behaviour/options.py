@@ -9,10 +9,10 @@ from typing import Any
 from probing import fingerprints
 from probing.analyses.downstream.label_order import without_prefix
 from probing.analyses.downstream.options import PARSER_FILE
-from probing.encoder.checkpoint import ADAPTER_CONFIG, POOLING_CONFIG, SENTENCE_CONFIG
-from probing.encoder.model import Adapter, Model
-from probing.encoder.weight_files import read_config
 from probing.errors import ProbingError, one_of
+from probing.models.checkpoint import ADAPTER_CONFIG, POOLING_CONFIG, SENTENCE_CONFIG
+from probing.models.model import Adapter, Model
+from probing.models.weight_files import read_config
 
 HEADS = {
     "sequence": "a sequence classifier",

@@ -20,8 +20,8 @@ from probing.analyses.downstream.parsing import Parser, Parsing, decode_trees
 from probing.analyses.downstream.task import Batch, Downstream
 from probing.data.example import Example, Target
 from probing.data.trees import heads_of, tree_fault
-from probing.encoder.parts import device_of
 from probing.metrics.answers import answer_scores
+from probing.models.parts import device_of
 from probing.terminal import Notes
 
 _ANSWER_WINDOW = 384

@@ -16,9 +16,9 @@ from probing.analyses.downstream.task import Batch
 from probing.data.example import Example, Target
 from probing.data.formats import tag_schemes
 from probing.data.labels import LEAST_SEEN_SHARE
-from probing.encoder.forward import PieceIds
-from probing.encoder.placement import Sequences, align_words, place_words
 from probing.errors import quoted
+from probing.models.forward import PieceIds
+from probing.models.placement import Sequences, align_words, place_words
 
 _OUTSIDE = "O"
 

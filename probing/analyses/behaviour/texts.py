@@ -14,11 +14,11 @@ from probing.analyses.behaviour.data import typed_texts
 from probing.analyses.behaviour.measures import SQUARED_ERROR
 from probing.analyses.downstream.classification import named_outputs, spelled_as
 from probing.analyses.downstream.task import Batch, classifier_pad_id
-from probing.encoder.forward import PieceIds
-from probing.encoder.stack import text_stack
 from probing.errors import quoted
 from probing.metrics.intervals import intervals_of
 from probing.metrics.metric import Counts
+from probing.models.forward import PieceIds
+from probing.models.stack import text_stack
 
 NAMING_ADVICE = (
     "Labels are matched by name: say what the data calls each output, in the model's order, as in "

@@ -15,9 +15,9 @@ from transformers import AutoModelForQuestionAnswering
 
 from probing.analyses.downstream.task import Batch, Downstream, Scored, finite
 from probing.data.formats.squad import Question
-from probing.encoder.forward import PieceIds
 from probing.errors import ProbingError
 from probing.metrics.answers import answer_scores
+from probing.models.forward import PieceIds
 from probing.terminal import Notes
 
 _TEXTS_AT_ONCE = 1000

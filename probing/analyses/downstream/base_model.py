@@ -8,12 +8,12 @@ import torch
 from torch import Tensor, nn
 from transformers import PretrainedConfig, PreTrainedModel
 
-from probing.encoder.architecture import describe, load_config
-from probing.encoder.checkpoint import Checkpoint
-from probing.encoder.forward import Bf16Failure
-from probing.encoder.frozen import EncoderChoice
-from probing.encoder.loading import load_pretrained, loading
 from probing.errors import ProbingError
+from probing.models.architecture import describe, load_config
+from probing.models.checkpoint import Checkpoint
+from probing.models.forward import Bf16Failure
+from probing.models.loading import load_pretrained, loading
+from probing.store.frozen import EncoderChoice
 
 
 class _Reached(Exception):

@@ -23,8 +23,8 @@ from probing.analyses.downstream.task import (
 from probing.data import limits
 from probing.data.tables.examples import LabelledText
 from probing.data.typed_words import TypedWords
-from probing.encoder.forward import PieceIds
 from probing.errors import ProbingError, quoted
+from probing.models.forward import PieceIds
 from probing.terminal import Notes
 
 _UNSEEN = -1

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field
 
-from probing.core.settings import require_positive
 from probing.data.options import SourceOptions
 from probing.data.task import TextColumns
 from probing.errors import ProbingError, one_of
+from probing.runs.settings import require_positive
 
 PARSER_FILE = "parser.safetensors"
 

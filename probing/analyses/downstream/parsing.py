@@ -19,9 +19,9 @@ from probing.analyses.downstream.task import Batch, Downstream, Scored, finite
 from probing.data.batches import expand_spans
 from probing.data.example import Example
 from probing.data.trees import heads_of
-from probing.encoder.forward import PieceIds
-from probing.encoder.placement import Sequences, WordSpans, align_words, place_words
 from probing.metrics.arborescence import best_tree
+from probing.models.forward import PieceIds
+from probing.models.placement import Sequences, WordSpans, align_words, place_words
 from probing.probes.pooling import MeanPooler
 from probing.terminal import Notes
 

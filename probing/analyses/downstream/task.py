@@ -14,10 +14,10 @@ from torch import Tensor, nn
 from probing.analyses.downstream.base_model import BaseModel
 from probing.analyses.downstream.corpus import DownstreamCorpus
 from probing.analyses.downstream.options import DownstreamOptions
-from probing.encoder.alignment import Aligner
-from probing.encoder.architecture import describe
-from probing.encoder.forward import PieceIds, model_inputs, padded
 from probing.errors import ProbingError, quoted
+from probing.models.alignment import Aligner
+from probing.models.architecture import describe
+from probing.models.forward import PieceIds, model_inputs, padded
 from probing.terminal import Notes
 
 Batch = dict[str, Any]

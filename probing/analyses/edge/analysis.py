@@ -10,14 +10,14 @@ from probing.analyses.edge.result import EdgeData, EdgeResult, EdgeSetup, Scored
 from probing.analyses.probe.analysis import ProbeAnalysis, prepare_probe
 from probing.analyses.probe.result import ProbeSetup
 from probing.analyses.probe.settings import TrainSettings
-from probing.core import series
-from probing.core.result import Panels, UsedModel, extended
-from probing.core.settings import ControlOptions
 from probing.data.corpus import Corpus
-from probing.encoder import lineage
-from probing.encoder.chat_source import chat_fingerprints, with_one_chat_template
-from probing.encoder.model import Model
+from probing.models import lineage
+from probing.models.chat_source import chat_fingerprints, with_one_chat_template
+from probing.models.model import Model
 from probing.probes.options import resolve_cuts
+from probing.runs import series
+from probing.runs.result import Panels, UsedModel, extended
+from probing.runs.settings import ControlOptions
 from probing.terminal import Notes
 
 
@@ -79,32 +79,32 @@ class EdgeProbing(ProbeAnalysis):
         return Inputs(setup, corpus, models, found.build, notes)
 
     def plan(self, inputs: Inputs[EdgeSetup, Corpus]) -> Any:
-        from probing.analyses.edge.compute import plan_of
+        from probing.analyses.edge.run import plan_of
 
         return plan_of(inputs)
 
     def compute(self, inputs: Inputs[EdgeSetup, Corpus], job: Job) -> EdgeResult:
-        from probing.analyses.edge.compute import compute
+        from probing.analyses.edge.run import compute
 
         return compute(inputs, job)
 
     @classmethod
     def sections(cls) -> Sequence[SectionMaker]:
-        from probing.analyses.edge import codelength, moved, section
+        from probing.analyses.edge import codelength, moved, report
 
         scores, layers, over_training = super().sections()
         return [
             scores,
             codelength.section,
-            section.conditional,
+            report.conditional,
             layers,
             moved.section,
             over_training,
             codelength.over_training,
-            section.transfer,
-            section.neurons,
-            section.selectivity,
-            section.labels,
+            report.transfer,
+            report.neurons,
+            report.selectivity,
+            report.labels,
         ]
 
 

@@ -15,26 +15,26 @@ from torch import Tensor
 from probing.analyses.analysis import Builder
 from probing.analyses.edge.analysis import EdgeProbing
 from probing.analyses.edge.result import EdgeResult
-from probing.analyses.probe.compute import loading_probe
+from probing.analyses.probe.run import loading_probe
 from probing.analyses.probe.vectors import TargetVectors
-from probing.core import record as records
 from probing.data.batches import Indices, gather_spans, pieces_at, single_pieces
 from probing.data.example import span_fault
 from probing.data.typed_words import TypedWords
-from probing.encoder.alignment import Aligner
-from probing.encoder.chat import ChatTemplate
-from probing.encoder.features import Features, GivenFeatures, LiveFeatures
-from probing.encoder.frozen import EncoderChoice
-from probing.encoder.placement import UNPLACED, Sequences, framed, place_texts
-from probing.encoder.pooled import Input
-from probing.encoder.whole_texts import Texts, WholeTexts
 from probing.errors import ProbingError, file_error, quoted
+from probing.models.alignment import Aligner
+from probing.models.chat import ChatTemplate
+from probing.models.placement import UNPLACED, Sequences, framed, place_texts
+from probing.models.pooled import Input
+from probing.models.whole_texts import Texts, WholeTexts
 from probing.probes.convex.probe import LinearProbe, scores_of
 from probing.probes.edge import EdgeProbe, ProbeShape
 from probing.probes.objectives import OBJECTIVES, Numbers
 from probing.probes.options import FIXED_POOLERS
 from probing.probes.standardize import PREFIX, Standardizer
 from probing.probes.views import View, make_views
+from probing.runs import record as records
+from probing.store.features import Features, GivenFeatures, LiveFeatures
+from probing.store.frozen import EncoderChoice
 from probing.terminal import Notes
 
 _TARGETS_AT_ONCE = 1000

@@ -7,11 +7,11 @@ from pathlib import Path
 from probing.analyses.edge.online_code import CodingPlan
 from probing.analyses.edge.optional_results import Conditional
 from probing.analyses.edge.plan import Trained
-from probing.analyses.probe.compute import note_shortfalls
-from probing.encoder.features import Features
+from probing.analyses.probe.run import note_shortfalls
 from probing.metrics.intervals import over_seeds
 from probing.probes.module import OnCheck
 from probing.probes.views import Concatenation
+from probing.store.features import Features
 
 
 class ConditionalPlan(CodingPlan):

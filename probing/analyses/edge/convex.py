@@ -9,21 +9,21 @@ from torch import Tensor
 
 from probing.analyses.edge.optional_results import Solved
 from probing.analyses.edge.plan import EdgePlan, State, Trained
-from probing.analyses.probe.compute import Kept
 from probing.analyses.probe.result import Training
+from probing.analyses.probe.run import Kept
 from probing.analyses.probe.vectors import TargetVectors
 from probing.data.batches import TargetTable
-from probing.encoder.features import Features
-from probing.encoder.hardware import operations_a_second
 from probing.errors import ProbingError
 from probing.metrics.metric import F1, Metric
 from probing.metrics.outcomes import AUROC
+from probing.models.hardware import operations_a_second
 from probing.probes.convex.closed_form import Solution
 from probing.probes.convex.design import Design
 from probing.probes.convex.heads import ConvexHead, Logistic
 from probing.probes.convex.probe import Labels, LinearProbe, scores_of
 from probing.probes.module import OnCheck
 from probing.probes.objectives import Classes, LabelSets, Objective
+from probing.store.features import Features
 from probing.terminal import progress
 
 _USUAL_STEPS = 25

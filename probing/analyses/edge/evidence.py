@@ -4,10 +4,10 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from probing.analyses.edge.optional_results import KEPT_WITHIN, MOSTLY, Attempt, Case, Transfer
-from probing.core.leads import BaselineCheck, Lead
 from probing.metrics.metric import ACCURACY, F1, Metric
 from probing.metrics.outcomes import HEADLINES
 from probing.metrics.verdicts import FEWEST_UNITS, usable_margin
+from probing.runs.leads import BaselineCheck, Lead
 
 if TYPE_CHECKING:
     from probing.analyses.edge.result import EdgeResult, FittedEdgeProbe

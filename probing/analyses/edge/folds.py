@@ -9,9 +9,9 @@ from torch import Tensor
 
 from probing.analyses.edge.optional_results import FoldScores
 from probing.analyses.edge.plan import EdgePlan
-from probing.analyses.probe.compute import Kept
+from probing.analyses.probe.run import Kept
 from probing.data.batches import Indices, TargetTable
-from probing.encoder.features import Features
+from probing.store.features import Features
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,6 @@ from probing.analyses.probe.answers import CHANGE_LEGEND, opening_runs
 from probing.analyses.probe.catalogue import probe_runs
 from probing.analyses.probe.result import ProbeResult
 from probing.analyses.probe.settings import TransferOptions
-from probing.core.settings import ControlOptions
 from probing.errors import numbered
 from probing.reporting import content, opening
 from probing.reporting.catalogue import GREY, Catalogue, ShownModel
@@ -27,6 +26,7 @@ from probing.reporting.content import (
     Style,
     Table,
 )
+from probing.runs.settings import ControlOptions
 
 _HOME = Style("on its own model", GREY, "", "--")
 _STYLES = {

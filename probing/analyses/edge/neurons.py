@@ -9,7 +9,7 @@ from torch import Tensor
 from probing.analyses.edge.convex import ConvexPlan
 from probing.analyses.edge.folds import Round, joined_logits, rounds_of
 from probing.analyses.edge.optional_results import NeuronPoint, Neurons
-from probing.encoder.features import Features
+from probing.store.features import Features
 
 _RANDOM_SETS = 3
 

@@ -14,11 +14,8 @@ from torch import Tensor, nn
 from probing import tensor_files
 from probing.analyses.edge.optional_results import Block, Code, LossData
 from probing.analyses.edge.plan import EdgePlan, State, Trained
-from probing.core.folder import writing
-from probing.core.result import as_record
 from probing.data.batches import TargetTable
 from probing.data.datamodule import ProbeDataModule
-from probing.encoder.features import Features
 from probing.errors import ProbingError
 from probing.metrics.loss_data import level_of
 from probing.metrics.metric import LOSS, Metric
@@ -29,6 +26,9 @@ from probing.probes.module import Fitting, OnCheck
 from probing.probes.objectives import Classes, LabelSets, Objective, Scored
 from probing.probes.online_code import between
 from probing.probes.training import Schedule
+from probing.runs.folder import writing
+from probing.runs.result import as_record
+from probing.store.features import Features
 from probing.terminal import messages
 
 _STRICT_SHARE = 0.1

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
-from probing.core.result import (
+from probing.metrics.loss_data import Level
+from probing.metrics.metric import ACCURACY, F1, LOSS
+from probing.runs.result import (
     Score,
     optional,
     scores_of,
 )
-from probing.core.scored import interval_ends
-from probing.metrics.loss_data import Level
-from probing.metrics.metric import ACCURACY, F1, LOSS
+from probing.runs.scored import interval_ends
 
 Scores = dict[str, float | None]
 

@@ -10,11 +10,10 @@ from torch import Tensor
 
 from probing.analyses.analysis import Inputs
 from probing.analyses.edge.result import EdgeSetup
-from probing.analyses.probe.compute import Kept
 from probing.analyses.probe.plan import Plan
+from probing.analyses.probe.run import Kept
 from probing.data.batches import TargetTable, gold_labels, units_of
 from probing.data.corpus import Corpus
-from probing.encoder.features import Features
 from probing.errors import ProbingError, first_line, quoted
 from probing.metrics.metric import ACCURACY, F1, LOSS, Metric
 from probing.metrics.outcomes import HEADLINES
@@ -25,6 +24,7 @@ from probing.probes.objectives import LabelSets, Numbers, Objective, Scored
 from probing.probes.standardize import PREFIX
 from probing.probes.training import fit
 from probing.probes.views import View
+from probing.store.features import Features
 from probing.terminal import print_table, results, shown_score
 
 State = Mapping[str, Tensor]

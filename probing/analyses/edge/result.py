@@ -18,9 +18,11 @@ from probing.analyses.edge.optional_results import (
     Transfer,
 )
 from probing.analyses.probe.result import FittedProbe, ProbeResult, ProbeSetup, TaskData
-from probing.core import record
-from probing.core.leads import BaselineCheck
-from probing.core.result import (
+from probing.metrics.metric import ACCURACY, F1, Metric
+from probing.metrics.outcomes import HEADLINES, R2
+from probing.runs import record
+from probing.runs.leads import BaselineCheck
+from probing.runs.result import (
     BaseClue,
     Identity,
     Method,
@@ -32,9 +34,7 @@ from probing.core.result import (
     optional,
     scores_of,
 )
-from probing.core.scored import Intervals, Metrics
-from probing.metrics.metric import ACCURACY, F1, Metric
-from probing.metrics.outcomes import HEADLINES, R2
+from probing.runs.scored import Intervals, Metrics
 from probing.terminal import results, shown_score
 
 _ASKED_FOR = ("folds", "transfer", "neurons")

@@ -12,18 +12,18 @@ import torch
 
 from probing.analyses.edge.optional_results import KEPT_WITHIN, MOSTLY, Attempt, Case, Transfer
 from probing.analyses.edge.plan import EdgePlan, Trained
-from probing.analyses.probe.compute import note_shortfalls
+from probing.analyses.probe.run import note_shortfalls
 from probing.analyses.probe.source import ModelSource
 from probing.analyses.probe.vectors import TargetVectors
 from probing.data.batches import TRANSFER, Indices, TargetTable, expand_spans, single_pieces
-from probing.encoder.features import Features, Fetched
-from probing.encoder.model import Model
 from probing.errors import Inapplicable
 from probing.metrics import outcomes
 from probing.metrics.alignment import Rotation
 from probing.metrics.intervals import ALPHA, Estimate, holm, over_seeds
 from probing.metrics.metric import Resampled
+from probing.models.model import Model
 from probing.probes.objectives import Scored
+from probing.store.features import Features, Fetched
 
 _MOST_PAIRED_ROWS = 20_000
 _LEAST_CHANGE = 0.01

@@ -9,11 +9,11 @@ from probing.analyses.downstream.corpus import DownstreamCorpus, Loader
 from probing.analyses.downstream.options import PARSER_FILE
 from probing.analyses.finetune.result import DownstreamSplits, FinetuneResult, FinetuneSetup
 from probing.analyses.finetune.settings import FinetuneSettings
-from probing.core.result import Panels, versions
-from probing.encoder import lineage
-from probing.encoder.chat_source import chat_fingerprints
-from probing.encoder.model import Model
 from probing.errors import ProbingError
+from probing.models import lineage
+from probing.models.chat_source import chat_fingerprints
+from probing.models.model import Model
+from probing.runs.result import Panels, versions
 from probing.terminal import Notes
 
 
@@ -59,13 +59,13 @@ class Finetuning(Analysis):
         return Inputs(setup, corpus, [model], loaders.build, notes)
 
     def compute(self, inputs: Inputs[FinetuneSetup, DownstreamCorpus], job: Job) -> FinetuneResult:
-        from probing.analyses.finetune.compute import compute
+        from probing.analyses.finetune.run import compute
 
         return compute(inputs, job)
 
     @classmethod
     def sections(cls) -> Sequence[SectionMaker]:
-        from probing.analyses.finetune.section import section
+        from probing.analyses.finetune.report import section
 
         return [section]
 

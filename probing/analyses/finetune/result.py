@@ -6,7 +6,10 @@ from pathlib import Path, PurePath, PureWindowsPath
 from typing import Any
 
 from probing.analyses.finetune.settings import FinetuneSettings
-from probing.core.result import (
+from probing.errors import ProbingError
+from probing.fingerprints import determinants
+from probing.metrics.metric import Metric
+from probing.runs.result import (
     BaseClue,
     Data,
     Identity,
@@ -19,10 +22,7 @@ from probing.core.result import (
     optional,
     scores_of,
 )
-from probing.core.scored import Metrics, ScoredResult, interval_ends
-from probing.errors import ProbingError
-from probing.fingerprints import determinants
-from probing.metrics.metric import Metric
+from probing.runs.scored import Metrics, ScoredResult, interval_ends
 from probing.terminal import results
 
 _MEASURES = {

@@ -4,15 +4,15 @@ import math
 from dataclasses import dataclass, field
 
 from probing.analyses.downstream.options import DownstreamData, DownstreamOptions
-from probing.core.settings import (
+from probing.errors import ProbingError
+from probing.fingerprints import added
+from probing.runs.settings import (
     ModelOptions,
     RunSettings,
     TrainerOptions,
     check_seed,
     require_positive,
 )
-from probing.errors import ProbingError
-from probing.fingerprints import added
 
 
 @dataclass

@@ -19,9 +19,9 @@ from probing.analyses.finetune.datamodule import DownstreamDataModule
 from probing.analyses.finetune.module import DownstreamModule, Point
 from probing.analyses.finetune.result import Tuning
 from probing.analyses.finetune.settings import TrainingOptions
-from probing.encoder.hardware import torch_settings
-from probing.encoder.loading import quiet_transformers
 from probing.lightning import quiet_trainer
+from probing.models.hardware import torch_settings
+from probing.models.loading import quiet_transformers
 from probing.terminal import Update, messages, progress
 
 

@@ -9,13 +9,13 @@ from probing.analyses.behaviour.data import Material
 from probing.analyses.behaviour.options import Head, head_of
 from probing.analyses.intervene.result import InterveneResult, InterveneSetup
 from probing.analyses.intervene.settings import InterveneSettings
-from probing.core.result import Data, Panels, versions
 from probing.data.corpus import Corpus
 from probing.data.options import SourceOptions
 from probing.data.task import Task
-from probing.encoder import lineage
-from probing.encoder.chat_source import chat_fingerprints
 from probing.errors import ProbingError
+from probing.models import lineage
+from probing.models.chat_source import chat_fingerprints
+from probing.runs.result import Data, Panels, versions
 from probing.terminal import Notes
 
 
@@ -79,13 +79,13 @@ class Intervening(Analysis):
         return Inputs(setup, Given(corpus, material), [model], loaders.build, notes)
 
     def compute(self, inputs: Inputs[InterveneSetup, Given], job: Job) -> InterveneResult:
-        from probing.analyses.intervene.compute import compute
+        from probing.analyses.intervene.run import compute
 
         return compute(inputs, job, inputs.corpus.corpus, inputs.corpus.material)
 
     @classmethod
     def sections(cls) -> Sequence[SectionMaker]:
-        from probing.analyses.intervene.section import section
+        from probing.analyses.intervene.report import section
 
         return [section]
 

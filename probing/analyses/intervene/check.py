@@ -11,15 +11,15 @@ from probing.analyses.intervene.targets import Fresh, count_units, training_rows
 from probing.analyses.probe.vectors import TargetVectors
 from probing.data.batches import TargetTable, gold_labels, units_of
 from probing.data.corpus import Corpus
-from probing.encoder.features import Features
-from probing.encoder.states import Affine
 from probing.metrics.intervals import over_seeds
 from probing.metrics.metric import ACCURACY
 from probing.metrics.outcomes import R2
+from probing.models.states import Affine
 from probing.probes.convex.design import Design
 from probing.probes.convex.heads import ConvexHead, Ridge
 from probing.probes.convex.probe import Labels, LinearProbe, scores_of
 from probing.probes.objectives import Classes, LabelSets, Numbers, Objective
+from probing.store.features import Features
 
 _FOR_NUMBERS = Ridge(alpha=[10.0**power for power in range(-1, 7)])
 

@@ -10,10 +10,10 @@ from torch import Tensor
 from probing.analyses.intervene.settings import Intervention
 from probing.analyses.intervene.targets import Targets, shuffled_rows
 from probing.analyses.probe.vectors import TargetVectors
-from probing.encoder.features import Features
-from probing.encoder.states import MASK, Affine, Edit
+from probing.models.states import MASK, Affine, Edit
 from probing.probes.convex.closed_form import ranking
 from probing.probes.leace import Moments
+from probing.store.features import Features
 
 
 @dataclass(frozen=True)

@@ -22,13 +22,13 @@ from probing.analyses.intervene.edits import Edits
 from probing.analyses.intervene.measurements import Arms, Curve, Dose, Gap
 from probing.analyses.intervene.result import CONTROLS, LABEL_LOG_ODDS, LABEL_PROBABILITY
 from probing.data.units import FEW_UNITS
-from probing.encoder.eraser_file import About
-from probing.encoder.parts import Parts
-from probing.encoder.shared_states import Path, SharedStates
-from probing.encoder.states import Edit, attach
 from probing.metrics.intervals import over_seeds
 from probing.metrics.metric import Counts, Metric, Resampled
 from probing.metrics.verdicts import usable_margin
+from probing.models.eraser_file import About
+from probing.models.parts import Parts
+from probing.models.shared_states import Path, SharedStates
+from probing.models.states import Edit, attach
 from probing.terminal import progress
 
 # The changes of behaviour that count as none.

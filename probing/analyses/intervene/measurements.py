@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Self
 
-from probing.core.result import Score, optional, scores_of
 from probing.metrics.intervals import Estimate
+from probing.runs.result import Score, optional, scores_of
 
 
 class Verdict(StrEnum):

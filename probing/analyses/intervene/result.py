@@ -11,7 +11,12 @@ from probing.analyses.behaviour.options import LANGUAGE_MODELS, Head
 from probing.analyses.intervene.measurements import Layer, Verdict
 from probing.analyses.intervene.settings import InterveneSettings
 from probing.analyses.intervene.verdicts import misses_the_output
-from probing.core.result import (
+from probing.errors import numbered
+from probing.fingerprints import determinants
+from probing.metrics.intervals import ALPHA
+from probing.metrics.metric import Metric
+from probing.models.eraser_file import file_name
+from probing.runs.result import (
     NO_FINDING,
     Identity,
     Method,
@@ -24,11 +29,6 @@ from probing.core.result import (
     flat,
     optional,
 )
-from probing.encoder.eraser_file import file_name
-from probing.errors import numbered
-from probing.fingerprints import determinants
-from probing.metrics.intervals import ALPHA
-from probing.metrics.metric import Metric
 from probing.terminal import print_table, results, shown_score
 
 CONTROLS = ("random", "shuffled")

@@ -5,7 +5,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from probing.analyses.behaviour.options import BehaviourOptions
-from probing.core.settings import (
+from probing.data.options import DataOptions
+from probing.data.task import Task
+from probing.errors import ProbingError, one_of
+from probing.probes.convex.heads import ConvexHead, convex_head
+from probing.probes.options import FIXED_POOLERS
+from probing.runs.settings import (
     CacheOptions,
     ModelOptions,
     RunSettings,
@@ -13,11 +18,6 @@ from probing.core.settings import (
     check_seed,
     require_positive,
 )
-from probing.data.options import DataOptions
-from probing.data.task import Task
-from probing.errors import ProbingError, one_of
-from probing.probes.convex.heads import ConvexHead, convex_head
-from probing.probes.options import FIXED_POOLERS
 
 _OWN_KEYS = {
     "erase": ("rank",),

@@ -16,8 +16,8 @@ from probing.analyses.intervene.settings import InterveneSettings
 from probing.analyses.probe.source import ModelSource
 from probing.data.batches import Indices, TargetTable, expand_spans, single_pieces
 from probing.data.corpus import Corpus
-from probing.encoder.pooled import Input, PieceIds, PooledText, vectors_in
-from probing.encoder.states import FIRST, LAST, MASK, PIECES
+from probing.models.pooled import Input, PieceIds, PooledText, vectors_in
+from probing.models.states import FIRST, LAST, MASK, PIECES
 
 AMPLE_UNITS_A_DIMENSION = 4
 """A probe that learns from fewer may miss what is there."""

@@ -9,13 +9,13 @@ from probing.analyses.behaviour.data import Material
 from probing.analyses.behaviour.options import Head, head_of
 from probing.analyses.locate.result import LocateResult, LocateSetup
 from probing.analyses.locate.settings import LocateSettings
-from probing.core import series
-from probing.core.result import Data, Panels, versions
-from probing.core.settings import ModelOptions
 from probing.data.options import DataOptions
-from probing.encoder import lineage
-from probing.encoder.chat_source import chat_fingerprints, with_one_chat_template
 from probing.errors import ProbingError
+from probing.models import lineage
+from probing.models.chat_source import chat_fingerprints, with_one_chat_template
+from probing.runs import series
+from probing.runs.result import Data, Panels, versions
+from probing.runs.settings import ModelOptions
 from probing.terminal import Notes
 
 _USUAL_TEXTS = 500
@@ -71,20 +71,20 @@ class Locating(Analysis):
         return Inputs(setup, material, [tuned, base], loaders.build, notes)
 
     def compute(self, inputs: Inputs[LocateSetup, Material], job: Job) -> LocateResult:
-        from probing.analyses.locate.compute import compute
+        from probing.analyses.locate.run import compute
 
         return compute(inputs, job)
 
     def forecast(self, inputs: Inputs[LocateSetup, Material]) -> Forecast:
-        from probing.analyses.locate.compute import forecast
+        from probing.analyses.locate.run import forecast
 
         return forecast(inputs)
 
     @classmethod
     def sections(cls) -> Sequence[SectionMaker]:
-        from probing.analyses.locate import section
+        from probing.analyses.locate import report
 
-        return [section.section, section.over_training]
+        return [report.section, report.over_training]
 
 
 def for_each_checkpoint(

@@ -9,7 +9,10 @@ from typing import Any
 from probing.analyses.behaviour.measures import AGREEMENT, CHANGES, MEASURES, SCORES, title_of
 from probing.analyses.behaviour.options import Head
 from probing.analyses.locate.settings import LocateSettings
-from probing.core.result import (
+from probing.errors import numbered, quoted
+from probing.metrics.metric import Metric
+from probing.models.lineage import Lineage
+from probing.runs.result import (
     NO_FINDING,
     BaseClue,
     Identity,
@@ -22,10 +25,7 @@ from probing.core.result import (
     as_record,
     optional,
 )
-from probing.core.settings import ModelOptions
-from probing.encoder.lineage import Lineage
-from probing.errors import numbered, quoted
-from probing.metrics.metric import Metric
+from probing.runs.settings import ModelOptions
 from probing.terminal import print_table, results, shown_bars, shown_interval, shown_score
 
 SWEEPS = {"alone": "that block alone", "prefix": "all up to it", "suffix": "all from it on"}

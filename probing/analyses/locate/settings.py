@@ -4,16 +4,16 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from probing.analyses.behaviour.options import BehaviourOptions
-from probing.core.settings import (
+from probing.data.options import SourceOptions
+from probing.data.task import Task
+from probing.errors import ProbingError, one_of
+from probing.runs.settings import (
     CacheOptions,
     ModelOptions,
     RunSettings,
     TrainerOptions,
     check_seed,
 )
-from probing.data.options import SourceOptions
-from probing.data.task import Task
-from probing.errors import ProbingError, one_of
 
 
 @dataclass

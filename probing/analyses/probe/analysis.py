@@ -8,12 +8,12 @@ from probing.analyses.analysis import Analysis, Forecast, Inputs, Loaders, Secti
 from probing.analyses.controls import control_for
 from probing.analyses.probe.result import TaskData, TaskSetup
 from probing.analyses.probe.settings import TrainSettings
-from probing.core import user_code
-from probing.core.result import versions
 from probing.data.corpus import Corpus
-from probing.encoder import lineage
-from probing.encoder.chat_source import chat_fingerprints
-from probing.encoder.vector_file import VectorFile
+from probing.models import lineage
+from probing.models.chat_source import chat_fingerprints
+from probing.runs import user_code
+from probing.runs.result import versions
+from probing.store.vector_file import VectorFile
 from probing.terminal import Notes
 
 S = TypeVar("S", bound=TaskSetup)
@@ -76,6 +76,6 @@ class ProbeAnalysis(Analysis):
 
     @classmethod
     def sections(cls) -> Sequence[SectionMaker]:
-        from probing.analyses.probe import section
+        from probing.analyses.probe import report
 
-        return [section.scores, section.layers, section.over_training]
+        return [report.scores, report.layers, report.over_training]

@@ -19,7 +19,6 @@ from probing.analyses.probe.comparisons import (
 )
 from probing.analyses.probe.layer_choice import LayerChoice
 from probing.analyses.probe.result import Mode, ProbeResult
-from probing.core.leads import Standing
 from probing.metrics.intervals import ALPHA, Estimate, holm
 from probing.reporting import opening
 from probing.reporting.catalogue import Catalogue
@@ -41,6 +40,7 @@ from probing.reporting.content import (
     listed,
     percent,
 )
+from probing.runs.leads import Standing
 
 T = TypeVar("T")
 LAYERWISE = Mode("layerwise")

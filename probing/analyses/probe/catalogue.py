@@ -9,12 +9,12 @@ from typing import Any
 from probing.analyses.controls import NO_CONTROL, Control
 from probing.analyses.probe.result import Mode, ProbeResult
 from probing.analyses.probe.settings import TransferOptions
-from probing.core.record import Run
-from probing.core.settings import ControlOptions
 from probing.errors import ProbingError
 from probing.reporting.catalogue import Catalogue, ModelKey, ShownModel
 from probing.reporting.conditions import Condition, Seeds, group_runs
 from probing.reporting.content import Missing, Style
+from probing.runs.record import Run
+from probing.runs.settings import ControlOptions
 
 _PAPER_ORDER = (
     "pos",

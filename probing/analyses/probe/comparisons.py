@@ -11,7 +11,6 @@ from probing.analyses.controls import NO_CONTROL, Control, RandomEncoder
 from probing.analyses.probe.catalogue import Place, ProbeRuns
 from probing.analyses.probe.layer_choice import LayerChoice
 from probing.analyses.probe.result import READINGS, Mode, ProbeResult
-from probing.core.leads import Standing
 from probing.metrics.intervals import ALPHA, Estimate, holm
 from probing.metrics.metric import F1, Metric
 from probing.metrics.verdicts import usable_margin
@@ -25,6 +24,7 @@ from probing.reporting.conditions import (
 )
 from probing.reporting.content import Missing, Style, listed, percent
 from probing.reporting.opening import MOST_MODELS
+from probing.runs.leads import Standing
 
 USUAL_MEASURE = F1
 """A row names its measure only if it is another."""

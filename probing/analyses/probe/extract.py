@@ -14,9 +14,9 @@ from probing.analyses.probe.vectors import TargetVectors
 from probing.data.corpus import Corpus, Origin
 from probing.data.example import Example, Target
 from probing.data.splits import Split
-from probing.encoder.hardware import torch_settings
-from probing.encoder.placement import UNPLACED, place_examples
 from probing.errors import ProbingError, quoted
+from probing.models.hardware import torch_settings
+from probing.models.placement import UNPLACED, place_examples
 from probing.probes.options import FIXED_POOLERS
 from probing.terminal import Notes
 

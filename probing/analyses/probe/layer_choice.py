@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from probing.analyses.probe.result import ProbeResult
-from probing.core.leads import Standing
 from probing.metrics.intervals import Estimate, over_seeds
 from probing.metrics.metric import Metric
 from probing.metrics.verdicts import BestLayerDifference
 from probing.reporting.conditions import Seeds, any_of, shared_seeds
+from probing.runs.leads import Standing
 
 _Probe = tuple[Seeds[ProbeResult], int | None]
 """Runs, and the layer to read of them. None reads each run's own score."""

@@ -14,13 +14,13 @@ from probing.analyses.probe.result import ProbeSetup
 from probing.analyses.probe.source import source_of
 from probing.data.corpus import Corpus
 from probing.data.datamodule import ProbeDataModule, Table
-from probing.encoder.features import Features
-from probing.encoder.hardware import torch_settings
+from probing.models.hardware import torch_settings
 from probing.probes.module import Fitting, OnCheck
 from probing.probes.options import ProbeOptions
 from probing.probes.standardize import Standardizer
 from probing.probes.training import Schedule, batching_of, time_steps
 from probing.probes.views import Probe, View, make_views
+from probing.store.features import Features
 
 S = TypeVar("S", bound=ProbeSetup)
 T = TypeVar("T", bound=Table)

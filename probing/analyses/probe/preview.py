@@ -11,10 +11,10 @@ from probing.analyses.analysis import Forecast
 from probing.analyses.probe.plan import Plan
 from probing.analyses.probe.source import ModelSource
 from probing.data.corpus import Corpus
-from probing.encoder.caching import locate, missing, size_of
-from probing.encoder.pooled import Input, PooledText, vectors_in
-from probing.encoder.store import readable_size
 from probing.errors import ProbingError, quoted
+from probing.models.pooled import Input, PooledText, vectors_in
+from probing.store.caching import locate, missing, size_of
+from probing.store.store import readable_size
 from probing.terminal import print_table, results, shown_time
 
 _TARGETS_SHOWN = 5

@@ -7,7 +7,11 @@ from typing import Any, ClassVar
 
 from probing.analyses.controls import Control, control_for
 from probing.analyses.probe.settings import TrainSettings
-from probing.core.result import (
+from probing.data.options import table_name
+from probing.fingerprints import determinants
+from probing.metrics.metric import Metric
+from probing.models.chat import ChatTemplate
+from probing.runs.result import (
     BaseClue,
     Data,
     Identity,
@@ -21,11 +25,7 @@ from probing.core.result import (
     optional,
     scores_of,
 )
-from probing.core.scored import Intervals, Metrics, ScoredResult, interval_ends
-from probing.data.options import table_name
-from probing.encoder.chat import ChatTemplate
-from probing.fingerprints import determinants
-from probing.metrics.metric import Metric
+from probing.runs.scored import Intervals, Metrics, ScoredResult, interval_ends
 from probing.terminal import print_table, results, shown_bars, shown_interval, shown_score
 
 _COARSE = 5  # Times the usual gain.

@@ -4,15 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from probing.core.series import names_in
-from probing.core.settings import (
-    CacheOptions,
-    ControlOptions,
-    ModelOptions,
-    RunSettings,
-    TrainerOptions,
-    check_seed,
-)
 from probing.data.options import DataOptions
 from probing.data.task import Task
 from probing.errors import ProbingError, one_of
@@ -26,6 +17,15 @@ from probing.probes.options import (
     MdlOptions,
     ProbeOptions,
     Recipe,
+)
+from probing.runs.series import names_in
+from probing.runs.settings import (
+    CacheOptions,
+    ControlOptions,
+    ModelOptions,
+    RunSettings,
+    TrainerOptions,
+    check_seed,
 )
 
 _STRUCTURAL = ("probing.probes.heads.LinearHead", "probing.probes.pooling.MeanPooler")

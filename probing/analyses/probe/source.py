@@ -12,19 +12,19 @@ import numpy as np
 from probing import environment
 from probing.analyses.probe.result import Encoder
 from probing.analyses.probe.settings import TrainSettings
-from probing.core.settings import CacheOptions, ModelOptions, TrainerOptions
 from probing.data.batches import TargetTable, single_pieces, tables_of
 from probing.data.corpus import Corpus
-from probing.encoder.caching import FeatureRequest, open_features
-from probing.encoder.features import Features, GivenFeatures, LiveFeatures
-from probing.encoder.frozen import EncoderChoice
-from probing.encoder.hardware import choose_device
-from probing.encoder.model import Model
-from probing.encoder.placement import place_targets
-from probing.encoder.pooled import Input
-from probing.encoder.store import FeatureStore
-from probing.encoder.vector_file import VectorFile
 from probing.errors import ProbingError, quoted
+from probing.models.hardware import choose_device
+from probing.models.model import Model
+from probing.models.placement import place_targets
+from probing.models.pooled import Input
+from probing.runs.settings import CacheOptions, ModelOptions, TrainerOptions
+from probing.store.caching import FeatureRequest, open_features
+from probing.store.features import Features, GivenFeatures, LiveFeatures
+from probing.store.frozen import EncoderChoice
+from probing.store.store import FeatureStore
+from probing.store.vector_file import VectorFile
 from probing.terminal import Notes
 
 

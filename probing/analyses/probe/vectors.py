@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from probing.data.batches import Indices, expand_spans, pieces_at
-from probing.encoder.features import Features
+from probing.store.features import Features
 
 _PIECES_AT_ONCE = 4096
 

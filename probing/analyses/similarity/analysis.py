@@ -11,10 +11,10 @@ from probing.analyses.similarity.result import (
     SimilaritySetup,
 )
 from probing.analyses.similarity.settings import SimilaritySettings
-from probing.core.result import Data, Panels, versions
 from probing.data.texts import Texts, load_texts
-from probing.encoder import lineage
-from probing.encoder.chat_source import chat_fingerprints, with_one_chat_template
+from probing.models import lineage
+from probing.models.chat_source import chat_fingerprints, with_one_chat_template
+from probing.runs.result import Data, Panels, versions
 from probing.terminal import Notes
 
 
@@ -65,17 +65,17 @@ class Similarity(Analysis):
         return Inputs(setup, texts, models, loaders.build, notes)
 
     def compute(self, inputs: Inputs[SimilaritySetup, Texts], job: Job) -> SimilarityResult:
-        from probing.analyses.similarity.compute import compute
+        from probing.analyses.similarity.run import compute
 
         return compute(inputs, job)
 
     def forecast(self, inputs: Inputs[SimilaritySetup, Texts]) -> Forecast:
-        from probing.analyses.similarity.compute import forecast
+        from probing.analyses.similarity.run import forecast
 
         return forecast(inputs)
 
     @classmethod
     def sections(cls) -> Sequence[SectionMaker]:
-        from probing.analyses.similarity.section import over_training, section
+        from probing.analyses.similarity.report import over_training, section
 
         return [section, over_training]

@@ -6,7 +6,8 @@ from typing import Any
 
 from probing.analyses.controls import Control, control_for
 from probing.analyses.similarity.settings import SimilaritySettings
-from probing.core.result import (
+from probing.models.lineage import Lineage
+from probing.runs.result import (
     BaseClue,
     Data,
     Identity,
@@ -20,7 +21,6 @@ from probing.core.result import (
     as_record,
     optional,
 )
-from probing.encoder.lineage import Lineage
 from probing.terminal import print_table, results, shown_interval, shown_score
 
 MEASURES = {"rsa": "RSA", "cka": "CKA", "cka_debiased": "debiased CKA"}

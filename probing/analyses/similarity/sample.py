@@ -11,11 +11,11 @@ from probing.data.batches import Indices
 from probing.data.tables.examples import LabelledText
 from probing.data.texts import Text
 from probing.data.units import copy_key, find_units
-from probing.encoder.alignment import AlignedWords, Aligner
-from probing.encoder.forward import PieceIds
-from probing.encoder.placement import Sequences, align_words, place_pair, place_words
 from probing.errors import ProbingError
 from probing.metrics.similarity import FEWEST_ROWS
+from probing.models.alignment import AlignedWords, Aligner
+from probing.models.forward import PieceIds
+from probing.models.placement import Sequences, align_words, place_pair, place_words
 from probing.terminal import Notes
 
 _GROUPS = 10

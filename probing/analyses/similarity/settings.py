@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass, field
 
-from probing.core.settings import (
+from probing.data.options import check_encoding
+from probing.data.task import Columns
+from probing.errors import ProbingError, one_of
+from probing.runs.settings import (
     CacheOptions,
     ControlOptions,
     ModelOptions,
@@ -10,9 +13,6 @@ from probing.core.settings import (
     TrainerOptions,
     check_seed,
 )
-from probing.data.options import check_encoding
-from probing.data.task import Columns
-from probing.errors import ProbingError, one_of
 
 _FEWEST_TOKENS = 4
 

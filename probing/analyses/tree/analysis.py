@@ -6,8 +6,8 @@ from probing.analyses.analysis import Inputs, Job, Loaders
 from probing.analyses.probe.analysis import ProbeAnalysis, prepare_probe
 from probing.analyses.probe.settings import TrainSettings
 from probing.analyses.tree.result import TreeResult, TreeSetup
-from probing.core.result import Panels
 from probing.data.corpus import Corpus
+from probing.runs.result import Panels
 from probing.terminal import Notes
 
 
@@ -26,11 +26,11 @@ class TreeProbing(ProbeAnalysis):
         return prepare_probe(self, TreeSetup, settings, loaders, notes)
 
     def plan(self, inputs: Inputs[TreeSetup, Corpus]) -> Any:
-        from probing.analyses.tree.compute import TreePlan
+        from probing.analyses.tree.run import TreePlan
 
         return TreePlan(inputs)
 
     def compute(self, inputs: Inputs[TreeSetup, Corpus], job: Job) -> TreeResult:
-        from probing.analyses.tree.compute import compute
+        from probing.analyses.tree.run import compute
 
         return compute(inputs, job)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from html import escape
 from itertools import accumulate
 
-from probing.core.record import Record
 from probing.data import trees
+from probing.runs.record import Record
 
 _SHOWN = 6
 _READABLE_LENGTHS = range(7, 19)

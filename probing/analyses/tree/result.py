@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from probing.analyses.probe.result import ProbeResult, ProbeSetup
-from probing.core.leads import BaselineCheck
-from probing.core.result import Identity, Method, Score, optional, scores_of
-from probing.core.scored import Metrics
 from probing.metrics.metric import LOSS, ROOT_ACCURACY, SPEARMAN, UUAS, Metric
+from probing.runs.leads import BaselineCheck
+from probing.runs.result import Identity, Method, Score, optional, scores_of
+from probing.runs.scored import Metrics
 from probing.terminal import results
 
 DRAWING_FILE = "trees.svg"

@@ -14,9 +14,9 @@ from transformers.utils import chat_template_utils
 
 import probing
 from probing.analyses.edge import apply
-from probing.encoder.chat_source import chat_fingerprints, with_one_chat_template
-from probing.encoder.frozen import EncoderChoice
-from probing.encoder.model import find_model
+from probing.models.chat_source import chat_fingerprints, with_one_chat_template
+from probing.models.model import find_model
+from probing.store.frozen import EncoderChoice
 from tests.support.chat_models import (
     DATED,
     PLAIN,

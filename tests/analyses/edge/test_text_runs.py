@@ -105,7 +105,7 @@ def test_a_saved_probe_repeats_its_predictions_on_strings(model, head):
 def test_another_label_column_and_the_vectors_themselves_encode_nothing(model, monkeypatch):
     frame, settings = pandas.DataFrame(table()), {"head": "ridge", "precision": "32"}
     first = probing.run_probe(model, data=frame, settings=settings).record
-    monkeypatch.setattr("probing.encoder.model.Model.load", lambda *_: pytest.fail("it loaded"))
+    monkeypatch.setattr("probing.models.model.Model.load", lambda *_: pytest.fail("it loaded"))
     other = settings | {"task.columns.label": "size", "task.objective": "regression"}
     second = probing.run_probe(model, data=frame, settings=other).record
     assert first["cost"]["encoded_pieces"] > second["cost"]["encoded_pieces"] == 0
@@ -183,7 +183,7 @@ def test_words_spans_and_span_pairs_are_probed_too(train, task):
 )
 def test_bad_input_is_refused_before_any_encoding(train, monkeypatch, overrides, cause):
     decoder = save_tiny(Path("decoder"), "gpt2")
-    monkeypatch.setattr("probing.encoder.model.Model.load", lambda *_: pytest.fail("it loaded"))
+    monkeypatch.setattr("probing.models.model.Model.load", lambda *_: pytest.fail("it loaded"))
     write_table("a.csv", **table(), one=[1] * 120, rare=["rare", *["usual"] * 119])
     done = train(
         "task=custom",

@@ -201,7 +201,7 @@ def test_a_users_own_head_plugs_in(train, monkeypatch):
 @pytest.mark.parametrize("mode", ["mix", "layerwise"])
 def test_a_gpu_scores_as_the_cpu_does(train, monkeypatch, mode, is_resident):
     if not is_resident:
-        monkeypatch.setattr("probing.encoder.hardware._SHARE_FOR_FEATURES", 0)
+        monkeypatch.setattr("probing.models.hardware._SHARE_FOR_FEATURES", 0)
     common = ("data=sample", f"probe={mode}", "force=true")
     gpu, cpu = (train(*common, f"trainer.accelerator={name}").record for name in ("cuda", "cpu"))
     assert gpu["encoder"]["device"] == "cuda"

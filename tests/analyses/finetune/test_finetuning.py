@@ -12,7 +12,7 @@ import transformers
 from safetensors.torch import load_file
 
 from probing.analyses.finetune.tuning import Snapshots
-from probing.core import record as records
+from probing.runs import record as records
 from tests.support.models import save_tiny
 from tests.support.reading import conllu, read_jsonl, squad_json, write
 from tests.support.wandb_runs import offline_runs
@@ -73,7 +73,7 @@ def test_frozen_tensors_are_the_bases_and_the_rest_have_moved(finetune, kind, bl
 
 def test_no_backward_pass_reaches_a_frozen_block(tiny_bert):
     from probing.analyses.downstream.base_model import BaseModel
-    from probing.encoder.model import find_model
+    from probing.models.model import find_model
 
     model = BaseModel(find_model(str(tiny_bert)).checkpoint, freeze=1).load(
         transformers.AutoModel, 0

@@ -12,10 +12,10 @@ from scipy import stats
 
 import probing
 from probing.analyses.behaviour.behaviour import Runner
-from probing.analyses.intervene import compute
+from probing.analyses.intervene import run as compute
 from probing.analyses.intervene.edits import Fitter
-from probing.encoder.states import read_eraser
 from probing.errors import ProbingError
+from probing.models.states import read_eraser
 from tests.support.models import save_tiny, tiny_tokenizer
 from tests.support.vectors import write_table
 

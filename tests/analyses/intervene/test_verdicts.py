@@ -16,11 +16,11 @@ from probing.analyses.intervene.readability import readability_of
 from probing.analyses.intervene.settings import Intervention
 from probing.analyses.intervene.targets import Targets, _apart, shuffled_rows
 from probing.analyses.intervene.verdicts import with_verdicts
-from probing.core.result import extended
 from probing.data.batches import TargetTable, single_pieces
-from probing.encoder.states import PIECES
 from probing.metrics.intervals import Estimate
+from probing.models.states import PIECES
 from probing.probes.leace import Moments
+from probing.runs.result import extended
 
 WIDTH = 48
 STEER = Intervention("steer", strengths=[-4, -1, 1, 4])

@@ -17,8 +17,8 @@ from probing.analyses.behaviour.options import BehaviourOptions, Head, head_of
 from probing.analyses.downstream.biaffine import Biaffine
 from probing.data.sample.examples import sample_splits
 from probing.data.task import Task
-from probing.encoder.model import find_model
 from probing.errors import ProbingError
+from probing.models.model import find_model
 from tests.support.models import save_tiny, save_tuned, tiny_tokenizer
 from tests.support.reading import conllu, squad_json, write
 from tests.support.results import page_text

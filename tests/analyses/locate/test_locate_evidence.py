@@ -6,14 +6,14 @@ import transformers as tf
 
 import probing
 from probing.analyses.behaviour.measures import ACCURACY
-from probing.analyses.locate.compute import _share
 from probing.analyses.locate.result import LocateResult
+from probing.analyses.locate.run import _share
+from probing.analyses.similarity.report import rsa_verdict
 from probing.analyses.similarity.result import Layer
-from probing.analyses.similarity.section import rsa_verdict
-from probing.core import record
 from probing.data.sample.examples import sample_splits
 from probing.data.task import Task
 from probing.errors import ProbingError
+from probing.runs import record
 from tests.support.models import save_tiny, save_tuned
 from tests.support.reading import write
 

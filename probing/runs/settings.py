@@ -1,0 +1,229 @@
+"""The typed settings that every analysis shares. conf/ holds their values."""
+
+import math
+import re
+from dataclasses import dataclass, field
+from pathlib import PurePath
+from typing import Any
+
+from probing.errors import ProbingError, numbered, one_of
+from probing.models import lineage
+from probing.models.model import Adapter, Erased, Model, Reverted, find_model
+from probing.probes.options import MODES
+from probing.terminal import Notes
+
+IN_MEMORY = " (in memory)"
+"""Ends the label of a model whose folder lasted only for its run."""
+
+_LARGEST_SEED = 2**32 - 1
+_STEP = re.compile(r"(?<![a-z])(?:checkpoint|ckpt|step|iter)[-_=]?(\d{1,12})(k(?![a-z]))?")
+_LIGHTNING_FIELD = re.compile(r"[A-Za-z_]\w*=-?\d+(\.\d+)?|\.ckpt$")
+_ERASER = re.compile(r"erase-(\w+)-(?:[^/]*/eraser\.)?layer-(\d+)")
+
+
+def check_seed(key: str, seed: int) -> None:
+    """Refuse what numpy and torch cannot both take."""
+    if not 0 <= seed <= _LARGEST_SEED:
+        raise ProbingError(f"{key}={seed} must be between 0 and {_LARGEST_SEED}.")
+
+
+def require_positive(prefix: str, options: object, *keys: str) -> None:
+    """Of those keys that are set."""
+    for key in keys:
+        if (value := getattr(options, key)) is not None and not 0 < value < math.inf:
+            raise ProbingError(f"{prefix}.{key}={value} must be above 0, and finite.")
+
+
+@dataclass
+class ModelOptions:
+    """The keys `model.*`."""
+
+    path: str
+    revision: str | None = None
+    label: str | None = None
+    tokenizer: str | None = None
+    base: str | None = None
+    max_length: int | None = None
+    trust_remote_code: bool = False
+    dtype: str = "auto"
+    """The weights' type in memory. It names a run through the model's fingerprint."""
+    template: str | None = None
+    """`chat`, or a string with `{text}`, in which each text is given to the model."""
+    features: str | None = None
+    """A file of vectors, in place of a model."""
+    revert: Any = None
+    """A block, or a list of them, that takes the weights of `base`."""
+    erase: Any = None
+    """The folder of an erasure run, or one of its erasers; or a list, to be applied in turn."""
+    series: str | None = None
+    step: int | None = None
+    """Of a checkpoint that was saved during training. Like the label, they name no run."""
+
+    def __post_init__(self) -> None:
+        self.path = self.path if self.features is None else self.features
+        one_of("model.dtype", self.dtype, ("auto", "float32", "bfloat16"))
+        if not self.label:
+            parts = PurePath(self.path).parts or (self.path,)
+            # Every fine-tuning run has a checkpoint-500, so that name alone says nothing.
+            is_common = parts[-1].startswith("checkpoint-") or parts[-1].endswith(".ckpt")
+            self.label = "/".join(parts[-2:]) if is_common else parts[-1]
+        if self.step is None:
+            self._take_step_from_name()
+        if self.revert is not None:
+            blocks = self.revert if isinstance(self.revert, list) else [self.revert]
+            if not all(type(block) is int and block >= 0 for block in blocks):
+                raise ProbingError(
+                    f"model.revert={self.revert} must be a block's number, or a list such as "
+                    "[5,6]. Block 0 is the embeddings."
+                )
+            self.revert = sorted(set(blocks)) or None
+        if (
+            self.revert
+            and (edit := f", {numbered('block', self.revert)} reverted") not in self.label
+        ):
+            self.label += edit
+        for named in (_ERASER.search(PurePath(path).as_posix()) for path in self.erasers):
+            edit = f", {named[1]} erased at layer {named[2]}" if named else ", erased"
+            self.label += edit * (edit not in self.label)
+
+    @property
+    def is_in_memory(self) -> bool:
+        return IN_MEMORY in str(self.label)
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.path}@{self.revision}" if self.revision else self.path
+
+    @property
+    def erasers(self) -> list[str]:
+        given = self.erase if isinstance(self.erase, list) else [self.erase]
+        return [str(path) for path in given if path is not None]
+
+    def _take_step_from_name(self) -> None:
+        path = PurePath(self.path)
+        if found := _STEP.search(self.revision or ""):
+            series = self.path
+        elif found := _STEP.search(path.name):
+            series = str(
+                path.parent / _LIGHTNING_FIELD.sub("", _STEP.sub("", path.name)).strip("-_.")
+            )
+        else:
+            return
+        self.step, self.series = int(found[1]) * (1000 if found[2] else 1), self.series or series
+
+    @property
+    def is_edited(self) -> bool:
+        return bool(self.revert or self.erasers)
+
+    def refuse_edits(self, key: str = "model") -> None:
+        """For a command that needs the checkpoint as it is."""
+        if self.is_edited:
+            raise ProbingError(f"This command cannot take {key}.revert or {key}.erase.")
+
+    def refuse_probe_keys(self, key: str = "model") -> None:
+        """For a command that would ignore them."""
+        for name in ("template", "features"):
+            if getattr(self, name) is not None:
+                raise ProbingError(f"{key}.{name} is only for probing.train. Leave it out here.")
+
+    def find(self, key: str = "model") -> Model:
+        """`key` is the name of these settings, for messages."""
+        try:
+            model = find_model(
+                self.path,
+                self.revision,
+                self.tokenizer,
+                self.base,
+                self.trust_remote_code,
+                self.dtype,
+            )
+            if self.revert:
+                model = model.edited(Reverted(self._base_of(model), tuple(self.revert)))
+            for path in self.erasers:
+                model = model.edited(Erased.of(path, model))
+            return model
+        except ProbingError as error:
+            named = re.sub(r"\bmodel\.(?=path|tokenizer|base|revert|erase)", f"{key}.", str(error))
+            raise ProbingError(named) from error
+
+    def _base_of(self, model: Model) -> Model:
+        """The one that is named, or else the one that the checkpoint names."""
+        if any(isinstance(edit, Adapter) for edit in model.edits):
+            return Model(model.checkpoint)
+        history = None if self.base else lineage.read(model, Notes(silent=True))
+        if not (path := self.base or (history and history.base.path)):
+            raise ProbingError("model.revert needs the model that it was tuned from: model.base=.")
+        try:
+            base = find_model(path, trust_remote_code=self.trust_remote_code)
+        except ProbingError as error:
+            raise ProbingError(str(error).replace("model.path", "model.base")) from error
+        if history and history.base.weights != base.fingerprint:
+            raise ProbingError(f"{path} has changed since the tuning. Name the base: model.base=.")
+        return base
+
+
+@dataclass
+class ControlOptions:
+    """The keys `control.*`."""
+
+    name: str = "none"
+    seed: int = 0
+    keep_embeddings: bool = False
+
+    def __post_init__(self) -> None:
+        one_of("control.name", self.name, ("none", "random_encoder", "random_labels"))
+        check_seed("control.seed", self.seed)
+
+
+@dataclass
+class TrainerOptions:
+    """The keys `trainer.*`."""
+
+    accelerator: str = "auto"
+    threads: int | None = None
+
+    def __post_init__(self) -> None:
+        one_of("trainer.accelerator", self.accelerator, ("auto", "cpu", "cuda", "mps"))
+        if self.threads is not None and self.threads < 1:
+            raise ProbingError(f"trainer.threads={self.threads} must be at least 1, or null.")
+
+
+@dataclass
+class LoggerOptions:
+    """The keys `logger.*`."""
+
+    name: str = "none"
+    project: str = "probing"
+    entity: str | None = None
+    group: str | None = None
+
+    def __post_init__(self) -> None:
+        one_of("logger.name", self.name, ("wandb", "csv", "none"))
+
+
+@dataclass
+class CacheOptions:
+    """The keys `cache.*`."""
+
+    budget_gb: float | None = None
+    layers_for: list[str] | None = None
+    """Layer modes whose layers a probe's run stores too, if it has to encode."""
+
+    def __post_init__(self) -> None:
+        for mode in self.layers_for or ():
+            one_of("cache.layers_for", mode, MODES)
+        if self.budget_gb is not None and not 0 <= self.budget_gb < 1e9:
+            raise ProbingError(f"cache.budget_gb={self.budget_gb} must be 0 or more gigabytes.")
+
+
+@dataclass(kw_only=True)
+class RunSettings:
+    """What every command that computes results has."""
+
+    logger: LoggerOptions = field(default_factory=LoggerOptions)
+    precision: str = "auto"
+    output_dir: str = "outputs"
+    force: bool = False
+
+    def __post_init__(self) -> None:
+        one_of("precision", self.precision, ("auto", "32", "bf16"))

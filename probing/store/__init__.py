@@ -1,0 +1,1 @@
+"""Stored activations: encode each input once, and read its vectors back."""
