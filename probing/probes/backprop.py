@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from probing.data.batches import SpanBatch, rows_of
-from probing.probes.edge import EdgeProbe
+from probing.probes.edge import EdgeNetwork
 from probing.probes.heads import MLPHead
 from probing.probes.pooling import AttentionPooler
 
@@ -20,7 +20,7 @@ Backward = Callable[[Tensor], Any]
 """Takes the gradient of an output, sets its weights' gradients, and returns its input's."""
 
 
-def is_written_out(probe: EdgeProbe) -> bool:
+def is_written_out(probe: EdgeNetwork) -> bool:
     """Any other head or pooler, or a mean that is subtracted after dropout, needs autograd."""
     return (
         type(probe.head) is MLPHead
@@ -30,7 +30,7 @@ def is_written_out(probe: EdgeProbe) -> bool:
 
 
 def forward(
-    probe: EdgeProbe, layers: Mapping[int, Tensor], spans: Sequence[SpanBatch]
+    probe: EdgeNetwork, layers: Mapping[int, Tensor], spans: Sequence[SpanBatch]
 ) -> tuple[Tensor, Backward]:
     """The logits [N, K] in training, and the function that takes their gradient."""
     viewed = probe.view(layers)  # A mix has few operations, so it is left to autograd.

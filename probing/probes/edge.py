@@ -12,7 +12,7 @@ from probing.probes.dropout import Dropout
 from probing.probes.heads import apply_head
 from probing.probes.options import ProbeOptions
 from probing.probes.pooling import pool_spans
-from probing.probes.views import Probe, View
+from probing.probes.views import ProbeNetwork, View
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class ProbeShape:
     pooler: Callable[..., Any]
 
 
-class EdgeProbe(Probe):
+class EdgeNetwork(ProbeNetwork):
     """Each span has its own projection and pooler; the head reads them side by side."""
 
     logit_offset: Tensor

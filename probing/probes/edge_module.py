@@ -13,7 +13,7 @@ from probing.data.datamodule import EvaluationBatches, TrainingBatches
 from probing.lightning import seed_generators
 from probing.metrics.metric import ACCURACY, F1, Metric
 from probing.probes import backprop, stacking
-from probing.probes.edge import EdgeProbe
+from probing.probes.edge import EdgeNetwork
 from probing.probes.learner import Learner
 from probing.probes.module import Fitting, ProbeModule
 from probing.probes.objectives import Objective
@@ -46,7 +46,7 @@ class EdgeProbeModule(ProbeModule):
     def __init__(
         self,
         fitting: Fitting,
-        probes: Sequence[EdgeProbe],
+        probes: Sequence[EdgeNetwork],
         objective: Objective,
         dev: TargetTable,
         chosen_by: Metric,
@@ -130,7 +130,7 @@ class EdgeProbeModule(ProbeModule):
         return _Logits(self._objective, self._dev)
 
 
-def centre_inputs(probes: Sequence[EdgeProbe], fitting: Fitting, train: TargetTable) -> None:
+def centre_inputs(probes: Sequence[EdgeNetwork], fitting: Fitting, train: TargetTable) -> None:
     """The projection's bias could learn this shift, but a large mean costs thousands of steps."""
     means = _mean_vectors(fitting.read, train, train.placed)
     for probe in probes:
@@ -138,7 +138,7 @@ def centre_inputs(probes: Sequence[EdgeProbe], fitting: Fitting, train: TargetTa
             mean.copy_(means[layer])
 
 
-def start_at_prior(probes: Sequence[EdgeProbe], objective: Objective, train: TargetTable) -> None:
+def start_at_prior(probes: Sequence[EdgeNetwork], objective: Objective, train: TargetTable) -> None:
     """Shift the logits to the labels' shares."""
     for probe in probes:
         probe.logit_offset.copy_(objective.logits_of(torch.from_numpy(train.prior()).float()))

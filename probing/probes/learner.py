@@ -9,7 +9,7 @@ from torch import nn
 
 from probing.metrics.metric import LOSS, Metric
 from probing.probes.options import USUAL_LOSS_GAIN, Recipe
-from probing.probes.views import Probe
+from probing.probes.views import ProbeNetwork
 
 _NEGLIGIBLE_LOSS = 1e-4
 
@@ -68,7 +68,7 @@ _AVERAGING_POWER = 9
 class Learner(nn.Module):
     """Keeps the snapshot that is best on dev by `chosen_by`, and then by the loss."""
 
-    def __init__(self, probe: Probe, recipe: Recipe, chosen_by: Metric) -> None:
+    def __init__(self, probe: ProbeNetwork, recipe: Recipe, chosen_by: Metric) -> None:
         super().__init__()
         self.probe = probe
         self.candidate = deepcopy(probe).requires_grad_(False) if recipe.average_weights else probe
@@ -135,6 +135,6 @@ class Learner(nn.Module):
         self.plateau.update(None if metric is LOSS else merit[0], loss)
         return point
 
-    def best(self) -> Probe:
+    def best(self) -> ProbeNetwork:
         self.candidate.load_state_dict(self._best_state)
         return self.candidate.eval()

@@ -17,7 +17,7 @@ from probing.probes.learner import Learner
 from probing.probes.mixing import HalfLayers
 from probing.probes.options import Recipe
 from probing.probes.standardize import Standardizer
-from probing.probes.views import Probe, ScalarMix
+from probing.probes.views import ProbeNetwork, ScalarMix
 from probing.store.features import Features
 from probing.transfer import read_ahead
 
@@ -66,7 +66,7 @@ class Fitting:
 class ProbeModule(pl.LightningModule):
     """Probes share each batch's features and nothing else, so each equals one trained alone."""
 
-    def __init__(self, fitting: Fitting, probes: Sequence[Probe], chosen_by: Metric) -> None:
+    def __init__(self, fitting: Fitting, probes: Sequence[ProbeNetwork], chosen_by: Metric) -> None:
         super().__init__()
         only_mixes = all(isinstance(probe.view, ScalarMix) for probe in probes)
         self.features, self._fitting = fitting.features, replace(fitting, only_mixes=only_mixes)
@@ -154,7 +154,7 @@ class ProbeModule(pl.LightningModule):
             self._tally(tallies, probes, batch, fitting)
 
     def _tally(
-        self, tallies: Sequence[Tally], probes: Sequence[Probe], batch: Any, fitting: Fitting
+        self, tallies: Sequence[Tally], probes: Sequence[ProbeNetwork], batch: Any, fitting: Fitting
     ) -> None:
         layers, batch = fitting.read(batch.pieces), batch.to(self.device)
         layers = dict(layers) if len(probes) > 1 else layers  # Converted once for all.

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.func import functional_call, vmap
 
 from probing.data.batches import SpanBatch
-from probing.probes.edge import EdgeProbe
+from probing.probes.edge import EdgeNetwork
 from probing.probes.heads import LinearHead, MLPHead
 from probing.probes.pooling import AttentionPooler, MeanPooler
 
@@ -16,7 +16,7 @@ _BATCHABLE = (MLPHead, LinearHead, AttentionPooler, MeanPooler)
 
 
 class _Body(nn.Module):
-    def __init__(self, probe: EdgeProbe) -> None:
+    def __init__(self, probe: EdgeNetwork) -> None:
         super().__init__()
         self.probe = probe
 
@@ -24,7 +24,7 @@ class _Body(nn.Module):
         return self.probe.classify(vectors, mean, spans)
 
 
-def can_stack(probes: Sequence[EdgeProbe], spans: Sequence[SpanBatch]) -> bool:
+def can_stack(probes: Sequence[EdgeNetwork], spans: Sequence[SpanBatch]) -> bool:
     """Only built-in parts of one shape can."""
     first = probes[0]
     return (
@@ -36,7 +36,7 @@ def can_stack(probes: Sequence[EdgeProbe], spans: Sequence[SpanBatch]) -> bool:
 
 
 def stacked_logits(
-    probes: Sequence[EdgeProbe], layers: Mapping[int, Tensor], spans: Sequence[SpanBatch]
+    probes: Sequence[EdgeNetwork], layers: Mapping[int, Tensor], spans: Sequence[SpanBatch]
 ) -> Tensor:
     """[P, N, K]. Each probe keeps its own weights, and all get the masks that one alone would."""
     body, own = _Body(probes[0]), [dict(probe.named_parameters()) for probe in probes]

@@ -15,11 +15,11 @@ from probing.models.hardware import sharing_threads
 from probing.probes.learner import Learner
 from probing.probes.module import Fitting, ProbeModule
 from probing.probes.pooling import MeanPooler
-from probing.probes.views import Probe, View
+from probing.probes.views import ProbeNetwork, View
 from probing.store.features import StoredFeatures
 
 
-class StructuralProbe(Probe):
+class StructuralNetwork(ProbeNetwork):
     """||B(h_i - h_j)||^2 for distances, or ||B h_i||^2 for depths. h is the mean of the pieces."""
 
     def __init__(
@@ -118,7 +118,7 @@ class _Predictions(_Loss):
 class TreeProbeModule(ProbeModule):
     """As in the reference, dev loss decides when to stop and which snapshot is kept."""
 
-    def __init__(self, fitting: Fitting, probes: Sequence[StructuralProbe]) -> None:
+    def __init__(self, fitting: Fitting, probes: Sequence[StructuralNetwork]) -> None:
         super().__init__(fitting, probes, LOSS)
         # Each then reads its own layer. Mixes share one read, and a live encoder needs all threads.
         self._side_by_side = (

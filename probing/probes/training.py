@@ -18,7 +18,7 @@ from probing.lightning import quiet_trainer
 from probing.probes.module import ProbeModule
 from probing.probes.options import Recipe
 from probing.probes.sampling import SAMPLES_ON
-from probing.probes.views import Probe
+from probing.probes.views import ProbeNetwork
 from probing.terminal import Update, progress
 
 _FEWEST_STEPS_BETWEEN_CHECKS = 100
@@ -104,7 +104,7 @@ def fit(module: ProbeModule, data: ProbeDataModule[Any], schedule: Schedule, tit
 
 
 def time_steps(
-    probe: Probe, batches: TrainingBatches, width: int, device: torch.device
+    probe: ProbeNetwork, batches: TrainingBatches, width: int, device: torch.device
 ) -> tuple[float, float]:
     """The seconds of a training step, and of one target's forward pass, on made-up vectors."""
     optimizer = torch.optim.Adam(probe.to(device).parameters(), fused=True)

@@ -90,7 +90,7 @@ def _views(options: ProbeOptions, blocks: int) -> list[View]:
     return [Concatenation([options.layer])]
 
 
-class Probe(nn.Module):
+class ProbeNetwork(nn.Module):
     """Called with the vectors [T, D] of each of its view's layers, and a batch's `spans`."""
 
     def __init__(self, view: View) -> None:

@@ -10,7 +10,7 @@ from probing.data.batches import TargetTable
 from probing.data.datamodule import Batching, EvaluationBatches, TrainingBatches
 from probing.models.forward import LEXICAL
 from probing.probes.dropout import Dropout
-from probing.probes.edge import EdgeProbe, ProbeShape
+from probing.probes.edge import EdgeNetwork, ProbeShape
 from probing.probes.heads import MLPHead
 from probing.probes.options import ProbeOptions
 from probing.probes.pooling import AttentionPooler, MeanPooler
@@ -30,7 +30,7 @@ def probe_of(mode, width, blocks, labels):
     options = ProbeOptions(mode)
     (view,) = make_views(options, blocks)
     shape = ProbeShape(options, 2, labels, MLPHead, AttentionPooler)
-    return EdgeProbe(view, dict.fromkeys(view.layers, width), shape)
+    return EdgeNetwork(view, dict.fromkeys(view.layers, width), shape)
 
 
 def test_a_batch_touches_only_pieces_inside_spans():

@@ -12,7 +12,7 @@ from scipy import sparse
 from probing.data.batches import TargetTable, gather_spans, single_pieces
 from probing.data.datamodule import Batching, TrainingBatches
 from probing.probes import backprop
-from probing.probes.edge import EdgeProbe, ProbeShape
+from probing.probes.edge import EdgeNetwork, ProbeShape
 from probing.probes.heads import LinearHead, MLPHead
 from probing.probes.objectives import Classes, LabelSets, Numbers
 from probing.probes.options import ProbeOptions
@@ -25,7 +25,7 @@ from probing.probes.views import Concatenation, ScalarMix
 def probe_of(view, spans, head=MLPHead, pooler=AttentionPooler, dropout=0.25):
     torch.manual_seed(0)
     shape = ProbeShape(ProbeOptions(projection=6, dropout=dropout), spans, 3, head, pooler)
-    return EdgeProbe(view([0, 1]), {0: 5, 1: 5}, shape).double()
+    return EdgeNetwork(view([0, 1]), {0: 5, 1: 5}, shape).double()
 
 
 @given(

@@ -13,7 +13,7 @@ from probing.data.datamodule import ProbeDataModule
 from probing.errors import ProbingError
 from probing.metrics.metric import F1
 from probing.probes import stacking
-from probing.probes.edge import EdgeProbe, ProbeShape
+from probing.probes.edge import EdgeNetwork, ProbeShape
 from probing.probes.edge_module import EdgeProbeModule, centre_inputs, start_at_prior
 from probing.probes.heads import MLPHead
 from probing.probes.learner import Learner, Plateau
@@ -48,7 +48,7 @@ def fitted(model, layers, chosen, schedule):
     probes = []
     for layer in layers:
         torch.manual_seed(0)
-        probes.append(EdgeProbe(Concatenation([layer]), {layer: 32}, shape))
+        probes.append(EdgeNetwork(Concatenation([layer]), {layer: 32}, shape))
     data = ProbeDataModule(train, dev, batching_of(chosen), seed=0)
     objective = LabelSets(torch.ones(2, dtype=torch.bool), multi_label=False)
     fitting = Fitting(features, chosen, Standardizer(), 0, lambda *_: None)

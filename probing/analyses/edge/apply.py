@@ -27,7 +27,7 @@ from probing.models.placement import UNPLACED, Sequences, framed, place_texts
 from probing.models.pooled import Input
 from probing.models.whole_texts import Texts, WholeTexts
 from probing.probes.convex.probe import LinearProbe, scores_of
-from probing.probes.edge import EdgeProbe, ProbeShape
+from probing.probes.edge import EdgeNetwork, ProbeShape
 from probing.probes.objectives import OBJECTIVES, Numbers
 from probing.probes.options import FIXED_POOLERS
 from probing.probes.standardize import PREFIX, Standardizer
@@ -241,7 +241,7 @@ class SavedProbe:
         head, pooler = (partial(self._build, of) for of in (config.head, config.pooler))
         shape = ProbeShape(config.probe, spans.shape[1], len(result.data.labels), head, pooler)
         with torch.random.fork_rng(devices=[]):
-            probe = EdgeProbe(view, features.widths(), shape)
+            probe = EdgeNetwork(view, features.widths(), shape)
         with loading_probe(self._folder) as tensors:
             probe.load_state_dict({k: x for k, x in tensors.items() if not k.startswith(PREFIX)})
             standardize = Standardizer.of_tensors(tensors, result.encoder.normalized)

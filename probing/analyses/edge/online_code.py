@@ -20,7 +20,7 @@ from probing.errors import ProbingError
 from probing.metrics.loss_data import level_of
 from probing.metrics.metric import LOSS, Metric
 from probing.probes import online_code
-from probing.probes.edge import EdgeProbe
+from probing.probes.edge import EdgeNetwork
 from probing.probes.edge_module import start_at_prior
 from probing.probes.module import Fitting, OnCheck
 from probing.probes.objectives import Classes, LabelSets, Objective, Scored
@@ -49,7 +49,7 @@ class CodingPlan(EdgePlan):
         kind = LabelSets if self.corpus.multi_label else Classes
         return kind(scored, self.corpus.multi_label, self._usual_headline())
 
-    def _start(self, probes: Sequence[EdgeProbe], fitting: Fitting, train: TargetTable) -> None:
+    def _start(self, probes: Sequence[EdgeNetwork], fitting: Fitting, train: TargetTable) -> None:
         """Random logits would cost bits that the frequencies do not."""
         super()._start(probes, fitting, train)
         start_at_prior(probes, self.objective, train)

@@ -17,7 +17,7 @@ from probing.data.corpus import Corpus
 from probing.errors import ProbingError, first_line, quoted
 from probing.metrics.metric import ACCURACY, F1, LOSS, Metric
 from probing.metrics.outcomes import HEADLINES
-from probing.probes.edge import EdgeProbe, ProbeShape
+from probing.probes.edge import EdgeNetwork, ProbeShape
 from probing.probes.edge_module import EdgeProbeModule, centre_inputs, start_at_prior
 from probing.probes.module import Fitting, OnCheck
 from probing.probes.objectives import LabelSets, Numbers, Objective, Scored
@@ -46,7 +46,7 @@ class Trained:
         return max(range(len(self.kept)), key=lambda number: self.kept[number].merit)
 
 
-class EdgePlan(Plan[EdgeSetup, TargetTable, EdgeProbe]):
+class EdgePlan(Plan[EdgeSetup, TargetTable, EdgeNetwork]):
     """Trains once, on all of train, and keeps the probe with the best headline on dev."""
 
     def __init__(self, inputs: Inputs[EdgeSetup, Corpus]) -> None:
@@ -175,7 +175,7 @@ class EdgePlan(Plan[EdgeSetup, TargetTable, EdgeProbe]):
         headline = self.objective.headline
         self._chosen_by = LOSS if trial.value(headline) is None else headline
 
-    def _start(self, probes: Sequence[EdgeProbe], fitting: Fitting, train: TargetTable) -> None:
+    def _start(self, probes: Sequence[EdgeNetwork], fitting: Fitting, train: TargetTable) -> None:
         if fitting.recipe.center_inputs and not fitting.recipe.standardize:
             centre_inputs(probes, fitting, train)
         if fitting.recipe.prior_bias:
@@ -184,11 +184,11 @@ class EdgePlan(Plan[EdgeSetup, TargetTable, EdgeProbe]):
     def _place(self) -> dict[str, TargetTable]:
         return self.source.place(self.corpus, self.settings.fixed_pooler)
 
-    def _new_probe(self, view: View, widths: Mapping[int, int]) -> EdgeProbe:
+    def _new_probe(self, view: View, widths: Mapping[int, int]) -> EdgeNetwork:
         settings, train = self.settings, self.tables["train"]
         head, pooler = partial(self.build, settings.head), partial(self.build, settings.pooler)
         shape = ProbeShape(settings.probe, train.spans.shape[1], train.outputs, head, pooler)
-        return EdgeProbe(view, widths, shape)
+        return EdgeNetwork(view, widths, shape)
 
     def _try_probe(self) -> None:
         """A head or pooler that does not fit should fail now, not after the encoding."""

@@ -19,12 +19,12 @@ from probing.probes.module import Fitting, OnCheck
 from probing.probes.options import ProbeOptions
 from probing.probes.standardize import Standardizer
 from probing.probes.training import Schedule, batching_of, time_steps
-from probing.probes.views import Probe, View, make_views
+from probing.probes.views import ProbeNetwork, View, make_views
 from probing.store.features import Features
 
 S = TypeVar("S", bound=ProbeSetup)
 T = TypeVar("T", bound=Table)
-P = TypeVar("P", bound=Probe)
+P = TypeVar("P", bound=ProbeNetwork)
 
 _USUAL_CHECKS = 13  # With the patience, the middle of the 8 to 29 that the built-in tasks take.
 

@@ -26,14 +26,14 @@ from probing.data.tree_batches import TreeTable
 from probing.metrics.intervals import intervals_of
 from probing.metrics.metric import SPEARMAN
 from probing.models.placement import Sequences, align_words, framed, place_words
-from probing.probes.structural import StructuralProbe, TreeProbeModule
+from probing.probes.structural import StructuralNetwork, TreeProbeModule
 from probing.probes.training import fit
 from probing.probes.views import View
 from probing.runs import record
 from probing.terminal import results
 
 
-class TreePlan(Plan[TreeSetup, TreeTable, StructuralProbe]):
+class TreePlan(Plan[TreeSetup, TreeTable, StructuralNetwork]):
     """Every word is placed, and each sentence has its gold distances or depths."""
 
     @cached_property
@@ -72,10 +72,10 @@ class TreePlan(Plan[TreeSetup, TreeTable, StructuralProbe]):
             for name, split in splits.items()
         }
 
-    def _new_probe(self, view: View, widths: Mapping[int, int]) -> StructuralProbe:
+    def _new_probe(self, view: View, widths: Mapping[int, int]) -> StructuralNetwork:
         rank, start = self.settings.task.rank, self.settings.recipe.initial_range
         assert start is not None
-        return StructuralProbe(
+        return StructuralNetwork(
             view, widths, rank, self.setup.is_pairwise, start, self.settings.recipe.standardize
         )
 

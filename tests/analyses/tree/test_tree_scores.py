@@ -13,7 +13,7 @@ from probing.data.example import Example, Target
 from probing.data.tree_batches import TreeTable
 from probing.metrics.metric import SPEARMAN, UUAS
 from probing.metrics.trees import spanning_tree, spearman
-from probing.probes.structural import StructuralProbe, sentence_losses, squared_distances
+from probing.probes.structural import StructuralNetwork, sentence_losses, squared_distances
 from probing.probes.views import Concatenation
 from tests.support.reading import read
 
@@ -40,7 +40,7 @@ def losses(all_heads, vectors, pairwise, weight):
     ends = np.cumsum([len(heads) for heads in all_heads])
     spans = np.split(np.arange(ends[-1])[:, None] + [0, 1], ends[:-1])
     table = TreeTable.of(spans, gold_values(list(map(tree, all_heads)), pairwise))
-    probe = StructuralProbe(Concatenation([0]), {0: weight.shape[1]}, len(weight), pairwise, 0.01)
+    probe = StructuralNetwork(Concatenation([0]), {0: weight.shape[1]}, len(weight), pairwise, 0.01)
     probe.projection.weight.data = weight
     batch = table.batch(table.placed)
     found = sentence_losses(probe({0: vectors}, batch.spans), batch.gold, batch.lengths)
