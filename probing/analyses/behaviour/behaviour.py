@@ -12,16 +12,16 @@ import torch
 from torch import Tensor
 
 from probing.analyses.behaviour.data import Material, typed_texts
-from probing.analyses.behaviour.measures import ACCURACY
-from probing.analyses.behaviour.options import BehaviourOptions, Head
-from probing.analyses.downstream.label_order import Decision, are_numbered, check_label_order
 from probing.analyses.downstream.task import Batch, pad_id_of, require_embedded
 from probing.errors import ProbingError
+from probing.metrics.behaviour import ACCURACY
 from probing.metrics.intervals import intervals_of
 from probing.metrics.metric import Counts
 from probing.models.alignment import Aligner
 from probing.models.architecture import load_config
 from probing.models.forward import PieceIds, model_inputs, padded
+from probing.models.heads.label_order import Decision, are_numbered, check_label_order
+from probing.models.heads.options import BehaviourOptions, Head
 from probing.models.layers import trial
 from probing.models.model import Model
 from probing.models.shared_states import Path, SharedStates

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, Self
 
 from probing import fingerprints
-from probing.analyses.behaviour.options import Head
 from probing.analyses.downstream.corpus import Loader
 from probing.analyses.downstream.options import DownstreamData, DownstreamOptions
 from probing.data import files, labels, sorted_files, splits, texts
@@ -25,6 +24,7 @@ from probing.data.text_file import TextFile
 from probing.data.typed_words import text_of
 from probing.data.units import FEW_UNITS, find_units, renumbered
 from probing.errors import Inapplicable, ProbingError, file_error
+from probing.models.heads.options import Head
 from probing.models.lineage import Lineage
 from probing.terminal import Notes
 

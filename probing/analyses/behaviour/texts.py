@@ -11,10 +11,10 @@ from transformers import AutoModelForSequenceClassification
 
 from probing.analyses.behaviour.behaviour import Behaviour, Output, Unit, UnitCounts
 from probing.analyses.behaviour.data import typed_texts
-from probing.analyses.behaviour.measures import SQUARED_ERROR
 from probing.analyses.downstream.classification import named_outputs, spelled_as
 from probing.analyses.downstream.task import Batch, classifier_pad_id
 from probing.errors import quoted
+from probing.metrics.behaviour import SQUARED_ERROR
 from probing.metrics.intervals import intervals_of
 from probing.metrics.metric import Counts
 from probing.models.forward import PieceIds

@@ -11,7 +11,6 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from transformers import AutoModelForSequenceClassification
 
-from probing.analyses.downstream.label_order import Decision, are_numbered, check_label_order
 from probing.analyses.downstream.task import (
     Batch,
     Downstream,
@@ -25,6 +24,7 @@ from probing.data.tables.examples import LabelledText
 from probing.data.typed_words import TypedWords
 from probing.errors import ProbingError, quoted
 from probing.models.forward import PieceIds
+from probing.models.heads.label_order import Decision, are_numbered, check_label_order
 from probing.terminal import Notes
 
 _UNSEEN = -1

@@ -7,8 +7,6 @@ from probing.data.task import TextColumns
 from probing.errors import ProbingError, one_of
 from probing.runs.settings import require_positive
 
-PARSER_FILE = "parser.safetensors"
-
 
 @dataclass
 class DownstreamOptions:

@@ -13,14 +13,14 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModel
 
-from probing.analyses.downstream.biaffine import Biaffine
-from probing.analyses.downstream.options import PARSER_FILE
 from probing.analyses.downstream.task import Batch, Downstream, Scored, finite
 from probing.data.batches import expand_spans
 from probing.data.example import Example
 from probing.data.trees import heads_of
 from probing.metrics.arborescence import best_tree
 from probing.models.forward import PieceIds
+from probing.models.heads.biaffine import Biaffine
+from probing.models.heads.options import PARSER_FILE
 from probing.models.placement import Sequences, WordSpans, align_words, place_words
 from probing.probes.pooling import MeanPooler
 from probing.terminal import Notes

@@ -6,12 +6,12 @@ from dataclasses import asdict
 from probing import fingerprints
 from probing.analyses.analysis import Analysis, Inputs, Job, Loaders, SectionMaker
 from probing.analyses.downstream.corpus import DownstreamCorpus, Loader
-from probing.analyses.downstream.options import PARSER_FILE
 from probing.analyses.finetune.result import DownstreamSplits, FinetuneResult, FinetuneSetup
 from probing.analyses.finetune.settings import FinetuneSettings
 from probing.errors import ProbingError
 from probing.models import lineage
 from probing.models.chat_source import chat_fingerprints
+from probing.models.heads.options import PARSER_FILE
 from probing.models.model import Model
 from probing.runs.result import Panels, versions
 from probing.terminal import Notes

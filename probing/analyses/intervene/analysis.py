@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from probing.analyses.analysis import Analysis, Inputs, Job, Loaders, SectionMaker
 from probing.analyses.behaviour import data as materials
 from probing.analyses.behaviour.data import Material
-from probing.analyses.behaviour.options import Head, head_of
 from probing.analyses.intervene.result import InterveneResult, InterveneSetup
 from probing.analyses.intervene.settings import InterveneSettings
 from probing.data.corpus import Corpus
@@ -15,6 +14,7 @@ from probing.data.task import Task
 from probing.errors import ProbingError
 from probing.models import lineage
 from probing.models.chat_source import chat_fingerprints
+from probing.models.heads.options import Head, head_of
 from probing.runs.result import Data, Panels, versions
 from probing.terminal import Notes
 

@@ -9,7 +9,11 @@ from statistics import fmean
 import numpy as np
 
 from probing.analyses.behaviour.behaviour import Runner
-from probing.analyses.behaviour.measures import (
+from probing.analyses.intervene.edits import Edits
+from probing.analyses.intervene.measurements import Arms, Curve, Dose, Gap
+from probing.analyses.intervene.result import CONTROLS, LABEL_LOG_ODDS, LABEL_PROBABILITY
+from probing.data.units import FEW_UNITS
+from probing.metrics.behaviour import (
     ACCURACY,
     AGREEMENT,
     BITS,
@@ -18,10 +22,6 @@ from probing.analyses.behaviour.measures import (
     SQUARED_ERROR,
     by_group,
 )
-from probing.analyses.intervene.edits import Edits
-from probing.analyses.intervene.measurements import Arms, Curve, Dose, Gap
-from probing.analyses.intervene.result import CONTROLS, LABEL_LOG_ODDS, LABEL_PROBABILITY
-from probing.data.units import FEW_UNITS
 from probing.metrics.intervals import over_seeds
 from probing.metrics.metric import Counts, Metric, Resampled
 from probing.metrics.verdicts import usable_margin

@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
 from typing import Any
 
-from probing.analyses.behaviour.measures import MEASURES, title_of
-from probing.analyses.behaviour.options import LANGUAGE_MODELS, Head
 from probing.analyses.intervene.measurements import Layer, Verdict
 from probing.analyses.intervene.settings import InterveneSettings
 from probing.analyses.intervene.verdicts import misses_the_output
 from probing.errors import numbered
 from probing.fingerprints import determinants
+from probing.metrics.behaviour import MEASURES, title_of
 from probing.metrics.intervals import ALPHA
 from probing.metrics.metric import Metric
 from probing.models.eraser_file import file_name
+from probing.models.heads.options import LANGUAGE_MODELS, Head
 from probing.runs.result import (
     NO_FINDING,
     Identity,

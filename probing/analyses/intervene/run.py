@@ -16,14 +16,6 @@ from probing.analyses.analysis import Inputs, Job
 from probing.analyses.behaviour.behaviour import Behaviour, Runner, Setting
 from probing.analyses.behaviour.data import Material, note_few_texts
 from probing.analyses.behaviour.heads import load_behaviour
-from probing.analyses.behaviour.measures import (
-    ACCURACY,
-    AGREEMENT,
-    BITS,
-    COSINE,
-    DISTANCE,
-    SQUARED_ERROR,
-)
 from probing.analyses.intervene import targets as placing
 from probing.analyses.intervene.check import Checker
 from probing.analyses.intervene.edits import Edits, Fitter
@@ -36,6 +28,14 @@ from probing.analyses.intervene.verdicts import MOST_LEAD_LEFT, misses_the_outpu
 from probing.analyses.probe.source import ModelSource
 from probing.data.corpus import Corpus
 from probing.errors import ProbingError, numbered, quoted
+from probing.metrics.behaviour import (
+    ACCURACY,
+    AGREEMENT,
+    BITS,
+    COSINE,
+    DISTANCE,
+    SQUARED_ERROR,
+)
 from probing.metrics.intervals import is_above_zero
 from probing.metrics.metric import Metric
 from probing.models.eraser_file import About, file_name

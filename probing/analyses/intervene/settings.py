@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
-from probing.analyses.behaviour.options import BehaviourOptions
 from probing.data.options import DataOptions
 from probing.data.task import Task
 from probing.errors import ProbingError, one_of
+from probing.models.heads.options import BehaviourOptions
 from probing.probes.convex.heads import ConvexHead, convex_head
 from probing.probes.options import FIXED_POOLERS
 from probing.runs.settings import (

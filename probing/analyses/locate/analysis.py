@@ -6,13 +6,13 @@ from dataclasses import fields, replace
 from probing.analyses.analysis import Analysis, Forecast, Inputs, Job, Loaders, SectionMaker
 from probing.analyses.behaviour import data as materials
 from probing.analyses.behaviour.data import Material
-from probing.analyses.behaviour.options import Head, head_of
 from probing.analyses.locate.result import LocateResult, LocateSetup
 from probing.analyses.locate.settings import LocateSettings
 from probing.data.options import DataOptions
 from probing.errors import ProbingError
 from probing.models import lineage
 from probing.models.chat_source import chat_fingerprints, with_one_chat_template
+from probing.models.heads.options import Head, head_of
 from probing.runs import series
 from probing.runs.result import Data, Panels, versions
 from probing.runs.settings import ModelOptions

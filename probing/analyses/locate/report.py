@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 
-from probing.analyses.behaviour.measures import MEASURES
 from probing.analyses.locate.result import SWEEPS, LocateResult, Outcome
 from probing.analyses.probe.catalogue import probe_runs
 from probing.errors import numbered
+from probing.metrics.behaviour import MEASURES
 from probing.metrics.metric import Metric
 from probing.reporting import opening, series
 from probing.reporting.catalogue import Catalogue, ShownModel

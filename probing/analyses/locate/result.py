@@ -6,11 +6,11 @@ from itertools import takewhile
 from pathlib import Path, PurePath
 from typing import Any
 
-from probing.analyses.behaviour.measures import AGREEMENT, CHANGES, MEASURES, SCORES, title_of
-from probing.analyses.behaviour.options import Head
 from probing.analyses.locate.settings import LocateSettings
 from probing.errors import numbered, quoted
+from probing.metrics.behaviour import AGREEMENT, CHANGES, MEASURES, SCORES, title_of
 from probing.metrics.metric import Metric
+from probing.models.heads.options import Head
 from probing.models.lineage import Lineage
 from probing.runs.result import (
     NO_FINDING,

@@ -15,15 +15,6 @@ from probing.analyses.analysis import Forecast, Inputs, Job
 from probing.analyses.behaviour.behaviour import Behaviour, Runner, Setting
 from probing.analyses.behaviour.data import Material, note_few_texts
 from probing.analyses.behaviour.heads import load_behaviour
-from probing.analyses.behaviour.measures import (
-    ACCURACY,
-    CHANGES,
-    F1,
-    SCORES,
-    UAS,
-    by_group,
-    measured,
-)
 from probing.analyses.locate.result import (
     Changed,
     LocateResult,
@@ -32,6 +23,15 @@ from probing.analyses.locate.result import (
     Revert,
     WeightChange,
     sweeps_of,
+)
+from probing.metrics.behaviour import (
+    ACCURACY,
+    CHANGES,
+    F1,
+    SCORES,
+    UAS,
+    by_group,
+    measured,
 )
 from probing.metrics.intervals import intervals_of, over_seeds
 from probing.metrics.metric import Counts, Metric, Resampled

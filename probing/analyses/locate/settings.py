@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from probing.analyses.behaviour.options import BehaviourOptions
 from probing.data.options import SourceOptions
 from probing.data.task import Task
 from probing.errors import ProbingError, one_of
+from probing.models.heads.options import BehaviourOptions
 from probing.runs.settings import (
     CacheOptions,
     ModelOptions,

@@ -8,7 +8,6 @@ import torch
 from scipy import sparse, stats
 from sklearn.metrics import roc_auc_score
 
-from probing.analyses.behaviour.measures import BITS
 from probing.analyses.intervene.edits import Fitter
 from probing.analyses.intervene.effects import curve_of, dose_of
 from probing.analyses.intervene.measurements import Arms, Check, Gap, Layer, Verdict
@@ -17,6 +16,7 @@ from probing.analyses.intervene.settings import Intervention
 from probing.analyses.intervene.targets import Targets, _apart, shuffled_rows
 from probing.analyses.intervene.verdicts import with_verdicts
 from probing.data.batches import TargetTable, single_pieces
+from probing.metrics.behaviour import BITS
 from probing.metrics.intervals import Estimate
 from probing.models.states import PIECES
 from probing.probes.leace import Moments

@@ -8,10 +8,10 @@ import torch
 import transformers as tf
 
 import probing
-from probing.analyses.downstream.label_order import Decision, better_order
 from probing.data.sample.examples import sample_splits
 from probing.data.task import Task
 from probing.errors import ProbingError
+from probing.models.heads.label_order import Decision, better_order
 from tests.support.models import save_tiny, tiny_tokenizer
 from tests.support.reading import write
 

@@ -13,11 +13,11 @@ import transformers as tf
 import probing
 from probing.analyses.behaviour.behaviour import Runner
 from probing.analyses.behaviour.language import MaskedHead
-from probing.analyses.behaviour.options import BehaviourOptions, Head, head_of
-from probing.analyses.downstream.biaffine import Biaffine
 from probing.data.sample.examples import sample_splits
 from probing.data.task import Task
 from probing.errors import ProbingError
+from probing.models.heads.biaffine import Biaffine
+from probing.models.heads.options import BehaviourOptions, Head, head_of
 from probing.models.model import find_model
 from tests.support.models import save_tiny, save_tuned, tiny_tokenizer
 from tests.support.reading import conllu, squad_json, write

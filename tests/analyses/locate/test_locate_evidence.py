@@ -5,7 +5,6 @@ import pytest
 import transformers as tf
 
 import probing
-from probing.analyses.behaviour.measures import ACCURACY
 from probing.analyses.locate.result import LocateResult
 from probing.analyses.locate.run import _share
 from probing.analyses.similarity.report import rsa_verdict
@@ -13,6 +12,7 @@ from probing.analyses.similarity.result import Layer
 from probing.data.sample.examples import sample_splits
 from probing.data.task import Task
 from probing.errors import ProbingError
+from probing.metrics.behaviour import ACCURACY
 from probing.runs import record
 from tests.support.models import save_tiny, save_tuned
 from tests.support.reading import write

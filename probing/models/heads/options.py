@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from probing import fingerprints
-from probing.analyses.downstream.label_order import without_prefix
-from probing.analyses.downstream.options import PARSER_FILE
 from probing.errors import ProbingError, one_of
 from probing.models.checkpoint import ADAPTER_CONFIG, POOLING_CONFIG, SENTENCE_CONFIG
+from probing.models.heads.label_order import without_prefix
 from probing.models.model import Adapter, Model
 from probing.models.weight_files import read_config
+
+PARSER_FILE = "parser.safetensors"
 
 HEADS = {
     "sequence": "a sequence classifier",
