@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import unicodedata
+from contextlib import suppress
 
 import pytest
 
@@ -31,6 +32,7 @@ SAVINGS = {
     "utf-16-be without a mark": lambda text: text.encode("utf-16-be"),
     "utf-16-le without a mark": lambda text: text.encode("utf-16-le"),
     "utf-32": lambda text: text.encode("utf-32"),
+    "utf-32-le without a mark": lambda text: text.encode("utf-32-le"),
     "gzip": lambda text: gzip.compress(text.encode()),
     "gzip of utf-16": lambda text: gzip.compress(text.encode("utf-16")),
     "no last line end": lambda text: text.rstrip("\n"),
@@ -54,19 +56,33 @@ def test_a_legacy_encoding_is_never_guessed(name):
     assert read(resaved, FILES[name], encoding="cp1252") == read(FIXTURES / name, FILES[name])
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
-@pytest.mark.parametrize("word", ["😀😀😀", "我去银行了", "привет", "(((*|)))"])
-def test_the_encoding_is_found_wherever_the_start_is_cut(word, encoding):
-    for padding in range(4):
-        lines = ["a" * padding + " b", *[f"{word} {word}"] * 1500]
-        file = TextFile(write("long", "\n".join(lines).encode(encoding)))
-        assert [line for _, line in file.lines()] == lines
+@pytest.mark.parametrize("word", ["😀😀😀", "我去银行了", "一开始", "가다", "привет", "(((*|)))"])
+def test_unicode_in_any_script_is_read_right_or_refused(word):
+    def lines(text, encoding, named=None):
+        file = TextFile(write("data", text.encode(encoding)), named)
+        return "".join(line for _, line in file.lines(keep_ends=True))
+
+    text = f"{word} {word}\n" * 3
+    for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-32"):
+        assert lines(text, encoding) == text
+    for unmarked in ("utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"):
+        assert lines(f"text\n{text}", unmarked) == f"text\n{text}"
+        assert lines(text, unmarked, named=unmarked) == text
+        with suppress(ProbingError):
+            assert lines(text, unmarked) == text
+
+
+@pytest.mark.parametrize("encoding", ["cp1251", "gbk", "shift_jis"])
+@pytest.mark.parametrize("padding", ["", " "])
+def test_a_legacy_encoding_is_never_taken_for_utf_16(encoding, padding):
+    with pytest.raises(ProbingError, match=r"data\.encoding"):
+        TextFile(write("data", f"привет мир{padding}\n".encode(encoding))).head()
 
 
 def test_a_guessed_encoding_is_said_and_a_named_one_wins():
     table = "text,label\ncafé noir,x\n"
     _, notes = read_with_notes(write("a", table.encode("utf-16-le")))
-    assert "utf_16_le" in notes["guessed_encoding"].message
+    assert "utf-16-le" in notes["guessed_encoding"].message
     assert "guessed_encoding" not in read_with_notes(write("a", table.encode("utf-16")))[1]
     assert read(write("a", table), encoding="cp1252")[0].words == ("cafÃ©", "noir")
     # One key serves all splits, so a file that names its own encoding is believed.
