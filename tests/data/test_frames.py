@@ -2,6 +2,9 @@
 
 import subprocess
 import sys
+from datetime import date
+from decimal import Decimal
+from uuid import UUID
 
 import datasets
 import numpy as np
@@ -9,6 +12,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import torch
 
 from probing.data.options import DataOptions
 from probing.data.sources import load_corpus, read_rows
@@ -40,8 +44,8 @@ def rows(frame, task=None):
 def dataset():
     features = {"label": datasets.ClassLabel(names=["yes", "no"])}
     reverse = {name: cells[::-1] for name, cells in (COLUMNS | {"label": [1, 0] * 20}).items()}
-    found = datasets.Dataset.from_dict(reverse).cast_column("label", features["label"])
-    return found.select(range(39, -1, -1)).with_format("numpy")
+    labelled = datasets.Dataset.from_dict(reverse).cast_column("label", features["label"])
+    return labelled.select(range(39, -1, -1)).with_format("numpy")
 
 
 def odd_pandas():
@@ -55,6 +59,11 @@ FRAMES = {
     "odd pandas": odd_pandas,
     "named index": lambda: pd.DataFrame(COLUMNS).set_index(["group", "label"]),
     "polars": lambda: pl.DataFrame(COLUMNS).with_columns(pl.col("label").cast(pl.Categorical)),
+    "odd polars": lambda: pl.DataFrame(COLUMNS | {"thing": [object()] * 40}),
+    "arrow batch": lambda: pa.record_batch(COLUMNS),
+    "mixed types": lambda: (
+        COLUMNS | {"group": [n // 2 if n % 2 else str(n // 2) for n in range(40)]}
+    ),
     "arrow": lambda: pa.table(COLUMNS | {"label": pa.array(COLUMNS["label"]).dictionary_encode()}),
     "dataset": dataset,
     "lists": lambda: COLUMNS | {0: None},
@@ -86,6 +95,30 @@ def test_spans_lists_of_labels_and_numbered_columns():
     assert [(t.span1, t.labels) for t in example.targets] == [((1, 2), ("x", "y"))]
 
 
+@pytest.mark.parametrize(
+    ("column", "labels"),
+    [
+        ([Decimal("0.10"), Decimal(2)], [("0.1",), ("2",)]),
+        ([date(2020, 1, 2), None], [("2020-01-02",), ()]),
+        ([UUID(int=1), None], [(str(UUID(int=1)),), ()]),
+        ([["a", "b"], "cd"], [("a", "b"), ("cd",)]),
+        (torch.tensor([0.1, 2]), [("0.1",), ("2",)]),
+        ([True, False], [("True",), ("False",)]),
+        ([2**60 + 1, np.nan], [(str(2**60 + 1),), ()]),
+        (np.array([["a", "b"], ["c", "d"]]), [("a", "b"), ("c", "d")]),
+    ],
+)
+def test_cells_of_other_types(column, labels):
+    examples = rows({"text": ["one", "two"], "label": column})
+    assert [example.targets[0].labels for example in examples] == labels
+
+
+@pytest.mark.parametrize("make", [dict, pd.DataFrame, pl.DataFrame, pa.table])
+def test_a_split_column_is_found_by_its_cells(make):
+    frame = make({"text": ["a", "b"], "label": ["x", "y"], "part": ["train", "test"]})
+    assert [example.split for example in rows(frame)] == ["train", "test"]
+
+
 @pytest.mark.parametrize("missing", [None, np.nan, pd.NA, pd.NaT])
 def test_a_missing_label_is_left_out_and_a_missing_text_is_refused(missing):
     frame = pd.DataFrame(COLUMNS, dtype=object, index=range(100, 140))
@@ -108,6 +141,8 @@ def test_a_missing_label_is_left_out_and_a_missing_text_is_refused(missing):
         (list, "no rows"),
         (lambda: pd.DataFrame(COLUMNS)[:0], "no rows"),
         (lambda: {"text": "ab", "label": "xy"}, "not a list"),
+        (lambda: pd.DataFrame(COLUMNS).to_dict(), "not a list"),
+        (lambda: {"text": ["a", "b"], "label": ["x", object()]}, "'label' cannot be read"),
         (lambda: {"text": ["a", "b"], "label": ["x"]}, "differ in length"),
         (lambda: {"review": ["a"], "label": ["x"]}, "task.columns.text=NAME.*review"),
         (lambda: {"text": [b"a"], "label": ["x"]}, "row 1: 'text' is b'a'"),

@@ -65,7 +65,7 @@ def open_table(file: TextFile, schema: Schema, reading: Reading) -> Table:
     if not any(line.strip() for line in head):
         raise file.error(None, "the file is empty. Give one that holds examples.")
     if (found := delimited.find_header(head, schema)) is None:
-        raise unknown_names(file.path, 1, head, schema, reading)
+        raise missing_columns_error(file.path, 1, head, schema, reading)
     return delimited.read(file, *found, schema, reading)
 
 
@@ -124,7 +124,7 @@ def _of_json(file: TextFile, schema: Schema, reading: Reading) -> Table:
     records = objects(file)
     line, first = next(records)
     if not schema.fits(names := list(first)):
-        raise unknown_names(file.path, line, [names], schema, reading)
+        raise missing_columns_error(file.path, line, [names], schema, reading)
     known = set(names)
     schema.roles(str(file.path), line, names)  # Refuses keys that do not fit, before any row.
 
@@ -148,7 +148,7 @@ def _of_parquet(file: TextFile, schema: Schema, reading: Reading) -> Table:
         with parquet.ParquetFile(file.path) as source:
             names = source.schema_arrow.names
             if not schema.fits(names):
-                raise unknown_names(file.path, None, [names], schema, reading)
+                raise missing_columns_error(file.path, None, [names], schema, reading)
             # The others may hold images or vectors.
             used = set(schema.roles(str(file.path), None, names).values())
             used |= {at for at, name in enumerate(names) if _may_give_splits(source, name)}
@@ -187,7 +187,7 @@ def _of_workbook(file: TextFile, schema: Schema, reading: Reading) -> Table:
     tables = {name: header for name, header in headers.items() if header}
     if not tables:
         rows = (cells for of_sheet in sheets.values() for _, cells in of_sheet if any(cells))
-        raise unknown_names(file.path, None, rows, schema, reading)
+        raise missing_columns_error(file.path, None, rows, schema, reading)
     if len(tables) > 1:
         cause = f"the sheets {quoted(list(tables), 120)} each hold a table."
         raise file.error(None, f"{cause} Choose one with {schema.key}.sheet=NAME.")
@@ -245,7 +245,7 @@ def _shown(value: object) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
-def unknown_names(
+def missing_columns_error(
     source: Path | str, line: int | None, rows: Iterable[object], schema: Schema, reading: Reading
 ) -> ProbingError:
     """The refusal of a table that lacks the needed columns."""
