@@ -6,22 +6,21 @@ import pickle
 import random
 import socket
 import ssl
-import subprocess
-import sys
 import tarfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from email.utils import formatdate
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import trustme
+import urllib3
 
-import probing
 from probing.data.corpora import archive, catalog, client, download
 from probing.data.corpora.catalog import OpenCorpus
-from probing.data.corpora.client import DownloadError
+from probing.data.corpora.network import DownloadError
 from probing.data.options import DataOptions
 from probing.data.sources import load_corpus, open_or_sample
 from probing.data.task import Task
@@ -31,7 +30,7 @@ from tests.support.corpus_server import CorpusServer, pack, publish_folder, writ
 
 DRAWS = random.Random(0)
 FEW = {"LICENSE": b"free", "a.txt": DRAWS.randbytes(100_000), "deep/b c.txt": b"beta"}
-MANY = {"LICENSE": b"free"} | {f"docs/{n:02}.txt": DRAWS.randbytes(1500) for n in range(70)}
+MANY = {"LICENSE": b"free"} | {f"docs/{n:02}.txt": DRAWS.randbytes(1500) for n in range(24)}
 A_TXT = "/owner/few/raw/c0ffee/a.txt"
 ARCHIVE = "/codeload/owner/many/tar.gz/c0ffee"
 ONE_OF_MANY = "/owner/many/raw/c0ffee/data/docs/07.txt"
@@ -44,8 +43,8 @@ def server(monkeypatch):
         monkeypatch.delenv(name)
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     monkeypatch.delenv("PROBING_OFFLINE")
-    monkeypatch.setattr(client, "_RETRY_WAITS", (0, 0))
-    monkeypatch.setattr(os, "fsync", lambda _: None)  # Thousands of small files are written.
+    monkeypatch.setattr(client, "_BACKOFF_FACTOR", 0)
+    monkeypatch.setattr(os, "fsync", lambda _: None)  # Many small files are written.
     with CorpusServer() as served:
         monkeypatch.setenv("PROBING_GITHUB_MIRROR", served.url)
         yield served
@@ -73,12 +72,8 @@ def many(server):
 def waits(monkeypatch):
     """The waits, which are noted and not slept."""
     noted = []
-
-    def sleep(self, seconds):
-        noted.append(seconds)
-        self._not_before = 0
-
-    monkeypatch.setattr(client.Client, "_sleep", sleep)
+    clock = SimpleNamespace(time=time.time, sleep=noted.append)
+    monkeypatch.setattr(urllib3.util.retry, "time", clock)
     return noted
 
 
@@ -100,7 +95,7 @@ def members(contents):
 
 
 def answers(server, path):
-    return [(request.status, request.start) for request in server.requests if request.path == path]
+    return [request.status for request in server.requests if request.path == path]
 
 
 def failure(corpus):
@@ -122,31 +117,28 @@ def test_downloads_once_and_shows_licence_and_citation(server, few, capsys):
     assert shown.count("Toy Licence") == shown.count("Toy (2020)") == 1
 
 
-def test_many_files_come_as_one_archive_within_a_limit_of_60_requests(server, many):
-    server.allow = 60
+def test_many_files_come_as_one_archive(server, many):
     download.fetch(many)
     assert saved(many) == MANY
     assert [request.status for request in server.requests] == [302, 200]
 
 
-def test_a_real_corpus_comes_within_that_limit(server, corpora, monkeypatch):
-    publish_folder(server, corpora("gum"))
-    monkeypatch.setenv("PROBING_CORPORA", "corpora")
-    server.allow = 60
-    download.fetch(catalog.GUM)
-    assert saved(catalog.GUM).keys() == {file.path for file in catalog.GUM.files()}
-    assert len(server.requests) == 2
+@pytest.mark.parametrize("most_single_files", [20, 0], ids=["one by one", "archive"])
+def test_a_file_that_upstream_keeps_elsewhere(server, monkeypatch, most_single_files):
+    corpus = published(server, "moved", {"Far/away.txt": b"alpha"})
+    _, size, sha256 = Path("moved.tsv").read_text().split()
+    Path("moved.tsv").write_text(f"near.txt\t{size}\t{sha256}\tFar/away.txt\n")
+    monkeypatch.setattr(download, "_MOST_SINGLE_FILES", most_single_files)
+    download.fetch(corpus)
+    assert saved(corpus) == {"near.txt": b"alpha"}
+    assert len(server.requests) == (1 if most_single_files else 2)
 
 
-def test_files_that_upstream_keeps_elsewhere(server, corpora, monkeypatch):
+def test_a_real_corpus_is_served_from_its_folder(server, corpora, monkeypatch):
     publish_folder(server, corpora("counterfactual"))
     monkeypatch.setenv("PROBING_CORPORA", "corpora")
     download.fetch(catalog.COUNTERFACTUAL, ("nli/dev",))
     assert saved(catalog.COUNTERFACTUAL).keys() == {"LICENSE", "nli/dev.tsv"}
-    assert any(x.path.endswith("/NLI/all_combined/dev.tsv") for x in server.requests)
-    monkeypatch.setattr(download, "_MOST_SINGLE_FILES", 0)
-    download.fetch(catalog.COUNTERFACTUAL)
-    assert len(saved(catalog.COUNTERFACTUAL)) == 7 and len(server.requests) == 2 + 2
 
 
 def test_a_mirror_of_the_folder_has_the_folders_paths(server, monkeypatch):
@@ -165,7 +157,7 @@ def test_upstream_addresses_have_githubs_form(monkeypatch):
 
 
 def test_one_archive_serves_every_task_of_a_corpus(server, many):
-    download.fetch(many, ("docs/0", "docs/1", "docs/2"))
+    download.fetch(many, ("docs/0", "docs/1", "docs/20"))
     download.fetch(many)
     assert len(answers(server, ARCHIVE)) == 1
 
@@ -176,7 +168,7 @@ def test_two_jobs_download_once(server, many):
     assert len(answers(server, ARCHIVE)) == 1
 
 
-@pytest.mark.parametrize(("present", "requests"), [(30, 2), (68, 3), (71, 0)])
+@pytest.mark.parametrize(("present", "requests"), [(3, 2), (22, 3), (25, 0)])
 def test_an_earlier_releases_folder_is_used_as_it_is(server, many, present, requests):
     Path("corpora/many/docs").mkdir(parents=True)
     Path("corpora/many/.download.lock").touch()
@@ -269,22 +261,23 @@ def test_unpacking_is_bounded(monkeypatch, member):
 
 def test_a_body_is_not_read_far_beyond_its_size(server):
     server.files["/large"] = bytes(10**7)
-    bodies = client.Client().bodies(f"{server.url}/large", 1000, pinned=True)
-    assert 1000 < sum(len(chunk) for body in bodies for chunk in body) < 10**5
+    with client.open_session() as session:
+        assert 1000 < sum(map(len, client.stream(session, f"{server.url}/large", 1000))) < 10**5
 
 
 def test_an_archive_is_read_only_as_far_as_its_last_wanted_member(server, many):
     server.files[ARCHIVE] = pack([*members(MANY), ("top/rest", random.Random(1).randbytes(10**6))])
     server.faults[ARCHIVE] = ["cut"]
     download.fetch(many)
-    assert answers(server, ARCHIVE) == [(200, 0)]
+    assert answers(server, ARCHIVE) == [200]
 
 
 def test_single_files_stand_in_for_a_refused_archive(server, many, capsys):
-    server.faults[ARCHIVE] = [403] * 2
+    server.faults[ARCHIVE] = [403]
     download.fetch(many)
     assert saved(many) == MANY
-    assert "403 Forbidden. Files left to fetch one by one: 71" in capsys.readouterr().err
+    assert "403" in capsys.readouterr().err
+    assert len(server.requests) == 2 + len(MANY)
 
 
 # Waiting
@@ -302,7 +295,7 @@ def test_a_passing_fault_is_retried(server, few, fault):
     [("cut", "was cut"), (503, "503"), (429, "429"), (404, "404"), (b"other", "hash")],
 )
 def test_a_lasting_fault_leaves_no_false_file_and_the_next_run_recovers(server, few, fault, cause):
-    server.faults[A_TXT], server.ranges = [fault] * 3, False
+    server.faults[A_TXT] = [fault] * 5
     assert cause in failure(few)
     assert "a.txt" not in saved(few) and saved(few).items() <= FEW.items()
     server.faults.clear()
@@ -317,86 +310,48 @@ def test_retry_after_is_honoured_and_said(server, many, waits, capsys, status, i
     server.faults[ARCHIVE] = [(status, asked)]
     download.fetch(many)
     assert waits == [pytest.approx(200, abs=45)]
-    assert "min, as asked, to try again" in capsys.readouterr().err
+    assert "3 min" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(("asked", "waited"), [(3600, 0), (200, 1)])
 def test_waiting_is_bounded_and_a_busy_server_is_spared(server, many, waits, asked, waited):
     server.allow, server.retry_after = 0, asked
     message = failure(many)
-    assert "429" in message and f"a wait of {round(asked / 60)} min" in message
+    assert "429" in message and f"{round(asked / 60)} min" in message
     assert (len(waits), len(server.requests)) == (waited, waited + 1)
 
 
 def test_single_files_that_run_into_the_limit_are_finished_by_the_next_run(server, many):
-    server.allow, server.redirects = 60, {}
+    server.allow, server.redirects = 10, {}
     assert "429" in failure(many)
     kept = saved(many)
-    assert 50 <= len(kept) <= 58 and kept.items() <= MANY.items()
+    assert len(kept) == 9 and kept.items() <= MANY.items()
     server.allow = None
     download.fetch(many)
     assert saved(many) == MANY
 
 
-# Resuming
+# Starting again
 
 
-@pytest.mark.parametrize(("ranges", "second"), [(True, (206, 50_000)), (False, (200, 0))])
-def test_a_cut_file_continues_where_the_server_allows_it(server, few, ranges, second):
-    server.faults[A_TXT], server.ranges = ["cut"], ranges
+def test_a_file_may_be_sent_compressed(server, few):
+    server.faults[A_TXT], server.compresses = ["cut"], True
     download.fetch(few)
     assert saved(few) == FEW
-    assert answers(server, A_TXT) == [(200, 0), second]
+    assert answers(server, A_TXT) == [200, 200]
 
 
-def test_a_file_that_was_sent_compressed_continues_too(server):
-    contents = {"a.txt": FEW["a.txt"].hex().encode()}
-    corpus = published(server, "few", contents)
-    server.faults[A_TXT], server.compresses = ["cut"], True
-    download.fetch(corpus)
-    assert saved(corpus) == contents
-    assert [status for status, _ in answers(server, A_TXT)] == [200, 206]
-
-
-def test_a_link_that_makes_headway_is_not_given_up(server):
-    corpus = published(server, "few", {"a.txt": bytes(2**23)})
-    server.faults[A_TXT] = ["cut"] * 6
-    download.fetch(corpus)
-    assert [status for status, _ in answers(server, A_TXT)] == [200] + [206] * 6
-
-
-@pytest.mark.parametrize(
-    ("ranges", "etags", "status"), [(True, True, 206), (False, True, 200), (True, False, 200)]
-)
-def test_a_cut_archive_continues_only_under_its_etag(server, many, ranges, etags, status):
-    server.faults[ARCHIVE], server.ranges, server.etags = ["cut"], ranges, etags
-    download.fetch(many)
-    assert saved(many) == MANY
-    assert [request.status for request in server.requests] == [302, 200, 302, status]
-
-
-def test_an_archive_that_was_packed_anew_starts_again(server, many):
+def test_a_cut_archive_starts_again_though_it_was_packed_anew(server, many):
     server.faults[ARCHIVE] = ["cut", pack(reversed(members(MANY)))]
     download.fetch(many)
     assert saved(many) == MANY
     assert [request.status for request in server.requests] == [302, 200, 302, 200]
 
 
-def test_a_killed_process_loses_no_finished_file(server, many):
-    server.faults[ARCHIVE] = ["stall"]
-    code = "import pickle, sys, probing.data.corpora.download as d; "
-    code += "d.fetch(pickle.load(sys.stdin.buffer))"
-    environment = os.environ | {"PYTHONPATH": str(Path(probing.__file__).parents[1])}
-    with subprocess.Popen(
-        [sys.executable, "-c", code], stdin=subprocess.PIPE, env=environment
-    ) as p:
-        p.stdin.write(pickle.dumps(many))
-        p.stdin.close()
-        while p.poll() is None and not Path("corpora/many/docs/05.txt").exists():
-            time.sleep(0.01)
-        p.kill()
-    finished = {name: x for name, x in saved(many).items() if name in MANY}
-    assert 6 < len(finished) < len(MANY) and finished.items() <= MANY.items()
+def test_half_an_archive_gives_its_files_and_the_next_run_clears_up(server, many):
+    server.faults[ARCHIVE] = ["cut"] * 3
+    failure(many)
+    assert 0 < len(saved(many)) < len(MANY) and saved(many).items() <= MANY.items()
     Path("corpora/many/docs/.left.partial").touch()
     download.fetch(many)
     assert saved(many) == MANY
@@ -407,14 +362,14 @@ def test_a_killed_process_loses_no_finished_file(server, many):
 
 @pytest.mark.parametrize("fault", ["silent", "stall"])
 def test_a_stalled_link(server, many, monkeypatch, fault):
-    monkeypatch.setattr(client, "_SECONDS_OF_SILENCE", 0.2)
-    server.faults[ARCHIVE], server.ranges = [fault] * 3, False
+    monkeypatch.setattr(client, "_TIMEOUT_SECONDS", 0.05)
+    server.faults[ARCHIVE] = [fault] * 3
     assert "stalled or too slow" in failure(many)
 
 
 def test_a_trickle(server, many, monkeypatch):
-    monkeypatch.setattr(client, "_SECONDS_OF_SILENCE", 0.2)
-    server.chunk, server.pause = 2, 0.02
+    monkeypatch.setattr(client, "_TIMEOUT_SECONDS", 0.05)
+    server.chunk, server.pause = 2, 0.01
     assert "stalled or too slow" in failure(many)
 
 

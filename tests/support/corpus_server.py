@@ -7,7 +7,6 @@ import argparse
 import gzip
 import hashlib
 import io
-import re
 import tarfile
 import threading
 from collections import defaultdict
@@ -25,8 +24,6 @@ from probing.data.corpora import catalog
 class Request:
     path: str
     status: int
-    start: int
-    """The first byte that was sent."""
 
 
 def write_manifest(path, contents):
@@ -71,7 +68,7 @@ class CorpusServer(ThreadingHTTPServer):
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
         self.files, self.redirects, self.faults = {}, {}, defaultdict(list)
         self.allow, self.retry_after = allow, 3600
-        self.ranges, self.etags, self.compresses = True, True, False
+        self.compresses = False
         self.chunk, self.pause = 2**16, 0
         self.requests, self.report = [], lambda request: None
         self.lock, self.closing = threading.Lock(), threading.Event()
@@ -142,21 +139,12 @@ class _Handler(BaseHTTPRequestHandler):
         if self.path not in server.files:
             return 404, {}, b""
         body = fault if isinstance(fault, bytes) else _read(server.files[self.path])
-        etag = f'"{hashlib.sha256(body).hexdigest()}"'
-        headers = {"ETag": etag} if server.etags else {}
         if server.compresses and "gzip" in self.headers.get("Accept-Encoding", ""):
-            body, headers = gzip.compress(body, 1), {"Content-Encoding": "gzip"}
-        asked = re.fullmatch(r"bytes=(\d+)-", self.headers.get("Range", ""))
-        if not (asked and server.ranges and self.headers.get("If-Range", etag) == etag):
-            return 200, headers, body
-        start = int(asked[1])
-        if start >= len(body):
-            return 416, {"Content-Range": f"bytes */{len(body)}"}, b""
-        headers["Content-Range"] = f"bytes {start}-{len(body) - 1}/{len(body)}"
-        return 206, headers, body[start:], start
+            return 200, {"Content-Encoding": "gzip"}, gzip.compress(body, 1)
+        return 200, {}, body
 
-    def _begin(self, status, headers, body, start=0):
-        self.server.requests.append(Request(self.path, status, start))
+    def _begin(self, status, headers, body):
+        self.server.requests.append(Request(self.path, status))
         self.server.report(self.server.requests[-1])
         self.send_response(status)
         for name, value in (headers | {"Content-Length": len(body)}).items():
@@ -175,8 +163,8 @@ def publish_folder(server, folder):
         if isinstance(corpus, catalog.OpenCorpus) and (root := folder / corpus.name).is_dir():
             paths = (path for path in root.rglob("*") if path.is_file())
             moved = {file.path: file.upstream for file in corpus.files() if file.upstream}
-            found = {path.relative_to(root).as_posix(): path for path in paths}
-            server.publish(corpus, {moved.get(name, name): path for name, path in found.items()})
+            files = {path.relative_to(root).as_posix(): path for path in paths}
+            server.publish(corpus, {moved.get(name, name): path for name, path in files.items()})
             names.append(corpus.name)
     return names
 

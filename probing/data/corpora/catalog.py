@@ -1,4 +1,4 @@
-"""Each open corpus: its pinned address, its files and hashes, its licence and its authors."""
+"""The catalogue of open corpora: each one's pinned URL, files, hashes, licence and authors."""
 
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -12,13 +12,19 @@ _MANIFESTS = Path(__file__).parent / "manifests"
 
 @dataclass(frozen=True)
 class RemoteFile:
-    """A line of a manifest. The path is the file's place in the corpus's folder."""
+    """One file of a corpus, as a line of its manifest describes it."""
 
     path: str
+    """Its place in the corpus's folder on this disk."""
     size: int
     sha256: str
     upstream: str = ""
-    """Its place at the corpus's address, if that is another."""
+    """Its place under the corpus's URL, if that is another."""
+
+    @property
+    def upstream_path(self) -> str:
+        """Its place under the corpus's URL."""
+        return self.upstream or self.path
 
 
 @dataclass(frozen=True)
@@ -40,35 +46,38 @@ class OpenCorpus:
     licence: str
     citation: str
     is_packed: bool = False
-    """Its authors publish an archive, and no single files."""
+    """Whether its authors publish only an archive, and no single files."""
     manifests: Path = _MANIFESTS
 
     def files(self) -> list[RemoteFile]:
-        """The pinned files."""
+        """Return the files that the corpus's manifest lists."""
         lines = (self.manifests / f"{self.name}.tsv").read_text(encoding="utf-8").splitlines()
         rows = (line.split("\t") for line in lines)
         return [RemoteFile(path, int(size), *rest) for path, size, *rest in rows]
 
     def file_url(self, file: RemoteFile) -> str:
-        """Where one file is served."""
-        if mirror := environment.corpora_mirror():
+        """Return the URL of one file, on the user's mirror if one is set."""
+        mirror = environment.corpora_mirror()
+        if mirror:
             return f"{mirror}/{self.name}/{quote(file.path)}"
-        path = quote(file.upstream or file.path)
-        return self._raw_url() if self.is_packed else f"{self._raw_url()}/{path}"
+        if self.is_packed:
+            return self._raw_url()
+        return f"{self._raw_url()}/{quote(file.upstream_path)}"
 
     def archive_url(self) -> str | None:
-        """Where all files are served at once. A mirror of the corpora folder has no archives."""
-        if environment.corpora_mirror():
+        """Return the URL of an archive of all the files, or None if there is none."""
+        if environment.corpora_mirror():  # A copy of the corpora folder has no archives.
             return None
         if self.is_packed:
             return self._raw_url()
-        if pin := self.pin():
-            host = environment.github_mirror() or "https://github.com"
-            return f"{host}/{pin.repository}/archive/{pin.commit}.tar.gz"
-        return None
+        pin = self.pin()
+        if pin is None:
+            return None
+        host = environment.github_mirror() or "https://github.com"
+        return f"{host}/{pin.repository}/archive/{pin.commit}.tar.gz"
 
     def path_of_member(self, member: PurePosixPath) -> str:
-        """The upstream path of a member of the archive; empty if it lies outside the corpus."""
+        """Return the upstream path of an archive's member, or "" if it is outside the corpus."""
         pin = self.pin()
         if self.is_packed or pin is None:
             return member.name
@@ -77,14 +86,17 @@ class OpenCorpus:
         return str(inner.relative_to(pin.path)) if inner.is_relative_to(pin.path) else ""
 
     def pin(self) -> Pin | None:
-        """Its place on GitHub, if it is there."""
+        """Return the corpus's place on GitHub, or None if it is hosted elsewhere."""
         if not self.url.startswith(f"{_GITHUB}/"):
             return None
         owner, name, commit, *path = self.url.removeprefix(f"{_GITHUB}/").split("/")
         return Pin(f"{owner}/{name}", commit, "/".join(path))
 
     def _raw_url(self) -> str:
-        if (mirror := environment.github_mirror()) and (pin := self.pin()):
+        """Return `url`, or the same place on the user's mirror of GitHub."""
+        mirror = environment.github_mirror()
+        pin = self.pin()
+        if mirror and pin:
             return f"{mirror}/{pin.repository}/raw/{pin.commit}/{pin.path}".rstrip("/")
         return self.url
 

@@ -1,153 +1,113 @@
-"""Read an address to its end: retry, wait as the server asks, and resume a cut transfer."""
+"""Stream the content of a URL. urllib3 repeats the requests that fail."""
 
-import threading
 import time
 from collections.abc import Generator, Iterator
-from concurrent.futures import CancelledError
-from contextlib import closing
-from itertools import groupby
-from operator import itemgetter
+from typing import Any, Self
 
 import requests
 import urllib3
+from requests.adapters import HTTPAdapter
 
-from probing.data.corpora.network import Fault, Kind, diagnose, shown
-from probing.errors import ProbingError
+from probing.data.corpora import network
+from probing.data.corpora.network import DownloadError
 from probing.terminal import messages, shown_time
 
-_RETRY_WAITS = (0.5, 1.0, 3.0, 10.0)
-_MOST_SECONDS_OF_WAITING = 300
-_SECONDS_OF_SILENCE = 30
+_BACKOFF_FACTOR = 1.0
+_TIMEOUT_SECONDS = 30.0
 _LEAST_BYTES_A_SECOND = 1000
-_CHUNK = 2**16
+_CHUNK_BYTES = 2**16
 
 
-class DownloadError(ProbingError):
-    """A download failed although there is a network, so the sample may not stand in."""
+class _Retry(urllib3.Retry):
+    """urllib3's retries, with waits that are announced and bounded."""
 
-    def __init__(self, url: str, fault: Fault) -> None:
-        super().__init__(
-            f"{shown(url)} could not be downloaded: {fault.cause}. {fault.advice} Finished files "
-            "are kept for the next run. Or point PROBING_CORPORA at a copy of the corpora, or try "
-            "the generated sample: data=sample."
-        )
-        self.url, self.fault = url, fault
+    # GitHub's rate limit answers 403 too.
+    RETRY_AFTER_STATUS_CODES = frozenset({403, 429, 503})
+    seconds_asked_for = 0.0
+    """The sum of the Retry-After headers that this request has met."""
 
-    def __reduce__(self) -> tuple[object, ...]:
-        """A sweep's launcher pickles the errors of its jobs."""
-        return type(self), (self.url, self.fault)
+    def get_retry_after(self, response: urllib3.BaseHTTPResponse) -> float:
+        """Return the seconds that the server asks us to wait, or 0 if it names none."""
+        return network.retry_after_seconds(response.headers)
 
+    def increment(self, *args: Any, **kwargs: Any) -> Self:
+        """Count a failed attempt, and give up if the server asks for too long a wait."""
+        retry = super().increment(*args, **kwargs)
+        response = kwargs.get("response")
+        asked = 0 if response is None else self.get_retry_after(response)
+        retry.seconds_asked_for = self.seconds_asked_for + asked
+        if retry.seconds_asked_for > network.MOST_SECONDS_OF_WAITING:
+            return self.new(total=0).increment(*args, **kwargs)  # Raises as the last attempt does.
+        return retry
 
-class Client:
-    """Shared by threads, so that one Retry-After holds them all back."""
-
-    def __init__(self) -> None:
-        self._cancelled = threading.Event()
-        self._lock = threading.Lock()
-        self._not_before = 0.0
-        self._sessions: dict[int, requests.Session] = {}
-
-    def cancel(self) -> None:
-        """End every thread's transfer or wait."""
-        self._cancelled.set()
-
-    def close(self) -> None:
-        """Close the connections."""
-        for session in self._sessions.values():
-            session.close()
-
-    def bodies(self, url: str, limit: int, pinned: bool) -> Generator[Iterator[bytes], None, None]:
-        """The content in chunks, up to about `limit` bytes. `pinned` says that it never changes.
-
-        If a cut transfer cannot be resumed, its body ends short and another follows from byte 0.
-        """
-        with closing(self._chunks(url, limit, pinned)) as chunks:
-            for _, body in groupby(chunks, itemgetter(0)):
-                yield map(itemgetter(1), body)
-
-    def _chunks(
-        self, url: str, limit: int, pinned: bool
-    ) -> Generator[tuple[int, bytes], None, None]:
-        """Each chunk with the number of its body. urllib3's Retry ends where a body begins."""
-        body = offset = furthest = 0
-        etag, faults = "", list[Fault]()
-        while True:
-            try:
-                with self._get(url, offset, etag, pinned) as response:
-                    if not offset or response.status_code not in (206, 416):
-                        response.raise_for_status()
-                        body, offset, etag = body + 1, 0, response.headers.get("ETag", "")
-                    elif not _continues(response, offset, etag, pinned):
-                        offset = 0
-                        continue
-                    for chunk in self._read(response, decode=pinned):
-                        offset += len(chunk)
-                        yield body, chunk
-                        if offset > limit:
-                            break
-                    return
-            except (OSError, ValueError, urllib3.exceptions.HTTPError) as error:
-                if offset > furthest + _CHUNK:  # A link that makes headway is not given up.
-                    furthest, faults = offset, []
-                faults.append(diagnose(url, error))
-                self._wait_or_give_up(url, faults)
-
-    def _get(self, url: str, offset: int, etag: str, pinned: bool) -> requests.Response:
-        if self._cancelled.is_set():
-            raise CancelledError
-        while (seconds := self._not_before - time.monotonic()) > 0:  # Another thread may add to it.
-            self._sleep(seconds)
-        # A range counts the bytes as sent, so only a first request may have them compressed.
-        headers = {"Accept-Encoding": "gzip" if pinned and not offset else "identity"}
-        if offset and pinned:
-            headers["Range"] = f"bytes={offset}-"
-        elif offset and etag.startswith('"'):  # Only a strong ETag vouches for the same bytes.
-            headers |= {"Range": f"bytes={offset}-", "If-Range": etag}
-        if (thread := threading.get_ident()) not in self._sessions:
-            self._sessions[thread] = requests.Session()
-        session = self._sessions[thread]
-        return session.get(url, headers=headers, stream=True, timeout=_SECONDS_OF_SILENCE)
-
-    def _read(self, response: requests.Response, decode: bool) -> Iterator[bytes]:
-        since, received = time.monotonic(), 0
-        # read1 gives what has come; iter_content would wait on a trickle for a whole chunk.
-        while chunk := response.raw.read1(_CHUNK, decode_content=decode):
-            if self._cancelled.is_set():
-                raise CancelledError
-            yield chunk
-            received += len(chunk)
-            if (seconds := time.monotonic() - since) >= _SECONDS_OF_SILENCE:
-                if received < seconds * _LEAST_BYTES_A_SECOND:
-                    raise TimeoutError
-                since, received = time.monotonic(), 0
-
-    def _wait_or_give_up(self, url: str, faults: list[Fault]) -> None:
-        fault = faults[-1]
-        retries = {Kind.PASSING: len(_RETRY_WAITS), Kind.SLOW: 1, Kind.BLOCKED: 1, Kind.FATAL: 0}
-        if sum(earlier.retry_after for earlier in faults) > _MOST_SECONDS_OF_WAITING:
-            cause = (
-                f"{fault.cause} and asks for a wait of {shown_time(fault.retry_after)}, but a "
-                f"download waits {shown_time(_MOST_SECONDS_OF_WAITING)} at most in all"
+    def sleep(self, response: urllib3.BaseHTTPResponse | None = None) -> None:
+        """Say how long the wait before the next attempt is, and wait."""
+        asked = 0 if response is None else self.get_retry_after(response)
+        cause = "the connection failed"
+        if response is not None:
+            cause = f"the server answers {response.status} {response.reason}"
+        if asked:
+            messages.print(f"  Waiting {shown_time(asked)}, as asked, to try again: {cause}.")
+        elif self.get_backoff_time():
+            messages.print(
+                f"  Waiting {shown_time(self.get_backoff_time())} to try again: {cause}."
             )
-            raise DownloadError(url, Fault(fault.kind, cause, fault.advice))
-        alike = sum(earlier.kind is fault.kind for earlier in faults)
-        if alike > retries[fault.kind]:
-            raise DownloadError(url, fault)
-        seconds = max(fault.retry_after, _RETRY_WAITS[alike - 1])
-        with self._lock:
-            now = time.monotonic()
-            if self._not_before < now + seconds / 2:  # Otherwise another thread has said it.
-                asked = ", as asked," if fault.retry_after else ""
-                messages.print(
-                    f"  Waiting {shown_time(max(seconds, 1))}{asked} to try again: {fault.cause}."
-                )
-            self._not_before = max(self._not_before, now + seconds)
-
-    def _sleep(self, seconds: float) -> None:
-        if self._cancelled.wait(seconds):
-            raise CancelledError
+        super().sleep(response)
 
 
-def _continues(response: requests.Response, offset: int, etag: str, pinned: bool) -> bool:
-    is_same = pinned or response.headers.get("ETag", etag) == etag
-    return is_same and response.headers.get("Content-Range", "").startswith(f"bytes {offset}-")
+def open_session() -> requests.Session:
+    """Return a session that repeats a request when the connection fails or the server is busy."""
+    retry = _Retry(
+        total=4,
+        connect=1,
+        read=2,
+        other=1,
+        status_forcelist=network.BUSY_STATUSES,
+        backoff_factor=_BACKOFF_FACTOR,
+        raise_on_status=False,  # The last response is kept, since it explains the failure.
+    )
+    session = requests.Session()
+    for scheme in ("http://", "https://"):
+        session.mount(scheme, HTTPAdapter(max_retries=retry))
+    return session
+
+
+def stream(
+    session: requests.Session, url: str, most_bytes: int, is_archive: bool = False
+) -> Generator[bytes, None, None]:
+    """Yield the URL's content in chunks, and stop soon after `most_bytes`.
+
+    Every failure is raised as a DownloadError.
+    """
+    # Some servers call a tar.gz file gzip-encoded, so an archive's bytes are left as they come.
+    headers = {"Accept-Encoding": "identity" if is_archive else "gzip"}
+    has_begun = False
+    try:
+        with session.get(url, headers=headers, stream=True, timeout=_TIMEOUT_SECONDS) as response:
+            response.raise_for_status()
+            has_begun = True
+            received = 0
+            for chunk in _read_chunks(response, decode=not is_archive):
+                yield chunk
+                received += len(chunk)
+                if received > most_bytes:
+                    return
+    except (OSError, ValueError, urllib3.exceptions.HTTPError) as error:
+        fault = network.diagnose(url, error)
+        raise DownloadError(url, fault._replace(is_bad_transfer=has_begun)) from error
+
+
+def _read_chunks(response: requests.Response, decode: bool) -> Iterator[bytes]:
+    """Yield the body as it arrives, and raise TimeoutError if it only trickles in."""
+    period_start = time.monotonic()
+    received = 0
+    # read1 returns what has come, where iter_content would wait on a trickle for a whole chunk.
+    while chunk := response.raw.read1(_CHUNK_BYTES, decode_content=decode):
+        yield chunk
+        received += len(chunk)
+        seconds = time.monotonic() - period_start
+        if seconds >= _TIMEOUT_SECONDS:
+            if received < seconds * _LEAST_BYTES_A_SECOND:
+                raise TimeoutError
+            period_start = time.monotonic()
+            received = 0

@@ -1,27 +1,26 @@
-"""Fetch an open corpus on first use: from a pinned commit, with each file's hash checked."""
+"""Fetch an open corpus on first use, from a pinned commit, and check each file's hash."""
 
 import hashlib
-import threading
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from collections.abc import Callable, Iterator
 from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
+import requests
 from filelock import FileLock
 
 from probing import atomic, environment, fingerprints, locking
-from probing.data.corpora import archive, network
+from probing.data.corpora import archive, client, network
 from probing.data.corpora.catalog import OpenCorpus, RemoteFile
-from probing.data.corpora.client import Client, DownloadError
-from probing.data.corpora.network import Fault, Kind
+from probing.data.corpora.network import DownloadError, Fault
 from probing.errors import ProbingError, file_error, first_line
 from probing.terminal import Update, messages, progress
 
-# A commit's archive holds its whole repository, which a few files are not worth.
+# A commit's archive holds its whole repository, which is too much for a few files.
 _MOST_SINGLE_FILES = 20
-_LARGEST_ARCHIVE = 2 * 10**9
-_WORKERS = 8
-_TRIES_FOR_THE_HASH = 3
+_MOST_ARCHIVE_BYTES = 2 * 10**9
+_TRANSFER_ATTEMPTS = 3
 _WRONG_HASH = "its sha256 hash is not that of the pinned release"
 _CHECK_SOURCE = "Check that no mirror, proxy or login page answers with other content."
 
@@ -31,29 +30,30 @@ class Unreachable(ProbingError):
 
 
 class _WrongHash(Exception):
-    """The bytes are not the pinned ones."""
+    """The bytes that arrived are not those of the pinned file."""
 
 
 def fetch(corpus: OpenCorpus, prefixes: tuple[str, ...] = ("",)) -> Path:
-    """The corpus's folder, with every file under these prefixes present and verified."""
+    """Return the corpus's folder, with every file under these prefixes present and verified."""
     folder = environment.corpora_dir() / corpus.name
     licences = [file for file in corpus.files() if _is_licence(file)]
-    data = [
+    data_files = [
         file for file in corpus.files() if file.path.startswith(prefixes) and not _is_licence(file)
     ]
-    if absent := _absent(data, folder):
-        _require_network(corpus, absent[0], folder)
+    missing = _missing_files(data_files, folder)
+    if missing:
+        _require_network(corpus, missing[0], folder)
         try:
             folder.mkdir(parents=True, exist_ok=True)
             waiting = f"Waiting for another process, which is downloading {corpus.name}."
             with locking.holding(FileLock(folder / ".download.lock"), waiting):
-                _download(corpus, _absent(licences + data, folder), folder)
+                _download(corpus, _missing_files(licences + data_files, folder), folder)
         except OSError as error:
             raise ProbingError(
                 f"{corpus.name} cannot be saved in {folder} ({error}). "
                 "Point PROBING_CORPORA at a folder that can be written and has room."
             ) from error
-    for file in data:
+    for file in data_files:
         if fingerprints.of_file(folder / file.path) != file.sha256:
             cause = f"{_WRONG_HASH}, so it was changed or damaged. Delete it to download it again."
             raise file_error(folder / file.path, None, cause)
@@ -64,16 +64,18 @@ def _is_licence(file: RemoteFile) -> bool:
     return "LICENSE" in file.path or "README" in file.path
 
 
-def _absent(files: list[RemoteFile], folder: Path) -> list[RemoteFile]:
+def _missing_files(files: list[RemoteFile], folder: Path) -> list[RemoteFile]:
     return [file for file in files if not (folder / file.path).is_file()]
 
 
 def _require_network(corpus: OpenCorpus, file: RemoteFile, folder: Path) -> None:
+    """Raise Unreachable if downloads are forbidden, or if there is plainly no network."""
     url = corpus.file_url(file)
     if environment.is_offline():
         reason = "PROBING_OFFLINE forbids downloads"
     elif network.is_absent(url):
-        reason = f"{network.shown(url).split('/')[2]} cannot be reached"
+        host = network.without_password(url).split("/")[2]
+        reason = f"{host} cannot be reached"
     else:
         return
     raise Unreachable(
@@ -83,120 +85,128 @@ def _require_network(corpus: OpenCorpus, file: RemoteFile, folder: Path) -> None
 
 
 def _download(corpus: OpenCorpus, files: list[RemoteFile], folder: Path) -> None:
-    if not files:  # Another process fetched them while we waited.
+    """Download the files: from one archive if they are many, and otherwise one by one."""
+    if not files:  # Another process fetched them while this one waited.
         return
     for leftover in folder.rglob(f".*{atomic.PARTIAL_SUFFIX}"):
         leftover.unlink()
     messages.print(f"{corpus.name}: licence: {corpus.licence}\n  Please cite: {corpus.citation}")
-    total = sum(file.size for file in files)
-    title = f"Downloading {corpus.name} ({total / 1e6:.1f} MB)"
-    with progress(title) as update, closing(Client()) as client:
-        download = _Download(corpus, folder, client, update, total)
+    total_bytes = sum(file.size for file in files)
+    title = f"Downloading {corpus.name} ({total_bytes / 1e6:.1f} MB)"
+    with progress(title) as update, client.open_session() as session:
+        downloader = _Downloader(corpus, folder, session, update, total_bytes)
         url = corpus.archive_url()
         if url and (corpus.is_packed or len(files) > _MOST_SINGLE_FILES):
             try:
-                download.from_archive(url, files)
+                _repeat_bad_transfers(partial(downloader.unpack_archive, url, files))
             except DownloadError as error:
                 # A proxy may allow only the host of single files. A busy server is spared them.
-                if corpus.is_packed or error.fault.kind is not Kind.BLOCKED:
+                if corpus.is_packed or not error.fault.is_blocked:
                     raise
                 messages.print(
-                    f"  The archive {network.shown(url)} fell short: {error.fault.cause}. "
-                    f"Files left to fetch one by one: {len(_absent(files, folder)):,}."
+                    f"  The archive {network.without_password(url)} fell short: "
+                    f"{error.fault.cause}. "
+                    f"Files left to fetch one by one: {len(_missing_files(files, folder)):,}."
                 )
-        download.one_by_one(_absent(files, folder))
-        update(total, total, "")
+        for file in _missing_files(files, folder):
+            _repeat_bad_transfers(partial(downloader.download_file, file))
+        update(total_bytes, total_bytes, "")
 
 
-class _Download:
-    """A file gets its name as soon as it is whole and its hash is right, and no sooner."""
-
-    def __init__(
-        self, corpus: OpenCorpus, folder: Path, client: Client, update: Update, total: int
-    ) -> None:
-        self._corpus, self._folder, self._client = corpus, folder, client
-        self._update, self._done, self._total = update, 0, total
-        self._status = ""
-        self._lock = threading.Lock()
-
-    def from_archive(self, url: str, needed: list[RemoteFile]) -> None:
-        """Unpacks the corpus's other files too, so that its next task needs no second archive."""
-        absent = _absent(self._corpus.files(), self._folder)
-        wanted = {file.upstream or file.path: file for file in absent}
-        wrong, damage = set[str](), ""
-        with closing(self._client.bodies(url, _LARGEST_ARCHIVE, pinned=False)) as bodies:
-            for body in bodies:
-                try:
-                    self._unpack(self._counted(body), wanted, wrong)
-                except archive.DAMAGE as error:
-                    damage = first_line(error)
-                else:
-                    damage = ""
-                    break
-        if left := [path for file in needed if (path := file.upstream or file.path) in wanted]:
-            if left[0] in wrong:
-                cause = f"it has {left[0]}, but {_WRONG_HASH}"
-            else:
-                cause = f"it cannot be read ({damage})" if damage else f"it has no {left[0]}"
-            raise DownloadError(url, Fault(Kind.BLOCKED, cause, _CHECK_SOURCE))
-
-    def one_by_one(self, files: list[RemoteFile]) -> None:
-        """In parallel, until the first failure."""
-        pool = ThreadPoolExecutor(_WORKERS)
+def _repeat_bad_transfers(transfer: Callable[[], None]) -> None:
+    """Start a transfer again if it is cut or wrong. urllib3's retries end where a body begins."""
+    for attempt in range(1, _TRANSFER_ATTEMPTS + 1):
         try:
-            for job in as_completed([pool.submit(self._get, file) for file in files]):
-                job.result()
-        finally:
-            self._client.cancel()
-            pool.shutdown(cancel_futures=True)
+            transfer()
+            return
+        except DownloadError as error:
+            if not error.fault.is_bad_transfer or attempt == _TRANSFER_ATTEMPTS:
+                raise
 
-    def _unpack(
-        self, body: Iterator[bytes], wanted: dict[str, RemoteFile], wrong: set[str]
-    ) -> None:
-        """Takes each saved file out of `wanted`, and notes each false one in `wrong`."""
-        for member, size, content in archive.members(body):
-            if file := wanted.get(path := self._corpus.path_of_member(member)):
-                if size == file.size and self._save(file, content):
-                    del wanted[path]
-                else:
-                    wrong.add(path)
-            if not wanted:  # The rest of the repository need not be transferred.
-                return
 
-    def _get(self, file: RemoteFile) -> None:
-        url = self._corpus.file_url(file)
-        for _ in range(_TRIES_FOR_THE_HASH):
-            with closing(self._client.bodies(url, file.size, pinned=True)) as bodies:
-                if any(self._save(file, body) for body in bodies):
-                    return
-        cause = f"{_WRONG_HASH}, so it was discarded"
-        raise DownloadError(url, Fault(Kind.FATAL, cause, _CHECK_SOURCE))
+@dataclass
+class _Downloader:
+    """Saves a corpus's files. A file gets its name only once its hash has proved right."""
+
+    corpus: OpenCorpus
+    folder: Path
+    session: requests.Session
+    update_progress: Update
+    total_bytes: int
+    saved_bytes: int = 0
+    status: str = ""
+
+    def download_file(self, file: RemoteFile) -> None:
+        """Download one file from its own URL."""
+        url = self.corpus.file_url(file)
+        with closing(client.stream(self.session, url, file.size)) as chunks:
+            if not self._save(file, chunks):
+                cause = f"{_WRONG_HASH}, so it was discarded"
+                raise DownloadError(url, Fault(cause, _CHECK_SOURCE, is_bad_transfer=True))
+
+    def unpack_archive(self, url: str, needed: list[RemoteFile]) -> None:
+        """Save files from the archive as it arrives, and raise if a needed one is still missing.
+
+        The corpus's other files are saved too, so that its next task needs no second archive.
+        """
+        missing = _missing_files(self.corpus.files(), self.folder)
+        wanted = {file.upstream_path: file for file in missing}
+        wrong_paths = set()
+        read_error = None
+        body = client.stream(self.session, url, _MOST_ARCHIVE_BYTES, is_archive=True)
+        with closing(body):
+            try:
+                for member, size, content in archive.members(self._with_status(body)):
+                    path = self.corpus.path_of_member(member)
+                    if path not in wanted:
+                        continue
+                    if size == wanted[path].size and self._save(wanted[path], content):
+                        del wanted[path]
+                    else:
+                        wrong_paths.add(path)
+                    if not wanted:  # The rest of the repository need not be transferred.
+                        return
+            except archive.READ_ERRORS as error:
+                read_error = first_line(error)
+
+        still_missing = _missing_files(needed, self.folder)
+        if not still_missing:
+            return
+        path = still_missing[0].upstream_path
+        if path in wrong_paths:
+            cause = f"it has {path}, but {_WRONG_HASH}"
+        elif read_error:
+            cause = f"it cannot be read ({read_error})"
+        else:
+            cause = f"it has no {path}"
+        raise DownloadError(url, Fault(cause, _CHECK_SOURCE, is_blocked=True))
 
     def _save(self, file: RemoteFile, chunks: Iterator[bytes]) -> bool:
-        digest, size = hashlib.sha256(), 0
+        """Write the chunks to the file's place if their hash is right, and tell whether it was."""
+        digest = hashlib.sha256()
+        written = 0
         try:
-            with atomic.replacing(self._folder / file.path) as scratch, scratch.open("wb") as out:
+            with atomic.replacing(self.folder / file.path) as scratch, scratch.open("wb") as out:
                 for chunk in chunks:
-                    size += out.write(chunk)
+                    written += out.write(chunk)
                     digest.update(chunk)
-                    self._advance(len(chunk))
+                    self._show_progress(written)
                 if digest.hexdigest() != file.sha256:
                     raise _WrongHash
         except _WrongHash:
-            self._advance(-size)
             return False
+        self.saved_bytes += written
         return True
 
-    def _counted(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
-        """Shows life while the archive's unwanted members go by."""
-        size = 0
+    def _with_status(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
+        """Pass an archive's chunks on, and show that it advances while unwanted members go by."""
+        received = 0
         for chunk in chunks:
-            size += len(chunk)
-            self._advance(0, f"{size / 1e6:.0f} MB of the archive read")
+            received += len(chunk)
+            self.status = f"{received / 1e6:.0f} MB of the archive read"
+            self._show_progress()
             yield chunk
 
-    def _advance(self, size: int, status: str | None = None) -> None:
-        with self._lock:
-            self._done += size
-            self._status = self._status if status is None else status
-            self._update(min(self._done, self._total), self._total, self._status)
+    def _show_progress(self, unsaved_bytes: int = 0) -> None:
+        done = min(self.saved_bytes + unsaved_bytes, self.total_bytes)
+        self.update_progress(done, self.total_bytes, self.status)

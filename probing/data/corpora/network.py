@@ -1,21 +1,24 @@
-"""Tell an absent network from a faulty one, and put each fault into words."""
+"""Tell an absent network from a faulty one, and explain why a download failed."""
 
 import errno
 import http.client
 import socket
 import ssl
-from collections.abc import Iterator
-from dataclasses import dataclass
-from enum import Enum, auto
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 import requests
 import urllib3
 
-from probing.errors import first_line
+from probing.errors import ProbingError, first_line
+from probing.terminal import shown_time
 
-_SECONDS_TO_REACH = 5
-_NO_ROUTE = (
+BUSY_STATUSES = (408, 429, 500, 502, 503, 504)
+MOST_SECONDS_OF_WAITING = 300
+
+_SECONDS_TO_CONNECT = 5
+_NO_ROUTE_ERRORS = (
     errno.EADDRNOTAVAIL,
     errno.EAFNOSUPPORT,
     errno.ECONNREFUSED,
@@ -23,120 +26,139 @@ _NO_ROUTE = (
     errno.ENETDOWN,
     errno.ENETUNREACH,
 )
-_BUSY_STATUSES = (408, 429, 500, 502, 503, 504)
 _CHECK_PROXY = "Check HTTPS_PROXY, HTTP_PROXY and NO_PROXY, and that the proxy allows this host."
 
 
-class Kind(Enum):
-    """What a fault means for the next attempt."""
+class Fault(NamedTuple):
+    """Why a download failed, and what the user can do about it."""
 
-    PASSING = auto()
-    """Another attempt may succeed."""
-    SLOW = auto()
-    """Another attempt may succeed, but each takes long to fail."""
-    BLOCKED = auto()
-    """This address is closed to us; another may be open."""
-    FATAL = auto()
-    """Only the user can mend it."""
-
-
-@dataclass(frozen=True)
-class Fault:
-    """Why a request failed, and what the user can do."""
-
-    kind: Kind
     cause: str
     advice: str
-    retry_after: float = 0
-    """The seconds that the server asks us to wait."""
+    is_blocked: bool = False
+    """Whether this address is of no use to us, though another may be."""
+    is_bad_transfer: bool = False
+    """Whether the content came incomplete or wrong, so that asking again may help."""
+
+
+class DownloadError(ProbingError):
+    """A download failed although there is a network, so the sample may not stand in."""
+
+    def __init__(self, url: str, fault: Fault) -> None:
+        super().__init__(
+            f"{without_password(url)} could not be downloaded: {fault.cause}. {fault.advice} "
+            "Finished files are kept for the next run. Or point PROBING_CORPORA at a copy of the "
+            "corpora, or try the generated sample: data=sample."
+        )
+        self.url = url
+        self.fault = fault
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Make the error picklable, since a sweep's launcher sends it between processes."""
+        return type(self), (self.url, self.fault)
 
 
 def is_absent(url: str) -> bool:
-    """Whether the host's name is unknown, or all its addresses turn a connection down at once.
+    """Tell whether the host's name is unknown, or all its addresses refuse a connection at once.
 
-    A timeout is no proof, and behind a proxy nothing is: the download then says what is wrong.
+    A timeout proves no absence, and behind a proxy nothing does. In those cases the download is
+    tried, and says what is wrong.
     """
     try:
         parts = urlsplit(url)
-        if parts.scheme not in ("http", "https") or not parts.hostname or _proxy(url):
+        if parts.scheme not in ("http", "https") or not parts.hostname or _proxy_for(url):
             return False
         address = (parts.hostname, parts.port or (443 if parts.scheme == "https" else 80))
-        socket.create_connection(address, _SECONDS_TO_REACH, all_errors=True).close()
+        socket.create_connection(address, _SECONDS_TO_CONNECT, all_errors=True).close()
     except ExceptionGroup as group:
-        return all(getattr(error, "errno", None) in _NO_ROUTE for error in group.exceptions)
+        return all(getattr(error, "errno", None) in _NO_ROUTE_ERRORS for error in group.exceptions)
     except (OSError, ValueError) as error:
         return isinstance(error, socket.gaierror)
     return False
 
 
-def shown(url: str) -> str:
-    """The address without its user and password, since messages reach logs and records."""
+def without_password(url: str) -> str:
+    """Return the URL without its user and password, since messages reach logs and records."""
     scheme, separator, rest = url.rpartition("://")
     host, slash, path = rest.partition("/")
     return f"{scheme}{separator}{host.rpartition('@')[2]}{slash}{path}"
 
 
+def retry_after_seconds(headers: Mapping[str, str]) -> float:
+    """Return the wait that a Retry-After header asks for, or 0 if it is absent or malformed."""
+    try:
+        return urllib3.Retry().parse_retry_after(headers.get("Retry-After", "0"))
+    except (urllib3.exceptions.InvalidHeader, ValueError, OverflowError):
+        return 0
+
+
 def diagnose(url: str, error: Exception) -> Fault:
-    """The fault behind an error of requests or urllib3."""
+    """Return the fault behind an error of requests or urllib3."""
     if isinstance(error, requests.HTTPError) and error.response is not None:
-        return _of_status(url, error.response)
-    chain = list(_causes(error))
-    detail = first_line(chain[-1])
+        return _diagnose_status(url, error.response)
+    causes = list(_causes(error))
+    detail = first_line(causes[-1])
 
-    def has(*types: type[BaseException]) -> bool:
-        return any(isinstance(link, types) for link in chain)
+    def caused_by(*types: type[BaseException]) -> bool:
+        return any(isinstance(cause, types) for cause in causes)
 
-    if has(ssl.SSLCertVerificationError):
+    if caused_by(ssl.SSLCertVerificationError):
         return Fault(
-            Kind.FATAL,
             f"the TLS certificate is not trusted ({detail})",
             "If your network inspects TLS, set REQUESTS_CA_BUNDLE to its certificate file; "
             "otherwise check this machine's clock.",
         )
-    if has(requests.exceptions.ProxyError):
-        return Fault(Kind.BLOCKED, f"the proxy {_proxy(url)} failed ({detail})", _CHECK_PROXY)
-    if has(requests.ConnectTimeout):
+    if caused_by(requests.exceptions.ProxyError):
+        cause = f"the proxy {_proxy_for(url)} failed ({detail})"
+        return Fault(cause, _CHECK_PROXY, is_blocked=True)
+    if caused_by(requests.ConnectTimeout):
         cause = "no connection was made in time, so the link is too slow or a firewall drops it"
-        return Fault(Kind.BLOCKED, cause, "Without a network, set PROBING_OFFLINE=1.")
-    if has(TimeoutError, requests.Timeout):
-        return Fault(Kind.SLOW, "the link is stalled or too slow", "Try a better connection.")
-    if has(urllib3.exceptions.NewConnectionError):
-        return Fault(Kind.BLOCKED, f"no connection could be made ({detail})", "Check the network.")
-    if has(ssl.SSLError):
+        return Fault(cause, "Without a network, set PROBING_OFFLINE=1.", is_blocked=True)
+    if caused_by(TimeoutError, requests.Timeout):
+        return Fault("the link is stalled or too slow", "Try a better connection.")
+    if caused_by(urllib3.exceptions.NewConnectionError):
+        cause = f"no connection could be made ({detail})"
+        return Fault(cause, "Check the network.", is_blocked=True)
+    if caused_by(ssl.SSLError):
         advice = "Check the address, and any proxy or firewall that inspects TLS."
-        return Fault(Kind.PASSING, f"the TLS connection failed ({detail})", advice)
-    if has(ConnectionError, http.client.HTTPException, urllib3.exceptions.ProtocolError):
-        return Fault(Kind.PASSING, f"the connection was cut ({detail})", "Check the network.")
+        return Fault(f"the TLS connection failed ({detail})", advice)
+    if caused_by(ConnectionError, http.client.HTTPException, urllib3.exceptions.ProtocolError):
+        return Fault(f"the connection was cut ({detail})", "Check the network.")
     return Fault(
-        Kind.FATAL,
-        first_line(error).replace(url, shown(url)).rstrip("."),
+        first_line(error).replace(url, without_password(url)).rstrip("."),
         "Check the mirror's address, the proxy's and REQUESTS_CA_BUNDLE, where they are set.",
     )
 
 
-def _of_status(url: str, response: requests.Response) -> Fault:
-    status, proxy = response.status_code, _proxy(url)
+def _diagnose_status(url: str, response: requests.Response) -> Fault:
+    """Return the fault behind a response with an error status."""
+    status = response.status_code
+    proxy = _proxy_for(url)
     sender = f"the server, or the proxy {proxy}," if proxy else "the server"
     cause = f"{sender} answers {status} {response.reason}".rstrip()
-    asked = response.headers.get("Retry-After")
-    if status in _BUSY_STATUSES or asked is not None:
-        try:
-            seconds = urllib3.Retry().parse_retry_after(asked or "0")
-        except (urllib3.exceptions.InvalidHeader, ValueError, OverflowError):
-            seconds = 0
-        why = "Requests from your address are limited" if status in (403, 429) else "It is failing"
-        return Fault(Kind.PASSING, cause, f"{why} for now, so try later.", seconds)
-    advice = "If a mirror is set, check its address and its files."
-    return Fault(Kind.BLOCKED, cause, _CHECK_PROXY if proxy and status != 404 else advice)
+    if status in BUSY_STATUSES or "Retry-After" in response.headers:
+        seconds = retry_after_seconds(response.headers)
+        if seconds:
+            cause += (
+                f" and asks for a wait of {shown_time(seconds)}, but a download tries five times "
+                f"and waits {shown_time(MOST_SECONDS_OF_WAITING)} at most in all"
+            )
+        if status in (403, 429):
+            return Fault(cause, "Requests from your address are limited for now, so try later.")
+        return Fault(cause, "It is failing for now, so try later.")
+    if proxy and status != 404:
+        return Fault(cause, _CHECK_PROXY, is_blocked=True)
+    return Fault(cause, "If a mirror is set, check its address and its files.", is_blocked=True)
 
 
-def _proxy(url: str) -> str | None:
+def _proxy_for(url: str) -> str | None:
+    """Return the proxy that the environment sets for this URL, if any."""
     proxy = requests.utils.select_proxy(url, requests.utils.get_environ_proxies(url))
-    return shown(proxy) if proxy else None
+    return without_password(proxy) if proxy else None
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    """Yield the error and each one behind it. requests passes some of them as arguments."""
     while error is not None:
         yield error
-        wrapped = (part for part in error.args if isinstance(part, BaseException))
+        wrapped = (argument for argument in error.args if isinstance(argument, BaseException))
         error = error.__cause__ or next(wrapped, None)
