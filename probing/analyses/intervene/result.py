@@ -8,7 +8,7 @@ from typing import Any
 
 from probing.analyses.intervene.measurements import Layer, Verdict
 from probing.analyses.intervene.settings import InterveneSettings
-from probing.analyses.intervene.verdicts import misses_the_output
+from probing.analyses.intervene.verdicts import misses_the_output, steers_the_wrong_way
 from probing.errors import numbered
 from probing.fingerprints import determinants
 from probing.metrics.behaviour import MEASURES, title_of
@@ -194,14 +194,13 @@ class InterveneResult(InterveneSetup, Result):
         at = f"At {_numbers(layers)}"
         if verdict is Verdict.USED:
             return self._largest_effect()
+        if layers[0].change is None and verdict in (Verdict.UNUSED, Verdict.UNREADABLE):
+            return f"{at}, the stored verdict only means that a test found nothing. Run it again."
         if verdict is Verdict.UNUSED:
             margin = max(dose.margin or 0 for layer in layers for dose in layer.all_doses)
             return f"{at}, the edit changes {self.change_title} by under {margin:.2g}."
         if verdict is Verdict.UNDECIDED:
-            return (
-                f"{at}, the edit is shown neither to beat both controls nor to be harmless; more "
-                "behaviour.texts or intervention.draws may decide."
-            )
+            return _why_undecided(layers)
         if verdict is Verdict.UNTESTED:
             return self._why_untested(layers)
         if verdict is Verdict.UNREADABLE:
@@ -290,6 +289,13 @@ class InterveneResult(InterveneSetup, Result):
         )
         rows = list(map(self._cells, self.layers))
         print_table(list(rows[0]), [list(row.values()) for row in rows])
+        for layer in self.layers:
+            if layer.readability and layer.readability.score is not None:
+                results.print(
+                    f"At layer {layer.layer}, a probe with more training rows has "
+                    f"{layer.readability.measure} {layer.readability.score:.3f}; over chance, "
+                    f"{layer.readability.above_chance.shown()}."
+                )
         if doses := self.strongest.doses:
             results.print(f"At layer {self.strongest.layer}, {self.dose_title}:")
             arms = ((x.amount, vars(x.label_probability or x.behaviour)) for x in doses)
@@ -307,19 +313,34 @@ class InterveneResult(InterveneSetup, Result):
             "layer": str(layer.layer),
             AMOUNTS[self.config.intervention.name]: "all" if layer.curve else f"{dose.amount:g}",
             "probe": f"{layer.probe.before:.3f}",
-            "after": f"{layer.probe.after:.3f}",
         }
+        if self.config.intervention.name != "steer":  # A shift leaves a refitted probe as it was.
+            cells["after"] = f"{layer.probe.after:.3f}"
         if layer.probe_at_head:
             at_head = layer.probe_at_head
             cells["at the head"] = f"{at_head.before:.2f}, {at_head.after:.2f}"
-        for measure in {x.readability.measure for x in self.layers if x.readability}:
-            score = layer.readability.score if layer.readability else None
-            cells[measure] = "" if score is None else f"{score:.3f}"
         arms = layer.curve.slopes if layer.curve else dose.behaviour
         cells |= {name: f"{getattr(arms, name):.3f}" for name in ("edited", *CONTROLS)}
         cells["beyond both, 95%"] = layer.least_gap.shown()
         cells["used"] = SHORT_VERDICTS[layer.verdict]
         return cells
+
+
+def _why_undecided(layers: Sequence[Layer]) -> str:
+    contrary = [layer for layer in layers if steers_the_wrong_way(layer)]
+    unclear = [layer for layer in layers if not steers_the_wrong_way(layer)]
+    sentences = []
+    if contrary:
+        sentences.append(
+            f"At {_numbers(contrary)}, some strength moves the output the wrong way, so the "
+            "direction may carry more than the label; more training rows may decide."
+        )
+    if unclear:
+        sentences.append(
+            f"At {_numbers(unclear)}, the edit is shown neither to beat both controls nor to be "
+            "harmless; more behaviour.texts or intervention.draws may decide."
+        )
+    return " ".join(sentences)
 
 
 def _numbers(layers: Sequence[Layer]) -> str:

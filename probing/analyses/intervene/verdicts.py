@@ -40,6 +40,16 @@ def misses_the_output(layer: Layer) -> bool:
     return layer.behaviour.edited == layer.behaviour.intact
 
 
+def steers_the_wrong_way(layer: Layer) -> bool:
+    """Whether some strength surely moves a classifier's label against its aim, beyond controls."""
+    if layer.curve is None:
+        return False
+    return any(
+        all(gap.interval is not None and gap.interval[1] < 0 for gap in dose.gaps.values())
+        for dose in layer.all_doses
+    )
+
+
 def simes(p_values: Sequence[float]) -> float:
     """Return the p-value of any of several related tests showing an effect (Simes 1986).
 

@@ -10,11 +10,11 @@ from sklearn.metrics import roc_auc_score
 
 from probing.analyses.intervene.edits import Fitter
 from probing.analyses.intervene.effects import curve_of, dose_of
-from probing.analyses.intervene.measurements import Arms, Check, Gap, Layer, Verdict
+from probing.analyses.intervene.measurements import Arms, Check, Curve, Gap, Layer, Verdict
 from probing.analyses.intervene.readability import readability_of
 from probing.analyses.intervene.settings import Intervention
 from probing.analyses.intervene.targets import Targets, _apart, shuffled_rows
-from probing.analyses.intervene.verdicts import with_verdicts
+from probing.analyses.intervene.verdicts import steers_the_wrong_way, with_verdicts
 from probing.data.batches import TargetTable, single_pieces
 from probing.metrics.behaviour import BITS
 from probing.metrics.intervals import Estimate
@@ -138,6 +138,14 @@ def test_no_sign_of_use_needs_a_removed_property_and_a_bounded_change(interventi
         ({"lead": gap_with(0.3)}, Verdict.TOO_FEW_ROWS),
     ):
         assert verdict_of(replace(harmless, **fields), intervention) is expected
+
+
+def test_a_direction_that_raises_the_label_at_both_signs_is_undecided():
+    aimed = layer_with(0.001, amount=4)
+    contrary = layer_with(amount=-4, gaps=dict.fromkeys(aimed.gaps, gap_with(0.001, -1.0)))
+    layer = replace(aimed, doses=[contrary, aimed], curve=Curve(aimed.behaviour, layer_with().gaps))
+    assert verdict_of(layer, "steer") is Verdict.UNDECIDED and steers_the_wrong_way(layer)
+    assert not steers_the_wrong_way(replace(layer, doses=[aimed]))
 
 
 def test_few_texts_never_show_that_a_direction_is_harmless():
