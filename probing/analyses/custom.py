@@ -74,8 +74,8 @@ class CustomJob:
         """[N, D]: the mean of each target's pieces. Two spans stand side by side."""
         if layer not in self.layers:
             raise ProbingError(f"This model has layers 0 to {self.layers[-1]}, not {layer}.")
-        from probing.analyses.probe.vectors import TargetVectors
         from probing.models.hardware import torch_settings
+        from probing.probes.vectors import TargetVectors
 
         self._asked.add(layer)
         # A loop over the layers should not encode once for each.

@@ -16,7 +16,6 @@ from probing.analyses.analysis import Builder
 from probing.analyses.edge.analysis import EdgeProbing
 from probing.analyses.edge.result import EdgeResult
 from probing.analyses.probe.run import loading_probe
-from probing.analyses.probe.vectors import TargetVectors
 from probing.data.batches import Indices, gather_spans, pieces_at, single_pieces
 from probing.data.example import span_fault
 from probing.data.typed_words import TypedWords
@@ -31,6 +30,7 @@ from probing.probes.edge import EdgeNetwork, ProbeShape
 from probing.probes.objectives import OBJECTIVES, Numbers
 from probing.probes.options import FIXED_POOLERS
 from probing.probes.standardize import PREFIX, Standardizer
+from probing.probes.vectors import TargetVectors
 from probing.probes.views import View, make_views
 from probing.runs import record as records
 from probing.store.features import Features, GivenFeatures, LiveFeatures

@@ -11,7 +11,6 @@ from probing.analyses.edge.optional_results import Solved
 from probing.analyses.edge.plan import EdgePlan, State, Trained
 from probing.analyses.probe.result import Training
 from probing.analyses.probe.run import Kept
-from probing.analyses.probe.vectors import TargetVectors
 from probing.data.batches import TargetTable
 from probing.errors import ProbingError
 from probing.metrics.metric import F1, Metric
@@ -23,6 +22,7 @@ from probing.probes.convex.heads import ConvexHead, Logistic
 from probing.probes.convex.probe import Labels, LinearProbe, scores_of
 from probing.probes.module import OnCheck
 from probing.probes.objectives import Classes, LabelSets, Objective
+from probing.probes.vectors import TargetVectors
 from probing.store.features import Features
 from probing.terminal import progress
 

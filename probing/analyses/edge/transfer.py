@@ -14,7 +14,6 @@ from probing.analyses.edge.optional_results import KEPT_WITHIN, MOSTLY, Attempt,
 from probing.analyses.edge.plan import EdgePlan, Trained
 from probing.analyses.probe.run import note_shortfalls
 from probing.analyses.probe.source import ModelSource
-from probing.analyses.probe.vectors import TargetVectors
 from probing.data.batches import TRANSFER, Indices, TargetTable, expand_spans, single_pieces
 from probing.errors import Inapplicable
 from probing.metrics import outcomes
@@ -23,6 +22,7 @@ from probing.metrics.intervals import ALPHA, Estimate, holm, over_seeds
 from probing.metrics.metric import Resampled
 from probing.models.model import Model
 from probing.probes.objectives import Scored
+from probing.probes.vectors import TargetVectors
 from probing.store.features import Features, Fetched
 
 _MOST_PAIRED_ROWS = 20_000

@@ -8,7 +8,6 @@ from torch import Tensor
 from probing.analyses.intervene.measurements import Check, Gap, Readability
 from probing.analyses.intervene.readability import readability_of
 from probing.analyses.intervene.targets import Fresh, count_units, training_rows
-from probing.analyses.probe.vectors import TargetVectors
 from probing.data.batches import TargetTable, gold_labels, units_of
 from probing.data.corpus import Corpus
 from probing.metrics.intervals import over_seeds
@@ -19,6 +18,7 @@ from probing.probes.convex.design import Design
 from probing.probes.convex.heads import ConvexHead, Ridge
 from probing.probes.convex.probe import Labels, LinearProbe, scores_of
 from probing.probes.objectives import Classes, LabelSets, Numbers, Objective
+from probing.probes.vectors import TargetVectors
 from probing.store.features import Features
 
 _FOR_NUMBERS = Ridge(alpha=[10.0**power for power in range(-1, 7)])

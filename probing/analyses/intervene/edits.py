@@ -9,10 +9,10 @@ from torch import Tensor
 
 from probing.analyses.intervene.settings import Intervention
 from probing.analyses.intervene.targets import Targets, shuffled_rows
-from probing.analyses.probe.vectors import TargetVectors
 from probing.models.states import MASK, Affine, Edit
 from probing.probes.convex.closed_form import ranking
 from probing.probes.leace import Moments
+from probing.probes.vectors import TargetVectors
 from probing.store.features import Features
 
 

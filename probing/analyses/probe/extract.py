@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from probing.analyses.controls import control_for
 from probing.analyses.probe.settings import TrainSettings
 from probing.analyses.probe.source import ModelSource
-from probing.analyses.probe.vectors import TargetVectors
 from probing.data.corpus import Corpus, Origin
 from probing.data.example import Example, Target
 from probing.data.splits import Split
@@ -18,6 +17,7 @@ from probing.errors import ProbingError, quoted
 from probing.models.hardware import torch_settings
 from probing.models.placement import UNPLACED, place_examples
 from probing.probes.options import FIXED_POOLERS
+from probing.probes.vectors import TargetVectors
 from probing.terminal import Notes
 
 
