@@ -22,6 +22,3 @@ precision: auto    # of the encoder: auto, 32 or bf16
 seed: 0            # the probe's initialisation, dropout, batch order and MDL order
 output_dir: outputs
 force: false       # true computes a finished run again
-
-hydra:
-  searchpath: ["${probing_added:}"]

@@ -4,6 +4,3 @@ defaults:
   - task: custom
   - _self_
   - override hydra/help: convert
-
-hydra:
-  searchpath: ["${probing_added:}"]

@@ -18,6 +18,3 @@ defaults:
 layer: all       # or one, or a list. Each is edited by itself
 precision: auto  # auto, 32 or bf16
 seed: 0          # of the controls, the masks and the probe's rows
-
-hydra:
-  searchpath: ["${probing_added:}"]

@@ -19,6 +19,3 @@ text: null       # in place of data.test: a text of probing.similarity, without 
 plain_text: false  # read each line of that file as a text, whatever it looks like
 precision: 32    # bf16 blurs small changes
 seed: 0          # of a masked language model's masks
-
-hydra:
-  searchpath: ["${probing_added:}"]

@@ -13,6 +13,3 @@ tuned: []          # the same, a Trainer's folder, a pattern, or a list of them
 locate_overrides: []  # for probing.locate, as in ["data.test=dev.csv"]
 overrides: []      # for every probe, as in ["head=linear","recipe.max_steps=500"]
 plan_only: false   # true prints the plan and stops
-
-hydra:
-  searchpath: ["${probing_added:}"]

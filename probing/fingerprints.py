@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterable
-from dataclasses import asdict, field, fields
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -22,16 +22,6 @@ def of_values(values: Iterable[object]) -> str:
     return digest.hexdigest()
 
 
-def added(default: Any) -> Any:
-    """A setting that came after a release. At its default it renames no run."""
-    return field(default=default, metadata={"added": True})
-
-
 def determinants(options: Any, *without: str) -> dict[str, Any]:
-    """A group of settings, as it enters a run's name."""
-    unsaid = {f.name: f.default for f in fields(options) if f.metadata.get("added")}
-    return {
-        key: value
-        for key, value in asdict(options).items()
-        if key not in without and (key not in unsaid or value != unsaid[key])
-    }
+    """Return a dataclass of settings as it enters a run's name, leaving out the keys `without`."""
+    return {key: value for key, value in asdict(options).items() if key not in without}

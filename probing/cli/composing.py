@@ -15,12 +15,12 @@ from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError, safe_load
 
 from probing.cli import schema
-from probing.cli.config_errors import explain, refuse_unknown_keys
+from probing.cli.config_errors import explain, refuse_shadowed_options, refuse_unknown_keys
 from probing.errors import ProbingError, first_line
 from probing.runs.series import MODEL_OVERRIDES, Composer, words_of
 from probing.runs.settings import ModelOptions
@@ -28,8 +28,6 @@ from probing.runs.settings import ModelOptions
 _PACKAGE = Path(__file__).resolve().parent.parent
 # A wheel carries conf/ inside the package; a checkout has it beside.
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf/config.yaml").is_file() else _PACKAGE.parent / "conf"
-_ADDED = CONF / "added"
-"""Options that came after the first release. Hydra finds them last, so a user's own file wins."""
 _UNLINKED_SWEEPS = [] if (CONF / "multirun").is_dir() else [*CONF.parent.glob("multirun/*.yaml")]
 CONFIG_ERRORS = (HydraException, OmegaConfBaseException, YAMLError)
 
@@ -37,21 +35,13 @@ _READ_AS_VALUES = ("null", "true", "false", "inf", "nan")
 
 
 def register() -> None:
-    """The schemas, the added options and, in a checkout without symlinks, the sweeps."""
+    """The schemas and, in a checkout without symlinks, the sweeps."""
     schema.register()
-    OmegaConf.register_new_resolver("probing_added", lambda: f"file://{_ADDED}", replace=True)
     OmegaConf.register_new_resolver("probing_options", _listed_options, replace=True)
     for path in _UNLINKED_SWEEPS:
         ConfigStore.instance().store(
             path.stem, safe_load(path.read_bytes()), "multirun", "_global_"
         )
-
-
-def with_added_options(word: str) -> str:
-    """A search path on the command line would replace the one that holds them."""
-    if re.fullmatch(r"hydra\.searchpath=\[.+\]", word):
-        return f"{word[:-1]},{_written(f'file://{_ADDED}')}]"
-    return word
 
 
 def with_model_paths(words: Sequence[str]) -> list[str]:
@@ -83,7 +73,11 @@ def typed(config: DictConfig) -> Any:
 def compose_here(config_name: str, overrides: Sequence[str]) -> Any:
     """Inside a command, so that its --config-dir counts."""
     try:
-        return typed(hydra.compose(config_name, list(overrides)))
+        config = hydra.compose(config_name, list(overrides), return_hydra_config=True)
+        refuse_shadowed_options(CONF, config.hydra)
+        with open_dict(config):
+            del config["hydra"]
+        return typed(config)
     except CONFIG_ERRORS as error:
         raise ProbingError(explain(error)) from None
 
@@ -129,7 +123,7 @@ def options_of(group: str) -> dict[str, dict[str, Any]]:
 def groups() -> dict[str, list[str]]:
     """The names of each config group's built-in options."""
     names = {path.name for path in CONF.iterdir() if path.is_dir()} | {"multirun"}
-    return {x: [path.stem for path in _files_of(x)] for x in sorted(names - {"hydra", "added"})}
+    return {x: [path.stem for path in _files_of(x)] for x in sorted(names - {"hydra"})}
 
 
 def _listed_options() -> str:
@@ -138,7 +132,7 @@ def _listed_options() -> str:
 
 
 def _files_of(group: str) -> list[Path]:
-    files = [path for root in (CONF, _ADDED) for path in (root / group).glob("*.yaml")]
+    files = list((CONF / group).glob("*.yaml"))
     return sorted(files + _UNLINKED_SWEEPS * (group == "multirun"), key=lambda path: path.stem)
 
 

@@ -2,8 +2,10 @@
 
 import dataclasses
 import difflib
+import importlib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -65,14 +67,24 @@ def refuse_unknown_keys(settings: Any, config: DictConfig, prefix: str = "") -> 
 
 def refuse_shadowed_options(conf: Path, hydra_config: Any) -> None:
     """Hydra silently takes our file over a user's file of the same name."""
-    sources = (s for s in hydra_config.runtime.config_sources if s.schema == "file")
-    for folder in (Path(source.path) for source in sources):
+    for folder in _searched_folders(hydra_config):
         for group, option in hydra_config.runtime.choices.items():
             ours, theirs = (root / group / f"{option}.yaml" for root in (conf, folder))
             if ours.is_file() and theirs.is_file() and ours.read_bytes() != theirs.read_bytes():
                 raise ProbingError(
                     f"{theirs} would be ignored, because {group}={option} is built in. Rename it."
                 )
+
+
+def _searched_folders(hydra_config: Any) -> Iterator[Path]:
+    """Yield the folders on Hydra's search path, whether they are named as files or as packages."""
+    for source in hydra_config.runtime.config_sources:
+        if source.schema == "file":
+            yield Path(source.path)
+        elif source.schema == "pkg":
+            with suppress(ImportError, TypeError):  # Hydra warns of a package that is missing.
+                package = importlib.import_module(source.path.replace("/", "."))
+                yield from map(Path, getattr(package, "__path__", []))
 
 
 def _deepest_config_error(error: BaseException | None) -> OmegaConfBaseException | None:

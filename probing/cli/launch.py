@@ -29,7 +29,6 @@ from probing.cli.composing import (
     model_options,
     register,
     typed,
-    with_added_options,
     with_model_paths,
 )
 from probing.cli.config_errors import explain, refuse_shadowed_options
@@ -51,7 +50,7 @@ def launch(config_name: str, command: Command) -> None:
     """Call `command` with the typed settings of each job."""
     if os.environ.get("WANDB_SWEEP_ID"):  # Its agent writes --key=value.
         sys.argv[1:] = [re.sub(_AGENTS_HYPHENS, "", word) for word in sys.argv[1:]]
-    arguments = sys.argv[1:] = list(map(with_added_options, with_model_paths(sys.argv[1:])))
+    arguments = sys.argv[1:] = with_model_paths(sys.argv[1:])
 
     @wraps(command)
     def job(config: DictConfig) -> None:

@@ -4,7 +4,6 @@ import codecs
 from dataclasses import dataclass
 
 from probing.errors import ProbingError, one_of
-from probing.fingerprints import added
 
 
 def table_name(split: str) -> str:
@@ -55,7 +54,7 @@ class DataOptions(SourceOptions):
 
     jiant_dir: str | None = None
     jiant_corpus: str | None = None
-    folds: int | None = added(None)
+    folds: int | None = None
     """Cross-validate over the training file, in so many folds."""
 
     def __post_init__(self) -> None:

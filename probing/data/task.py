@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 
 from probing.errors import ProbingError, one_of
-from probing.fingerprints import added
 
 EDGE_TASKS = (
     "dependencies",
@@ -91,10 +90,10 @@ class Columns(Layout):
     span2: str | None = None
     char_span: str | None = None
     char_span2: str | None = None
-    text2: str | None = added(None)
-    group: str | None = added(None)
-    good: str | None = added(None)
-    bad: str | None = added(None)
+    text2: str | None = None
+    group: str | None = None
+    good: str | None = None
+    bad: str | None = None
 
     def for_another_table(self) -> "Columns":
         """Keep only the keys that override a guess, and so name no column of one table."""
@@ -140,12 +139,12 @@ class Task:
     inclusive_end: bool | None = None
     """Whether a span's end is its last word or character. By default, only in TACRED."""
     allow_word_pieces: bool = False
-    objective: str = added("classification")
+    objective: str = "classification"
     """With `regression`, each target's label is a real number."""
-    metric: str | None = added(None)
-    paradigm: str | None = added(None)
+    metric: str | None = None
+    paradigm: str | None = None
     """Of `blimp`. None or `all` takes them all together."""
-    label: str | None = added(None)
+    label: str | None = None
     """Its name in tables. Like a model's label, it names no run."""
 
     def __post_init__(self) -> None:

@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 from probing.errors import ProbingError, one_of
-from probing.fingerprints import added, determinants
+from probing.fingerprints import determinants
 from probing.terminal import Notes
 
 MODES = ("mix", "top", "cat", "lexical", "layer", "layerwise", "cumulative")
@@ -18,23 +18,6 @@ FIXED_POOLERS = {
 """Those without weights, by their `_target_`."""
 USUAL_SCORE_GAIN, USUAL_LOSS_GAIN = 0.001, 0.01
 """What counts as a gain on dev: so much in the score, or such a share of the loss."""
-# Older records, and recipes that users copied, lack these keys: their name stood for the values.
-_UNWRITTEN: dict[str, dict[str, Any]] = {
-    "fast": {
-        "schedule": "adaptive",
-        "absolute_loss_gain": False,
-        "initial_range": 0.01,
-        "only_for": "any",
-    },
-    "fast_tree": {"only_for": "trees"},
-    "jiant": {"schedule": "jiant", "only_for": "edges"},
-    "hewitt": {
-        "schedule": "epochs",
-        "absolute_loss_gain": True,
-        "initial_range": 0.05,
-        "only_for": "trees",
-    },
-}
 
 
 @dataclass
@@ -47,7 +30,7 @@ class ProbeOptions:
     """Layer-normalise each vector. If not given: only where a model's layers differ in scale."""
     dropout: float = 0.2
     projection: int = 256
-    given: Any = added(None)
+    given: Any = None
     """`lexical` or a layer, which every probe reads too."""
 
     def __post_init__(self) -> None:
@@ -97,19 +80,16 @@ class Recipe:
     lr_factor: float
     min_learning_rate: float
     patience: int
-    schedule: str | None = None
-    absolute_loss_gain: bool | None = None
-    initial_range: float | None = None
-    only_for: str | None = None
-    standardize: bool = added(False)
-    sample_share: float = added(1.0)
+    schedule: str
+    absolute_loss_gain: bool
+    initial_range: float
+    only_for: str
+    standardize: bool = False
+    sample_share: float = 1.0
 
     def __post_init__(self) -> None:
-        for key, value in self._implied().items():
-            if getattr(self, key) is None:
-                setattr(self, key, value)
-        one_of("recipe.schedule", str(self.schedule), ("adaptive", "jiant", "epochs"))
-        one_of("recipe.only_for", str(self.only_for), ("any", "edges", "trees"))
+        one_of("recipe.schedule", self.schedule, ("adaptive", "jiant", "epochs"))
+        one_of("recipe.only_for", self.only_for, ("any", "edges", "trees"))
         if self.batch_unit not in ("sentence", "record"):
             raise ProbingError(f"recipe.batch_unit={self.batch_unit} must be sentence or record.")
         if not 0.1 <= self.sample_share <= 1:
@@ -130,12 +110,8 @@ class Recipe:
                 raise ProbingError(f"recipe.{key}={value} must be 0 or more, and finite.")
 
     def determinants(self) -> dict[str, Any]:
-        """What names a run. A key is left out while it has the value that it had unwritten."""
-        implied = self._implied() | {"only_for": self.only_for}
-        return {k: x for k, x in determinants(self).items() if k not in implied or x != implied[k]}
-
-    def _implied(self) -> dict[str, Any]:
-        return _UNWRITTEN["fast"] | _UNWRITTEN.get(self.name, {})
+        """Return the settings that enter a run's name."""
+        return determinants(self, "only_for")
 
 
 @dataclass

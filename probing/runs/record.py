@@ -14,6 +14,7 @@ import numpy as np
 from probing import atomic, fingerprints
 from probing.errors import ProbingError, refuse_newer
 from probing.metrics.metric import REPLICATES, Metric, Resampled
+from probing.runs import migrate
 from probing.runs.result import Result
 from probing.runs.scored import ScoredResult
 
@@ -106,7 +107,7 @@ def read(folder: Path) -> Record | None:
 def parse(record: Record, kind: type[P], folder: Path) -> Run[P]:
     """The one place where a record becomes a typed result."""
     try:
-        result = msgspec.convert(record, kind)
+        result = msgspec.convert(migrate.upgrade_record(record), kind)
         result.identity(), result.models
     except (msgspec.ValidationError, ProbingError, KeyError) as error:
         cause = f"the key {error} is missing" if isinstance(error, KeyError) else error

@@ -1,14 +1,12 @@
 """What every analysis must do. A new one adds a line to CASES."""
 
 import json
-from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
 import probing
 from probing.analyses.edge.plan import EdgePlan
-from probing.fingerprints import added, determinants
 from probing.metrics.metric import ACCURACY
 from probing.pipeline import ANALYSES, with_custom
 from probing.probes.objectives import LabelSets
@@ -64,16 +62,6 @@ def test_the_contract(kind, command, tiny_bert, monkeypatch):
         (done.folder / "result.json").write_text(json.dumps(broken))
         with pytest.warns(match="Left out.*result.json"):
             assert probing.load_results(analyses=["norms.Norms"]) == []
-
-
-def test_a_setting_added_later_renames_no_run_at_its_default():
-    @dataclass
-    class Options:
-        old: int = 1
-        new: str = added("usual")
-
-    assert determinants(Options()) == {"old": 1}
-    assert determinants(Options(new="other")) == {"old": 1, "new": "other"}
 
 
 @pytest.mark.slow

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 from probing.analyses.downstream.options import DownstreamData, DownstreamOptions
 from probing.errors import ProbingError
-from probing.fingerprints import added
 from probing.runs.settings import (
     ModelOptions,
     RunSettings,
@@ -29,7 +28,7 @@ class TrainingOptions:
     weight_decay: float = 0.01
     clip_norm: float = 1.0
     checkpoint_minutes: float = 5.0
-    series: int | None = added(None)
+    series: int | None = None
 
     def __post_init__(self) -> None:
         counts = ("epochs", "batch_size", "max_steps", "accumulate", "series")

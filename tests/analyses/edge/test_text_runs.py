@@ -1,6 +1,5 @@
 """Whole texts, from a table to scores, vectors and predictions, against transformers alone."""
 
-import json
 from pathlib import Path
 
 import numpy as np
@@ -193,14 +192,6 @@ def test_bad_input_is_refused_before_any_encoding(train, monkeypatch, overrides,
         *overrides.split(),
     )
     assert done.code == 1 and cause in done.err.split("Error: ")[1]
-
-
-@pytest.mark.parametrize("way", ["--config-dir=mine", "hydra.searchpath=[file://mine]"])
-def test_a_users_own_option_wins_over_one_that_was_added_later(train, way):
-    own = {"_target_": "probing.probes.heads.LinearHead"}
-    write("mine/head/logistic.yaml", json.dumps(own))
-    done = train("task=pos", "data=sample", "data.limit=20", "head=logistic", "pooler=last", way)
-    assert done.record["config"]["head"] == own
 
 
 @pytest.mark.slow
