@@ -1,6 +1,7 @@
 defaults:
   - override /hydra/job_logging: none
   - override /hydra/hydra_logging: none
+  - override /hydra/help: any_command
 
 # A run's record is its only output, so Hydra gets no folder of its own, except for a sweep.
 hydra:

@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from probing.errors import ProbingError
+from probing.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from probing.api import (
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
         run_study,
     )
 
-__version__ = "0.1.0"
 __all__ = [
     "Direction",
     "Features",
@@ -44,7 +44,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> object:
-    """On first use, since every submodule imports this file."""
+    """Import the functions on first use, since every submodule imports this file."""
     if name not in __all__:
         raise AttributeError(f"module 'probing' has no attribute {name!r}")
     return getattr(import_module("probing.api"), name)

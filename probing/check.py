@@ -14,7 +14,7 @@ def _check(settings: TrainSettings) -> None:
 
 
 def main() -> None:
-    launch("config", _check)
+    launch("check", _check)
 
 
 if __name__ == "__main__":

@@ -1,15 +1,15 @@
 """python -m probing.dashboard: save a W&B workspace for the runs."""
 
+from probing import registry
 from probing.cli.launch import launch
 from probing.cli.schema import DashboardSettings
 from probing.terminal import results
 
 
 def _dashboard(settings: DashboardSettings) -> None:
-    from probing.pipeline import ANALYSES
     from probing.reporting.workspace import save_workspace  # Here, so that --help is quick.
 
-    panels = [analysis.panels for analysis in ANALYSES]
+    panels = [analysis.panels for analysis in registry.analyses()]
     results.print(f"Dashboard: {save_workspace(settings.name, settings.logger, panels)}")
 
 

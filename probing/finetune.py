@@ -1,10 +1,11 @@
 """python -m probing.finetune: fine-tune a model on MNLI, SQuAD or parsing, or score one."""
 
-from probing.cli.launch import analyse, launch
+from probing.cli.launch import launch
 
 
 def main() -> None:
-    launch("finetune", analyse)
+    """Run the command with the arguments of this process."""
+    launch("finetune")
 
 
 if __name__ == "__main__":

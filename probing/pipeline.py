@@ -10,14 +10,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from probing import registry
 from probing.analyses.analysis import Analysis, Inputs, Job, Loaders
 from probing.analyses.custom import CustomAnalysis
-from probing.analyses.edge.analysis import EdgeProbing
-from probing.analyses.finetune.analysis import Finetuning
-from probing.analyses.intervene.analysis import Intervening
-from probing.analyses.locate.analysis import Locating
-from probing.analyses.similarity.analysis import Similarity
-from probing.analyses.tree.analysis import TreeProbing
 from probing.errors import ProbingError, file_error, quoted
 from probing.runs import record as records
 from probing.runs import sources, user_code, uses
@@ -28,16 +23,6 @@ from probing.runs.settings import RunSettings
 from probing.runs.sweep import Sweep
 from probing.terminal import Notes, messages, results
 from probing.tracking.tracker import Tracker
-
-ANALYSES: tuple[Analysis, ...] = (
-    EdgeProbing(),
-    TreeProbing(),
-    Locating(),
-    Intervening(),
-    Similarity(),
-    Finetuning(),
-)
-"""The built-in ones, in the order of a report."""
 
 
 class UnknownKind(ProbingError):
@@ -59,7 +44,7 @@ def prepare(settings: Any, loaders: Loaders, notes: Notes) -> tuple[Analysis, In
         analysis: Analysis = loaders.build(own)
         _check_custom(type(analysis), own["_target_"])
     else:
-        analysis = next(analysis for analysis in ANALYSES if analysis.takes(settings))
+        analysis = next(analysis for analysis in registry.analyses() if analysis.takes(settings))
     inputs = analysis.prepare(settings, loaders, notes)
     _refuse_mixed_corpora(inputs.setup, loaders.sweep)
     return analysis, inputs
@@ -117,7 +102,7 @@ def print_summary(run: Run[Result]) -> None:
 
 def with_custom(custom: Iterable[type[CustomAnalysis] | str]) -> list[type[Analysis]]:
     """The built-in analyses, and these classes or names. A record never names code to run."""
-    known = [type(analysis) for analysis in ANALYSES]
+    known = [type(analysis) for analysis in registry.analyses()]
     for given in custom:
         try:
             found = pkgutil.resolve_name(given) if isinstance(given, str) else given
@@ -189,7 +174,7 @@ def _read(folder: Path, kinds: dict[str, type[Result]]) -> Run[Result]:
 def _check_custom(found: object, name: object) -> None:
     if not (isinstance(found, type) and issubclass(found, CustomAnalysis)):
         raise ProbingError(f"{name} is no CustomAnalysis. docs/python.md shows how to write one.")
-    found.check({analysis.kind for analysis in ANALYSES})
+    found.check({analysis.kind for analysis in registry.analyses()})
 
 
 def _checked(folder: Path, kind: type[Result]) -> Run[Result] | None:

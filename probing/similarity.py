@@ -1,10 +1,11 @@
 """python -m probing.similarity: compare two models' layers on one text, by RSA and CKA."""
 
-from probing.cli.launch import analyse, launch
+from probing.cli.launch import launch
 
 
 def main() -> None:
-    launch("similarity", analyse)
+    """Run the command with the arguments of this process."""
+    launch("similarity")
 
 
 if __name__ == "__main__":

@@ -1,10 +1,11 @@
 """python -m probing.train: train a probe on a frozen encoder, and score it."""
 
-from probing.cli.launch import analyse, launch
+from probing.cli.launch import launch
 
 
 def main() -> None:
-    launch("config", analyse)
+    """Run the command with the arguments of this process."""
+    launch("train")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Between override strings and typed settings, outside a command's own launch."""
 
 import json
+import pkgutil
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -19,7 +20,7 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError, safe_load
 
-from probing.cli import schema
+from probing import registry
 from probing.cli.config_errors import explain, refuse_shadowed_options, refuse_unknown_keys
 from probing.errors import ProbingError, first_line
 from probing.runs.series import MODEL_OVERRIDES, Composer, words_of
@@ -36,12 +37,34 @@ _READ_AS_VALUES = ("null", "true", "false", "inf", "nan")
 
 def register() -> None:
     """The schemas and, in a checkout without symlinks, the sweeps."""
-    schema.register()
+    _register_schemas()
+    OmegaConf.register_new_resolver("probing_usage", _usage, replace=True)
     OmegaConf.register_new_resolver("probing_options", _listed_options, replace=True)
     for path in _UNLINKED_SWEEPS:
         ConfigStore.instance().store(
             path.stem, safe_load(path.read_bytes()), "multirun", "_global_"
         )
+
+
+@cache
+def _register_schemas() -> None:
+    """Store each command's dataclass with Hydra. That takes a fifth of a second, so do it once."""
+    stored_configs = set()
+    for command in registry.commands().values():
+        if command.config_name not in stored_configs:  # `check` shares the config of `train`.
+            stored_configs.add(command.config_name)
+            # It is a bare name, and in no group, so that --help does not offer it as an option.
+            schema = pkgutil.resolve_name(command.settings)
+            ConfigStore.instance().store(name=f"{command.name}_schema", node=schema)
+
+
+def _usage(config_name: str) -> str:
+    """Return the opening lines of the help of the commands that use a config."""
+    return "\n".join(
+        f"{command.invocation} [key=value ...]   {command.purpose}"
+        for command in registry.commands().values()
+        if command.config_name == config_name
+    )
 
 
 def with_model_paths(words: Sequence[str]) -> list[str]:

@@ -20,6 +20,7 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
+from probing import registry
 from probing.cli import sweeps
 from probing.cli.composing import (
     CONF,
@@ -46,8 +47,10 @@ _FAILED, _INTERRUPTED = 1, 130
 _USER_ERRORS = (ProbingError, OSError, *CONFIG_ERRORS)
 
 
-def launch(config_name: str, command: Command) -> None:
-    """Call `command` with the typed settings of each job."""
+def launch(name: str, handler: Command | None = None) -> None:
+    """Run a command: call `handler` with each job's typed settings, or else run its analysis."""
+    config_name = registry.commands()[name].config_name
+    command = handler or analyse
     if os.environ.get("WANDB_SWEEP_ID"):  # Its agent writes --key=value.
         sys.argv[1:] = [re.sub(_AGENTS_HYPHENS, "", word) for word in sys.argv[1:]]
     arguments = sys.argv[1:] = with_model_paths(sys.argv[1:])

@@ -7,6 +7,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+from probing import registry
 from probing.analyses.analysis import Analysis
 from probing.cli.composing import compose_here, options_of, override
 from probing.cli.schema import ReportSettings
@@ -40,14 +41,6 @@ _BARE_OPTIONS = {"head": "linear", "pooler": "mean"}  # They have no keys but `_
 _WITHOUT_EFFECT = ("logger.", "trainer.", "cache.", "force", "output_dir", "seed")
 _TOLD_BY_THE_PATH = (".step", ".series")
 _ALWAYS_SAID = ("task", "downstream", "probe")
-# Each command's config, and stand-ins for the keys that have no default.
-_COMMANDS = {
-    "train": ("config",),
-    "similarity": ("similarity", "other.path=."),
-    "locate": ("locate", "base=.", "model.path=."),
-    "intervene": ("intervene",),
-    "finetune": ("finetune",),
-}
 
 
 def write_report(
@@ -108,7 +101,8 @@ def catalogue_of(
 def _command(missing: Missing, output_dir: str, compose: Composer) -> str:
     """The shortest that gives its settings. Those that it lacks keep their defaults."""
     config, seeds, choices = missing.config, missing.seeds, list[str]()
-    usual = partial(_defaults, compose, *_COMMANDS[missing.command])
+    command = registry.commands()[missing.command]
+    usual = partial(_defaults, compose, command.config_name, *command.required)
     wanted = dict(flattened(config))
     for group, naming_key in _GROUPS.items():
         if naming_key not in (config.get(group) or ()):  # A comparison's `task` has only columns.
@@ -133,7 +127,7 @@ def _command(missing: Missing, output_dir: str, compose: Composer) -> str:
     ]
     changes += [f"seed={','.join(map(str, seeds))}"] * bool(seeds)
     words = [*["-m"] * (len(seeds) > 1), *choices, *changes, override("output_dir", output_dir)]
-    return shlex.join(["python", "-m", f"probing.{missing.command}", *words])
+    return f"{command.invocation} {shlex.join(words)}"
 
 
 @cache

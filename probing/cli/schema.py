@@ -1,18 +1,10 @@
-"""The typed schema of each command."""
+"""The typed settings of the commands that are no analysis and have no folder of their own."""
 
 from dataclasses import dataclass, field
 
-from hydra.core.config_store import ConfigStore
-
-from probing.analyses.finetune.settings import FinetuneSettings
-from probing.analyses.intervene.settings import InterveneSettings
-from probing.analyses.locate.settings import LocateSettings
-from probing.analyses.probe.settings import TrainSettings
-from probing.analyses.similarity.settings import SimilaritySettings
 from probing.data.options import check_encoding
 from probing.data.task import Task
 from probing.runs.settings import CacheOptions, LoggerOptions
-from probing.studies.settings import StudySettings
 
 
 @dataclass
@@ -58,24 +50,3 @@ class DashboardSettings:
 
     name: str = "Probing"
     logger: LoggerOptions = field(default_factory=LoggerOptions)
-
-
-def register() -> None:
-    """With Hydra's config store. That takes a fifth of a second, so it is done once."""
-    if "train_schema.yaml" in ConfigStore.instance().repo:
-        return
-    schemas = {
-        "train": TrainSettings,
-        "convert": ConvertSettings,
-        "cache": CacheSettings,
-        "similarity": SimilaritySettings,
-        "finetune": FinetuneSettings,
-        "intervene": InterveneSettings,
-        "locate": LocateSettings,
-        "report": ReportSettings,
-        "study": StudySettings,
-        "dashboard": DashboardSettings,
-    }
-    for name, schema in schemas.items():
-        # As a bare name, not a group, so that --help does not offer it as an option.
-        ConfigStore.instance().store(name=f"{name}_schema", node=schema)

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator
 from copy import copy
 from dataclasses import dataclass
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import torch
 from torch import nn
@@ -24,9 +24,6 @@ from probing.models.parts import Parts
 from probing.models.stack import run_stack, text_stack, word_embeddings
 from probing.models.tokenizer import load_tokenizer
 from probing.terminal import Notes
-
-if TYPE_CHECKING:
-    from probing.models.model import Model
 
 _ATTENTION = re.compile(r"att|mixer", re.IGNORECASE)
 
@@ -43,10 +40,24 @@ class Moved:
     """Both are squared norms: of the difference, and of the base's tensor."""
 
 
+class LoadableModel(Protocol):
+    """What a graft needs of a `Model`, whose own module imports this one."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def checkpoint(self) -> Checkpoint: ...
+
+    def load_stack(self) -> Any: ...
+
+
 class Graft:
     """A tuned model, with or without its head, whose blocks can be made the base's."""
 
-    def __init__(self, model: Any, tuned: Checkpoint, base: "Model", dtype: str = "auto") -> None:
+    def __init__(
+        self, model: Any, tuned: Checkpoint, base: LoadableModel, dtype: str = "auto"
+    ) -> None:
         self.model, self._names = model, (base.name, tuned.name)
         self._require_one_shape(base.checkpoint, tuned)
         stack, self.base_stack = text_stack(model.base_model), base.load_stack()

@@ -52,7 +52,7 @@ class Run(Generic[R]):
 
     def changed_files(self, names: Iterable[str] | None = None) -> list[Path]:
         """Of these, or of all. Not those that are gone, which may have been deleted for room."""
-        written = self.record.get("files", {})
+        written = self.record["files"]
         names = written if names is None else names
         paths = {self.folder / name: written[name] for name in names if name in written}
         return [p for p, sha in paths.items() if p.is_file() and fingerprints.of_file(p) != sha]
@@ -99,15 +99,15 @@ def read(folder: Path) -> Record | None:
     if not isinstance(record, dict) or not isinstance(record.get("format"), int):
         raise damaged
     refuse_newer(path, record["format"], FORMAT)
-    if record.pop("checksum", None) not in (None, _checksum(record)):  # Older ones have none.
+    if record.pop("checksum", None) not in (None, _checksum(record)):
         raise damaged
-    return record
+    return migrate.upgrade_record(record)
 
 
 def parse(record: Record, kind: type[P], folder: Path) -> Run[P]:
     """The one place where a record becomes a typed result."""
     try:
-        result = msgspec.convert(migrate.upgrade_record(record), kind)
+        result = msgspec.convert(record, kind)
         result.identity(), result.models
     except (msgspec.ValidationError, ProbingError, KeyError) as error:
         cause = f"the key {error} is missing" if isinstance(error, KeyError) else error

@@ -11,10 +11,12 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
-from probing import __version__, fingerprints
+from probing import fingerprints
 from probing.models.lineage import Lineage
+from probing.runs.migrate import RETIRED_CAUTIONS
 from probing.runs.settings import ModelOptions
 from probing.terminal import Note, print_table, shown_score
+from probing.version import __version__
 
 T = TypeVar("T")
 Rows = list[dict[str, Any]]
@@ -26,7 +28,6 @@ CAUTIONS = {
     "at_text_baseline": "are not shown to beat their texts' lengths or words alone",
     "few_targets": "are scored on few independent examples, so only large differences can show",
     "one_class": "are scored on a split that holds only one label",
-    "label_variants": "have labels that differ only in spelling, and count as different ones",
     "limit_dropped_labels": "lost labels to data.limit",
     "coarse_precision": "were told to use bf16, which blurs some models' vectors",
     "hit_step_cap": "stopped at a cap on steps, so their scores may be too low",
@@ -35,10 +36,10 @@ CAUTIONS = {
     "dominant_type": "have random labels that one word type dominates, so selectivity says little",
     "no_punctuation": "found no punctuation to leave out of their tree scores",
     "unused_gpu": "ran on the CPU beside a GPU that PyTorch could not use",
-    "stale_lineage": "use a model that was changed or damaged after its fine-tuning",
     "maybe_trained_on": "may score a model on what it was trained on",
     "other_base": "revert a model to one that does not seem to be its base",
     "leaky_erasure": "erased a property only in part, so its use may go unseen",
+    **RETIRED_CAUTIONS,
 }
 """The notes that change what a score means, and so stand beside it: "N runs ..."."""
 

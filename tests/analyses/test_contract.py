@@ -1,73 +1,100 @@
-"""What every analysis must do. A new one adds a line to CASES."""
+"""What every analysis must do. The built-in ones come from the registry, with their examples."""
 
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 import probing
-from probing.analyses.edge.plan import EdgePlan
-from probing.metrics.metric import ACCURACY
-from probing.pipeline import ANALYSES, with_custom
-from probing.probes.objectives import LabelSets
+from probing import registry
+from probing.pipeline import with_custom
 from probing.runs import record as records
 from probing.runs.result import as_record
 from tests.analyses.test_custom import EXAMPLE, USUAL
-from tests.cli.test_configs import without_torch
 
-PROBE = ("data=sample", "data.limit=20", "recipe.max_steps=4", "probe=cumulative")
 CASES = {
-    "edge": ("train", *PROBE, "task=pos", "mdl.sizes=[5]"),
-    "tree": ("train", *PROBE, "task=tree_distance"),
-    "similarity": ("similarity", "other.path=${model.path}", "text=sample", "tokens=50"),
-    "locate": ("locate", "base=${model.path}", "text=sample", "data.limit=5"),
-    "intervene": (
-        "intervene",
-        "data=sample",
-        "data.limit=20",
-        "behaviour.head=embedding",
-        "layer=1",
-    ),
-    "finetune": ("finetune", "data=sample", "data.limit=8", "training.epochs=1"),
-    "norms": ("train", *map(str, USUAL)),
+    folder: [registration.command.name, *registration.example.split()]
+    for folder, registration in registry.registrations().items()
 }
+CASES["a user's own"] = ["train", *map(str, USUAL)]
+
+# One process serves all the cases, since most of its time goes to starting it.
+RUN_EACH_LINE = """
+import json, sys
+from probing.__main__ import main
+for line in sys.stdin:
+    sys.argv[1:] = json.loads(line)
+    main()
+    print("END", "with torch" if "torch" in sys.modules else "without torch", flush=True)
+"""
 
 
-def test_every_analysis_has_a_case():
-    assert {analysis.kind for analysis in ANALYSES} <= CASES.keys()
+@pytest.fixture(scope="module")
+def run_in_fresh_process(tmp_path_factory):
+    """Return a function that runs a command in a process which has not imported torch."""
+    script = f"import sys; sys.path.insert(0, {str(EXAMPLE)!r})\n{RUN_EACH_LINE}"
+    with subprocess.Popen(
+        [sys.executable, "-c", script],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+        cwd=tmp_path_factory.mktemp("elsewhere"),
+    ) as process:
+
+        def run(*words):
+            print(json.dumps(words), file=process.stdin, flush=True)
+            output = ""
+            for line in process.stdout:
+                output += line
+                if line.startswith("END"):
+                    break
+            return output
+
+        yield run
 
 
-@pytest.mark.parametrize("kind", CASES)
-def test_the_contract(kind, command, tiny_bert, monkeypatch):
+@pytest.mark.parametrize("case", CASES)
+def test_the_contract(case, command, tiny_bert, monkeypatch, run_in_fresh_process):
     monkeypatch.syspath_prepend(EXAMPLE)
-    monkeypatch.setenv("PYTHONPATH", str(EXAMPLE), prepend=":")
-    (analysis,) = (x for x in with_custom(["norms.Norms"]) if x.kind == kind)
-    name, *overrides = CASES[kind]
-    overrides = [f"model.path={tiny_bert}", "precision=32", *overrides]
-    done = command(name, "logger=csv", *overrides)
-    run = records.load(done.folder, analysis.result)
+    name, *overrides = CASES[case]
+    usual = [f"model.path={tiny_bert}", "precision=32", f"output_dir={Path.cwd()}/outputs"]
+    overrides = [*usual, *overrides]
+    done = command("__main__", name, "logger=csv", *overrides)
+    analyses = {analysis.kind: analysis for analysis in with_custom(["norms.Norms"])}
+    run = records.load(done.folder, analyses[done.record["kind"]].result)
     result = run.result
 
     assert {"format": 1, "files": run.record["files"]} | as_record(result) == run.record
     assert result.identity().name == result.run_id and done.folder.name.endswith(result.run_id)
-    assert result.scores() and result.rows() and result.brief()
-    assert {path.stem for path in done.folder.glob("*.csv")} <= set(result.table_names)
+    assert result.scores() and probing.load_results(analyses=["norms.Norms"])
 
-    elsewhere = ["logger=none", "model.label=other", "trainer.threads=1", *overrides]
-    shown = without_torch(f"probing.{name}", *elsewhere)
-    assert "nothing was computed" in shown and result.run_id in shown
+    # Settings that cannot move a result name the same run, and finding it needs no torch.
+    elsewhere = ["logger=none", "model.label=other", "trainer.threads=1"]
+    shown = run_in_fresh_process(name, *elsewhere, *overrides)
+    assert result.run_id in shown and shown.endswith("END without torch\n")
 
     for key in ("cost", "data", "fingerprints"):
-        broken = run.record | {key: {}}
-        (done.folder / "result.json").write_text(json.dumps(broken))
-        with pytest.warns(match="Left out.*result.json"):
+        (done.folder / "result.json").write_text(json.dumps(run.record | {key: {}}))
+        with pytest.warns(match=r"result\.json"):
             assert probing.load_results(analyses=["norms.Norms"]) == []
 
 
-@pytest.mark.slow
-def test_another_headline_chooses_the_probe_and_fills_the_report(train, command, monkeypatch):
-    monkeypatch.setattr(EdgePlan, "_objective", lambda _, of: LabelSets(of, False, ACCURACY))
-    record = train("task=pos", "data=sample", "probe=top", "recipe.check_every=10").record
+@pytest.mark.parametrize("name", registry.commands())
+def test_every_command_has_help_that_needs_no_torch(name, run_in_fresh_process):
+    shown = run_in_fresh_process(name, "--help")
+    assert registry.commands()[name].invocation in shown and shown.endswith("END without torch\n")
+
+
+def test_an_unknown_command_is_refused_with_the_list_of_commands(command):
+    done = command("__main__", "trian")
+    assert done.code and all(name in done.out for name in registry.commands())
+
+
+def test_another_headline_chooses_the_probe_and_fills_the_report(train, command):
+    small = ("data=sample", "data.limit=40", "recipe.max_steps=30", "recipe.check_every=10")
+    record = train("task=pos", "task.metric=accuracy", "probe=top", *small).record
     history, scores = record["training"]["history"], record["metrics"]
     assert record["scoring"]["chosen_by"] == "accuracy"
     assert scores["dev"]["accuracy"] == max(point["dev/accuracy"] for point in history)

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import pytest
 
-from probing.__main__ import COMMANDS
 from probing.analyses.finetune.settings import FinetuneSettings
 from probing.analyses.probe.settings import TrainSettings
 from probing.cli.composing import CONF, compose_settings
@@ -68,18 +67,6 @@ def test_srl_scores_core_roles_and_modifiers_only():
 )
 def test_the_label_follows_the_path(overrides, label):
     assert settings_of(*overrides).model.label == label
-
-
-@pytest.mark.parametrize("name", COMMANDS)
-@pytest.mark.slow
-def test_help_does_not_import_torch(name):
-    assert f"python -m probing.{name}" in without_torch(f"probing.{name}", "--help")
-
-
-@pytest.mark.slow
-def test_a_finished_run_does_not_import_torch(train, quick):
-    assert train("data=sample").code == 0
-    assert "nothing was computed" in without_torch("probing.train", *quick, "data=sample")
 
 
 @pytest.mark.slow

@@ -9,38 +9,30 @@ import numpy as np
 import pytest
 
 import probing
-from probing.__main__ import COMMANDS
+from probing import registry
 from probing.cli.composing import compose_settings, groups
 from probing.models import lineage
 from probing.models.model import find_model
-from probing.pipeline import ANALYSES, find_runs
+from probing.pipeline import find_runs
 from probing.reporting.conditions import flattened
 from probing.terminal import Notes
 from tests.support.reading import read_jsonl
 from tests.support.results import records_below
 
 HERE = Path(__file__).parent
-REQUIRED = {
-    "config": [],
-    "similarity": ["other.path=a"],
-    "finetune": [],
-    "locate": ["base=a", "tuned=b"],
-    "intervene": [],
-    "study": ["base=a"],
-    "report": [],
-    "dashboard": [],
-    "convert": ["input=a", "output=b"],
-    "cache": [],
+PROMISED = {
+    line.split(": ")[0]: set(line.split(": ")[1].split())
+    for line in (HERE / "interface.txt").read_text().splitlines()
 }
 
 
-def interface():
-    found = {"python": probing.__all__, "commands": list(COMMANDS)}
-    for name, overrides in REQUIRED.items():
-        found[f"{name} keys"] = [
-            key for key, _ in flattened(asdict(compose_settings(name, overrides)))
-        ]
-    return found | {f"{group} options": options for group, options in groups().items()}
+def current_interface():
+    interface = {"python": probing.__all__, "commands": registry.commands()}
+    for command in registry.commands().values():
+        settings = asdict(compose_settings(command.config_name, command.required))
+        interface[f"{command.config_name} keys"] = dict(flattened(settings))
+    interface |= {f"{group} options": options for group, options in groups().items()}
+    return {part: set(names) for part, names in interface.items()}
 
 
 @pytest.fixture(params=sorted(path.name for path in HERE.glob("format-*")))
@@ -50,11 +42,16 @@ def stored(request, tmp_path):
 
 
 def test_the_interface_only_grows():
-    """Add each new name to interface.txt, and never take one out."""
-    lines = (line.split(": ") for line in (HERE / "interface.txt").read_text().splitlines())
-    assert {name: set(of.split()) for name, of in lines} == {
-        k: set(v) for k, v in interface().items()
-    }
+    """Add each new name to interface.txt, and never take one out.
+
+    A new command is promised from when the file lists it. From then on, so are all its keys.
+    """
+    current = current_interface()
+    assert PROMISED["commands"] <= current["commands"]
+    for part in PROMISED.keys() - {"commands"}:
+        assert current[part] == PROMISED[part], part
+    for name in PROMISED["commands"]:
+        assert f"{registry.commands()[name].config_name} keys" in PROMISED
 
 
 def test_stored_records_and_counts_make_a_whole_report(stored, command):
@@ -71,9 +68,14 @@ def test_stored_records_and_counts_make_a_whole_report(stored, command):
     assert "counts.json" not in done.out
 
 
-def test_every_kind_has_a_stored_run():
+def test_every_promised_analysis_has_a_stored_run():
     kinds = {json.loads(x.read_text())["kind"] for x in HERE.glob("*/outputs/runs/*/result.json")}
-    assert kinds == {analysis.kind for analysis in ANALYSES}
+    declared = zip(registry.registrations().values(), registry.analyses(), strict=True)
+    assert kinds == {
+        analysis.kind
+        for registration, analysis in declared
+        if registration.command.name in PROMISED["commands"]
+    }
 
 
 def test_a_stored_eraser_still_erases_its_property():

@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from probing.pipeline import ANALYSES
+from probing import registry
 from probing.reporting import plotting
 from tests.cli.test_configs import without_torch
 from tests.support.models import save_tiny
@@ -216,7 +216,7 @@ def test_every_key_of_the_dashboard_is_in_an_offline_run(studied, command):
     assert command("report", "base=base").code == 0
     of_study = offline_runs(studied / "outputs")
     runs = [*of_study, *offline_runs(Path("outputs"))]
-    view = workspace("name", "team", "project", [x.panels for x in ANALYSES])
+    view = workspace("name", "team", "project", [x.panels for x in registry.analyses()])
     curves = {key for run in runs for point in run.history for key in point}
     summaries = {key for run in runs for key in run.summary}
     for panel in (panel for section in view.sections for panel in section.panels):
