@@ -194,7 +194,7 @@ def _json_format(file: TextFile, schema: Schema) -> Format:
             raise
         return JIANT  # Its reader says what is wrong with the line.
     fits = schema.fits(list(first))
-    if fits and {"label", "good"} & schema.given.keys():
+    if fits and {"label", "good"} & schema.user_choices.keys():
         return TABLE
     if tacred.recognise(first):
         return TACRED
@@ -202,7 +202,7 @@ def _json_format(file: TextFile, schema: Schema) -> Format:
         return JIANT if "targets" in first else TABLE
     if any(_TARGETS_KEY.search(line) for _, line in file.lines()):
         return JIANT
-    return JIANT if "text" in first and not fits and not schema.given else TABLE
+    return JIANT if "text" in first and not fits and not schema.user_choices else TABLE
 
 
 def _table_or_tags(file: TextFile, head: list[str], reading: Reading) -> Format | None:
@@ -212,7 +212,10 @@ def _table_or_tags(file: TextFile, head: list[str], reading: Reading) -> Format 
         return None
     header, delimiter = start
     found = {role: at[0] for role, at in schema.candidates(header.names).items() if at}
-    if has_span(schema.given if schema.by_position else found) or {"text2", "good"} & found.keys():
+    if (
+        has_span(schema.user_choices if schema.by_position else found)
+        or {"text2", "good"} & found.keys()
+    ):
         return TABLE
     body = [line for line in head[header.line :] if not line.startswith("# ")]
     cells = [row for _, row in delimited.split_head(body, delimiter)]

@@ -124,7 +124,7 @@ def unknown_columns_error(file: TextFile, schema: Schema, reading: Reading) -> P
     """Explain why no column of a table can be taken for the text."""
     if not rows.is_binary(file) and rows.is_json(file):
         _, first = next(rows.objects(file))
-        if _CONVERSATION_KEYS & first.keys() and not schema.names("text"):
+        if _CONVERSATION_KEYS & first.keys() and not schema.is_named("text"):
             return _conversations_error(file)
     if rows.is_binary(file) or rows.is_json(file):
         try:
@@ -133,9 +133,9 @@ def unknown_columns_error(file: TextFile, schema: Schema, reading: Reading) -> P
             return error
     return file.error(
         None,
-        f"it has no column {quoted(schema.given.get('text', 'text'))}. Name the one that holds "
-        f"the texts with {_KEY}.text=NAME, or give its position from 1. If each whole line is a "
-        f"text, set plain_text=true. {first_rows(file.head())}",
+        f"it has no column {quoted(schema.user_choices.get('text', 'text'))}. Name the one that "
+        f"holds the texts with {_KEY}.text=NAME, or give its position from 1. If each whole line "
+        f"is a text, set plain_text=true. {first_rows(file.head())}",
     )
 
 

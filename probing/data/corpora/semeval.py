@@ -1,4 +1,4 @@
-"""SemEval-2010 task 8, with the dev split that jiant cuts from its training file."""
+"""Load SemEval-2010 task 8, with the dev split that jiant cuts from its training file."""
 
 import random
 
@@ -14,12 +14,13 @@ _JIANT_TRAIN_SHARE = 0.85
 
 
 def load(reading: Reading) -> dict[str, list[Example]]:
-    """The corpus's splits, downloaded if need be."""
+    """Return the corpus's splits, downloading it if need be."""
     folder = fetch(catalog.SEMEVAL)
     training = TextFile(folder / "SemEval2010_task8_training/TRAIN_FILE.TXT")
     testing = TextFile(folder / "SemEval2010_task8_testing_keys/TEST_FILE_FULL.TXT")
     examples = {"train": [], "dev": [], "test": list(semeval.read(testing, reading))}
-    draws = random.Random(_JIANT_SEED)
+    rng = random.Random(_JIANT_SEED)
     for example in semeval.read(training, reading):
-        examples["train" if draws.random() <= _JIANT_TRAIN_SHARE else "dev"].append(example)
+        split = "train" if rng.random() <= _JIANT_TRAIN_SHARE else "dev"
+        examples[split].append(example)
     return examples

@@ -1,4 +1,4 @@
-"""CoNLL-2012, the column format of OntoNotes."""
+"""Read CoNLL-2012, the column format of OntoNotes."""
 
 import re
 from collections.abc import Iterator
@@ -10,129 +10,166 @@ from probing.data.reading import Reading
 from probing.data.text_file import Line, TextFile
 from probing.errors import quoted
 
-_ROW = re.compile(r"\s*\S+\s+\d+\s+\d+\s+\S+\s+\S+")
+_ROW_START = re.compile(r"\s*\S+\s+\d+\s+\d+\s+\S+\s+\S+")
 _BOUNDARY = re.compile(r"#\s*(begin|end) document")
-_DOCUMENT, _PART, _INDEX, _WORD, _POS, _PARSE, _ENTITY, _FIRST_ROLE = 0, 1, 2, 3, 4, 5, 10, 11
 
-Rows = list[tuple[int, list[str]]]
+# The positions of the columns. Coreference is in the last one, after a column for each predicate.
+_DOCUMENT = 0
+_WORD_NUMBER = 2
+_WORD = 3
+_POS = 4
+_PARSE = 5
+_ENTITY = 10
+_FIRST_ROLE = 11
+
+Sentence = list[tuple[int, list[str]]]
+"""The line number and the cells of each word."""
 
 
 def recognise(head: list[str]) -> bool:
-    """Whether the rows start with a document, a part and a word number."""
+    """Tell whether the rows start with a document's name, a part number and a word number."""
     rows = [line for line in head if line.strip() and not line.startswith("#")]
-    fitting = [row for row in rows if _ROW.match(row) and len(row.split()) > _ENTITY]
-    declared = any(map(_BOUNDARY.match, head)) and any(map(_ROW.match, rows))
-    return declared or len(fitting) > len(rows) / 2
+    fitting = [row for row in rows if _ROW_START.match(row) and len(row.split()) > _ENTITY]
+    is_declared = any(map(_BOUNDARY.match, head)) and any(map(_ROW_START.match, rows))
+    return is_declared or len(fitting) > len(rows) / 2
 
 
 def read(file: TextFile, reading: Reading) -> Iterator[Example]:
-    """Each sentence's records: for SRL, one for each predicate."""
-    for sentences in _parts(file):
+    """Yield an example for each sentence, or, for SRL, one for each predicate."""
+    for sentences in _document_parts(file):
         if reading.task.name == "coref":
-            records = _coreference(file, sentences, reading)
+            targets = [[pairs] for pairs in _coreference_targets(file, sentences, reading)]
         else:
-            records = [_records(file, rows, reading) for rows in sentences]
-        for rows, of_sentence in zip(sentences, records, strict=True):
-            line, cells = rows[0]
-            words = tuple(_word(row[_WORD]) for _, row in rows)
+            targets = [_targets_by_example(file, sentence, reading) for sentence in sentences]
+        for sentence, targets_by_example in zip(sentences, targets, strict=True):
+            line, first_cells = sentence[0]
+            words = tuple(_unescape(cells[_WORD]) for _, cells in sentence)
+            document = first_cells[_DOCUMENT]
             sentence_id = f"{file.path.name}:{line}"
-            for targets in of_sentence:
-                yield Example(words, targets, str(file.path), line, cells[_DOCUMENT], sentence_id)
+            for example_targets in targets_by_example:
+                yield Example(words, example_targets, str(file.path), line, document, sentence_id)
 
 
-def _parts(file: TextFile) -> Iterator[list[Rows]]:
-    """The sentences of each part of a document; chain numbers hold within one part."""
-    part: list[Rows] = []
+def _document_parts(file: TextFile) -> Iterator[list[Sentence]]:
+    """Yield the sentences of each part of a document. Chain numbers hold within one part."""
+    part: list[Sentence] = []
     for block in file.blocks():
-        rows = [(n, _cells(line)) for n, line in block if not line.startswith("#")]
-        if rows:
-            _check(file, rows)
-        begins = any(_BOUNDARY.match(line) and "begin" in line for _, line in block)
-        if part and (begins or (rows and rows[0][1][:_INDEX] != part[0][0][1][:_INDEX])):
+        sentence = [(n, _split_cells(line)) for n, line in block if not line.startswith("#")]
+        if sentence:
+            _check_and_pad(file, sentence)
+        is_new_part = any(_BOUNDARY.match(line) and "begin" in line for _, line in block)
+        if part and (is_new_part or (sentence and _part_name(sentence) != _part_name(part[0]))):
             yield part
             part = []
-        if rows:
-            part.append(rows)
+        if sentence:
+            part.append(sentence)
     if part:
         yield part
 
 
-def _cells(line: str) -> list[str]:
+def _part_name(sentence: Sentence) -> list[str]:
+    """Return the document's name and the part number."""
+    _, cells = sentence[0]
+    return cells[:_WORD_NUMBER]
+
+
+def _split_cells(line: str) -> list[str]:
     if "\t" not in line:
         return re.split(" +", line.strip(" "))
     return [cell.strip(" ") for cell in line.rstrip(" \t").split("\t")]
 
 
-def _check(file: TextFile, rows: Rows) -> None:
-    # An empty last column leaves no trace once a line's end is trimmed, so widths may differ by 1.
-    widths = [len(cells) for _, cells in rows]
-    width = mode(widths) + (mode(widths) + 1 in widths)
-    first_index = int(rows[0][1][_INDEX:_WORD] == ["1"])
-    for index, (number, cells) in enumerate(rows, first_index):
-        lost_last = len(cells) == width - 1 and cells[-1] in brackets.EMPTY_CELLS
-        if len(cells) <= _POS or (len(cells) != width and not lost_last):
-            due = width if width > _POS else _FIRST_ROLE + 1
-            cause = f"the row has {len(cells)} columns where its sentence has {due}."
-            raise file.error(number, f"{cause} Write - or * in an empty one.")
-        if cells[_INDEX] != str(index):
-            cause = f"the word number is {quoted(cells[_INDEX])} where {index} is due."
-            raise file.error(number, f"{cause} Put a blank line between sentences.")
+def _check_and_pad(file: TextFile, sentence: Sentence) -> None:
+    """Refuse a malformed row, and restore an empty last cell that was trimmed from its line."""
+    cell_counts = [len(cells) for _, cells in sentence]
+    column_count = mode(cell_counts)
+    if column_count + 1 in cell_counts:  # Most rows have lost their last cell.
+        column_count += 1
+    _, first_cells = sentence[0]
+    first_word_number = 1 if first_cells[_WORD_NUMBER:_WORD] == ["1"] else 0
+    for word_number, (line, cells) in enumerate(sentence, first_word_number):
+        lost_last_cell = len(cells) == column_count - 1 and cells[-1] in brackets.EMPTY_CELLS
+        if len(cells) <= _POS or (len(cells) != column_count and not lost_last_cell):
+            expected = column_count if column_count > _POS else _FIRST_ROLE + 1
+            cause = f"the row has {len(cells)} columns where its sentence has {expected}."
+            raise file.error(line, f"{cause} Write - or * in an empty one.")
+        if cells[_WORD_NUMBER] != str(word_number):
+            cause = f"the word number is {quoted(cells[_WORD_NUMBER])} where {word_number} is due."
+            raise file.error(line, f"{cause} Put a blank line between sentences.")
         if cells[_WORD] == "[WORD]":
             cause = "this is a skeleton file, whose words are masked. Use the *_conll files."
-            raise file.error(number, cause)
-        cells += [""] * (width - len(cells))
+            raise file.error(line, cause)
+        cells += [""] * (column_count - len(cells))
 
 
-def _word(cell: str) -> str:
-    return cell[1:] if cell in ("/.", "/?", "/-") else trees.unescape(cell)
+def _unescape(word: str) -> str:
+    """Undo the treebank's escapes, and OntoNotes' slash before punctuation in speech."""
+    return word[1:] if word in ("/.", "/?", "/-") else trees.unescape(word)
 
 
-def _column(rows: Rows, index: int) -> list[Line]:
-    return [(number, cells[index] if index < len(cells) else "") for number, cells in rows]
+def _column(sentence: Sentence, position: int) -> list[Line]:
+    """Return each word's line number and its cell in this column."""
+    return [(line, cells[position] if position < len(cells) else "") for line, cells in sentence]
 
 
-def _records(file: TextFile, rows: Rows, reading: Reading) -> list[tuple[Target, ...]]:
-    """The targets of each of a sentence's records."""
+def _targets_by_example(
+    file: TextFile, sentence: Sentence, reading: Reading
+) -> list[tuple[Target, ...]]:
+    """Return the task's targets for each of the sentence's examples. Only SRL has several."""
     match reading.task.name:
         case "srl":
-            columns = (_column(rows, index) for index in range(_FIRST_ROLE, len(rows[0][1])))
+            _, first_cells = sentence[0]
+            columns = (_column(sentence, i) for i in range(_FIRST_ROLE, len(first_cells)))
             roles = [column for column in columns if any("*" in cell for _, cell in column)]
             return [brackets.role_targets(file, column) for column in roles] or [()]
         case "entities":
-            spans = brackets.labelled_spans(file, _column(rows, _ENTITY))
+            spans = brackets.labelled_spans(file, _column(sentence, _ENTITY))
             return [tuple(Target(span, None, (label,)) for span, label in spans)]
         case "constituents":
-            return [_constituents(file, rows, reading)]
+            return [_constituent_targets(file, sentence, reading)]
         case _:
-            tags = list(enumerate(tag for _, tag in _column(rows, _POS)))
-            given = [
-                Target((i, i + 1), None, (t,)) for i, t in tags if t not in brackets.EMPTY_CELLS
-            ]
-            message = "{n} words have no tag, so they are no targets."
-            reading.count("untagged_words", message, len(tags) - len(given))
-            return [tuple(given)]
+            return [_pos_targets(sentence, reading)]
 
 
-def _constituents(file: TextFile, rows: Rows, reading: Reading) -> tuple[Target, ...]:
-    column = _column(rows, _PARSE)
+def _pos_targets(sentence: Sentence, reading: Reading) -> tuple[Target, ...]:
+    targets = tuple(
+        Target((index, index + 1), None, (tag,))
+        for index, (_, tag) in enumerate(_column(sentence, _POS))
+        if tag not in brackets.EMPTY_CELLS
+    )
+    message = "{n} words have no tag, so they are no targets."
+    reading.count("untagged_words", message, len(sentence) - len(targets))
+    return targets
+
+
+def _constituent_targets(
+    file: TextFile, sentence: Sentence, reading: Reading
+) -> tuple[Target, ...]:
+    """Return the phrases of the parse column, which is a tree with a `*` for each word."""
+    column = _column(sentence, _PARSE)
     if all(cell == "*" or cell in brackets.EMPTY_CELLS for _, cell in column):
         reading.count("unparsed_sentences", "{n} sentences have no parse, and so no targets.")
         return ()
-    found = list(trees.parse(file, [(n, cell.replace("*", "(X x)")) for n, cell in column]))
-    if len(found) != 1 or len(found[0].words) != len(rows):
-        raise file.error(rows[0][0], "the parse column is not one tree with one * for each word.")
-    return tuple(found[0].constituents)
+    with_leaves = [(line, cell.replace("*", "(X x)")) for line, cell in column]
+    parsed = list(trees.parse(file, with_leaves))
+    if len(parsed) != 1 or len(parsed[0].words) != len(sentence):
+        cause = "the parse column is not one tree with one * for each word."
+        raise file.error(sentence[0][0], cause)
+    return tuple(parsed[0].constituents)
 
 
-def _coreference(
-    file: TextFile, sentences: list[Rows], reading: Reading
-) -> list[list[tuple[Target, ...]]]:
-    column = [(number, cells[-1]) for rows in sentences for number, cells in rows]
-    spans = brackets.mentions(file, [(n, "" if "*" in cell else cell) for n, cell in column])
-    shared, crossing = brackets.by_sentence(spans, [len(rows) for rows in sentences])
+def _coreference_targets(
+    file: TextFile, sentences: list[Sentence], reading: Reading
+) -> list[tuple[Target, ...]]:
+    """Return the pairs of mentions in each sentence of one part of a document."""
+    last_column = [(line, cells[-1]) for sentence in sentences for line, cells in sentence]
+    # A row that has lost its empty last cell ends in a cell of roles.
+    last_column = [(line, "" if "*" in cell else cell) for line, cell in last_column]
+    mentions = brackets.mentions(file, last_column)
+    by_sentence, crossing = brackets.group_by_sentence(mentions, list(map(len, sentences)))
     message = "{n} mentions cross a sentence boundary, so they are in no pair."
     reading.count("crossing_mentions", message, crossing)
     return [
-        [tuple(brackets.mention_pairs(file, rows[0][0], of_sentence))]
-        for rows, of_sentence in zip(sentences, shared, strict=True)
+        tuple(brackets.mention_pairs(file, sentence[0][0], spans))
+        for sentence, spans in zip(sentences, by_sentence, strict=True)
     ]

@@ -1,4 +1,4 @@
-"""jiant's edge-probing JSONL: one object a line, with `text` and `targets`."""
+"""Read and write jiant's edge-probing JSONL: one object a line, with `text` and `targets`."""
 
 import json
 import re
@@ -17,24 +17,24 @@ from probing.errors import quoted
 
 _RECORD_KEYS = ("text", "targets", "preds")
 _TARGET_KEYS = ("span1", "span2", "label", "preds")
-_CONTINUATION_PIECE = re.compile(r"##\w|\S+</w>$")
+_SUBWORD = re.compile(r"##\w|\S+</w>$")
 _SPLIT_KEY = re.compile(r'"split"\s*:\s*"(train|dev|test)"')
-_SHAPE = '{"text": "a b", "targets": [{"span1": [0, 1], "label": "X"}]}'
+_SAMPLE_RECORD = '{"text": "a b", "targets": [{"span1": [0, 1], "label": "X"}]}'
 
 
 class _BadRecord(Exception):
-    pass
+    """Says what is wrong with a record. The code that catches it adds the file and the line."""
 
 
 def recognise(head: list[str]) -> bool:
-    """Whether the file starts with a JSON object."""
+    """Tell whether the file starts with a JSON object."""
     start = "".join(line.strip() for line in head[:3])
     return bool(re.match(r"""\[?\s*\{\s*(["']\w[^"']*["']\s*:|\}|$)""", start))
 
 
 def read(file: TextFile, reading: Reading) -> Iterator[Example]:
     """Read an example from each line, in the split that its `info.split` gives, if any."""
-    examples = _examples(file, reading)
+    examples = _read_examples(file, reading)
     if reading.task.columns.split == NONE or not _has_several_splits(file):
         return examples
     message = "the records' info.split is taken for their split. If it is not meant so, set "
@@ -43,7 +43,7 @@ def read(file: TextFile, reading: Reading) -> Iterator[Example]:
 
 
 def _has_several_splits(file: TextFile) -> bool:
-    """A file that says the same in every record is one split, whatever it is used for."""
+    """Tell whether the records name several splits. If all name one, the file is read whole."""
     if not any(_SPLIT_KEY.search(line) for line in file.head()):
         return False
     names = {name for _, line in file.lines() for name in _SPLIT_KEY.findall(line)}
@@ -51,95 +51,110 @@ def _has_several_splits(file: TextFile) -> bool:
 
 
 def _split_in_info(example: Example) -> str | None:
+    """Return the split that the record's `info.split` names, if any."""
     info = (example.extra or {}).get("info")
     return SPLIT_NAMES.get(str(info.get("split"))) if isinstance(info, dict) else None
 
 
-def _examples(file: TextFile, reading: Reading) -> Iterator[Example]:
+def _read_examples(file: TextFile, reading: Reading) -> Iterator[Example]:
+    """Yield each line's example, and refuse a file whose words are a tokenizer's subwords."""
     if ".retokenized." in file.path.name:
         original = file.path.with_name(file.path.name.split(".retokenized.")[0])
         cause = f"this file holds word pieces, which must not be tokenised again. Use {original}."
         raise file.error(None, cause)
-    words = pieces = 0
+    word_count = 0
+    subword_count = 0
     for number, line in file.lines():
-        if line.strip():
-            try:
-                record = _parse(line)
-                example = _example(record, str(file.path), number, reading.task)
-            except _BadRecord as fault:
-                raise file.error(number, str(fault)) from None
-            reading.count(
-                "no_targets_key", "{n} records have no key 'targets'.", "targets" not in record
-            )
-            words += len(example.words)
-            if "##" in line or "</w>" in line:
-                pieces += sum(bool(_CONTINUATION_PIECE.match(word)) for word in example.words)
-            yield example
-    if pieces >= 3 and pieces > words / 50 and not reading.task.allow_word_pieces:
-        override = (
-            "" if reading.words_only else " If they are words, set task.allow_word_pieces=true."
+        if not line.strip():
+            continue
+        try:
+            record = _parse_record(line)
+            example = _read_example(record, str(file.path), number, reading.task)
+        except _BadRecord as fault:
+            raise file.error(number, str(fault)) from None
+        if "targets" not in record:
+            reading.count("no_targets_key", "{n} records have no key 'targets'.")
+        word_count += len(example.words)
+        if "##" in line or "</w>" in line:
+            subword_count += sum(bool(_SUBWORD.match(word)) for word in example.words)
+        yield example
+    is_tokenised = subword_count >= 3 and subword_count > word_count / 50
+    if is_tokenised and not reading.task.allow_word_pieces:
+        cause = (
+            f"{subword_count:,} of its words look like word pieces ('##ing'), which must not be "
+            "tokenised again. Use the file that it was retokenized from."
         )
-        raise file.error(
-            None,
-            f"{pieces:,} of its words look like word pieces ('##ing'), which must not be tokenised "
-            f"again. Use the file that it was retokenized from.{override}",
-        )
+        if not reading.words_only:
+            cause += " If they are words, set task.allow_word_pieces=true."
+        raise file.error(None, cause)
 
 
 def to_record(example: Example, multi_label: bool) -> dict[str, Any]:
-    """The example as jiant reads it. jiant splits on spaces, so a spaced word becomes several."""
-    tokens = [word.split() or ["\ufffd"] for word in example.words]
-    starts = [0, *accumulate(map(len, tokens))]
+    """Return the example as a jiant record.
+
+    jiant splits a text at its spaces, so a word that holds one becomes several tokens.
+    """
+    tokens_by_word = [word.split() or ["\ufffd"] for word in example.words]
+    token_starts = [0, *accumulate(map(len, tokens_by_word))]
     targets = []
     for target in example.targets:
-        spans = {f"span{n}": [starts[a], starts[b]] for n, (a, b) in enumerate(target.spans, 1)}
+        spans = {
+            f"span{number}": [token_starts[start], token_starts[end]]
+            for number, (start, end) in enumerate(target.spans, 1)
+        }
         label = list(target.labels) if multi_label else target.labels[0]
         targets.append({**spans, "label": label, **(target.extra or {})})
     extra = example.extra
     if extra is None:  # Otherwise the record is written back as it came.
-        known = {
+        info = {
             "document_id": example.document,
             "sentence_id": example.sentence_id,
             "texts": list(example.texts) if example.has_own_spelling else None,
             "group": example.group,
             "row": example.row,
         }
-        extra = {"info": {key: value for key, value in known.items() if value is not None}}
-    return {"text": " ".join(t for word in tokens for t in word), "targets": targets, **extra}
+        extra = {"info": {key: value for key, value in info.items() if value is not None}}
+    text = " ".join(token for tokens in tokens_by_word for token in tokens)
+    return {"text": text, "targets": targets, **extra}
 
 
-def _parse(line: str) -> dict[str, Any]:
+def _parse_record(line: str) -> dict[str, Any]:
+    """Return the JSON object on one line."""
     if line.strip() in ("[", "{") or line.lstrip().startswith("[{"):
         raise _BadRecord(
-            f"this is one JSON document, not JSONL. Put one object on each line: {_SHAPE}"
+            f"this is one JSON document, not JSONL. Put one object on each line: {_SAMPLE_RECORD}"
         )
     try:
         record = json.loads(line)
     except json.JSONDecodeError as error:
         cause = f"broken JSON ({error.msg}, column {error.colno})."
-        raise _BadRecord(f"{cause} Each line must be one whole object: {_SHAPE}") from None
+        raise _BadRecord(f"{cause} Each line must be one whole object: {_SAMPLE_RECORD}") from None
     except (RecursionError, ValueError):
         raise _BadRecord(
-            f"the JSON is nested too deep, or too large. A record is: {_SHAPE}"
+            f"the JSON is nested too deep, or too large. A record is: {_SAMPLE_RECORD}"
         ) from None
     if not isinstance(record, dict):
-        raise _BadRecord(f"this is not a JSON object. Each line must be one object: {_SHAPE}")
+        raise _BadRecord(
+            f"this is not a JSON object. Each line must be one object: {_SAMPLE_RECORD}"
+        )
     return record
 
 
-def _example(record: dict[str, Any], source: str, line: int, task: Task) -> Example:
-    text, targets = record.get("text"), record.get("targets")
+def _read_example(record: dict[str, Any], source: str, line: int, task: Task) -> Example:
+    """Turn a record into an example. Its other keys are kept, to be written with predictions."""
+    text = record.get("text")
+    targets = record.get("targets")
     if not isinstance(text, str):
-        raise _BadRecord(f"the record has no string under 'text'. A record is: {_SHAPE}")
+        raise _BadRecord(f"the record has no string under 'text'. A record is: {_SAMPLE_RECORD}")
     if targets is not None and not isinstance(targets, list):
-        raise _BadRecord(f"'targets' is not a list. A record is: {_SHAPE}")
-    words = tuple(_whole_characters(text).split())
+        raise _BadRecord(f"'targets' is not a list. A record is: {_SAMPLE_RECORD}")
+    words = tuple(_check_characters(text).split())
     info = record["info"] if isinstance(record.get("info"), dict) else {}
     document = info.get("document_id", info.get("docid"))
     sentence_id = info.get("sentence_id")
     return Example(
         words,
-        tuple(_target(target, len(words), task) for target in targets or ()),
+        tuple(_read_target(target, len(words), task) for target in targets or ()),
         source,
         line,
         document=None if document is None else str(document),
@@ -148,36 +163,41 @@ def _example(record: dict[str, Any], source: str, line: int, task: Task) -> Exam
     )
 
 
-def _target(target: Any, length: int, task: Task) -> Target:
+def _read_target(target: Any, length: int, task: Task) -> Target:
+    """Turn one entry of `targets` into a target of a text with `length` words."""
     if not isinstance(target, dict) or "span1" not in target or "label" not in target:
-        raise _BadRecord(f"the target {quoted(target)} needs 'span1' and 'label', as in {_SHAPE}")
-    labels = target["label"] if isinstance(target["label"], list) else [target["label"]]
-    # What is no number is refused later, as in every format.
-    if not task.is_regression and not all(type(x) in (str, int) and x != "" for x in labels):
-        is_number = type(target["label"]) is float
         raise _BadRecord(
+            f"the target {quoted(target)} needs 'span1' and 'label', as in {_SAMPLE_RECORD}"
+        )
+    labels = target["label"] if isinstance(target["label"], list) else [target["label"]]
+    # A regression's label that is not a number is refused later, as in every format.
+    are_classes = all(type(label) in (str, int) and label != "" for label in labels)
+    if not task.is_regression and not are_classes:
+        cause = (
             f"the label {quoted(target['label'])} is not a string or a list of strings. "
             "Write it in quotes; for no label, write []."
-            + " For real numbers, set task.objective=regression."
-            * is_number
         )
+        if type(target["label"]) is float:
+            cause += " For real numbers, set task.objective=regression."
+        raise _BadRecord(cause)
     if task.is_regression and len(labels) > 1:
         raise _BadRecord(f"the label {quoted(labels)} is a list. Give each target one number.")
     # As in jiant, the task decides whether span2 is read.
     reads_span2 = task.spans != 1 and target.get("span2") is not None
     return Target(
-        _span(target["span1"], length),
-        _span(target["span2"], length) if reads_span2 else None,
-        tuple(dict.fromkeys(_whole_characters(str(label)) for label in labels)),
+        _read_span(target["span1"], length),
+        _read_span(target["span2"], length) if reads_span2 else None,
+        tuple(dict.fromkeys(_check_characters(str(label)) for label in labels)),
         {key: value for key, value in target.items() if key not in _TARGET_KEYS} or None,
     )
 
 
-def _span(value: Any, length: int) -> Span:
+def _read_span(value: Any, length: int) -> Span:
     if not (isinstance(value, list) and len(value) == 2 and all(map(_is_whole, value))):
         raise _BadRecord(f"the span {quoted(value)} is not two whole numbers, such as [0, 1].")
     span = int(value[0]), int(value[1])
-    if fault := span_fault(span, length):
+    fault = span_fault(span, length)
+    if fault:
         raise _BadRecord(fault)
     return span
 
@@ -186,7 +206,9 @@ def _is_whole(number: Any) -> bool:
     return type(number) is int or (type(number) is float and number.is_integer())
 
 
-def _whole_characters(text: str) -> str:
-    if not text.isascii() and (found := LONE_SURROGATE.search(text)):
-        raise _BadRecord(f"{found[0]!a} is half of a character. Complete it or remove it.")
+def _check_characters(text: str) -> str:
+    """Return the text, unless it holds a lone surrogate, which JSON can spell."""
+    surrogate = None if text.isascii() else LONE_SURROGATE.search(text)
+    if surrogate:
+        raise _BadRecord(f"{surrogate[0]!a} is half of a character. Complete it or remove it.")
     return text

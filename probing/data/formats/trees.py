@@ -1,4 +1,4 @@
-"""Penn-style bracketed trees."""
+"""Read Penn-style bracketed trees."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -18,7 +18,9 @@ _COMMENTS = ("#", "*x*", "%%", ";;")
 _ESCAPES = {"-LRB-": "(", "-RRB-": ")", "-LSB-": "[", "-RSB-": "]", "-LCB-": "{", "-RCB-": "}"}
 _ESCAPES |= {"\\/": "/", "\\*": "*"}
 _ESCAPE = re.compile("|".join(map(re.escape, _ESCAPES)))
-_LEAF = "Each word stands alone with its tag, as in (NN cat); write a bracket as -LRB- or -RRB-."
+_LEAF_ADVICE = (
+    "Each word stands alone with its tag, as in (NN cat); write a bracket as -LRB- or -RRB-."
+)
 
 
 @dataclass
@@ -30,10 +32,13 @@ class Tree:
     tags: list[Target] = field(default_factory=list)
     constituents: list[Target] = field(default_factory=list)
     traces: int = 0
+    """The number of empty elements (-NONE-), which are left out."""
 
 
 @dataclass
 class _Node:
+    """A bracket that is still open. `start` is the index of its first word."""
+
     start: int
     label: str | None = None
     word: str | None = None
@@ -41,13 +46,13 @@ class _Node:
 
 
 def recognise(head: list[str]) -> bool:
-    """Whether the file starts with brackets that lead to a tagged word."""
+    """Tell whether the file starts with brackets that lead to a tagged word."""
     text = " ".join(line for line in head if not line.startswith(_COMMENTS))
     return bool(_START.match(text))
 
 
 def read(file: TextFile, reading: Reading) -> Iterator[Example]:
-    """An example for each tree."""
+    """Yield an example for each tree, with its tags or its phrases as targets."""
     for number, tree in enumerate(parse(file, file.lines())):
         reading.count("traces", "{n} empty elements (-NONE-) are not words.", tree.traces)
         targets = tree.tags if reading.task.name == "pos" else tree.constituents
@@ -59,11 +64,11 @@ def read(file: TextFile, reading: Reading) -> Iterator[Example]:
 
 def unescape(word: str) -> str:
     """Undo the treebank's escapes, such as -LRB-."""
-    return _ESCAPE.sub(lambda found: _ESCAPES[found[0]], word)
+    return _ESCAPE.sub(lambda match: _ESCAPES[match[0]], word)
 
 
 def parse(file: TextFile, lines: Iterable[Line]) -> Iterator[Tree]:
-    """The trees of these lines, without recursion."""
+    """Yield the trees of these lines. A stack of open brackets stands in for recursion."""
     stack: list[_Node] = []
     tree = Tree(0)
     for number, line in lines:
@@ -71,38 +76,22 @@ def parse(file: TextFile, lines: Iterable[Line]) -> Iterator[Tree]:
             continue
         for token in _TOKEN.findall(line):
             if token == "(":
-                if not stack:
-                    tree = Tree(number)
-                elif stack[-1].word is not None:
-                    raise file.error(number, f"a bracket follows {quoted(stack[-1].word)}. {_LEAF}")
-                elif len(stack) >= limits.NESTING:
-                    cause = f"the tree is nested over {limits.NESTING} deep. Close its brackets."
-                    raise file.error(tree.line, cause)
-                else:
+                if stack:
+                    _check_opening(file, number, stack, tree)
                     stack[-1].has_children = True
+                else:
+                    tree = Tree(number)
                 stack.append(_Node(len(tree.words)))
             elif not stack:
                 cause = f"{quoted(token)} stands outside any tree. Check the brackets before it."
                 raise file.error(number, cause)
             elif token == ")":
-                node = stack.pop()
-                if node.word is None and not node.has_children:
-                    raise file.error(number, f"a bracket holds no word. {_LEAF}")
-                if (
-                    node.label in (None, "ROOT", "TOP")
-                    and node.has_children
-                    and stack
-                    and stack[-1].label
-                ):
-                    cause = (
-                        f"the tree lacks a ')': the one that ends on line {number} is inside it."
-                    )
-                    raise file.error(tree.line, cause)
-                _close(node, tree)
+                _check_closing(file, number, stack, tree)
+                _add_node(stack.pop(), tree)
                 if not stack:
                     yield tree
             elif stack[-1].has_children or stack[-1].word is not None:
-                raise file.error(number, f"{quoted(token)} has no tag of its own. {_LEAF}")
+                raise file.error(number, f"{quoted(token)} has no tag of its own. {_LEAF_ADVICE}")
             elif stack[-1].label is None:
                 stack[-1].label = token
             else:
@@ -111,7 +100,28 @@ def parse(file: TextFile, lines: Iterable[Line]) -> Iterator[Tree]:
         raise file.error(tree.line, f"the tree that starts here lacks {len(stack)} ')'. Close it.")
 
 
-def _close(node: _Node, tree: Tree) -> None:
+def _check_opening(file: TextFile, number: int, stack: list[_Node], tree: Tree) -> None:
+    """Refuse a bracket that opens after a word, or that is nested too deep."""
+    if stack[-1].word is not None:
+        raise file.error(number, f"a bracket follows {quoted(stack[-1].word)}. {_LEAF_ADVICE}")
+    if len(stack) >= limits.NESTING:
+        cause = f"the tree is nested over {limits.NESTING} deep. Close its brackets."
+        raise file.error(tree.line, cause)
+
+
+def _check_closing(file: TextFile, number: int, stack: list[_Node], tree: Tree) -> None:
+    """Refuse an empty bracket, and a whole tree inside another, which betrays a lost `)`."""
+    node = stack[-1]
+    if node.word is None and not node.has_children:
+        raise file.error(number, f"a bracket holds no word. {_LEAF_ADVICE}")
+    is_root = node.label in (None, "ROOT", "TOP") and node.has_children
+    if is_root and len(stack) > 1 and stack[-2].label:
+        cause = f"the tree lacks a ')': the one that ends on line {number} is inside it."
+        raise file.error(tree.line, cause)
+
+
+def _add_node(node: _Node, tree: Tree) -> None:
+    """Add a closed bracket to the tree, as a tagged word or as a phrase."""
     label = node.label or "TOP"
     if label == "-NONE-":
         tree.traces += 1

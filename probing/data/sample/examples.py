@@ -1,4 +1,4 @@
-"""Read each task's targets off the generated trees."""
+"""Build the sample's splits, by reading each task's targets off the generated trees."""
 
 import random
 from collections.abc import Iterator
@@ -9,41 +9,47 @@ from itertools import combinations
 from probing.data.example import Example, Span, Target
 from probing.data.sample import lexicon
 from probing.data.sample.grammar import HEAD, Frame, Node, Sentence
-from probing.data.sample.whole_texts import text_splits
+from probing.data.sample.whole_texts import SOURCE, text_splits
 from probing.data.task import TEXT_TASKS, Task
 from probing.data.trees import PUNCTUATION, WORD
 
-_SIZES = {"train": 600, "dev": 150, "test": 150}
+_SPLIT_SIZES = {"train": 600, "dev": 150, "test": 150}
 _SEED = 2020
 
 
 def sample_splits(task: Task) -> dict[str, list[Example]]:
-    """Every task of spans or trees has the same sentences, and no sentence occurs twice."""
-    kept = _splits(task.name, task.column, task.feature)
-    return {name: list(examples) for name, examples in kept.items()}
+    """Return the sample's splits with the task's targets.
+
+    Every task of spans or trees has the same sentences, and no sentence occurs twice.
+    """
+    splits = _generate_splits(task.name, task.column, task.feature)
+    return {name: list(examples) for name, examples in splits.items()}
 
 
 @cache
-def _splits(task_name: str, column: str, feature: str | None) -> dict[str, list[Example]]:
-    """Kept, since each job of a sweep asks again."""
+def _generate_splits(task_name: str, column: str, feature: str | None) -> dict[str, list[Example]]:
+    """Generate the splits. They are cached, since each job of a sweep asks again."""
     if task_name in TEXT_TASKS:
-        return text_splits(task_name, _SIZES)
-    task, sentences = Task(task_name, column=column, feature=feature), _distinct_sentences()
+        return text_splits(task_name, _SPLIT_SIZES)
+    task = Task(task_name, column=column, feature=feature)
+    sentences = _distinct_sentences()
     splits: dict[str, list[Example]] = {}
-    for name, size in _SIZES.items():
+    for name, size in _SPLIT_SIZES.items():
         splits[name] = []
         for number in range(size):
             words, sentence = next(sentences)
-            for targets in _Annotations(sentence).records(task):
-                source, sentence_id = "the generated sample", f"{name}-{number}"
-                splits[name].append(Example(words, tuple(targets), source, None, None, sentence_id))
+            for targets in _Annotator(sentence).targets_by_example(task):
+                example = Example(words, tuple(targets), SOURCE, sentence_id=f"{name}-{number}")
+                splits[name].append(example)
     return splits
 
 
 def _distinct_sentences() -> Iterator[tuple[tuple[str, ...], Sentence]]:
-    draws, seen = random.Random(_SEED), set()
+    """Yield random sentences with their words, without end and without repeats."""
+    rng = random.Random(_SEED)
+    seen = set()
     while True:
-        sentence = Sentence(draws)
+        sentence = Sentence(rng)
         first, *rest = (str(word.form) for word in sentence.root.words())
         words = (first.capitalize(), *rest)
         if words not in seen:
@@ -51,65 +57,76 @@ def _distinct_sentences() -> Iterator[tuple[tuple[str, ...], Sentence]]:
             yield words, sentence
 
 
-class _Annotations:
-    def __init__(self, sentence: Sentence) -> None:
-        self.root, self.frames = sentence.root, sentence.frames
-        self.words = self.root.words()
-        self.phrases = [node for node in self.root.walk() if node.children]
-        self.mentions = [node for node in self.phrases if node.entity]
+class _Annotator:
+    """Reads the targets of any task off one generated sentence."""
 
-    def records(self, task: Task) -> list[list[Target]]:
+    def __init__(self, sentence: Sentence) -> None:
+        self._root = sentence.root
+        self._frames = sentence.frames
+        self._words = sentence.root.words()
+        self._phrases = [node for node in sentence.root.walk() if node.children]
+        self._mentions = [node for node in self._phrases if node.entity]
+
+    def targets_by_example(self, task: Task) -> list[list[Target]]:
+        """Return the targets of the sentence's one example, or, for SRL, of each predicate's."""
+        if task.name == "srl":
+            return [self._semantic_roles(frame) for frame in self._frames]
+        return [self._targets(task)]
+
+    def _targets(self, task: Task) -> list[Target]:
+        """Return the targets of a task that has one example for each sentence."""
         match task.name:
-            case "srl":
-                return [
-                    [self.target(r, f.predicate, n) for r, n in f.roles.items()]
-                    for f in self.frames
-                ]
+            case "pos" if task.column == "upos":
+                return [self._target(word.upos, word) for word in self._words]
             case "pos":
-                targets = [
-                    self.target(w.upos if task.column == "upos" else w.label, w) for w in self.words
-                ]
+                return [self._target(word.label, word) for word in self._words]
             case "morphology":
                 feature = str(task.feature)
-                targets = [
-                    self.target(w.features[feature], w) for w in self.words if feature in w.features
-                ]
+                marked = [word for word in self._words if feature in word.features]
+                return [self._target(word.features[feature], word) for word in marked]
             case "constituents":
-                targets = [self.target(node.label, node) for node in self.phrases]
+                return [self._target(phrase.label, phrase) for phrase in self._phrases]
             case "entities":
-                targets = [self.target(str(node.entity), node) for node in self.mentions]
+                return [self._target(str(mention.entity), mention) for mention in self._mentions]
             case "dependencies":
-                targets = sorted(self.arcs(), key=lambda target: target.span1)
+                return self._arcs()
             case "tree_distance" | "tree_depth":
-                marks = [PUNCTUATION if word.upos == "PUNCT" else WORD for word in self.words]
-                arcs = sorted(self.arcs(), key=lambda target: target.span1)
-                targets = [replace(arc, labels=(marks[arc.span1[0]],)) for arc in arcs]
+                labels = [PUNCTUATION if word.upos == "PUNCT" else WORD for word in self._words]
+                return [replace(arc, labels=(labels[arc.span1[0]],)) for arc in self._arcs()]
             case "coref":
-                pairs = combinations(self.mentions, 2)
-                targets = [
-                    self.target(str(int(_referent(a) == _referent(b))), a, b) for a, b in pairs
+                return [
+                    self._target(
+                        "1" if _referent(first) == _referent(second) else "0", first, second
+                    )
+                    for first, second in combinations(self._mentions, 2)
                 ]
             case "spr":
-                targets = list(self.proto_roles(self.frames[0]))
+                return list(self._proto_roles(self._frames[0]))
             case _:
-                targets = [self.relation(self.frames[0])]
-        return [targets]
+                return [self._relation(self._frames[0])]
 
-    def span(self, node: Node) -> Span:
+    def _span(self, node: Node) -> Span:
         words = node.words()
-        return self.words.index(words[0]), self.words.index(words[-1]) + 1
+        return self._words.index(words[0]), self._words.index(words[-1]) + 1
 
-    def target(self, label: str, first: Node, second: Node | None = None) -> Target:
-        return Target(self.span(first), self.span(second) if second else None, (label,))
+    def _target(self, label: str, first: Node, second: Node | None = None) -> Target:
+        return Target(self._span(first), self._span(second) if second else None, (label,))
 
-    def arcs(self) -> Iterator[Target]:
-        yield self.target("root", self.root.head(), self.root.head())
-        for phrase in self.phrases:
+    def _semantic_roles(self, frame: Frame) -> list[Target]:
+        """Return a target from the predicate to each of its arguments."""
+        return [self._target(role, frame.predicate, node) for role, node in frame.roles.items()]
+
+    def _arcs(self) -> list[Target]:
+        """Return a target from each word to its head, in word order. The root is its own head."""
+        arcs = [self._target("root", self._root.head(), self._root.head())]
+        for phrase in self._phrases:
             for relation, child in phrase.children:
                 if relation != HEAD:
-                    yield self.target(relation, child.head(), phrase.head())
+                    arcs.append(self._target(relation, child.head(), phrase.head()))
+        return sorted(arcs, key=lambda arc: arc.span1)
 
-    def proto_roles(self, frame: Frame) -> Iterator[Target]:
+    def _proto_roles(self, frame: Frame) -> Iterator[Target]:
+        """Yield the agent and the patient, each labelled with its proto-role properties."""
         assert frame.verb is not None
         for role, properties in (
             ("ARG0", lexicon.AGENT_PROPERTIES),
@@ -117,21 +134,27 @@ class _Annotations:
         ):
             mention = next(node for node in frame.roles[role].walk() if node.entity)
             labels = (*properties, "sentient") if mention.entity == "person" else properties
-            yield Target(self.span(frame.predicate), self.span(mention), tuple(sorted(labels)))
+            yield Target(self._span(frame.predicate), self._span(mention), tuple(sorted(labels)))
 
-    def relation(self, frame: Frame) -> Target:
-        """The thing is the relation's first argument, so the passive turns its direction."""
+    def _relation(self, frame: Frame) -> Target:
+        """Return the SemEval relation between the agent and the patient, in their word order.
+
+        The patient is the relation's first argument, so the passive turns its direction.
+        """
         assert frame.verb is not None
-        agent, patient = frame.roles["ARG0"].head(), frame.roles["ARG1"].head()
-        first, second = sorted((agent, patient), key=self.span)
+        agent = frame.roles["ARG0"].head()
+        patient = frame.roles["ARG1"].head()
+        first, second = sorted((agent, patient), key=self._span)
         direction = "(e1,e2)" if first is patient else "(e2,e1)"
-        return self.target(
-            frame.verb.relation + direction if frame.verb.relation else "Other", first, second
-        )
+        label = frame.verb.relation + direction if frame.verb.relation else "Other"
+        return self._target(label, first, second)
 
 
 def _referent(mention: Node) -> Node | str:
-    """Two uses of one name for the same kind of thing are one referent."""
+    """Return a value that is equal for mentions that corefer.
+
+    Two uses of one name for the same kind of thing have one referent.
+    """
     while mention.refers_to:
         mention = mention.refers_to
     word = mention.head()

@@ -1,4 +1,7 @@
-"""Draw a sentence as a tree whose nodes carry every annotation."""
+"""Draw a random sentence as a tree whose nodes carry every annotation.
+
+The order of the random draws decides the sample's text, so it must not change.
+"""
 
 import random
 from collections.abc import Iterator, Sequence
@@ -9,6 +12,7 @@ from probing.data.sample import lexicon
 
 T = TypeVar("T")
 HEAD = "head"
+"""The relation of the child that is its phrase's head."""
 
 
 @dataclass(eq=False)
@@ -16,6 +20,7 @@ class Node:
     """A phrase, or a word if it has a `form`. Each child comes with its relation to the head."""
 
     label: str
+    """A phrase's category, or a word's Penn tag."""
     children: Sequence[tuple[str, "Node"]] = ()
     form: str | None = None
     upos: str = ""
@@ -25,20 +30,23 @@ class Node:
     refers_to: "Node | None" = None
 
     def walk(self) -> Iterator["Node"]:
+        """Yield this node and every node below it, from left to right."""
         yield self
         for _, child in self.children:
             yield from child.walk()
 
     def words(self) -> list["Node"]:
+        """Return the words under this node, in order."""
         return [node for node in self.walk() if node.form]
 
     def head(self) -> "Node":
+        """Return the head word of this phrase. A word is its own head."""
         return next((child.head() for relation, child in self.children if relation == HEAD), self)
 
 
 @dataclass
 class Frame:
-    """A predicate and its arguments."""
+    """A predicate, and its arguments by their PropBank roles."""
 
     predicate: Node
     roles: dict[str, Node]
@@ -46,25 +54,28 @@ class Frame:
 
 
 class Sentence:
-    """A generated sentence, with all its annotation."""
+    """A random sentence, with its tree in `root` and its predicates in `frames`."""
 
-    def __init__(self, draws: random.Random) -> None:
-        self._draws = draws
+    def __init__(self, rng: random.Random) -> None:
+        self._rng = rng
         self.frames: list[Frame] = []
-        clause = self._report() if self._chance(0.3) else self._clause()
+        clause = self._reported_speech() if self._chance(0.3) else self._clause()
         closed = Node("S", [*clause.children, ("punct", _word(".", ".", "PUNCT"))])
         self.root = Node("ROOT", [(HEAD, closed)])
 
     def _chance(self, probability: float) -> bool:
-        return self._draws.random() < probability
+        """Return True with this probability."""
+        return self._rng.random() < probability
 
     def _pick(self, options: Sequence[T]) -> T:
+        """Return one of the options at random."""
         # random() alone is promised to repeat across Python versions.
-        return options[int(self._draws.random() * len(options))]
+        return options[int(self._rng.random() * len(options))]
 
-    def _report(self) -> Node:
-        """`Maria said that she ...`: the pronoun is the speaker only if their genders agree."""
-        speaker, gender = self._name(), self._pick(("Masc", "Fem"))
+    def _reported_speech(self) -> Node:
+        """Draw a clause like `Maria said that she ...`, where genders that agree corefer."""
+        speaker = self._name()
+        gender = self._pick(("Masc", "Fem"))
         pronoun = _pronoun(gender, "subject", speaker if gender == speaker.gender else None)
         that = _word("that", "IN", "SCONJ")
         content = Node("SBAR", [("mark", that), (HEAD, self._clause(pronoun))])
@@ -75,17 +86,11 @@ class Sentence:
         )
 
     def _clause(self, subject: Node | None = None) -> Node:
+        """Draw an active or passive clause with a transitive verb, and record its frame."""
         verb = self._pick(lexicon.VERBS)
         passive = subject is None and self._chance(0.35)
         agent = subject or self._person()
-        patient = (
-            self._noun_phrase(lexicon.THINGS, "object") if verb.takes == "thing" else self._person()
-        )
-        if verb.takes == "person" and agent.gender and not passive and self._chance(0.5):
-            reflexive = self._chance(0.5)
-            patient = _pronoun(
-                agent.gender, "reflexive" if reflexive else "object", agent if reflexive else None
-            )
+        patient = self._patient(verb, agent, passive)
         roles = {"ARG0": agent, "ARG1": patient}
         auxiliary = None
         if passive:
@@ -93,7 +98,7 @@ class Sentence:
             be = _word("were" if plural else "was", "VBD", "AUX", Tense="Past", VerbForm="Fin")
             auxiliary = ("aux:pass", be)
             predicate = _word(verb.past, "VBN", "VERB", Tense="Past", VerbForm="Part")
-            roles["ARG0"] = _prepositional("by", agent)
+            roles["ARG0"] = _prepositional_phrase("by", agent)
             parts = [(HEAD, predicate), ("obl:agent", roles["ARG0"])]
         else:
             predicate = _word(verb.past, "VBD", "VERB", Tense="Past", VerbForm="Fin")
@@ -102,28 +107,51 @@ class Sentence:
                 auxiliary = ("aux", roles["ARGM-MOD"])
                 predicate = _word(verb.base, "VB", "VERB", VerbForm="Inf")
             parts = [(HEAD, predicate), ("obj", patient)]
-        for role, preposition, names, entity in (
-            ("ARGM-LOC", "in", lexicon.PLACES, "place"),
-            ("ARGM-TMP", "on", lexicon.DAYS, "time"),
-        ):
-            if self._chance(0.35):
-                roles[role] = _prepositional(preposition, _proper(self._pick(names), entity))
-                parts.append(("obl", roles[role]))
+        for role, modifier in self._modifiers().items():
+            roles[role] = modifier
+            parts.append(("obl", modifier))
         phrase = Node("VP", parts)
         if auxiliary:
             phrase = Node("VP", [auxiliary, (HEAD, phrase)])
         self.frames.append(Frame(predicate, roles, verb))
         return Node("S", [("nsubj:pass", patient) if passive else ("nsubj", agent), (HEAD, phrase)])
 
+    def _patient(self, verb: lexicon.Verb, agent: Node, passive: bool) -> Node:
+        """Draw the thing or person that the verb acts on, which may be a pronoun."""
+        if verb.takes == "thing":
+            return self._noun_phrase(lexicon.THINGS, "object")
+        person = self._person()
+        if agent.gender and not passive and self._chance(0.5):
+            if self._chance(0.5):
+                return _pronoun(agent.gender, "reflexive", refers_to=agent)
+            return _pronoun(agent.gender, "object", refers_to=None)
+        return person
+
+    def _modifiers(self) -> dict[str, Node]:
+        """Draw perhaps a place and perhaps a day, and return them by their roles."""
+        modifiers = {}
+        for role, preposition, names, entity in (
+            ("ARGM-LOC", "in", lexicon.PLACES, "place"),
+            ("ARGM-TMP", "on", lexicon.DAYS, "time"),
+        ):
+            if self._chance(0.35):
+                name = _proper_name(self._pick(names), entity)
+                modifiers[role] = _prepositional_phrase(preposition, name)
+        return modifiers
+
     def _person(self) -> Node:
+        """Draw a name, or a noun phrase such as `the old pilot`."""
         return self._name() if self._chance(0.5) else self._noun_phrase(lexicon.PEOPLE, "person")
 
     def _name(self) -> Node:
+        """Draw a person's name."""
         gender = self._pick(("Masc", "Fem"))
-        return _proper(self._pick(lexicon.NAMES[gender]), "person", gender)
+        return _proper_name(self._pick(lexicon.NAMES[gender]), "person", gender)
 
     def _noun_phrase(self, nouns: Sequence[str], entity: str) -> Node:
-        noun, plural = self._pick(nouns), self._chance(0.3)
+        """Draw a determiner, perhaps an adjective, and one of the nouns."""
+        noun = self._pick(nouns)
+        plural = self._chance(0.3)
         determiner = self._pick(("the", "those" if plural else "that"))
         parts = [("det", _word(determiner, "DT", "DET"))]
         if self._chance(0.3):
@@ -139,12 +167,13 @@ def _word(form: str, xpos: str, upos: str, **features: str) -> Node:
     return Node(xpos, form=form, upos=upos, features=features)
 
 
-def _proper(name: str, entity: str, gender: str | None = None) -> Node:
+def _proper_name(name: str, entity: str, gender: str | None = None) -> Node:
     word = _word(name, "NNP", "PROPN", Number="Sing")
     return Node("NP", [(HEAD, word)], entity=entity, gender=gender)
 
 
 def _pronoun(gender: str, use: str, refers_to: Node | None) -> Node:
+    """Return a pronoun's phrase. `use` is `subject`, `object` or `reflexive`."""
     case = "Nom" if use == "subject" else "Acc"
     word = _word(
         lexicon.PRONOUNS[gender][use], "PRP", "PRON", Case=case, Gender=gender, Number="Sing"
@@ -152,5 +181,5 @@ def _pronoun(gender: str, use: str, refers_to: Node | None) -> Node:
     return Node("NP", [(HEAD, word)], entity="person", gender=gender, refers_to=refers_to)
 
 
-def _prepositional(preposition: str, phrase: Node) -> Node:
+def _prepositional_phrase(preposition: str, phrase: Node) -> Node:
     return Node("PP", [("case", _word(preposition, "IN", "ADP")), (HEAD, phrase)])

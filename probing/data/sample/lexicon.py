@@ -4,14 +4,16 @@ from typing import NamedTuple
 
 
 class Verb(NamedTuple):
-    """An entry of the sample's lexicon."""
+    """A transitive verb, with the labels that its clauses get."""
 
     base: str
     past: str
     takes: str
-    """`person` or `thing`."""
+    """The kind of object that it takes: `person` or `thing`."""
     relation: str | None
+    """The SemEval relation between its object and its agent, or None for `Other`."""
     object_properties: tuple[str, ...]
+    """The proto-role properties of its object."""
 
 
 _MADE = ("change_of_state", "existed_after")

@@ -1,4 +1,4 @@
-"""Generated whole texts: reviews with their edits, pairs of texts, and minimal pairs."""
+"""Generate the sample's whole texts: reviews with their edits, NLI pairs, and minimal pairs."""
 
 import hashlib
 from collections.abc import Iterator, Mapping
@@ -7,31 +7,40 @@ from itertools import islice, product
 from probing.data.example import BAD, GOOD, Example, Target
 from probing.data.sample import lexicon
 
-_VERDICTS = (("well", "badly"), ("with care", "without care"), ("beautifully", "poorly"))
+SOURCE = "the generated sample"
+"""What messages call the place that a generated example comes from."""
+
+_PRAISE_AND_BLAME = (("well", "badly"), ("with care", "without care"), ("beautifully", "poorly"))
 
 _Scene = tuple[str, lexicon.Verb, str]
+"""Who did what to which thing."""
 
 
 def text_splits(task_name: str, sizes: Mapping[str, int]) -> dict[str, list[Example]]:
-    """So many texts in each split. No scene, which is who did what to what, occurs twice."""
-    subjects = [f"{x} {noun}" for x, noun in product(lexicon.ADJECTIVES, lexicon.PEOPLE)]
+    """Return splits with these numbers of texts, in which no scene is used twice."""
+    subjects = [" ".join(words) for words in product(lexicon.ADJECTIVES, lexicon.PEOPLE)]
     verbs = [verb for verb in lexicon.VERBS if verb.takes == "thing"]
-    scenes = sorted(
-        product(subjects, verbs, lexicon.THINGS),
-        key=lambda x: hashlib.sha256(f"{x[0]} {x[1].base} {x[2]}".encode()).digest(),
-    )
-    write = {"sentiment": _reviews, "nli": _pair, "blimp": _minimal_pair}[task_name]
+    scenes = sorted(product(subjects, verbs, lexicon.THINGS), key=_shuffling_key)
+    write = {"sentiment": _reviews, "nli": _nli_pair, "blimp": _minimal_pair}[task_name]
     examples = (example for number, scene in enumerate(scenes) for example in write(number, scene))
     return {name: list(islice(examples, size)) for name, size in sizes.items()}
 
 
-def _reviews(number: int, scene: _Scene) -> Iterator[Example]:
+def _shuffling_key(scene: _Scene) -> bytes:
+    """Return a hash of the scene, which gives the same mixed order in every Python version."""
     subject, verb, thing = scene
-    for label, how in zip(("Positive", "Negative"), _VERDICTS[number % 3], strict=True):
-        yield _example(label, number, f"The {subject} {verb.past} the {thing} {how}.")
+    return hashlib.sha256(f"{subject} {verb.base} {thing}".encode()).digest()
 
 
-def _pair(number: int, scene: _Scene) -> Iterator[Example]:
+def _reviews(number: int, scene: _Scene) -> Iterator[Example]:
+    """Yield a positive review and its negative edit, as one group."""
+    subject, verb, thing = scene
+    for label, manner in zip(("Positive", "Negative"), _PRAISE_AND_BLAME[number % 3], strict=True):
+        yield _example(label, number, f"The {subject} {verb.past} the {thing} {manner}.")
+
+
+def _nli_pair(number: int, scene: _Scene) -> Iterator[Example]:
+    """Yield one premise with a hypothesis. The three labels take turns."""
     subject, verb, thing = scene
     label, hypothesis = (
         ("entailment", f"The {thing} was {verb.past}."),
@@ -42,15 +51,17 @@ def _pair(number: int, scene: _Scene) -> Iterator[Example]:
 
 
 def _minimal_pair(number: int, scene: _Scene) -> Iterator[Example]:
-    """Agreement: `was` and `were` are each as often good as bad."""
+    """Yield a sentence with and without agreement. `was` and `were` are good equally often."""
     subject, verb, thing = scene
-    noun, forms = (f"{thing}s", ("were", "was")) if number % 2 else (thing, ("was", "were"))
-    for label, be in zip((GOOD, BAD), forms, strict=True):
-        yield _example(label, number, f"The {noun} {be} {verb.past} by the {subject}.")
+    is_plural = number % 2 == 1
+    noun = f"{thing}s" if is_plural else thing
+    good_form, bad_form = ("were", "was") if is_plural else ("was", "were")
+    yield _example(GOOD, number, f"The {noun} {good_form} {verb.past} by the {subject}.")
+    yield _example(BAD, number, f"The {noun} {bad_form} {verb.past} by the {subject}.")
 
 
 def _example(label: str, group: int | None, *texts: str) -> Example:
+    """Return an example whose one target is the whole text, or the pair of texts."""
     words = tuple(" ".join(texts).split())
     targets = (Target.of_text(len(words), (label,)),)
-    name = None if group is None else str(group)
-    return Example(words, targets, "the generated sample", texts=texts, group=name)
+    return Example(words, targets, SOURCE, texts=texts, group=None if group is None else str(group))

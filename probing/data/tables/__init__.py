@@ -1,7 +1,10 @@
-"""One path from rows to examples.
+"""Read tables, from files or from memory, into examples.
 
-A source yields named rows (`rows`, `delimited`, `frames`), their columns get roles by name
-(`columns`) and by content (`roles`, `split_column`, `cells`), rows without a label and totals are
-set aside (`left_out`), and each other row becomes a labelled text, which a probe cuts into words
-(`examples`).
+1. A source is opened as a `Table` of named rows: `rows` opens any file, with the help of
+   `delimited`, `json_rows`, `workbook` and `grid`, and `frames` opens a table in memory.
+2. Each column gets a role, such as text or label: by its header in `columns`, and by its cells
+   in `roles` and `split_column`.
+3. Rows without a label, and totals, are set aside (`left_out`, `missing`, `totals`).
+4. Each other row becomes a labelled text, which for a probe is cut into words (`examples`,
+   `cells`, `spans`).
 """

@@ -1,4 +1,4 @@
-"""What one cell says, whatever type its file gave it."""
+"""Read one cell of a table as text, whatever type its file gave it."""
 
 import math
 
@@ -11,14 +11,24 @@ _TEXT_ROLES = ("text", "text2", *MINIMAL_PAIR)
 
 
 def is_blank(value: object) -> bool:
-    """Whether a cell is empty, in any of the ways that tables have for it."""
+    """Tell whether a cell is empty: None, NaN, or nothing but whitespace."""
     if isinstance(value, str):
         return not value.strip()
     return value is None or (isinstance(value, float) and math.isnan(value))
 
 
+def as_written(value: object) -> str:
+    """Return a value as a CSV file would hold it, where the whole number 1.0 is `1`."""
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return str(value)
+
+
 def cell_text(role: str, name: str, value: object) -> str:
-    """JSON and Parquet have types, where a CSV file has only text."""
+    """Return the cell of the column `name` as text, or refuse a type that does not suit its role.
+
+    JSON and Parquet have typed cells, where a CSV file has only text.
+    """
     if isinstance(value, float) and math.isnan(value):
         value = None
     if isinstance(value, list) and (role == "label" or role.removesuffix("2") in SPAN_CELL_ROLES):
@@ -26,7 +36,7 @@ def cell_text(role: str, name: str, value: object) -> str:
     if value is None and role not in _TEXT_ROLES:
         return ""
     if isinstance(value, int | float) and role not in _TEXT_ROLES:
-        return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+        return as_written(value)
     if not is_text(value) and role != "genre":
         raise BadRow(f"'{name}' is {quoted(value)}. Give every row a string there.")
     return str(value)

@@ -1,4 +1,8 @@
-"""A table's named columns, and the role of each."""
+"""A table's named columns, and the role that each one's header suggests.
+
+A role is what a column is used for, such as `text`, `label` or `start`. The roles of a second
+text or span end in `2`.
+"""
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -11,13 +15,13 @@ from probing.errors import ProbingError, file_error
 
 Row = tuple[int, Sequence[object]]
 """A line's number and its cells."""
-Names = Sequence[Collection[str]]
-"""The headers that are taken for a role, in groups, the likeliest first."""
+RankedHeaders = Sequence[Collection[str]]
+"""The headers that are taken for a role, in groups of equal rank, the likeliest first."""
 
 NONE = "none"
-"""Given for a role, it says that no column has that role."""
+"""The value of a column's config key by which the user says that no column has that role."""
 
-_SPAN_NAMES = {
+_SPAN_HEADERS = {
     "start": ("start", "spanstart", "wordstart", "startword", "tokenstart", "starttoken"),
     "end": ("end", "spanend", "wordend", "endword", "tokenend", "endtoken"),
     "char_start": ("charstart", "startchar"),
@@ -26,37 +30,14 @@ _SPAN_NAMES = {
     "span": ("span", "wordspan", "tokenspan"),
     "char_span": ("charspan",),
 }
-SPAN_ROLES = tuple(_SPAN_NAMES)
+SPAN_ROLES = tuple(_SPAN_HEADERS)
 SPAN_CELL_ROLES = ("span", "char_span")
-
-
-def _numbered(names: Iterable[str], number: str) -> set[str]:
-    """A span's number may stand anywhere, as in `span1_start` and `start1`."""
-    return {name[:at] + number + name[at:] for name in names for at in range(len(name) + 1)}
-
-
-def _ranked(names: str) -> Names:
-    return [(name,) for name in names.split()]
-
-
-_PROBE_NAMES: dict[str, Names] = {
-    "text": [("text", "sentence")],
-    "text2": [],
-    "label": [("label", "labels", "class"), ("goldlabel",)],
-    "good": _ranked("sentencegood good"),
-    "bad": _ranked("sentencebad bad"),
-    "group": _ranked("group groupid pairid"),
-    "document": [("document", "doc", "documentid", "docid")],
-    **{role: [{*names, *_numbered(names, "1")}] for role, names in _SPAN_NAMES.items()},
-    **{f"{role}2": [_numbered(names, "2")] for role, names in _SPAN_NAMES.items()},
-    "split": [],
-}
-# The headers of the corpus of task=sentiment, so that its files read alike as the user's own.
-_SENTIMENT_NAMES = _PROBE_NAMES | {
-    "label": [*_PROBE_NAMES["label"], ("sentiment",)],
-    "group": [*_PROBE_NAMES["group"], ("batchid",)],
-}
-PAIR_NAMES = {
+"""The roles whose one cell holds both ends of a span."""
+MINIMAL_PAIR = ("good", "bad")
+"""The roles of a minimal pair's two texts."""
+MINIMAL_PAIR_ROLES = frozenset({*MINIMAL_PAIR, "document", "split"})
+"""All the roles that a table of minimal pairs may have."""
+PAIR_HEADERS = {
     "text1": "text2",
     "sentence1": "sentence2",
     "premise": "hypothesis",
@@ -64,8 +45,36 @@ PAIR_NAMES = {
     "text": "text2",
 }
 """The header of a pair's first text, and that of its second."""
-MINIMAL_PAIR = ("good", "bad")
-_CLASSIFIER_NAMES: dict[str, Names] = {
+
+
+def _with_number(headers: Iterable[str], number: str) -> set[str]:
+    """Return the headers with the number put in at every place, as in `span1start` or `start1`."""
+    return {name[:i] + number + name[i:] for name in headers for i in range(len(name) + 1)}
+
+
+def _ranked(headers: str) -> RankedHeaders:
+    """Rank space-separated headers, so that each is preferred to those after it."""
+    return [(header,) for header in headers.split()]
+
+
+_PROBE_HEADERS: dict[str, RankedHeaders] = {
+    "text": [("text", "sentence")],
+    "text2": [],
+    "label": [("label", "labels", "class"), ("goldlabel",)],
+    "good": _ranked("sentencegood good"),
+    "bad": _ranked("sentencebad bad"),
+    "group": _ranked("group groupid pairid"),
+    "document": [("document", "doc", "documentid", "docid")],
+    **{role: [{*names, *_with_number(names, "1")}] for role, names in _SPAN_HEADERS.items()},
+    **{f"{role}2": [_with_number(names, "2")] for role, names in _SPAN_HEADERS.items()},
+    "split": [],
+}
+# These add the headers of task=sentiment's corpus, so that a user's copy of it reads alike.
+_SENTIMENT_HEADERS = _PROBE_HEADERS | {
+    "label": [*_PROBE_HEADERS["label"], ("sentiment",)],
+    "group": [*_PROBE_HEADERS["group"], ("batchid",)],
+}
+_CLASSIFIER_HEADERS: dict[str, RankedHeaders] = {
     "text": _ranked("sentence1 premise prem text1 texta question1 question sentence text"),
     "text2": _ranked("sentence2 hypothesis hyp text2 textb textpair question2 sentence passage"),
     "label": _ranked("goldlabel label class isduplicate"),
@@ -75,159 +84,209 @@ _CLASSIFIER_NAMES: dict[str, Names] = {
 
 
 def plain_name(name: str) -> str:
-    """`Char Start`, `char-start` and `CHAR_START` are one name."""
+    """Return the name without case and punctuation, so that `Char Start` equals `char_start`."""
     return re.sub(r"[\W_]", "", name.casefold())
 
 
 def is_usual_name(role: str, name: str) -> bool:
-    """Whether some command takes a column of that name for the text, or for the label."""
-    groups = (*_PROBE_NAMES[role], *_CLASSIFIER_NAMES[role])
-    return any(plain_name(name) in group for group in groups)
+    """Tell whether some command takes a column of that name for the role, `text` or `label`."""
+    ranks = (*_PROBE_HEADERS[role], *_CLASSIFIER_HEADERS[role])
+    return any(plain_name(name) in headers for headers in ranks)
 
 
-def named(given: str, names: Sequence[str]) -> list[int]:
-    """The columns of that name, as typed or else in any spelling; or the one at that position."""
-    exact = [at for at, name in enumerate(names) if name == given]
-    alike = [at for at, name in enumerate(names) if plain_name(name) == plain_name(given)]
-    return exact or alike or [at for at in range(len(names)) if str(at + 1) == given]
+def find_columns(wanted: str, names: Sequence[str]) -> list[int]:
+    """Return the columns that the user means by a header, or by a position counted from 1.
+
+    A header as typed wins over one in another spelling, and that wins over a position.
+    """
+    exact = [column for column, name in enumerate(names) if name == wanted]
+    alike = [column for column, name in enumerate(names) if plain_name(name) == plain_name(wanted)]
+    by_position = [column for column in range(len(names)) if str(column + 1) == wanted]
+    return exact or alike or by_position
+
+
+def has_span(roles: Collection[str], suffix: str = "") -> bool:
+    """Tell whether some role gives the first span, or, with the suffix `2`, the second."""
+    return any(role + suffix in roles for role in SPAN_ROLES)
 
 
 @dataclass(frozen=True)
 class Table:
-    """What every source yields."""
+    """Rows under column names, as every kind of file or frame is opened."""
 
     source: str
     line: int | None
-    """Of the header, if it has one."""
+    """The line of the header, if there is one."""
     names: Sequence[str]
-    """Without a header, the positions from 1."""
+    """The headers. Without a header row, they are the positions from 1."""
     rows: Iterable[Row]
     has_line_ends: bool = False
     """Whether a line end in a cell is the file's own, which depends on where it was saved."""
 
     def error(self, line: int | None, cause: str) -> ProbingError:
+        """Return an error that names the table and the line or row."""
         return file_error(place_of(self.source, line), None, cause)
 
 
 @dataclass(frozen=True)
 class Schema:
-    """The roles that a command looks for, and the columns that the user named for them."""
+    """The roles that a command looks for in a table, and the columns that the user chose."""
 
     key: str
-    """The config key of those names, for messages."""
-    usual: Mapping[str, Names]
+    """The config key under which the user chooses columns, for messages."""
+    usual: Mapping[str, RankedHeaders]
+    """For each role, the headers that are taken for it unasked."""
     layout: Layout
-    given: Mapping[str, str]
+    user_choices: Mapping[str, str]
+    """For each role that the user set, the header, the position, or `none`."""
     for_classifier: bool = False
     optional: Collection[str] = ()
     """The roles that the table may lack."""
 
     @classmethod
     def of_probe(cls, task: Task, optional: Collection[str] = ()) -> Self:
-        """A text with its spans, a pair of texts, or a minimal pair; and the labels."""
-        usual = _SENTIMENT_NAMES if task.name == "sentiment" else _PROBE_NAMES
-        given = _given(task.columns, usual)
-        return cls("task.columns", usual, task.columns, given, optional=optional)
+        """Return a probe's schema: a text with spans, a pair of texts, or a minimal pair."""
+        usual = _SENTIMENT_HEADERS if task.name == "sentiment" else _PROBE_HEADERS
+        choices = _read_choices(task.columns, usual)
+        return cls("task.columns", usual, task.columns, choices, optional=optional)
 
     @classmethod
     def of_classifier(cls, columns: TextColumns) -> Self:
-        """A text or a pair, and its label."""
-        given = _given(columns, _CLASSIFIER_NAMES)
-        return cls("downstream.columns", _CLASSIFIER_NAMES, columns, given, for_classifier=True)
+        """Return a classifier's schema: a text or a pair of texts, and a label."""
+        choices = _read_choices(columns, _CLASSIFIER_HEADERS)
+        return cls("downstream.columns", _CLASSIFIER_HEADERS, columns, choices, for_classifier=True)
 
     @property
     def needed(self) -> tuple[str, ...]:
-        """The roles without which it is no table, as far as the user's names tell."""
-        if any(map(self.names, MINIMAL_PAIR)):
+        """The roles that a table must have, as far as the user's choices tell."""
+        if any(map(self.is_named, MINIMAL_PAIR)):
             return MINIMAL_PAIR
-        may_lack_label = "label" in self.optional and not self.given.get("label", "").isdecimal()
+        may_lack_label = (
+            "label" in self.optional and not self.user_choices.get("label", "").isdecimal()
+        )
         return ("text",) if may_lack_label else ("text", "label")
 
     @property
     def by_position(self) -> bool:
-        """Whether the needed columns can be found without a header."""
-        return all(self.given.get(role, "").isdecimal() for role in self.needed)
+        """Whether the user gave a position for each needed role, so no header is required."""
+        return all(self.user_choices.get(role, "").isdecimal() for role in self.needed)
 
-    def names(self, role: str) -> bool:
-        """Whether the user named a column for the role."""
-        return self.given.get(role, NONE) != NONE
-
-    def candidates(self, names: Sequence[str]) -> dict[str, list[int]]:
-        """For each role, the columns that fit it best."""
-        plain = list(map(plain_name, names))
-        found = {role: named(given, names) for role, given in self.given.items()}
-        for role, groups in self.usual.items():
-            if role not in found:
-                taken = {at for columns in found.values() for at in columns}
-                free = [at for at in range(len(names)) if at not in taken]
-                fitting = ([at for at in free if plain[at] in group] for group in groups)
-                found[role] = next(filter(None, fitting), [])
-        for suffix in ("", "2"):
-            # Beside offsets or a word, a column named `span` is a copy or a remark.
-            if any(found.get(r + suffix) for r in SPAN_ROLES if r not in SPAN_CELL_ROLES):
-                found |= {r + suffix: [] for r in SPAN_CELL_ROLES if r + suffix not in self.given}
-        if not self.for_classifier:
-            found |= self._pair(found, plain)
-            found |= {role: [] for role in self._other_kind(found) if role not in self.given}
-        return {role: found[role] for role in self.usual}
-
-    def _pair(self, found: Mapping[str, list[int]], plain: list[str]) -> dict[str, list[int]]:
-        """Headers are taken in pairs. Who names only the text may want it without the other."""
-        if "text" in self.given:
-            return {}
-        taken = {at for role, columns in found.items() if role != "text" for at in columns}
-        free = [at for at in range(len(plain)) if at not in taken]
-        for names in PAIR_NAMES.items():
-            first, second = ([at for at in free if plain[at] == name] for name in names)
-            if first and (second or "text2" in self.given):
-                if found["text"] in ([], first):
-                    return {"text": first} | ({} if "text2" in self.given else {"text2": second})
-                if names[1] == "text2":  # It is the partner of `text1`, so not of `text`.
-                    break
-        return {}
-
-    def _other_kind(self, found: Mapping[str, list[int]]) -> Collection[str]:
-        """A row is a labelled text or a minimal pair. These are the roles of what it is not."""
-        is_text = (found["text"] and found["label"]) or self.names("text") or self.names("label")
-        if self.needed == MINIMAL_PAIR or (found["good"] and found["bad"] and not is_text):
-            return found.keys() - {*MINIMAL_PAIR, "document", "split"}
-        return MINIMAL_PAIR
+    def is_named(self, role: str) -> bool:
+        """Tell whether the user named a column for the role."""
+        return self.user_choices.get(role, NONE) != NONE
 
     def fits(self, names: Sequence[str]) -> bool:
-        """Whether these names could be the header."""
-        found = self.candidates(names)
-        if not self.for_classifier and all(found[role] for role in MINIMAL_PAIR):
+        """Tell whether these names could be the header, in that every needed role has a column."""
+        candidates = self.candidates(names)
+        if not self.for_classifier and all(candidates[role] for role in MINIMAL_PAIR):
             return True
-        return all(found[role] for role in self.needed)
+        return all(candidates[role] for role in self.needed)
 
     def roles(self, source: str, line: int | None, names: Sequence[str]) -> dict[str, int]:
-        """The column of each role that the table has."""
+        """Return the column of each role that the table has, and refuse an ambiguous header."""
         roles = {}
-        for role, found in self.candidates(names).items():
-            if len(found) > 1 or (not found and self.names(role) and role not in self.optional):
-                cause = f"{len(found)} of the columns ({', '.join(names)}) fit "
-                cause += f"'{self.given.get(role, role)}'. Name one with {self.key}.{role}=NAME, "
-                raise file_error(source, line, cause + "or give its position from 1.")
-            if found:
-                roles[role] = found[0]
-        for start in ("start", "char_start", "start2", "char_start2"):
-            end, word = start.replace("start", "end"), "word2" if "2" in start else "word"
-            if (start in roles) != (end in roles) and not (start in roles and word in roles):
-                present, absent = (start, end) if start in roles else (end, start)
+        for role, columns in self.candidates(names).items():
+            is_required = self.is_named(role) and role not in self.optional
+            if len(columns) > 1 or (is_required and not columns):
                 raise file_error(
                     source,
                     line,
-                    f"there is no '{absent}' column to complete the span. Name it with "
-                    f"{self.key}.{absent}=NAME, or set {self.key}.{present}={NONE}.",
+                    f"{len(columns)} of the columns ({', '.join(names)}) fit "
+                    f"'{self.user_choices.get(role, role)}'. Name one with {self.key}.{role}=NAME, "
+                    "or give its position from 1.",
                 )
+            if columns:
+                roles[role] = columns[0]
+        self._refuse_half_spans(source, line, roles)
         return roles
 
+    def candidates(self, names: Sequence[str]) -> dict[str, list[int]]:
+        """Return, for each role, the columns that fit it best. There may be none, or several."""
+        plain_names = [plain_name(name) for name in names]
+        candidates = {
+            role: find_columns(choice, names) for role, choice in self.user_choices.items()
+        }
+        for role, ranks in self.usual.items():
+            if role not in candidates:
+                candidates[role] = _best_columns(ranks, plain_names, candidates)
 
-def has_span(roles: Collection[str], suffix: str = "") -> bool:
-    """Whether some column gives the first span, or with the suffix `2` the second."""
-    return any(role + suffix in roles for role in SPAN_ROLES)
+        # Beside offsets or a word, a column named `span` is a copy or a remark.
+        unwanted: list[str] = []
+        for suffix in ("", "2"):
+            other_span_roles = (role + suffix for role in SPAN_ROLES if role not in SPAN_CELL_ROLES)
+            if any(map(candidates.get, other_span_roles)):
+                unwanted += [role + suffix for role in SPAN_CELL_ROLES]
+        candidates |= {role: [] for role in unwanted if role not in self.user_choices}
+
+        if not self.for_classifier:
+            candidates |= self._text_pair_columns(candidates, plain_names)
+            inapplicable = self._inapplicable_roles(candidates)
+            candidates |= {role: [] for role in inapplicable if role not in self.user_choices}
+        return {role: candidates[role] for role in self.usual}
+
+    def _text_pair_columns(
+        self, candidates: Mapping[str, list[int]], plain_names: list[str]
+    ) -> dict[str, list[int]]:
+        """Return the columns of `text` and `text2`, if two headers name a pair of texts."""
+        if (
+            "text" in self.user_choices
+        ):  # A user who names the text may want it without its partner.
+            return {}
+        others = {role: columns for role, columns in candidates.items() if role != "text"}
+        for first_header, second_header in PAIR_HEADERS.items():
+            first = _best_columns([(first_header,)], plain_names, others)
+            second = _best_columns([(second_header,)], plain_names, others)
+            if not first or not (second or "text2" in self.user_choices):
+                continue
+            if candidates["text"] in ([], first):
+                if "text2" in self.user_choices:
+                    return {"text": first}
+                return {"text": first, "text2": second}
+            if second_header == "text2":  # It is the partner of `text1`, so not of `text`.
+                break
+        return {}
+
+    def _inapplicable_roles(self, candidates: Mapping[str, list[int]]) -> Collection[str]:
+        """Return the roles of the kind of row that this is not: labelled text or minimal pair."""
+        has_text_and_label = candidates["text"] and candidates["label"]
+        is_labelled_text = has_text_and_label or self.is_named("text") or self.is_named("label")
+        has_good_and_bad = candidates["good"] and candidates["bad"]
+        if self.needed == MINIMAL_PAIR or (has_good_and_bad and not is_labelled_text):
+            return candidates.keys() - MINIMAL_PAIR_ROLES
+        return MINIMAL_PAIR
+
+    def _refuse_half_spans(self, source: str, line: int | None, roles: Collection[str]) -> None:
+        """Refuse a start without an end or a word, and an end without a start."""
+        for start in ("start", "char_start", "start2", "char_start2"):
+            end = start.replace("start", "end")
+            word = "word2" if start.endswith("2") else "word"
+            if start in roles and end not in roles and word not in roles:
+                present, absent = start, end
+            elif end in roles and start not in roles:
+                present, absent = end, start
+            else:
+                continue
+            raise file_error(
+                source,
+                line,
+                f"there is no '{absent}' column to complete the span. Name it with "
+                f"{self.key}.{absent}=NAME, or set {self.key}.{present}={NONE}.",
+            )
 
 
-def _given(columns: Layout, roles: Collection[str]) -> dict[str, str]:
+def _best_columns(
+    ranks: RankedHeaders, plain_names: Sequence[str], assigned: Mapping[str, list[int]]
+) -> list[int]:
+    """Return the columns with the best-ranked header, among those not yet assigned to a role."""
+    taken = {column for columns in assigned.values() for column in columns}
+    for headers in ranks:
+        columns = [i for i, name in enumerate(plain_names) if name in headers and i not in taken]
+        if columns:
+            return columns
+    return []
+
+
+def _read_choices(columns: Layout, roles: Collection[str]) -> dict[str, str]:
+    """Return the header or position that the user set for each of these roles."""
     values = {field.name: getattr(columns, field.name) for field in fields(columns)}
     return {role: str(name) for role, name in values.items() if role in roles and name is not None}

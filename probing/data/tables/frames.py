@@ -31,7 +31,7 @@ def open_frame(key: str, frame: object, schema: Schema, reading: Reading) -> Tab
     if not schema.fits(names):
         raise missing_columns_error(source, None, [names], schema, reading)
     with_a_role = schema.roles(source, None, names).values()
-    seeks_splits = "split" not in schema.given
+    seeks_splits = "split" not in schema.user_choices
 
     cells: dict[int, list[object]] = {}
     for position, (_, column) in enumerate(named_columns):

@@ -1,11 +1,11 @@
-"""Find the rows of a table that are no labelled examples: missing labels and totals."""
+"""Find the rows of a table that are not labelled examples: missing labels and totals."""
 
 from collections.abc import Mapping, Sequence
 
 from probing.data.example import place_of
 from probing.data.reading import Reading
 from probing.data.tables import missing
-from probing.data.tables.cells import is_blank
+from probing.data.tables.cells import as_written, is_blank
 from probing.data.tables.columns import Row, Schema, Table, plain_name
 from probing.data.tables.totals import find_total_rows
 from probing.errors import quoted
@@ -21,7 +21,8 @@ def rows_without_a_label(
     roles = schema.roles(table.source, table.line, table.names)
     if "label" not in roles or "text" not in roles:
         return set(), set()
-    texts, labels = ([_typed(row[roles[role]]) for _, row in rows] for role in ("text", "label"))
+    texts = _column_as_text(rows, roles["text"])
+    labels = _column_as_text(rows, roles["label"])
     is_regression = reading.task.is_regression
     # Where a cell lists several labels, a blank one is a text to which none applies.
     blank_is_missing = schema.for_classifier or not reading.task.label_separator
@@ -36,19 +37,30 @@ def rows_without_a_label(
     unlabelled -= totals
     if totals:
         first = min(totals)
-        message = f"{place_of(table.source, rows[first][0])} ({quoted(texts[first])}) sums up the "
-        message += f"table, so {{n}} such row(s) give no target. {schema.key}.total_row=false "
-        reading.count("total_rows", message + "reads them as examples.", len(totals))
+        message = (
+            f"{place_of(table.source, rows[first][0])} ({quoted(texts[first])}) sums up the "
+            f"table, so {{n}} such row(s) give no target. {schema.key}.total_row=false "
+            "reads them as examples."
+        )
+        reading.count("total_rows", message, len(totals))
     if not reading.needs_labels or reading.words_only:
         return unlabelled, totals
 
     if rows and len(unlabelled) + len(totals) == len(rows):
-        cause = "the label is empty or missing, here and in every other row. Give a labelled file, "
-        raise table.error(rows[0][0], f"{cause}or choose another column with {schema.key}.label.")
+        raise table.error(
+            rows[0][0],
+            "the label is empty or missing, here and in every other row. Give a labelled file, "
+            f"or choose another column with {schema.key}.label.",
+        )
     if schema.layout.missing_labels is None and not is_regression:
         _refuse_placeholders(table, rows, labels, roles, schema)
     reading.count("blank_labels", missing.LEFT_OUT, len(unlabelled))
     return unlabelled, totals
+
+
+def is_nli(table: Table, roles: Mapping[str, int]) -> bool:
+    """Tell whether the table has the layout of SNLI and MNLI, where `-` marks a row to skip."""
+    return "text2" in roles and plain_name(table.names[roles["label"]]) == "goldlabel"
 
 
 def _refuse_placeholders(
@@ -58,6 +70,7 @@ def _refuse_placeholders(
     roles: Mapping[str, int],
     schema: Schema,
 ) -> None:
+    """Stop at the first label, such as `NA`, that may be either a class or a missing value."""
     distinct = set(labels)
     if schema.for_classifier or is_nli(table, roles):
         distinct.discard(NO_CONSENSUS)
@@ -67,13 +80,7 @@ def _refuse_placeholders(
         raise table.error(line, missing.question(placeholders, schema.key))
 
 
-def is_nli(table: Table, roles: Mapping[str, int]) -> bool:
-    """Whether the table has the layout of SNLI and MNLI, where `-` marks a row to skip."""
-    return "text2" in roles and plain_name(table.names[roles["label"]]) == "goldlabel"
-
-
-def _typed(cell: object) -> str:
-    """The cell as a CSV file would hold it. A value of a wrong type is refused with its row."""
-    if is_blank(cell):
-        return ""
-    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell).strip()
+def _column_as_text(rows: Sequence[Row], column: int) -> list[str]:
+    """Return a column as a CSV file would hold it. Values of a wrong type are refused later."""
+    cells = (row[column] for _, row in rows)
+    return ["" if is_blank(cell) else as_written(cell).strip() for cell in cells]

@@ -10,15 +10,15 @@ _PLACEHOLDERS = frozenset(
     | {"NaN", "nan", "NAN", "NULL", "Null", "null", "None"}
 )
 _SPREADSHEET_ERRORS = frozenset({"#VALUE!", "#REF!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!"})
-_MARKS = frozenset({"-", "?"})
+_SIGNS = frozenset({"-", "?"})
 # None of these can be a number, so a regression need not ask.
-_PLACEHOLDERS_FOR_NUMBERS = frozenset(map(str.casefold, {*_PLACEHOLDERS, *_MARKS, "."}))
+_PLACEHOLDERS_FOR_NUMBERS = frozenset(map(str.casefold, {*_PLACEHOLDERS, *_SIGNS, "."}))
 
 LEFT_OUT = "{n} rows are left out, because their label is blank or missing."
 
 
 def is_missing(label: str, missing_labels: Collection[str] | None, is_regression: bool) -> bool:
-    """Whether a label that is not blank stands for a missing value."""
+    """Tell whether a label that is not blank stands for a missing value."""
     if missing_labels is not None:
         return any(label.casefold() == missing.casefold() for missing in missing_labels)
     return is_regression and label.casefold() in _PLACEHOLDERS_FOR_NUMBERS
@@ -26,16 +26,19 @@ def is_missing(label: str, missing_labels: Collection[str] | None, is_regression
 
 def placeholders_among(labels: Collection[str]) -> list[str]:
     """Return the labels of which only the user can say if they are classes or missing values."""
-    placeholders = {x for x in labels if x in _PLACEHOLDERS or x in _SPREADSHEET_ERRORS}
-    others = set(labels) - placeholders - _MARKS - {""}
+    placeholders = set(labels) & (_PLACEHOLDERS | _SPREADSHEET_ERRORS)
+    others = set(labels) - placeholders - _SIGNS - {""}
     # Beside other signs, as in `+` and `-` or among punctuation tags, these are classes.
     if others and all(any(map(str.isalnum, label)) for label in others):
-        placeholders |= _MARKS.intersection(labels)
+        placeholders |= _SIGNS.intersection(labels)
     return sorted(placeholders)
 
 
 def question(placeholders: Collection[str], key: str) -> str:
-    """The cause for an error that asks the user. `key` is the prefix of the column keys."""
+    """Return the message that asks whether these labels are classes or missing values.
+
+    `key` is the config key under which the user answers, such as `task.columns`.
+    """
     listed = ",".join(f"'{label}'" for label in placeholders)
     return (
         f"the label {' or '.join(map(quoted, placeholders))} may be a class or a missing value. "

@@ -1,15 +1,14 @@
-"""The roles of a table's columns, where its cells must decide, and the notes that say so."""
+"""Settle the roles of a table's columns where headers say too little, and report the outcome."""
 
 from collections.abc import Sequence
 
 from probing.data.example import GOOD
 from probing.data.reading import Reading, first_rows
-from probing.data.tables import spans as span_cells
 from probing.data.tables.cells import cell_text
 from probing.data.tables.columns import (
-    MINIMAL_PAIR,
+    MINIMAL_PAIR_ROLES,
     NONE,
-    PAIR_NAMES,
+    PAIR_HEADERS,
     SPAN_CELL_ROLES,
     SPAN_ROLES,
     Row,
@@ -18,7 +17,7 @@ from probing.data.tables.columns import (
     has_span,
     plain_name,
 )
-from probing.data.tables.spans import BadRow
+from probing.data.tables.spans import BadRow, find_occurrences
 from probing.data.tables.split_column import find_split_column
 from probing.errors import quoted
 
@@ -26,112 +25,177 @@ from probing.errors import quoted
 _LEAST_GROUPS = 10
 
 
-def settled_roles(
+def settle_roles(
     table: Table, rows: Sequence[Row], schema: Schema, reading: Reading
 ) -> dict[str, int]:
-    """Some names say too little, so the cells decide. The first file decides for the others."""
+    """Return the column of each role, judged by the headers and then by the cells.
+
+    What the cells of the first file decide holds for the run's other files too.
+    """
     roles = schema.roles(table.source, table.line, table.names)
-    if GOOD in roles and (others := roles.keys() - {*MINIMAL_PAIR, "document", "split"}):
-        cause = "each row is a minimal pair, which is its own group and needs no label, so "
-        cause += f"{schema.key}.{min(others)} does not apply. Leave it out. To keep several pairs "
-        raise table.error(table.line, f"{cause}in one split, use {schema.key}.document.")
-    if GOOD in roles and reading.task.is_regression:
-        cause = "each row is a minimal pair, whose labels are good and bad, and not numbers. "
-        raise table.error(table.line, cause + "Leave task.objective=regression out.")
-    if "group" in roles and "group" not in schema.given:
+    if GOOD in roles:
+        _check_minimal_pairs(table, roles, schema, reading)
+    if "group" in roles and "group" not in schema.user_choices:
         cells = [row[roles["group"]] for _, row in rows]
         if not _marks_groups(table.names[roles["group"]], cells, reading):
             del roles["group"]
-    for role, at in list(roles.items()):
-        name = table.names[at]
-        is_cell = role.removesuffix("2") in SPAN_CELL_ROLES
-        if role in schema.given or not (is_cell or plain_name(name) == "target"):
-            continue
-        if (choice := ("span column", role)) not in reading.choices:
-            pairs = [(str(row[roles["text"]]), str(row[at]).strip()) for _, row in rows]
-            reading.choices[choice] = _marks_spans(table, name, role, pairs)
-        if not reading.choices[choice]:
-            del roles[role]
-        elif not is_cell:
-            message = f"the column {quoted(name)} is taken for the span's words. If the label is "
-            message += f"about the whole text, set {schema.key}.word={NONE}."
-            reading.count("target_column", message)
-    if not has_span(roles) and has_span(roles, "2"):
-        raise table.error(table.line, f"there is a second span but no first. See {schema.key}.")
-    if has_span(roles) and "text2" in roles:
-        span = next(role for role in roles if role in SPAN_ROLES)
-        raise table.error(
-            table.line,
-            f"it has a second text, {quoted(table.names[roles['text2']])}, beside span columns, "
-            f"but a pair's target is both whole texts. Set {schema.key}.text2={NONE} to probe the "
-            f"spans, or leave their columns out, as with {schema.key}.{span}={NONE}.",
-        )
-    if "split" not in schema.given and not reading.words_only:
+    for role in _false_span_roles(table, rows, roles, schema, reading):
+        del roles[role]
+    _check_span_roles(table, roles, schema)
+    if "split" not in schema.user_choices and not reading.words_only:
         split_column = find_split_column(table, rows, set(roles.values()), schema, reading)
         if split_column is not None:
             roles["split"] = split_column
     return roles
 
 
+def _check_minimal_pairs(
+    table: Table, roles: dict[str, int], schema: Schema, reading: Reading
+) -> None:
+    """Refuse the settings that make no sense for a table of minimal pairs."""
+    other_roles = roles.keys() - MINIMAL_PAIR_ROLES
+    if other_roles:
+        raise table.error(
+            table.line,
+            "each row is a minimal pair, which is its own group and needs no label, so "
+            f"{schema.key}.{min(other_roles)} does not apply. Leave it out. To keep several pairs "
+            f"in one split, use {schema.key}.document.",
+        )
+    if reading.task.is_regression:
+        raise table.error(
+            table.line,
+            "each row is a minimal pair, whose labels are good and bad, and not numbers. "
+            "Leave task.objective=regression out.",
+        )
+
+
 def _marks_groups(name: str, cells: list[object], reading: Reading) -> bool:
-    """Whether a column with a group's usual name is meant as one."""
-    if (choice := ("group column", plain_name(name))) not in reading.choices:
-        try:
-            values = list(filter(None, (cell_text("group", name, cell).strip() for cell in cells)))
-        except BadRow:
-            values = []
-        distinct = len(set(values))
-        reading.choices[choice] = _LEAST_GROUPS <= distinct < len(values)
-        if reading.choices[choice]:
-            message = "is taken for groups, each of which stays in one split. If it is not meant "
-            message += f"so, set task.columns.group={NONE}."
-        else:
-            why = "no value repeats" if distinct >= _LEAST_GROUPS else f"it has {distinct} value(s)"
-            message = f"is not used for groups, as {why}. To use it, set task.columns.group={name}."
-        reading.count("group_column", f"the column {quoted(name)} {message}")
-    return bool(reading.choices[choice])
+    """Tell whether a column with a header such as `group` is meant to group the rows."""
+    choice_key = ("group column", plain_name(name))
+    if choice_key in reading.choices:
+        return bool(reading.choices[choice_key])
+    try:
+        values = [cell_text("group", name, cell).strip() for cell in cells]
+    except BadRow:
+        values = []
+    values = [value for value in values if value]
+    distinct = len(set(values))
+    marks_groups = _LEAST_GROUPS <= distinct < len(values)
+    if marks_groups:
+        message = (
+            "is taken for groups, each of which stays in one split. If it is not meant so, "
+            f"set task.columns.group={NONE}."
+        )
+    else:
+        why = "no value repeats" if distinct >= _LEAST_GROUPS else f"it has {distinct} value(s)"
+        message = f"is not used for groups, as {why}. To use it, set task.columns.group={name}."
+    reading.count("group_column", f"the column {quoted(name)} {message}")
+    reading.choices[choice_key] = marks_groups
+    return marks_groups
+
+
+def _false_span_roles(
+    table: Table, rows: Sequence[Row], roles: dict[str, int], schema: Schema, reading: Reading
+) -> list[str]:
+    """Return the roles of the columns that are headed `target` or `span`, but hold no spans."""
+    false_roles = []
+    for role, column in roles.items():
+        name = table.names[column]
+        holds_both_ends = role.removesuffix("2") in SPAN_CELL_ROLES
+        if role in schema.user_choices or not (holds_both_ends or plain_name(name) == "target"):
+            continue
+        choice_key = ("span column", role)
+        if choice_key not in reading.choices:
+            pairs = [(str(row[roles["text"]]), str(row[column]).strip()) for _, row in rows]
+            reading.choices[choice_key] = _marks_spans(table, name, role, pairs)
+        if not reading.choices[choice_key]:
+            false_roles.append(role)
+        elif not holds_both_ends:
+            reading.count(
+                "target_column",
+                f"the column {quoted(name)} is taken for the span's words. If the label is "
+                f"about the whole text, set {schema.key}.word={NONE}.",
+            )
+    return false_roles
 
 
 def _marks_spans(table: Table, name: str, role: str, rows: list[tuple[str, str]]) -> bool:
-    """Whether a column named `target` or `span` is meant as a span. Rows that fail are refused."""
+    """Tell whether a column is meant as a span, from each row's text and its cell there.
+
+    If it is, a row whose cell gives no span is refused later.
+    """
     if role != "word" and any(cell[:1].isdecimal() or cell[:1] in ("[", "(") for _, cell in rows):
         return True
-    quotes_text = sum(bool(span_cells.places(*row)) for row in rows) > len(rows) / 2
+    quotes_text = sum(bool(find_occurrences(text, cell)) for text, cell in rows) > len(rows) / 2
     if quotes_text and role != "word":
-        word = "word2" if role.endswith("2") else "word"
+        word_role = "word2" if role.endswith("2") else "word"
         raise table.error(
             table.line,
             f"the column {quoted(name)} quotes the text. If it is the span, set "
-            f"task.columns.{word}={name}; if not, task.columns.{role}={NONE}. {first_rows(rows)}",
+            f"task.columns.{word_role}={name}; if not, task.columns.{role}={NONE}. "
+            f"{first_rows(rows)}",
         )
     return quotes_text
 
 
+def _check_span_roles(table: Table, roles: dict[str, int], schema: Schema) -> None:
+    """Refuse a second span without a first, and spans in a pair of texts."""
+    if not has_span(roles) and has_span(roles, "2"):
+        raise table.error(table.line, f"there is a second span but no first. See {schema.key}.")
+    if has_span(roles) and "text2" in roles:
+        span_role = next(role for role in roles if role in SPAN_ROLES)
+        raise table.error(
+            table.line,
+            f"it has a second text, {quoted(table.names[roles['text2']])}, beside span columns, "
+            f"but a pair's target is both whole texts. Set {schema.key}.text2={NONE} to probe the "
+            f"spans, or leave their columns out, as with {schema.key}.{span_role}={NONE}.",
+        )
+
+
 def note_columns(table: Table, roles: dict[str, int], schema: Schema, reading: Reading) -> None:
-    """Say which column has which role, and which are not used."""
-    shown = [
-        f"column {name}" if name == str(position) else quoted(name)
-        for position, name in enumerate(table.names, 1)
-    ]
-    reading.describe(", ".join(f"{role} from {shown[at]}" for role, at in roles.items()))
+    """Add to the run's notes which column has which role, and which columns are not used."""
+    sources = (f"{role} from {_column_title(table, column)}" for role, column in roles.items())
+    reading.describe(", ".join(sources))
     if GOOD in roles:
         message = "each row is a minimal pair: two whole texts in one group, labelled good and bad."
         reading.count("minimal_pairs", message)
     elif not schema.for_classifier and not has_span(roles):
-        what = "a pair of whole texts" if "text2" in roles else "a whole text"
-        reading.count("whole_text", f"the table has no span columns, so each target is {what}.")
-    for role in sorted(filter(schema.names, set(schema.optional) - roles.keys())):
-        message = f"{table.source} has no column {quoted(schema.given[role])}, and is read without."
-        reading.count("absent_column", message)
-    unused = [at for at, name in enumerate(table.names) if name and at not in roles.values()]
-    if unused and not (schema.for_classifier and "text2" in roles) and not reading.words_only:
-        message = f"these are not used: {', '.join(shown[at] for at in unused)}. "
-        message += f"{schema.key}.* can name them."
-        if schema.for_classifier:
-            names = quoted([table.names[at] for at in unused], 90)
-            message = f"the table gives no second text; {schema.key}.text2 can take {names}."
-        elif not {"text2", GOOD} & {*roles, *schema.given} and not has_span(roles):
-            seconds = [x for x in unused if plain_name(table.names[x]) in PAIR_NAMES.values()]
-            for at in seconds[:1]:
-                message += f" For pairs of texts, set {schema.key}.text2={table.names[at]}."
-        reading.count("unused_columns", message)
+        target = "a pair of whole texts" if "text2" in roles else "a whole text"
+        reading.count("whole_text", f"the table has no span columns, so each target is {target}.")
+    for role in sorted(set(schema.optional) - roles.keys()):
+        if schema.is_named(role):
+            name = quoted(schema.user_choices[role])
+            reading.count(
+                "absent_column", f"{table.source} has no column {name}, and is read without."
+            )
+    if not reading.words_only:
+        _note_unused_columns(table, roles, schema, reading)
+
+
+def _note_unused_columns(
+    table: Table, roles: dict[str, int], schema: Schema, reading: Reading
+) -> None:
+    """List the columns without a role, and point out one that could be a second text."""
+    unused = [i for i, name in enumerate(table.names) if name and i not in roles.values()]
+    unused_names = [table.names[column] for column in unused]
+    if not unused or (schema.for_classifier and "text2" in roles):
+        return
+    if schema.for_classifier:
+        names = quoted(unused_names, 90)
+        message = f"the table gives no second text; {schema.key}.text2 can take {names}."
+    else:
+        titles = ", ".join(_column_title(table, column) for column in unused)
+        message = f"these are not used: {titles}. {schema.key}.* can name them."
+        second_texts = [name for name in unused_names if plain_name(name) in PAIR_HEADERS.values()]
+        is_single_text = not {"text2", GOOD} & {*roles, *schema.user_choices} and not has_span(
+            roles
+        )
+        if is_single_text and second_texts:
+            message += f" For pairs of texts, set {schema.key}.text2={second_texts[0]}."
+    reading.count("unused_columns", message)
+
+
+def _column_title(table: Table, column: int) -> str:
+    """Return what a message calls the column: its header, or else its position."""
+    name = table.names[column]
+    return f"column {name}" if name == str(column + 1) else quoted(name)

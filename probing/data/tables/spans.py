@@ -1,4 +1,4 @@
-"""Where a row's span lies in its text: by offsets, by a cell of two numbers, or by its word."""
+"""Find a row's span in its text: from offsets, from a cell of two numbers, or from its word."""
 
 import re
 import unicodedata
@@ -9,46 +9,36 @@ from probing.data.example import Span, span_fault
 from probing.data.tables.columns import plain_name
 from probing.errors import quoted
 
-# Not 2-3, which people use for both ends included.
-PAIR = re.compile(r"[\[(]?\s*(-?\d+(?:\.0)?)(?:\s*[,;:]\s*|\s+)(-?\d+(?:\.0)?)\s*[\])]?")
-_WHOLE_NUMBER = re.compile(r"([-+]?\d{1,18})([.,]0*)?")
-_UNSPACED = ("CJK", "HANGUL", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR")
-_UNITS = ("", "char_")
+# This matches [2, 3] and 2:3, but not 2-3, by which people mean that both ends are included.
+_TWO_NUMBERS = re.compile(r"[\[(]?\s*(-?\d+(?:\.0)?)(?:\s*[,;:]\s*|\s+)(-?\d+(?:\.0)?)\s*[\])]?")
+_WHOLE_NUMBER = re.compile(r"(?P<digits>[-+]?\d{1,18})(?:[.,](?P<zeros>0*))?")
+_UNSPACED_SCRIPTS = ("CJK", "HANGUL", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR")
 _WORD = re.compile(r"\S+")
 
 
 class BadRow(Exception):
-    """Says what is wrong with a row. Whoever catches it knows the file and the line."""
+    """Says what is wrong with a row. The code that catches it adds the file and the line."""
 
 
-def span_of(text: str, cells: Mapping[str, str], suffix: str, inclusive: bool) -> Span | None:
-    """In characters. A word that is given beside offsets serves to check them, or as their end."""
+def read_span(text: str, cells: Mapping[str, str], suffix: str, inclusive_end: bool) -> Span | None:
+    """Return the span that the cells give, in characters of the text, or None if they give none.
+
+    `cells` holds the row's cells by role, and `suffix` is `2` for the second span. A word beside
+    two offsets checks them, and a word beside a start gives the end.
+    """
     word = cells.get(f"word{suffix}")
-    if (
-        word is not None
-        and not word.strip()
-        and not any(f"{x}end{suffix}" in cells for x in _UNITS)
-    ):
+    has_end = f"end{suffix}" in cells or f"char_end{suffix}" in cells
+    if word is not None and not word.strip() and not has_end:
         raise BadRow("the target word is empty. Fill it in, or remove the row.")
-    rule = "" if inclusive else " If it is, set task.inclusive_end=true."
-    if offsets := _offsets(cells, "char_", suffix, len((word or "").strip()), inclusive):
-        span = offsets
-        if fault := span_fault(span, len(text), "characters"):
-            raise BadRow(fault + rule)
-        if not text[span[0] : span[1]].strip():
-            raise BadRow(f"the span [{span[0]}, {span[1]}) holds only spaces. Check the offsets.")
-    elif offsets := _offsets(cells, "", suffix, len((word or "").split()), inclusive):
-        words = words_of(text, [])
-        if fault := span_fault(offsets, len(words)):
-            advice = (
-                "For character offsets, name the columns char_start and char_end, or char_span."
-            )
-            raise BadRow(f"{fault}{rule} {advice}")
-        span = words[offsets[0]][0], words[offsets[1] - 1][1]
-    else:
-        return None if word is None else _find(text, word, suffix)
+    span = _span_from_characters(text, cells, suffix, inclusive_end)
+    if span is None:
+        span = _span_from_words(text, cells, suffix, inclusive_end)
+    if word is None:
+        return span
+    if span is None:
+        return _only_occurrence(text, word, suffix)
     covered = text[span[0] : span[1]]
-    if word is not None and plain_name(word) != plain_name(covered):
+    if plain_name(word) != plain_name(covered):
         raise BadRow(
             f"the span holds {quoted(covered)}, but the row's word is {quoted(word)}. Correct the "
             f"offsets, or set task.columns.word{suffix}=none if its column does not quote the text."
@@ -56,49 +46,31 @@ def span_of(text: str, cells: Mapping[str, str], suffix: str, inclusive: bool) -
     return span
 
 
-def _offsets(
-    cells: Mapping[str, str], unit: str, suffix: str, word_length: int, inclusive: bool
-) -> Span | None:
-    start, end, both = (cells.get(f"{unit}{role}{suffix}") for role in ("start", "end", "span"))
-    if both is not None:
-        if not (pair := PAIR.fullmatch(both.strip())):
-            raise BadRow(f"the span {quoted(both)} is not two whole numbers, such as [0, 1].")
-        start, end = pair.groups()
-    if start is None:
-        return None
-    return _number(start), _number(start) + word_length if end is None else _number(end) + inclusive
+def find_occurrences(text: str, word: str) -> list[Span]:
+    """Return the places where the word or phrase stands whole in the text.
 
-
-def places(text: str, word: str) -> list[Span]:
-    """Where the word or phrase stands whole in the text; in another case only if not as typed."""
+    Letter case is ignored only if the word does not occur as typed.
+    """
     pattern = r"\s+".join(map(re.escape, word.split()))
-    for flags in (re.NOFLAG, re.IGNORECASE) if pattern else ():
-        spans = [match.span() for match in re.finditer(pattern, text, flags)]
-        if whole := [s for s in spans if not any(is_inside_a_word(text, edge) for edge in s)]:
+    if not pattern:
+        return []
+    for flags in (re.NOFLAG, re.IGNORECASE):
+        whole = [
+            match.span()
+            for match in re.finditer(pattern, text, flags)
+            if not is_inside_a_word(text, match.start()) and not is_inside_a_word(text, match.end())
+        ]
+        if whole:
             # Where a script needs no spaces but the text has them, they settle it.
-            spaced = {m.span() for m in re.finditer(rf"(?<!\w){pattern}(?!\w)", text, flags)}
+            spaced = {
+                match.span() for match in re.finditer(rf"(?<!\w){pattern}(?!\w)", text, flags)
+            }
             return [span for span in whole if span in spaced] or whole
     return []
 
 
-def _find(text: str, word: str, suffix: str) -> Span:
-    if len(found := places(text, word)) != 1:
-        raise BadRow(
-            f"the target word {quoted(word)} stands {len(found)} times in the text. Give its place "
-            f"in a column named char_start{suffix}, or set task.columns.word{suffix}=none if the "
-            "column does not mark a span."
-        )
-    return found[0]
-
-
-def _number(cell: str) -> int:
-    if not (found := _WHOLE_NUMBER.fullmatch(cell.strip())) or len(found[2] or "") == 4:
-        raise BadRow(f"the offset {quoted(cell)} is not a plain whole number. Correct it.")
-    return int(found[1])
-
-
-def words_of(text: str, cuts: list[int]) -> list[Span]:
-    """The runs of non-space characters, cut also where a span starts or ends."""
+def word_spans(text: str, cuts: list[int]) -> list[Span]:
+    """Return the character span of each word. Words end at whitespace and at each of `cuts`."""
     return [
         match.span()
         for start, end in pairwise([0, *cuts, len(text)])
@@ -106,10 +78,91 @@ def words_of(text: str, cuts: list[int]) -> list[Span]:
     ]
 
 
-def is_inside_a_word(text: str, edge: int) -> bool:
-    """Scripts that are written without spaces have no boundaries to go by."""
-    return 0 < edge < len(text) and all(
-        (c == "_" or unicodedata.category(c)[0] in "LMN")
-        and not unicodedata.name(c, "").startswith(_UNSPACED)
-        for c in text[edge - 1 : edge + 1]
-    )
+def is_inside_a_word(text: str, offset: int) -> bool:
+    """Tell whether the offset lies between two letters or digits.
+
+    In scripts that are written without spaces, a word may end anywhere, so it never does.
+    """
+    return 0 < offset < len(text) and all(map(_continues_a_word, text[offset - 1 : offset + 1]))
+
+
+def _continues_a_word(character: str) -> bool:
+    is_word_character = character == "_" or unicodedata.category(character)[0] in "LMN"
+    return is_word_character and not unicodedata.name(character, "").startswith(_UNSPACED_SCRIPTS)
+
+
+def _span_from_characters(
+    text: str, cells: Mapping[str, str], suffix: str, inclusive_end: bool
+) -> Span | None:
+    """Return the span that the row's character offsets give, if it has such."""
+    word_length = len(cells.get(f"word{suffix}", "").strip())
+    span = _read_offsets(cells, "char_", suffix, word_length, inclusive_end)
+    if span is None:
+        return None
+    fault = span_fault(span, len(text), "characters")
+    if fault:
+        raise BadRow(fault + _inclusive_end_advice(inclusive_end))
+    if not text[span[0] : span[1]].strip():
+        raise BadRow(f"the span [{span[0]}, {span[1]}) holds only spaces. Check the offsets.")
+    return span
+
+
+def _span_from_words(
+    text: str, cells: Mapping[str, str], suffix: str, inclusive_end: bool
+) -> Span | None:
+    """Return the span, in characters, that the row's word offsets give, if it has such."""
+    word_count = len(cells.get(f"word{suffix}", "").split())
+    offsets = _read_offsets(cells, "", suffix, word_count, inclusive_end)
+    if offsets is None:
+        return None
+    words = word_spans(text, [])
+    fault = span_fault(offsets, len(words))
+    if fault:
+        raise BadRow(
+            f"{fault}{_inclusive_end_advice(inclusive_end)} For character offsets, name the "
+            "columns char_start and char_end, or char_span."
+        )
+    start, end = offsets
+    return words[start][0], words[end - 1][1]
+
+
+def _inclusive_end_advice(inclusive_end: bool) -> str:
+    return "" if inclusive_end else " If it is, set task.inclusive_end=true."
+
+
+def _read_offsets(
+    cells: Mapping[str, str], prefix: str, suffix: str, default_length: int, inclusive_end: bool
+) -> Span | None:
+    """Return the half-open offsets in the cells whose roles have this prefix and suffix."""
+    start, end, both = (cells.get(f"{prefix}{role}{suffix}") for role in ("start", "end", "span"))
+    if both is not None:
+        numbers = _TWO_NUMBERS.fullmatch(both.strip())
+        if not numbers:
+            raise BadRow(f"the span {quoted(both)} is not two whole numbers, such as [0, 1].")
+        start, end = numbers.groups()
+    if start is None:
+        return None
+    first = _parse_offset(start)
+    if end is None:
+        return first, first + default_length
+    last = _parse_offset(end)
+    return first, (last + 1 if inclusive_end else last)
+
+
+def _parse_offset(cell: str) -> int:
+    number = _WHOLE_NUMBER.fullmatch(cell.strip())
+    if not number or number["zeros"] == "000":  # 1.000 may be one or a thousand.
+        raise BadRow(f"the offset {quoted(cell)} is not a plain whole number. Correct it.")
+    return int(number["digits"])
+
+
+def _only_occurrence(text: str, word: str, suffix: str) -> Span:
+    """Return the word's place in the text, and refuse a word that has none or several."""
+    occurrences = find_occurrences(text, word)
+    if len(occurrences) != 1:
+        raise BadRow(
+            f"the target word {quoted(word)} stands {len(occurrences)} times in the text. Give its "
+            f"place in a column named char_start{suffix}, or set task.columns.word{suffix}=none if "
+            "the column does not mark a span."
+        )
+    return occurrences[0]

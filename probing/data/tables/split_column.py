@@ -28,19 +28,22 @@ _FLAGS = {
 
 
 def may_give_splits(header: str, first_cell: object) -> bool:
-    """Whether a column without a role is worth loading, where others may hold images or vectors."""
+    """Tell from its header and first cell whether a column may be the split column.
+
+    Other columns without a role are not worth loading, since they may hold images or vectors.
+    """
     name = plain_name(header)
     if _USUAL_HEADER.fullmatch(name) or _FLAG_HEADER.fullmatch(name):
         return True
     return isinstance(first_cell, str) and _plain_cell(first_cell) in SPLIT_NAMES
 
 
-def split_of(cell: object, header: str, schema: Schema, reading: Reading) -> str:
-    """Read one cell of the split column."""
+def read_split(cell: object, header: str, schema: Schema, reading: Reading) -> str:
+    """Return the split that one cell of the split column names."""
     split = _known_split(cell, header)
     if split is not None:
         return split
-    if not reading.needs_labels and not schema.names("split"):
+    if not reading.needs_labels and not schema.is_named("split"):
         return "other"  # Nothing is trained here, and the row is in none of the three splits.
     raise BadRow(
         f"the split in {quoted(header)} is {quoted(_plain_cell(cell))}. Write train, dev or test, "
@@ -53,6 +56,7 @@ def find_split_column(
     table: Table, rows: Sequence[Row], taken: Collection[int], schema: Schema, reading: Reading
 ) -> int | None:
     """Return the position of the split column, where the user has named none."""
+    # SentEval's files have no header, and start each row with tr, va or te.
     if table.names[0] == "1" and 0 not in taken:
         marks = {str(row[0]).strip() for _, row in rows}
         is_senteval = reading.choices.setdefault("splits", {"tr"} < marks)
@@ -65,10 +69,12 @@ def find_split_column(
     ]
     if not candidates:
         return None
-    named_split = [x for x in candidates if plain_name(table.names[x]) == "split"]
-    candidates = named_split or candidates
-    cuts = {tuple(_known_split(row[x], table.names[x]) for _, row in rows) for x in candidates}
-    if len(cuts) > 1:
+    headed_split = [column for column in candidates if plain_name(table.names[column]) == "split"]
+    candidates = headed_split or candidates
+    assignments = set()
+    for column in candidates:
+        assignments.add(tuple(_known_split(row[column], table.names[column]) for _, row in rows))
+    if len(assignments) > 1:
         headers = quoted([table.names[position] for position in candidates], 120)
         raise table.error(
             table.line,
@@ -84,13 +90,13 @@ def find_split_column(
 
 
 def _gives_splits(header: str, cells: Sequence[object]) -> bool:
-    """A column that says the same in every row divides nothing, so the file is read whole."""
+    """Tell whether a column's header and cells show that it divides the rows into splits."""
     if not cells or not may_give_splits(header, cells[0]):
         return False
     name = plain_name(header)
     values = set(map(_plain_cell, cells))
     splits = {_known_split(value, header) or value for value in values}
-    if len(splits) < 2:
+    if len(splits) < 2:  # The same value in every row divides nothing, so the file is read whole.
         return False
     if _USUAL_HEADER.fullmatch(name):
         # One value that is not understood must stop the run, or test rows would be trained on.
@@ -104,6 +110,7 @@ def _gives_splits(header: str, cells: Sequence[object]) -> bool:
 
 
 def _known_split(cell: object, header: str) -> str | None:
+    """Return the split that the cell names, or that it flags under a header such as `is_test`."""
     value = _plain_cell(cell)
     flag = _FLAG_HEADER.fullmatch(plain_name(header))
     if flag and value in _FLAGS:

@@ -23,7 +23,7 @@ _ROUNDING = 1e-3
 
 
 @dataclass(frozen=True)
-class _Body:
+class _ExampleRows:
     """The rows that are certainly examples, against which a possible total is judged."""
 
     labels: set[str]
@@ -32,19 +32,23 @@ class _Body:
     """False for a list of words, in which `total` and `mean` are entries like any other."""
 
     @classmethod
-    def from_rows(cls, rows: Sequence[tuple[str, str]]) -> "_Body":
+    def from_rows(cls, rows: Sequence[tuple[str, str]]) -> "_ExampleRows":
+        """Summarise rows of a text and a label."""
         phrases = sum(len(text.split()) > 1 for text, _ in rows)
         values = [float(label) for _, label in rows if is_number(label)]
         return cls({label for _, label in rows}, values, phrases > len(rows) / 2)
 
     def is_outside(self, label: str) -> bool:
+        """Tell whether the number lies outside the range of the examples' values."""
         return not self.values or not min(self.values) <= float(label) <= max(self.values)
 
     def is_sum(self, label: str) -> bool:
-        return len(self.values) >= _LEAST_ROWS_FOR_A_SUM and _shows(label, sum(self.values))
+        """Tell whether the number is the sum of the examples' values."""
+        return len(self.values) >= _LEAST_ROWS_FOR_A_SUM and _is_rounded(label, sum(self.values))
 
     def is_mean(self, label: str) -> bool:
-        return bool(self.values) and _shows(label, fmean(self.values))
+        """Tell whether the number is the mean of the examples' values."""
+        return bool(self.values) and _is_rounded(label, fmean(self.values))
 
 
 def find_total_rows(
@@ -65,46 +69,53 @@ def find_total_rows(
 
 
 def _closing_rows(rows: Sequence[tuple[str, str]], is_regression: bool) -> set[int]:
-    """A table may close with several, such as a total and an average."""
+    """Return the positions of the summary rows that end the table, such as a total and a mean."""
     for start in range(max(1, len(rows) - _MOST_CLOSING_ROWS), len(rows)):
         # Only the last row is judged by its number alone, which spares most passes over the table.
-        if start < len(rows) - 1 and not all(_may_be_a_name(text) for text, _ in rows[start:]):
+        if start < len(rows) - 1 and not all(_may_name_a_summary(text) for text, _ in rows[start:]):
             continue
-        body = _Body.from_rows(rows[:start])
-        if all(_sums_up(text, label, body, is_regression) for text, label in rows[start:]):
+        examples = _ExampleRows.from_rows(rows[:start])
+        if all(
+            _is_summary_row(text, label, examples, is_regression) for text, label in rows[start:]
+        ):
             return set(range(start, len(rows)))
     return set()
 
 
-def _may_be_a_name(text: str) -> bool:
+def _may_name_a_summary(text: str) -> bool:
     return not text or bool(_SUMMARY_NAME.fullmatch(text))
 
 
-def _sums_up(text: str, label: str, body: _Body, is_regression: bool) -> bool:
+def _is_summary_row(text: str, label: str, examples: _ExampleRows, is_regression: bool) -> bool:
+    """Tell whether a row's text and number show that it sums up the examples."""
     name = _SUMMARY_NAME.fullmatch(text)
     is_bare_name = name is not None and not name["more"]
-    if label in body.labels and not is_regression:
+    if label in examples.labels and not is_regression:
         return False
     if not is_number(label):
         # A formula, or a number with separators. A class with a name of its own is no total.
         return is_bare_name and (is_regression or label.startswith("="))
     if name is None and text:
-        return is_regression and body.is_sum(label) and body.is_outside(label)
-    if body.is_sum(label):
+        return is_regression and examples.is_sum(label) and examples.is_outside(label)
+    if examples.is_sum(label):
         return True
     if name is None:
-        return body.is_mean(label) or not body.values
-    if is_bare_name and (body.has_phrases or not body.values):
+        return examples.is_mean(label) or not examples.values
+    if is_bare_name and (examples.has_phrases or not examples.values):
         return True
     # `Average film` rated 3 is an example, even where the mean rounds to 3.
     is_total = _TOTAL_NAME.fullmatch(name["name"]) is not None
-    if is_total and body.is_outside(label) and (body.has_phrases or len(body.values) > 1):
+    if (
+        is_total
+        and examples.is_outside(label)
+        and (examples.has_phrases or len(examples.values) > 1)
+    ):
         return is_bare_name or "(" in text
-    return body.is_mean(label) and label not in body.labels
+    return examples.is_mean(label) and label not in examples.labels
 
 
 def _totals_further_up(rows: Sequence[tuple[str, str]], closing: set[int]) -> set[int]:
-    """Subtotals, or a total that sorting by the label has moved to the top."""
+    """Return the positions of subtotals, and of a total that sorting has moved to the top."""
     named = {
         position
         for position, (text, label) in enumerate(rows)
@@ -113,16 +124,18 @@ def _totals_further_up(rows: Sequence[tuple[str, str]], closing: set[int]) -> se
     if named <= closing:
         return set()
     others = named | closing
-    body = _Body.from_rows([row for position, row in enumerate(rows) if position not in others])
+    examples = _ExampleRows.from_rows(
+        [row for position, row in enumerate(rows) if position not in others]
+    )
     return {
         position
         for position in named
-        if body.is_sum(rows[position][1])
-        or (body.has_phrases and body.is_outside(rows[position][1]))
+        if examples.is_sum(rows[position][1])
+        or (examples.has_phrases and examples.is_outside(rows[position][1]))
     }
 
 
-def _shows(label: str, value: float) -> bool:
-    """Whether the label is that value, rounded to as many decimals as the label has."""
+def _is_rounded(label: str, value: float) -> bool:
+    """Tell whether the label is that value, rounded to as many decimals as the label has."""
     exponent = min(int(Decimal(label).as_tuple().exponent), 0)
     return math.isclose(float(label), value, rel_tol=_ROUNDING, abs_tol=10.0**exponent / 2)
