@@ -30,6 +30,7 @@ from probing.errors import ProbingError, first_line
 from probing.models.forward import model_inputs, padded
 from probing.models.hardware import choose_device, has_native_bf16
 from probing.models.loading import quiet_transformers
+from probing.reporting.summary import summarize
 from probing.runs.record import Run
 from probing.runs.result import Result
 from probing.terminal import messages
@@ -115,9 +116,9 @@ class Check:
         ):
             yield run(settings_of(command, *words, f"output_dir='{outputs}'"))
 
-    def run(self, case: str, store: str, device: str, precision: str = "32") -> Result:
+    def run(self, case: str, store: str, device: str, precision: str = "32") -> Run[Result]:
         with self.finished(case, store, device, precision) as finished:
-            return finished.result
+            return finished
 
     def trained_weights(self, case: str, precision: str) -> list[torch.Tensor]:
         """Return every tensor that a run on the device writes."""
@@ -133,7 +134,7 @@ class Check:
         gap, key = largest_gap(on_device, on_cpu)
         if gap > _TOLERANCE and name not in _ONLY_RUN:
             raise ProbingError(f"{key} is {on_device.get(key)}, and {on_cpu.get(key)} on the CPU")
-        precision = self.run(CASES[name], "device", self.device.type, "auto").precision
+        precision = self.run(CASES[name], "device", self.device.type, "auto").result.precision
         return (
             f"{len(on_cpu)} scores differ from the CPU's by at most {gap:.2g}; "
             f"by default it runs in precision {precision}"
@@ -199,8 +200,8 @@ class Check:
         return time.perf_counter() - started
 
 
-def _numbers(result: Result) -> dict[str, float]:
-    cells = ((n, *cell) for n, row in enumerate(result.rows()) for cell in row.items())
+def _numbers(run: Run[Result]) -> dict[str, float]:
+    cells = ((n, *cell) for n, row in enumerate(summarize(run).rows) for cell in row.items())
     return {f"{key} of row {n}": x for n, key, x in cells if isinstance(x, float)}
 
 

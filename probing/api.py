@@ -9,17 +9,19 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from probing import fingerprints, pipeline
+from probing import pipeline
 from probing.analyses.analysis import Loaders
 from probing.analyses.custom import CustomAnalysis
 from probing.cli.composing import build, compose_settings, model_options, override, path_of
 from probing.data.options import table_name
 from probing.data.sources import load_corpus, read_rows
 from probing.errors import ProbingError
-from probing.returned import STORED, Direction, Features, Report, Result, Table
+from probing.reporting.summary import summarize
+from probing.reporting.writers.notebook import STORED
+from probing.reporting.writers.result_rows import result_rows
+from probing.returned import Direction, Features, Report, Result, ResultRows
 from probing.runs import superseded
 from probing.runs.record import Incomplete
-from probing.runs.result import CAUTIONS, flat
 from probing.runs.settings import IN_MEMORY
 from probing.terminal import Notes, messages
 
@@ -46,7 +48,6 @@ __all__ = [
 Span = tuple[int, int]
 
 _SPLITS = {"train": "train", "dev": "dev", "validation": "dev", "val": "dev", "test": "test"}
-_COLUMNS = ("control_seed", "loss", "freeze", "truncate", "folder", "layer", "is_best_on_dev")
 
 
 def run_probe(
@@ -169,7 +170,7 @@ def run_study(
     your own file. `settings` takes the keys of `probing.study`.
     """
     from probing.cli import studies
-    from probing.reporting.writing import PAGE
+    from probing.reporting.writers.report_folder import PAGE
 
     others = tuned if isinstance(tuned, list) else [] if tuned is None else [tuned]
     with ExitStack() as saved:
@@ -215,20 +216,10 @@ def load_results(
             f"{older[0].reason}. include_superseded=True returns them too.",
             stacklevel=2,
         )
-    rows = Table()
+    rows = ResultRows()
     for run in [*current, *reasons] if include_superseded else current:
-        result = run.result
-        about = {
-            "run_id": result.run_id,
-            **result.fields(),
-            "condition": fingerprints.of_values([result.identity().condition])[:12],
-            "weights": result.fingerprints["weights"][:12],
-            **dict.fromkeys(_COLUMNS),
-            "folder": str(run.folder),
-        }
-        if include_superseded:
-            about["superseded"] = reasons.get(run)
-        rows += [about | row for row in result.rows()]
+        extra_columns = {"superseded": reasons.get(run)} if include_superseded else {}
+        rows += result_rows(summarize(run), extra_columns)
     return rows
 
 
@@ -274,12 +265,9 @@ def _run(
     corpus = partial(load_corpus, frames=frames)
     loaders = Loaders(build, corpus, options=model_options, frames=frames)
     run = pipeline.run(_settings(config_name, given), loaders)
-    shown = run.result.shown_tables()
-    if cautions := [{"": note.message} for note in run.result.notes if note.kind in CAUTIONS]:
-        shown["Cautions"] = cautions
     if run.was_stored:
         messages.print(STORED)
-    return Result(run.record, run.folder, flat(run.result.scores()), shown, run.was_stored)
+    return Result(run.record, run.folder, summarize(run))
 
 
 def _with_splits(

@@ -7,7 +7,8 @@ from probing.terminal import results
 
 
 def _dashboard(settings: DashboardSettings) -> None:
-    from probing.reporting.workspace import save_workspace  # Here, so that --help is quick.
+    # Imported here, so that --help is quick.
+    from probing.reporting.writers.workspace import save_workspace
 
     panels = [analysis.panels for analysis in registry.analyses()]
     results.print(f"Dashboard: {save_workspace(settings.name, settings.logger, panels)}")

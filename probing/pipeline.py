@@ -14,15 +14,15 @@ from probing import registry
 from probing.analyses.analysis import Analysis, Inputs, Job, Loaders
 from probing.analyses.custom import CustomAnalysis
 from probing.errors import ProbingError, file_error, quoted
+from probing.reporting.writers.tracker import Tracker
 from probing.runs import record as records
 from probing.runs import sources, user_code, uses
 from probing.runs.folder import claim, progress_path, set_aside, staging, writing
 from probing.runs.record import Damaged, Run
-from probing.runs.result import CAUTIONS, Result, Setup, as_record
+from probing.runs.result import Result, Setup, as_record
 from probing.runs.settings import RunSettings
 from probing.runs.sweep import Sweep
-from probing.terminal import Notes, messages, results
-from probing.tracking.tracker import Tracker
+from probing.terminal import Notes, messages
 
 
 class UnknownKind(ProbingError):
@@ -82,22 +82,6 @@ def run(
         show(found)
         tracker.send(found)
     return found
-
-
-def print_summary(run: Run[Result]) -> None:
-    """The short table at the end of a run."""
-    result = run.result
-    results.print(f"\n{result.title}", style="bold")
-    results.print(f"Corpus: {result.data.description}")
-    result.print_scores(run.folder)
-    for note in result.notes:
-        if note.kind in CAUTIONS:
-            results.print(f"Caution: {note.message}", style="yellow")
-    if run.was_stored:
-        results.print(
-            "This run had finished before, so nothing was computed; force=true repeats it."
-        )
-    results.print(f"Results: {run.folder}")
 
 
 def with_custom(custom: Iterable[type[CustomAnalysis] | str]) -> list[type[Analysis]]:

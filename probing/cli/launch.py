@@ -87,9 +87,11 @@ def launch(name: str, handler: Command | None = None) -> None:
 def analyse(settings: RunSettings) -> Any:
     """The command that runs whichever analysis the settings ask for."""
     # Imported here, so that --help and typos are answered at once.
-    from probing.pipeline import print_summary, run
+    from probing.pipeline import run
+    from probing.reporting.summary import summarize
+    from probing.reporting.writers.terminal import print_summary
 
-    return run(settings, loaders_here(), print_summary)
+    return run(settings, loaders_here(), lambda done: print_summary(summarize(done)))
 
 
 def loaders_here() -> Any:
@@ -140,8 +142,10 @@ def attempt(name: str, job: Callable[[], Any], may_skip: bool = False) -> JobSta
         return JobState(name, "failed", cause)
     if outcome is None:
         return JobState(name, "done")
+    from probing.reporting.summary import summarize  # Here, so that --help is quick.
+
     state = "stored" if outcome.was_stored else "done"
-    return JobState(name, state, outcome.result.brief())
+    return JobState(name, state, summarize(outcome).headline)
 
 
 def _cause(error: Exception) -> str | None:

@@ -13,11 +13,11 @@ from probing.cli.composing import compose_here, options_of, override
 from probing.cli.schema import ReportSettings
 from probing.errors import ProbingError
 from probing.pipeline import UnknownKind, find_runs, with_custom
-from probing.reporting import writing
 from probing.reporting.catalogue import Catalogue
 from probing.reporting.conditions import flattened
 from probing.reporting.content import Missing
 from probing.reporting.report import Report, assemble
+from probing.reporting.writers import report_folder
 from probing.runs import superseded
 from probing.runs.record import COUNTS_FILE
 from probing.runs.series import Composer
@@ -55,7 +55,7 @@ def write_report(
         list(map(str, left_out)),
         lambda cell: _command(cell, settings.output_dir, compose),
     )
-    writing.write(report, folder := root / "report")
+    report_folder.write(report, folder := root / "report")
     results.print(f"\n{report.title}", style="bold")
     for finding in report.findings:
         results.print(f"- {finding.text}", style="bold" if finding.is_strong else None)
@@ -68,9 +68,9 @@ def write_report(
             f"{len(report.superseded):,} superseded run(s) are listed apart, such as "
             f"{report.superseded[0]}"
         )
-    results.print(f"Report: {folder / writing.PAGE}")
+    results.print(f"Report: {folder / report_folder.PAGE}")
     if settings.logger.name == "wandb":
-        writing.send(report, folder, settings.logger, sweep or Sweep())
+        report_folder.send(report, folder, settings.logger, sweep or Sweep())
     if unreadable := sum(not isinstance(cause, UnknownKind) for cause in left_out):
         raise ProbingError(f"The report lacks {unreadable} unreadable run(s); see above.")
     return report

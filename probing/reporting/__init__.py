@@ -1,1 +1,5 @@
-"""From records to a report. Nothing here loads a model or imports torch."""
+"""What is shown of finished runs: each run's summary, and the report that compares many runs.
+
+This package describes runs as data: tables, figures and sentences. `writers` turns that data into
+terminal output, files and W&B runs.
+"""

@@ -1,4 +1,4 @@
-"""What a report is made of, before it is written as HTML, LaTeX, CSV or an image."""
+"""What a report is made of besides tables: figures, findings and sections, all as plain data."""
 
 import math
 import re
@@ -8,14 +8,15 @@ from typing import Any
 
 from probing.metrics.intervals import Estimate
 from probing.reporting.conditions import Condition
-from probing.runs.result import Result
+from probing.reporting.table import Cell, Table
+from probing.runs.result import Result, interval_columns
 
 _PANELS_IN_A_FIGURE = 12
 
 
 @dataclass(frozen=True)
 class Style:
-    """How a model or a baseline is named and drawn."""
+    """How a model or a baseline is named and drawn. The values are matplotlib's."""
 
     name: str
     colour: str
@@ -24,44 +25,19 @@ class Style:
 
 
 @dataclass(frozen=True)
-class Cell:
-    """Of a table."""
-
-    text: str
-    detail: str = ""
-    """In small print: an interval, or why there is no number."""
-    is_strong: bool = False
-
-
-@dataclass(frozen=True)
-class Table:
-    """It is written as HTML, LaTeX and CSV."""
-
-    name: str
-    title: str
-    caption: str
-    header: Sequence[str]
-    rows: Sequence[Sequence[Cell]]
-    values: list[dict[str, Any]]
-    """The same numbers unrounded, as fractions, with one to a row."""
-    text_columns: int = 1
-    is_folded: bool = False
-
-
-@dataclass(frozen=True)
 class Point:
-    """Of a curve, or a dot."""
+    """A point of a curve, a dot in a named row, or a tile of a map."""
 
     x: float | str
     y: float
     interval: Sequence[float] | None = None
     text: str = ""
-    """On a tile."""
+    """What is written on a tile."""
 
 
 @dataclass(frozen=True)
 class Series:
-    """The points of one style."""
+    """The points of a panel that share one style, such as the curve of one model."""
 
     style: Style
     points: Sequence[Point]
@@ -69,43 +45,49 @@ class Series:
 
 @dataclass(frozen=True)
 class Panel:
-    """Points whose x is a name are drawn as rows of dots, and numbers as curves."""
+    """One plot of a figure. It has curves if x is a number, and rows of dots if x is a name."""
 
     title: str
     x_label: str
     y_label: str
     series: Sequence[Series]
     reference: float | None = None
+    """A y value at which a line is drawn across the plot, such as a baseline's score."""
     log_x: bool = False
     rows: Sequence[str] = ()
-    """With these it is a map: each point is a tile, in the row x and the column y."""
+    """If these are set, the panel is a map: each point is a tile in the row x and the column y."""
 
 
 @dataclass(frozen=True)
 class Figure:
-    """It is written as PDF, PNG and CSV."""
+    """A figure of a report, which is written as PDF, PNG and CSV."""
 
     name: str
     title: str
     caption: str
     panels: Sequence[Panel]
     shares_scale: bool = False
+    """Whether all panels show the same range of values."""
 
     @property
     def values(self) -> list[dict[str, Any]]:
-        return [
-            {"panel": panel.title, "series": series.style.name, "x": str(p.x), "y": p.y}
-            | dict(zip(("low", "high"), p.interval or (None, None), strict=True))
-            | ({"text": p.text} if panel.rows else {})
-            for panel in self.panels
-            for series in panel.series
-            for p in series.points
-        ]
+        """The figure's data, with a row for each point."""
+        rows = []
+        for panel in self.panels:
+            for series in panel.series:
+                for point in series.points:
+                    low, high = point.interval or (None, None)
+                    row: dict[str, Any] = {"panel": panel.title, "series": series.style.name}
+                    row |= {"x": str(point.x), "y": point.y, "low": low, "high": high}
+                    if panel.rows:
+                        row["text"] = point.text
+                    rows.append(row)
+        return rows
 
 
 @dataclass(frozen=True)
 class Missing:
-    """Runs that a table lacks."""
+    """Runs that a report lacks, with all that is needed to write the command for them."""
 
     what: str
     config: dict[str, Any]
@@ -113,6 +95,7 @@ class Missing:
     command: str = "train"
 
     def on_all_data(self) -> "Missing":
+        """Return the same runs without any limit on their data."""
         data = self.config["data"] | {"limit": None, "subsample": None}
         return replace(self, config=self.config | {"data": data})
 
@@ -123,14 +106,14 @@ class Finding:
 
     text: str
     evidence: str
-    """The name of a table or a figure."""
+    """The name of the table or figure that supports it."""
     model: str = ""
     is_strong: bool = False
 
 
 @dataclass(frozen=True)
 class Question:
-    """What the runs cannot tell, and those that would."""
+    """Something that the runs cannot tell, and the runs that would tell it."""
 
     text: str
     runs: Sequence[Missing]
@@ -138,7 +121,7 @@ class Question:
 
 @dataclass(frozen=True)
 class State:
-    """What can be said of a property at one layer."""
+    """What can be said of a property at one layer, such as "kept" or "lost"."""
 
     name: str
     colour: str
@@ -147,43 +130,46 @@ class State:
 
 @dataclass(frozen=True)
 class Claim:
-    """A tile of the overview."""
+    """The state of one task at one layer of one model. Each is a tile of the overview."""
 
     model: str
     task: str
     row: str
-    """The task with all that sets it apart."""
+    """The task's name with all that sets it apart from other runs of that task."""
     layer: int
     state: State
     shown: str
+    """The text on the tile."""
     evidence: str = ""
+    """The name of the table or figure that supports it."""
     legend: str = ""
+    """A sentence for the overview's caption, which explains the text on the tile."""
     change: float = 0
+    """The score minus the base model's, as a fraction."""
     is_lone: bool = False
     """Whether it is a difference that rests on one seed."""
 
 
 @dataclass
 class Section:
-    """An analysis's part of a report."""
+    """An analysis's part of a report. `answers`, `claims` and `questions` go to its opening."""
 
     title: str
     parts: list[Table | Figure] = field(default_factory=list)
     findings: list[str] = field(default_factory=list)
-    """In full, at the head of the section."""
+    """The findings in full, which stand at the head of the section."""
     answers: list[Finding] = field(default_factory=list)
     claims: list[Claim] = field(default_factory=list)
     questions: list[Question] = field(default_factory=list)
-    """These three are for the opening."""
     cautions: list[str] = field(default_factory=list)
     missing: list[Missing] = field(default_factory=list)
     conditions: Sequence[Condition[Result]] = ()
-    """For the table of data and seeds."""
+    """The groups of runs that it shows, for the table of data and seeds."""
     is_detail: bool = False
-    """Such sections come last."""
+    """Whether it comes after the other sections."""
 
     def extend(self, other: "Section") -> None:
-        """Several analyses may add to one section."""
+        """Append the content of another section, since several analyses may share one title."""
         for name in vars(self).keys() - {"title", "is_detail"}:
             setattr(self, name, [*getattr(self, name), *getattr(other, name)])
 
@@ -195,73 +181,75 @@ class Section:
         panels: Sequence[Panel],
         shares_scale: bool = False,
     ) -> None:
-        """Many panels go on several figures, so that each fits a page."""
+        """Add a figure of the panels that have points, or several if one would not fit a page."""
         drawn = [panel for panel in panels if any(series.points for series in panel.series)]
-        for number, first in enumerate(range(0, len(drawn), _PANELS_IN_A_FIGURE), 1):
-            suffix, part = f"_{number}" * (number > 1), drawn[first : first + _PANELS_IN_A_FIGURE]
-            self.parts.append(Figure(name + suffix, title, caption, part, shares_scale))
+        for number, start in enumerate(range(0, len(drawn), _PANELS_IN_A_FIGURE), 1):
+            numbered_name = name if number == 1 else f"{name}_{number}"
+            page = drawn[start : start + _PANELS_IN_A_FIGURE]
+            self.parts.append(Figure(numbered_name, title, caption, page, shares_scale))
 
 
 def file_name(*words: str) -> str:
-    """Safe on every system."""
+    """Join words with underscores into a file name that is safe on every system."""
     return re.sub(r"\W+", "_", " ".join(words))
 
 
-def ends_of(found: Estimate, least: float = -1, most: float = 1) -> tuple[float, float] | None:
-    """Its interval within these bounds, if it has one."""
-    low, high = found.interval
-    return (max(low, least), min(high, most)) if math.isfinite(low) else None
+def listed(words: Sequence[str]) -> str:
+    """Join words as a sentence lists them.
+
+    >>> listed(["a", "b", "c"]), listed(["a"])
+    ('a, b and c', 'a')
+    """
+    if len(words) < 2:
+        return "".join(words)
+    return f"{', '.join(words[:-1])} and {words[-1]}"
 
 
 def percent(value: float, signed: bool = False) -> str:
-    """
+    """Return a fraction as a percentage to one place, without the percent sign.
+
     >>> percent(0.9123), percent(-0.0123, True), percent(-0.0001, True)
     ('91.2', '−1.2', '0.0')
     """
-    shown = f"{100 * value:{'+' * signed}.1f}"
-    return "0.0" if float(shown) == 0 else shown.replace("-", "−")
+    text = f"{100 * value:+.1f}" if signed else f"{100 * value:.1f}"
+    return "0.0" if float(text) == 0 else text.replace("-", "−")
 
 
-def score_cell(found: Estimate, signed: bool = False, is_strong: bool = False) -> Cell:
-    """In percent, with the interval in small print."""
-    ends = _ends(found, signed)
-    detail = " to ".join(percent(end, signed) for end in ends) if ends else "no interval"
-    return Cell(percent(found.value, signed), detail, is_strong)
+def score_cell(estimate: Estimate, signed: bool = False, is_strong: bool = False) -> Cell:
+    """Return a cell with a score in percent, and its interval in small print.
+
+    Here and below, `signed` says that the score is a difference, and so may be negative.
+    """
+    interval = _possible_interval(estimate, signed)
+    detail = " to ".join(percent(end, signed) for end in interval) if interval else "no interval"
+    return Cell(percent(estimate.value, signed), detail, is_strong)
 
 
-def score_point(x: float | str, found: Estimate, signed: bool = False) -> Point:
-    """In percent."""
-    ends = _ends(found, signed)
-    return Point(x, 100 * found.value, ends and [100 * end for end in ends])
+def score_point(x: float | str, estimate: Estimate, signed: bool = False) -> Point:
+    """Return a figure's point for a score and its interval, in percent."""
+    interval = _possible_interval(estimate, signed)
+    return Point(x, 100 * estimate.value, [100 * end for end in interval] if interval else None)
 
 
 def score_values(
-    name: str, found: Estimate | None, signed: bool = False
+    name: str, estimate: Estimate | None, signed: bool = False
 ) -> dict[str, float | None]:
-    """As the columns of a CSV file."""
-    low, high = (found and _ends(found, signed)) or (None, None)
-    return {name: found.value if found else None, f"{name}_low": low, f"{name}_high": high}
+    """Return a score and its interval as the columns `NAME`, `NAME_low` and `NAME_high`."""
+    if estimate is None:
+        return {name: None, **interval_columns(name, None)}
+    return {name: estimate.value, **interval_columns(name, _possible_interval(estimate, signed))}
 
 
-def listed(words: Sequence[str]) -> str:
-    """As in: a, b and c."""
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+def ends_of(estimate: Estimate, least: float = -1, most: float = 1) -> tuple[float, float] | None:
+    """Return an estimate's interval, clipped to `least` and `most`, or None if it has none."""
+    low, high = estimate.interval
+    return (max(low, least), min(high, most)) if math.isfinite(low) else None
 
 
-def plain_table(
-    name: str, title: str, caption: str, values: list[dict[str, Any]], is_folded: bool = False
-) -> Table:
-    """Each value as it is."""
-    header = list(dict.fromkeys(key for row in values for key in row))
-    rows = [[Cell(_plain(row.get(key, ""))) for key in header] for row in values]
-    return Table(name, title, caption, header, rows, values, len(header), is_folded)
-
-
-def _plain(value: object) -> str:
-    return f"{value:.4g}" if isinstance(value, float) else str(value)
-
-
-def _ends(found: Estimate, signed: bool) -> tuple[float, float] | None:
-    if abs(found.value) > 1:  # As R² may be.
-        return ends_of(found, -math.inf, math.inf)
-    return ends_of(found, *found.bounds or (-1 if signed or found.value < 0 else 0, 1))
+def _possible_interval(estimate: Estimate, signed: bool) -> tuple[float, float] | None:
+    """Return an estimate's interval, clipped to the values that the score can take."""
+    if abs(estimate.value) > 1:  # R² has no lower bound.
+        return ends_of(estimate, -math.inf, math.inf)
+    if estimate.bounds:
+        return ends_of(estimate, *estimate.bounds)
+    return ends_of(estimate, -1 if signed or estimate.value < 0 else 0, 1)

@@ -9,11 +9,11 @@ from importlib import resources
 
 from probing.reporting.catalogue import Catalogue
 from probing.reporting.content import listed
-from probing.reporting.latex import escaped
+from probing.reporting.summary import Summary
 from probing.runs.result import Method, Result
 
-# By a part of the corpus's name.
-_CORPORA = {
+# The work to cite for a corpus whose name contains the key.
+_CORPUS_CITATIONS = {
     "ewt": "silveira2014gold",
     "gum": "zeldes2017gum",
     "ontogum": "zhu2021ontogum",
@@ -26,32 +26,35 @@ _CORPORA = {
     "mnli": "williams2018broad",
     "squad": "rajpurkar2016squad",
 }
-_MOST_MODELS = 6
+_MOST_MODELS_NAMED = 6
 
 
 @dataclass(frozen=True)
 class Work:
-    """An entry of references.bib."""
+    """A cited work, as its BibTeX entry in references.bib."""
 
     entry: str
 
-    def _field(self, name: str) -> str:
-        (value,) = re.findall(rf"^  {name} = \{{(.*)\}},$", self.entry, re.MULTILINE)
-        return re.sub("[{}]", "", value)
-
     @property
     def short(self) -> str:
-        names = [name.split(",")[0] for name in self._field("author").split(" and ")]
-        return f"{listed(names) if len(names) < 3 else f'{names[0]} et al.'} {self._field('year')}"
+        """The citation as running text gives it, such as "Tenney et al. 2019"."""
+        surnames = [name.split(",")[0] for name in self._field("author").split(" and ")]
+        authors = listed(surnames) if len(surnames) < 3 else f"{surnames[0]} et al."
+        return f"{authors} {self._field('year')}"
 
     @property
     def title(self) -> str:
         return self._field("title")
 
+    def _field(self, name: str) -> str:
+        """Return the value of one of the entry's fields, without BibTeX's braces."""
+        (value,) = re.findall(rf"^  {name} = \{{(.*)\}},$", self.entry, re.MULTILINE)
+        return re.sub("[{}]", "", value)
+
 
 @cache
 def works() -> dict[str, Work]:
-    """By their keys."""
+    """Return all works in references.bib, by their citation keys."""
     text = (resources.files("probing.reporting") / "references.bib").read_text(encoding="utf-8")
     entries = (entry.strip() + "\n" for entry in text.split("\n\n"))
     return {re.split("[{,]", entry)[1]: Work(entry) for entry in entries}
@@ -59,66 +62,81 @@ def works() -> dict[str, Work]:
 
 @dataclass(frozen=True)
 class Paragraph:
-    """What was run, as a paper would say it."""
+    """What was run, as the methods section of a paper would say it."""
 
     sentences: Sequence[Method]
 
     @property
     def cited(self) -> dict[str, Work]:
+        """The works that the paragraph cites, by their keys, in order of first citation."""
         return {key: works()[key] for sentence in self.sentences for key in sentence.cites}
 
     def plain(self) -> str:
-        return " ".join(
-            x.text + f" ({'; '.join(works()[key].short for key in x.cites)})" * bool(x.cites) + "."
-            for x in self.sentences
-        )
-
-    def latex(self) -> str:
-        return "% Needs natbib, and references.bib.\n" + "".join(
-            escaped(x.text) + rf"~\citep{{{','.join(x.cites)}}}" * bool(x.cites) + ".\n"
-            for x in self.sentences
-        )
+        """Return the paragraph as plain text, with each sentence's citations in brackets."""
+        texts = []
+        for sentence in self.sentences:
+            citations = "; ".join(works()[key].short for key in sentence.cites)
+            texts.append(f"{sentence.text} ({citations})." if citations else f"{sentence.text}.")
+        return " ".join(texts)
 
     def bibliography(self) -> str:
+        """Return the BibTeX entries of the cited works."""
         return "\n".join(work.entry for work in self.cited.values())
 
 
-def paragraph(catalogue: Catalogue) -> Paragraph:
-    """Each sentence comes from a run that needs it."""
-    results = [run.result for run in catalogue.runs]
-    in_order = sorted(results, key=lambda x: [*catalogue.methods, x.kind].index(x.kind))
-    own = dict.fromkeys(method for result in in_order for method in result.methods())
-    seeds = sorted({result.config.seed for result in results})
-    version = listed(sorted({str(result.versions["probing"]) for result in results}))
-    closing = (
-        "Scores have 95% intervals from resampling independent units (documents, groups, or texts "
-        "with their copies), and differences of scores have paired ones, with Holm's correction "
-        "within each family of comparisons. "
-        f"The runs used probing {version}, with the seed{'s' * (len(seeds) > 1)} "
-        f"{listed(list(map(str, seeds)))}"
+def paragraph(catalogue: Catalogue, summaries: Sequence[Summary]) -> Paragraph:
+    """Return the methods paragraph for the catalogue's runs, whose summaries these are."""
+
+    def kind_order(summary: Summary) -> int:
+        kind = summary.run.result.kind
+        return [*catalogue.methods, kind].index(kind)  # A user's own analysis comes last.
+
+    summaries = sorted(summaries, key=kind_order)
+    results = [summary.run.result for summary in summaries]
+    analyses = dict.fromkeys(method for summary in summaries for method in summary.methods)
+    return Paragraph(
+        [_models_sentence(catalogue), *analyses, *_data_sentences(results), _closing(results)]
     )
-    return Paragraph([_models(catalogue), *own, *_data(in_order), Method(closing)])
 
 
-def _models(catalogue: Catalogue) -> Method:
+def _models_sentence(catalogue: Catalogue) -> Method:
+    """Return the sentence that names the models."""
     base, *others = (
-        x.name if x.options.is_in_memory else x.options.full_name for x in catalogue.models.values()
+        model.name if model.options.is_in_memory else model.options.full_name
+        for model in catalogue.models.values()
     )
     if not others:
         return Method(f"We analysed the model {base}")
-    named = listed(others) if len(others) <= _MOST_MODELS else f"{len(others)} other checkpoints"
-    text = (
-        f"We compared the model {base} with {named}, in the manner of earlier work on fine-tuning"
+    are_few = len(others) <= _MOST_MODELS_NAMED
+    named = listed(others) if are_few else f"{len(others)} other checkpoints"
+    return Method(
+        f"We compared the model {base} with {named}, in the manner of earlier work on fine-tuning",
+        ("merchant2020happens",),
     )
-    return Method(text, ("merchant2020happens",))
 
 
-def _data(results: Sequence[Result]) -> Iterator[Method]:
-    tasks = defaultdict[tuple[str, str], dict[str, None]](dict)
+def _data_sentences(results: Sequence[Result]) -> Iterator[Method]:
+    """Yield a sentence for each data set, which names the tasks that used it."""
+    tasks_by_data = defaultdict[tuple[str, str], list[str]](list)
     for result in results:
         sizes = ", ".join(f"{count:,} {split}" for split, count in result.data.sentences.items())
+        # A description may end by saying whether the original paper used this corpus.
         title = result.data.description.split("; the corpus of")[0].split("; not ")[0]
-        tasks[result.data.corpus, f"{title} (sentences: {sizes})"][result.task_label] = None
-    for (corpus, data), names in tasks.items():
-        cites = tuple(key for part, key in _CORPORA.items() if part in corpus)
-        yield Method(f"For {listed(list(names))}, the data were {data}", cites)
+        tasks_by_data[result.data.corpus, f"{title} (sentences: {sizes})"].append(result.task_label)
+    for (corpus, description), tasks in tasks_by_data.items():
+        cites = tuple(key for part, key in _CORPUS_CITATIONS.items() if part in corpus)
+        yield Method(
+            f"For {listed(list(dict.fromkeys(tasks)))}, the data were {description}", cites
+        )
+
+
+def _closing(results: Sequence[Result]) -> Method:
+    """Return the sentences on the intervals, the software's version and the seeds."""
+    versions = sorted({str(result.versions["probing"]) for result in results})
+    seeds = [str(seed) for seed in sorted({result.config.seed for result in results})]
+    return Method(
+        "Scores have 95% intervals from resampling independent units (documents, groups, or texts "
+        "with their copies), and differences of scores have paired ones, with Holm's correction "
+        f"within each family of comparisons. The runs used probing {listed(versions)}, with the "
+        f"{'seeds' if len(seeds) > 1 else 'seed'} {listed(seeds)}"
+    )

@@ -1,99 +1,110 @@
-"""Put a report together from the analyses' sections, and say what was run."""
+"""Put a report together from the analyses' sections."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from probing.errors import quoted
-from probing.metrics.intervals import over_seeds
-from probing.reporting import content, opening
+from probing.reporting import opening
 from probing.reporting.catalogue import Catalogue
-from probing.reporting.conditions import Condition
-from probing.reporting.content import Cell, Figure, Finding, Missing, Section, Table, plain_table
+from probing.reporting.content import Figure, Finding, Missing, Section
+from probing.reporting.fonts import fonts_for
 from probing.reporting.methods import Paragraph, paragraph
-from probing.reporting.plotting import fonts_for
-from probing.runs.record import Run
-from probing.runs.result import Result
+from probing.reporting.provenance import superseded_section, what_was_run
+from probing.reporting.summary import Summary, summarize
+from probing.reporting.table import Table
+from probing.runs.result import CAUTIONS, Result
 from probing.runs.scored import ScoredResult
-from probing.runs.superseded import Superseded
+
+SectionMaker = Callable[[Catalogue], Section]
 
 
 @dataclass(frozen=True)
 class Report:
-    """All of it, as data."""
+    """A whole report, as data for the writers."""
 
     title: str
     findings: list[Finding]
     overview: Figure | None
     questions: dict[str, list[str]]
-    """What cannot be told, and the commands that would tell."""
+    """What the runs cannot tell, each with the commands that would tell it."""
     cautions: list[str]
     sections: list[Section]
     commands: dict[str, str]
-    """For each missing cell, the command that fills it."""
+    """For each empty cell of the tables, the command that fills it."""
     methods: Paragraph
     superseded: list[str]
     """For each superseded run, its title and what has changed."""
 
     def parts(self) -> Iterator[Table | Figure]:
-        yield from filter(None, [self.overview])
-        yield from (part for section in self.sections for part in section.parts)
+        """Yield all tables and figures, in the order of the page."""
+        if self.overview:
+            yield self.overview
+        for section in self.sections:
+            yield from section.parts
 
 
 def assemble(
     catalogue: Catalogue,
-    makers: Iterable[Callable[[Catalogue], Section]],
+    makers: Iterable[SectionMaker],
     unreadable: Sequence[str],
     command_for: Callable[[Missing], str],
 ) -> Report:
-    """`unreadable` says why each run that the catalogue lacks was left out."""
-    sections = _sections(catalogue, list(makers))
+    """Return the report on the catalogue's runs, with the section that each maker gives.
+
+    `unreadable` says why each run that the catalogue lacks was left out. `command_for` writes the
+    shell command for runs that are missing.
+    """
+    sections = _analysis_sections(catalogue, list(makers))
     conditions = [condition for section in sections for condition in section.conditions]
-    sections.append(_what_was_run(catalogue, conditions))
+    sections.append(what_was_run(catalogue, conditions))
     if catalogue.superseded:
-        sections.append(_superseded(catalogue.superseded))
-    name, models = catalogue.base.name, [x.name for x in (*catalogue.others, catalogue.base)]
+        sections.append(superseded_section(catalogue.superseded))
+
+    base = catalogue.base.name
+    models = [*(model.name for model in catalogue.others), base]
     overview = opening.overview(sections, models)
-    shown = {part.name for section in sections for part in (*section.parts, overview) if part}
-    findings = [
-        finding if finding.evidence in shown else replace(finding, evidence="")
-        for finding in opening.answer(sections, models, name)
-    ]
-    cautions = [f"Left out: {cause}" for cause in unreadable] + _cautions(catalogue)
-    figures = (part for section in sections for part in section.parts if isinstance(part, Figure))
-    if lacking := sorted({x for figure in figures for x in fonts_for(figure)[1]}):
-        cautions.append(
-            f"No installed font has {quoted(''.join(lacking))}, so the figures show boxes. Install "
-            "one, such as Noto Sans CJK, and delete matplotlib's font cache; or set model.label."
-        )
+    summaries = [summarize(run) for run in catalogue.runs]
     return Report(
-        f"What changed from {name}" if catalogue.others else f"What {name} knows",
-        findings or [Finding(text, "") for section in sections for text in section.findings],
-        overview,
-        {
+        title=f"What changed from {base}" if catalogue.others else f"What {base} knows",
+        findings=_opening_findings(sections, overview, models, base),
+        overview=overview,
+        questions={
             question.text: list(dict.fromkeys(map(command_for, question.runs)))
             for section in sections
             for question in section.questions
         },
-        cautions + [caution for section in sections for caution in section.cautions],
-        [section for section in sections if section.parts],
-        {cell.what: command_for(cell) for section in sections for cell in section.missing},
-        paragraph(catalogue),
-        [f"{old.run.result.title}: {old.reason}." for old in catalogue.superseded],
+        cautions=[
+            *(f"Left out: {cause}" for cause in unreadable),
+            *_run_cautions(catalogue, summaries),
+            *_font_cautions(sections),
+            *(caution for section in sections for caution in section.cautions),
+        ],
+        sections=[section for section in sections if section.parts],
+        commands={
+            missing.what: command_for(missing)
+            for section in sections
+            for missing in section.missing
+        },
+        methods=paragraph(catalogue, summaries),
+        superseded=[f"{old.run.result.title}: {old.reason}." for old in catalogue.superseded],
     )
 
 
-def _sections(
-    catalogue: Catalogue, makers: Sequence[Callable[[Catalogue], Section]]
-) -> list[Section]:
-    """Make tables and figures from all runs, and findings only from those on real text."""
+def _analysis_sections(catalogue: Catalogue, makers: Sequence[SectionMaker]) -> list[Section]:
+    """Return the analyses' sections, with those of one title joined and the details last.
+
+    Their tables and figures show all runs, but their findings come only from runs on real text.
+    """
     sections = [make(catalogue) for make in makers]
-    real = catalogue.without_generated()
-    if len(real.runs) < len(catalogue.runs):
+    on_real_text = catalogue.without_generated()
+    if len(on_real_text.runs) < len(catalogue.runs):
         for section, make in zip(sections, makers, strict=True):
-            supported = make(real) if real.runs else Section(section.title)
-            section.findings, section.answers = supported.findings, supported.answers
-            section.claims, section.questions = supported.claims, supported.questions
+            supported = make(on_real_text) if on_real_text.runs else Section(section.title)
+            section.findings = supported.findings
+            section.answers = supported.answers
+            section.claims = supported.claims
+            section.questions = supported.questions
     by_title: dict[str, Section] = {}
     for section in sections:
         if section.title in by_title:
@@ -103,111 +114,69 @@ def _sections(
     return sorted(by_title.values(), key=lambda section: section.is_detail)
 
 
-def _superseded(superseded: Sequence[Superseded]) -> Section:
-    values: list[dict[str, object]] = [
-        {"run": old.run.result.title, "folder": old.run.folder.name, "reason": old.reason}
-        for old in superseded
+def _opening_findings(
+    sections: Sequence[Section], overview: Figure | None, models: Sequence[str], base: str
+) -> list[Finding]:
+    """Return the sentences that open the report, or the sections' own if there are no others.
+
+    A finding loses the link to its evidence if the report has no table or figure of that name.
+    """
+    part_names = {part.name for section in sections for part in section.parts}
+    if overview:
+        part_names.add(overview.name)
+    findings = [
+        finding if finding.evidence in part_names else replace(finding, evidence="")
+        for finding in opening.answer(sections, models, base)
     ]
-    caption = (
-        "They are still on disk, and count in nothing above. A command that is repeated describes "
-        "what is there now. include_superseded=true reports these runs too."
-    )
-    title = "Runs on an older version of a model, a file, code or the method"
-    return Section("Superseded runs", [plain_table("superseded", title, caption, values, True)])
+    return findings or [Finding(text, "") for section in sections for text in section.findings]
 
 
-def _what_was_run(catalogue: Catalogue, conditions: Sequence[Condition[Result]]) -> Section:
-    found = Section("What was run", [_models(catalogue), _data(conditions)])
-    if apart := [{"row": c.title, "what sets it apart": c.apart} for c in conditions if c.apart]:
-        caption = (
-            "They are never averaged or subtracted. Each is set against [1], and [1] against [2]."
-        )
-        found.parts.append(plain_table("apart", "Runs that are shown apart", caption, apart))
-    scores = _runs(catalogue.of_kind(ScoredResult))
-    if notes := _notes(catalogue):
-        caption = "Whatever was skipped, substituted or left out."
-        found.parts.append(plain_table("notes", "Notes", caption, notes, is_folded=True))
-    found.parts += [_versions(catalogue.runs), *([scores] if scores.rows else [])]
-    return found
+def _run_cautions(catalogue: Catalogue, summaries: Sequence[Summary]) -> list[str]:
+    """Return a sentence for each caution, which says how many of the runs it applies to.
 
-
-def _cautions(catalogue: Catalogue) -> list[str]:
-    runs = catalogue.runs
-    told = Counter(text for run in runs for text in run.result.cautions())
-    told["lack a whole counts.json, so their scores have no interval"] = sum(
-        run.lacks_counts for run in runs
-    )
-    found = [f"{count:,} of {len(runs):,} runs {text}." for text, count in told.items() if count]
+    Call this after the sections are made, since only resampling finds out that counts are missing.
+    """
+    counts = Counter[str]()
+    for summary in summaries:
+        counts.update([*_general_cautions(summary.run.result), *summary.cautions])
+    for run in catalogue.runs:
+        if run.lacks_counts:
+            counts["lack a whole counts.json, so their scores have no interval"] += 1
+    cautions = [f"{count:,} of {len(summaries):,} runs {text}." for text, count in counts.items()]
     if catalogue.is_base_inferred:
-        found.append(f"The runs suggest {catalogue.base.name} as the base; base= names another.")
-    return found
+        cautions.append(f"The runs suggest {catalogue.base.name} as the base; base= names another.")
+    return cautions
 
 
-def _models(catalogue: Catalogue) -> Table:
-    used = (model for run in catalogue.runs for model in run.result.models)
-    histories = {model.lineage.weights: model.lineage for model in used if model.lineage}
-    values = []
-    for model in catalogue.models.values():
-        origin = "the base" if model is catalogue.base else "not recorded"
-        if history := histories.get(model.key[0]):
-            origin = f"{history.base.label}, tuned on {history.data.description}"
-        names = {"model": model.name, "path": model.options.path}
-        values.append(names | {"weights": model.key[0][:12], "origin": origin})
-    return plain_table("models", "Models", "", values)
+def _general_cautions(result: Result) -> list[str]:
+    """Return the cautions that a run of any analysis may need, worded to follow "3 of 5 runs"."""
+    note_kinds = {note.kind for note in result.notes}
+    cautions = [text for kind, text in CAUTIONS.items() if kind in note_kinds]
+    if result.is_generated:
+        cautions.append("use the generated sample, so they support no finding about a model")
+    split_sizes = result.data.sentences.values()
+    if any(note.kind == "overlap" and note.count > min(split_sizes) / 10 for note in result.notes):
+        cautions.append("share over a tenth of their dev or test sentences with another split")
+    if isinstance(result, ScoredResult):
+        if result.config.data.limit in split_sizes:
+            cautions.append("use only the first sentences of each split (data.limit)")
+        if result.config.data.subsample in split_sizes:
+            cautions.append("use only a random part of each split (data.subsample)")
+    return cautions
 
 
-def _data(conditions: Sequence[Condition[Result]]) -> Table:
-    values = []
-    for condition in conditions:
-        data, seeds = condition.first.data, {run.result.config.seed for run in condition.runs}
-        values.append(
-            {
-                "row": condition.title,
-                "data": data.description,
-                "sentences": ", ".join(f"{n:,} {split}" for split, n in data.sentences.items()),
-                "seeds": ", ".join(map(str, sorted(seeds))),
-                "runs": len(condition.runs),
-            }
-        )
-    return plain_table("data", "Data and seeds", "", values)
-
-
-def _versions(runs: Sequence[Run[Result]]) -> Table:
-    used = defaultdict(set)
-    for result in (run.result for run in runs):
-        for name, version in (result.versions | {"precision": result.precision}).items():
-            used[name].add(str(version))
-    values = [{"of": name, "used": ", ".join(sorted(of))} for name, of in used.items()]
-    return plain_table("versions", "Versions", "", values, is_folded=True)
-
-
-def _notes(catalogue: Catalogue) -> list[dict[str, object]]:
-    results = (run.result for run in catalogue.runs)
-    counts = Counter((x.task_label, note.message) for x in results for note in x.notes)
-    counts.update(("the report", cause) for cause in catalogue.left_out)
-    return [{"of": task, "note": note, "runs": n} for (task, note), n in sorted(counts.items())]
-
-
-def _runs(runs: Sequence[Run[ScoredResult]]) -> Table:
-    rows, values = [], []
-    for run in sorted(runs, key=lambda run: run.result.title):
-        result = run.result
-        for measure in result.measures:
-            score = over_seeds([run.resampled(measure)])
-            names = {"run": result.title, "run_id": result.run_id}
-            names |= {"split": result.split, "measure": measure.title}
-            trivial = result.reference_score(measure)
-            shown = "–" if trivial is None else content.percent(trivial)
-            baseline = Cell(shown, "not clearly beaten" * result.is_at_baseline)
-            rows.append([*map(Cell, names.values()), content.score_cell(score), baseline])
-            values.append(
-                names
-                | {"loss": result.loss_name}
-                | content.score_values("score", score)
-                | {"baseline": trivial}
-            )
-    caption = (
-        "In percent, with 95% intervals. The F1 of an MDL run is not comparable with a plain run's."
-    )
-    header = ["run", "run_id", "split", "measure", "score", "baseline"]
-    return Table("runs", "Every run", caption, header, rows, values, 4, True)
+def _font_cautions(sections: Sequence[Section]) -> list[str]:
+    """Return a caution if the figures hold characters that no installed font has."""
+    lacking = set[str]()
+    for section in sections:
+        for part in section.parts:
+            if isinstance(part, Figure):
+                _, characters = fonts_for(part)
+                lacking.update(characters)
+    if not lacking:
+        return []
+    return [
+        f"No installed font has {quoted(''.join(sorted(lacking)))}, so the figures show boxes. "
+        "Install one, such as Noto Sans CJK, and delete matplotlib's font cache; or set "
+        "model.label."
+    ]

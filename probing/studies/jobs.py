@@ -18,6 +18,7 @@ from probing.models.chat_source import first_chat_source
 from probing.models.checkpoint import Checkpoint
 from probing.models.model import Model
 from probing.pipeline import run
+from probing.reporting.summary import summarize
 from probing.runs import series
 from probing.runs.record import Run
 from probing.runs.result import Result
@@ -141,7 +142,9 @@ class Study:
         return list(found.values())
 
     def run(self, job: StudyJob) -> Run[Result]:
-        return run(job.settings, self.loaders, lambda done: messages.print(done.result.brief()))
+        return run(
+            job.settings, self.loaders, lambda done: messages.print(summarize(done).headline)
+        )
 
     def _probes(self, model: ModelOptions, is_random: bool = False) -> Iterator[StudyJob]:
         study, edge_tasks = self.settings, 0

@@ -10,6 +10,7 @@ import pytest
 import probing
 from probing import registry
 from probing.pipeline import with_custom
+from probing.reporting.summary import summarize
 from probing.runs import record as records
 from probing.runs.result import as_record
 from tests.analyses.test_custom import EXAMPLE, USUAL
@@ -68,7 +69,7 @@ def test_the_contract(case, command, tiny_bert, monkeypatch, run_in_fresh_proces
 
     assert {"format": 1, "files": run.record["files"]} | as_record(result) == run.record
     assert result.identity().name == result.run_id and done.folder.name.endswith(result.run_id)
-    assert result.scores() and probing.load_results(analyses=["norms.Norms"])
+    assert summarize(run).scores.values and probing.load_results(analyses=["norms.Norms"])
 
     # Settings that cannot move a result name the same run, and finding it needs no torch.
     elsewhere = ["logger=none", "model.label=other", "trainer.threads=1"]

@@ -17,6 +17,7 @@ from pathlib import Path
 import pytest
 
 from probing.pipeline import Found, find_runs
+from probing.reporting.summary import summarize
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
@@ -112,7 +113,7 @@ def scores(folder="."):
     return {
         (run.result.run_id, number, key): value
         for run in found.runs
-        for number, row in enumerate(run.result.rows())
+        for number, row in enumerate(summarize(run).rows)
         for key, value in row.items()
         if isinstance(value, float)
     }

@@ -12,10 +12,12 @@ import pytest
 import transformers
 
 import probing
-from probing.reporting import latex, opening
+from probing.reporting import opening
 from probing.reporting.catalogue import short_names
-from probing.reporting.content import Cell, Claim, Section, Table
+from probing.reporting.content import Claim, Section
 from probing.reporting.methods import works
+from probing.reporting.table import Cell, Table
+from probing.reporting.writers import latex
 from tests.analyses.edge.test_honest_scores import renumbered
 from tests.support import vectors
 from tests.support.models import save_tiny, save_tuned

@@ -8,6 +8,7 @@ import pytest
 import probing
 from probing.cli.composing import build, compose_settings, model_options
 from probing.pipeline import find_runs
+from probing.reporting.summary import summarize
 from probing.studies.jobs import Study
 from tests.support import vectors
 from tests.support.models import save_tiny
@@ -36,7 +37,7 @@ def test_a_study_draws_at_random_from_a_users_own_file(tiny_bert, task, limit, s
 def test_a_transfer_jobs_row_shows_the_tuned_models_score(tiny_bert):
     other = save_tiny("other", seed=1)
     record = probing.run_probe(tiny_bert, "pos", "top", SAMPLE | {"transfer.models": other}).record
-    row = find_runs(Path("outputs")).runs[0].result.brief()
+    row = summarize(find_runs(Path("outputs")).runs[0]).headline
     attempts = record["transfer"][0]["attempts"]
     assert all(f"{attempt['metrics']['f1']:.4f}" in row for attempt in attempts.values())
     assert f"{record['metrics']['test']['f1']:.4f}" not in row

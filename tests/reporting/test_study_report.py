@@ -16,7 +16,7 @@ import pytest
 from scipy import stats
 
 from probing import registry
-from probing.reporting import plotting
+from probing.reporting.writers import plotting
 from tests.cli.test_configs import without_torch
 from tests.support.models import save_tiny
 from tests.support.results import page_text, records_below
@@ -149,7 +149,7 @@ def test_the_page_shows_the_records_numbers_and_hostile_text_as_text(studied):
 def test_the_latex_tables_compile(studied):
     if not shutil.which("pdflatex"):
         pytest.skip("pdflatex is not on PATH")
-    from probing.reporting.latex import escaped
+    from probing.reporting.writers.latex import escaped
 
     tables = [path.read_text() for path in sorted(studied.glob("outputs/report/tables/*.tex"))]
     anything = escaped("".join(map(chr, [*range(0x180), 0x2028, 0x1F600])) + "".join(LABELS))
@@ -198,7 +198,7 @@ def test_each_example_is_a_real_flip_and_no_cell_is_a_formula(studied):
 
 
 def test_every_key_of_the_dashboard_is_in_an_offline_run(studied, command):
-    from probing.reporting.workspace import workspace
+    from probing.reporting.writers.workspace import workspace
 
     own = studied / "own.jsonl"
     convex = ("head=ridge", "head.neurons=2", f"transfer.data='{own}'", f"data.train='{own}'")

@@ -7,8 +7,8 @@ import numpy as np
 from torch import Tensor
 
 from probing.analyses.edge.folds import joined_logits, rounds_of
+from probing.analyses.edge.optional_results import Baseline
 from probing.analyses.edge.plan import EdgePlan
-from probing.analyses.edge.result import Baseline
 from probing.analyses.edge.surface import Learn, Rows, surface_learners
 from probing.metrics.intervals import intervals_of
 from probing.metrics.metric import ACCURACY, LOSS

@@ -8,6 +8,7 @@ from statistics import fmean
 from typing import Any
 
 from probing.analyses.edge.result import EdgeResult
+from probing.analyses.edge.summary_display import level_texts
 from probing.analyses.probe.catalogue import Place, ProbeRuns, chosen_layers, probe_runs
 from probing.metrics.intervals import ALPHA, Estimate, holm
 from probing.metrics.loss_data import level_of
@@ -15,7 +16,8 @@ from probing.metrics.verdicts import BestLayerDifference
 from probing.reporting import content, series
 from probing.reporting.catalogue import Catalogue
 from probing.reporting.conditions import Seeds, any_of, shared_seeds
-from probing.reporting.content import Cell, Panel, Point, Section, Series, Style, Table
+from probing.reporting.content import Panel, Point, Section, Series, Style
+from probing.reporting.table import Cell, Table
 
 _LARGEST_LOG = 20
 _DIFFERS, _OPEN = "beyond the luck of seeds", "the data cannot tell that from 1"
@@ -259,7 +261,9 @@ def _add_loss_data(found: Section, codes: Sequence[_Code]) -> None:
                 for key in ("targets", "bits")
             )
             level = level_of(list(map(round, sizes)), bits, first.epsilon)
-            rows.append(list(map(Cell, (*names.values(), f"{level.epsilon:g}", *level.shown()))))
+            rows.append(
+                list(map(Cell, (*names.values(), f"{level.epsilon:g}", *level_texts(level))))
+            )
             values.append(names | vars(level))
     if rows:
         header = ["task", "model", "bits a target", "surplus bits", "targets needed"]

@@ -1,136 +1,158 @@
-"""What an edge run's stored intervals show: against its baselines, and on other models."""
+"""Judge what an edge probe's stored intervals show, against its baselines and on other models."""
 
-from dataclasses import replace
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
-from probing.analyses.edge.optional_results import KEPT_WITHIN, MOSTLY, Attempt, Case, Transfer
+from probing.analyses.edge.optional_results import (
+    KEPT_WITHIN,
+    MOSTLY,
+    Attempt,
+    Baseline,
+    Case,
+    Transfer,
+)
+from probing.analyses.probe.result import FittedProbe, ProbeResult
 from probing.metrics.metric import ACCURACY, F1, Metric
-from probing.metrics.outcomes import HEADLINES
 from probing.metrics.verdicts import FEWEST_UNITS, usable_margin
 from probing.runs.leads import BaselineCheck, Lead
 
-if TYPE_CHECKING:
-    from probing.analyses.edge.result import EdgeResult, FittedEdgeProbe
-
 _TEXT_BASELINES = {"length": "length alone", "bag_of_words": "a bag of words"}
-_SAME_LOSS = 1e-4
+_SAME_LOSS = 1e-4  # The largest relative difference between two losses that count as equal.
 
 
-def baseline_checks(result: "EdgeResult") -> list[BaselineCheck]:
-    """Return the check against the majority, and then those against the text alone."""
-    baselines, split = result.baselines or {}, result.split
-    if not baselines:
-        return []
-    metrics = _compared_metrics(result)
+@dataclass(frozen=True)
+class Evidence:
+    """A run's scores on its reported split, from which conclusions are drawn."""
 
-    def lead(name: str, metric: Metric) -> Lead:
+    result: ProbeResult
+    headline: Metric
+    """The metric that the run was asked to report, even if it is undefined on these data."""
+    has_one_class: bool
+    """Whether all targets of the reported split have the same label."""
+
+    def baseline_checks(
+        self, baselines: Mapping[str, Baseline], constant_title: str, candidates: int
+    ) -> list[BaselineCheck]:
+        """Return the check against the constant answer, and then those against the text alone.
+
+        `candidates` is the number of probes among which dev chose.
+        """
+        result = self.result
+        titles = {"majority": constant_title} | _TEXT_BASELINES
+        return [
+            BaselineCheck(
+                baseline=title,
+                leads=[self._lead(baselines, name, metric) for metric in self._compared_metrics()],
+                split=result.split,
+                units=result.scored_units,
+                trials=result.scored_trials,
+                candidates=candidates if result.split == "dev" else 1,
+                has_one_class=self.has_one_class,
+                is_converged=result.is_converged,
+                reads_text=name in _TEXT_BASELINES,
+            )
+            for name, title in titles.items()
+            if name in baselines
+        ]
+
+    def supported_transfers(self, transfers: Sequence[Transfer]) -> list[Transfer]:
+        """Return the transfers, each with a case that says no more than its intervals show."""
+        probes = self.result.probes
+        supported = []
+        for index, transfer in enumerate(transfers):
+            if transfer.attempts:
+                probe = probes[index % len(probes)]  # Each file or model has an entry per probe.
+                transfer = replace(transfer, case=self._supported_case(probe, transfer))
+            supported.append(transfer)
+        return supported
+
+    def _compared_metrics(self) -> list[Metric]:
+        """Return the metrics by any one of which the probe may beat a baseline.
+
+        F1 at a threshold also rewards confidence, so a gain in accuracy counts as much.
+        """
+        scores = self.result.metrics[self.result.split]
+        if ACCURACY.name not in scores:
+            return [self.headline]
+        if scores.get(self.headline.name) is None:
+            return [ACCURACY]
+        return [F1, ACCURACY] if self.headline is F1 else [self.headline]
+
+    def _lead(self, baselines: Mapping[str, Baseline], name: str, metric: Metric) -> Lead:
+        """Return the probe's lead over the named baseline, by one metric."""
         if name == "majority" and metric is F1 and "commonest_scored" in baselines:
             name = "commonest_scored"  # An unscored majority has an F1 of 0, which guessing beats.
+        result, split = self.result, self.result.split
         score = result.metrics[split].get(metric.name) or 0
         layer_scores = [probe.metrics[split].get(metric.name) or 0 for probe in result.probes]
         return Lead(
-            metric,
-            score,
-            baselines[name].metrics[split].get(metric.name) or 0,
-            baselines[name].gap_intervals[split].get(metric.name),
-            max(score, *layer_scores),
+            metric=metric,
+            score=score,
+            baseline_score=baselines[name].metrics[split].get(metric.name) or 0,
+            interval=baselines[name].gap_intervals[split].get(metric.name),
+            best_layer_score=max(score, *layer_scores),
         )
 
-    titles = {"majority": "the mean" if result.scoring.units else "the majority"} | _TEXT_BASELINES
-    return [
-        BaselineCheck(
-            baseline=title,
-            leads=[lead(name, metric) for metric in metrics],
-            split=split,
-            units=result.scored_units,
-            trials=result.scored_trials,
-            candidates=_candidates(result) if split == "dev" else 1,
-            has_one_class=_has_one_class(result),
-            is_converged=result.is_converged,
-            reads_text=name in _TEXT_BASELINES,
-        )
-        for name, title in titles.items()
-        if name in baselines
-    ]
+    def _supported_case(self, probe: FittedProbe, transfer: Transfer) -> Case | None:
+        """Return the stored case of a transfer to another model, or a weaker one.
 
+        The stored case goes by the changes that show. It stands only if the intervals also rule out
+        the changes that it denies.
+        """
+        assert transfer.attempts
+        result = self.result
+        score = probe.metrics[result.split].get(self.headline.name)
+        baseline = result.reference_score(self.headline)
+        if score is None or baseline is None:
+            return Case.OPEN
+        if result.scored_units < FEWEST_UNITS or self.has_one_class:
+            return Case.OPEN
+        lead = score - baseline
+        as_is, refitted = transfer.attempts["as_is"], transfer.attempts["refitted"]
+        match transfer.case:
+            case Case.ABSENT:
+                return Case.ABSENT if self._is_absent(probe, transfer, baseline) else Case.OPEN
+            case Case.LOST:
+                is_lost = result.is_converged and _falls_by_over(refitted, MOSTLY * lead)
+                return Case.LOST if is_lost else Case.WEAKENED
+            case Case.KEPT:
+                return Case.KEPT if self._keeps_lead(probe, as_is, lead) else Case.OPEN
+            case Case.MOVED | Case.RESHAPED | Case.MOVED_OR_RESHAPED:
+                if not self._keeps_lead(probe, refitted, lead):
+                    return Case.OPEN
+                mapped = transfer.attempts.get("mapped")
+                if mapped and transfer.case is Case.MOVED and self._keeps_lead(probe, mapped, lead):
+                    return Case.MOVED
+                least_fall = min(-MOSTLY * as_is.gap, KEPT_WITHIN * lead)
+                if mapped and transfer.case is Case.RESHAPED and _falls_by_over(mapped, least_fall):
+                    return Case.RESHAPED
+                return Case.MOVED_OR_RESHAPED
+        return transfer.case
 
-def _compared_metrics(result: "EdgeResult") -> list[Metric]:
-    """F1 at a threshold also rewards confidence, so a gain in accuracy counts as much."""
-    headline, scores = HEADLINES[result.scoring.headline], result.metrics[result.split]
-    if ACCURACY.name not in scores:
-        return [headline]
-    if scores.get(headline.name) is None:
-        return [ACCURACY]
-    return [F1, ACCURACY] if headline is F1 else [headline]
+    def _is_absent(self, probe: FittedProbe, transfer: Transfer, baseline: float) -> bool:
+        """Return whether a usable lead over the baseline is ruled out on both models."""
+        assert transfer.attempts
+        result = self.result
+        score_interval = (probe.intervals or {}).get(result.split, {}).get(self.headline.name)
+        gap_interval = transfer.attempts["refitted"].gap_interval
+        if not (score_interval and gap_interval and result.is_converged):
+            return False
+        if transfer.lead_interval:
+            largest_lead = transfer.lead_interval[1]
+        else:
+            largest_lead = score_interval[1] - baseline
+        return largest_lead + max(0, gap_interval[1]) < usable_margin(result.scored_trials)
 
-
-def _candidates(result: "EdgeResult") -> int:
-    """Count the layers, penalties and checkpoints among which dev chose."""
-    probes: list[FittedEdgeProbe] = list(result.layers or [result])
-    return sum(
-        max(1, len(probe.convex.penalties if probe.convex else probe.training.history))
-        for probe in probes
-    )
-
-
-def _has_one_class(result: "EdgeResult") -> bool:
-    supports = [label.support for label in result.per_label[result.split].values() if label.support]
-    return supports == [result.data.targets[result.split]]
-
-
-def supported_transfers(result: "EdgeResult") -> list[Transfer] | None:
-    """Return the transfers, each with a case that says no more than its intervals show."""
-    if result.transfer is None:
-        return None
-    entries = []
-    for number, entry in enumerate(result.transfer):
-        if entry.attempts:
-            probe = result.probes[number % len(result.probes)]
-            entry = replace(entry, case=_supported_case(result, probe, entry))  # type: ignore[arg-type]
-        entries.append(entry)
-    return entries
-
-
-def _supported_case(result: "EdgeResult", probe: "FittedEdgeProbe", entry: Transfer) -> Case | None:
-    """`transfer.case_of` goes by the changes that show. Here the rest must be ruled out."""
-    assert entry.attempts
-    split, units, metric = result.split, result.scored_units, HEADLINES[result.scoring.headline]
-    score, baseline = probe.metrics[split].get(metric.name), result.reference_score(metric)
-    if score is None or baseline is None or units < FEWEST_UNITS or _has_one_class(result):
-        return Case.OPEN
-    lead, as_is, refitted = score - baseline, entry.attempts["as_is"], entry.attempts["refitted"]
-    home_loss, trials = probe.metrics[split]["loss"] or 0, result.scored_trials
-
-    def keeps_the_lead(attempt: Attempt) -> bool:
+    def _keeps_lead(self, probe: FittedProbe, attempt: Attempt, lead: float) -> bool:
+        """Return whether an attempt is shown to lose at most `KEPT_WITHIN` of the probe's lead."""
+        home_loss = probe.metrics[self.result.split]["loss"] or 0
+        margin = KEPT_WITHIN * lead
         # The same loss means the same outputs, which agree by more than luck however few they are.
-        is_same = abs((attempt.metrics["loss"] or 0) - home_loss) <= _SAME_LOSS * home_loss
-        margin = KEPT_WITHIN * lead if is_same else usable_margin(trials, KEPT_WITHIN * lead)
+        if abs((attempt.metrics["loss"] or 0) - home_loss) > _SAME_LOSS * home_loss:
+            margin = usable_margin(self.result.scored_trials, margin)
         return attempt.gap_interval is not None and attempt.gap_interval[0] > -margin
 
-    def falls_by(attempt: Attempt, loss: float) -> bool:
-        return attempt.gap_interval is not None and attempt.gap_interval[1] < -loss
 
-    match entry.case:
-        case Case.ABSENT:
-            ends = (probe.intervals or {}).get(split, {}).get(metric.name)
-            if not (ends and refitted.gap_interval and result.is_converged):
-                return Case.OPEN
-            largest_lead = entry.lead_interval[1] if entry.lead_interval else ends[1] - baseline
-            largest_lead += max(0, refitted.gap_interval[1])
-            return Case.ABSENT if largest_lead < usable_margin(trials) else Case.OPEN
-        case Case.LOST:
-            is_lost = result.is_converged and falls_by(refitted, MOSTLY * lead)
-            return Case.LOST if is_lost else Case.WEAKENED
-        case Case.KEPT:
-            return Case.KEPT if keeps_the_lead(as_is) else Case.OPEN
-        case Case.MOVED | Case.RESHAPED | Case.MOVED_OR_RESHAPED:
-            mapped = entry.attempts.get("mapped")
-            if not keeps_the_lead(refitted):
-                return Case.OPEN
-            if mapped and entry.case is Case.MOVED and keeps_the_lead(mapped):
-                return Case.MOVED
-            least_loss = min(-MOSTLY * as_is.gap, KEPT_WITHIN * lead)
-            if mapped and entry.case is Case.RESHAPED and falls_by(mapped, least_loss):
-                return Case.RESHAPED
-            return Case.MOVED_OR_RESHAPED
-    return entry.case
+def _falls_by_over(attempt: Attempt, amount: float) -> bool:
+    """Return whether an attempt's score is shown to be over `amount` below the probe's own."""
+    return attempt.gap_interval is not None and attempt.gap_interval[1] < -amount

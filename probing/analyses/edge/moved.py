@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 
 from probing.analyses.edge.optional_results import ATTEMPTS, Case, Transfer
 from probing.analyses.edge.result import EdgeResult
+from probing.analyses.edge.summary_tables import transfer_row
 from probing.analyses.probe.answers import CHANGE_LEGEND, opening_runs
 from probing.analyses.probe.catalogue import probe_runs
 from probing.analyses.probe.result import ProbeResult
@@ -14,18 +15,8 @@ from probing.errors import numbered
 from probing.reporting import content, opening
 from probing.reporting.catalogue import GREY, Catalogue, ShownModel
 from probing.reporting.conditions import group_runs
-from probing.reporting.content import (
-    Cell,
-    Claim,
-    Missing,
-    Panel,
-    Point,
-    Question,
-    Section,
-    Series,
-    Style,
-    Table,
-)
+from probing.reporting.content import Claim, Missing, Panel, Point, Question, Section, Series, Style
+from probing.reporting.table import Cell, Table
 from probing.runs.settings import ControlOptions
 
 _HOME = Style("on its own model", GREY, "", "--")
@@ -211,7 +202,7 @@ def _table(carried: Sequence[_Carried]) -> Table:
                 cells.append(Cell(shown, " to ".join(ends)))
             layer = Cell("–" if entry.layer is None else str(entry.layer))
             rows.append([Cell(of.task), Cell(of.model.name), layer, Cell(names["case"]), *cells])
-            values.append(entry.row() | names | {"score_at_home": of.at_home(view)})
+            values.append(transfer_row(entry) | names | {"score_at_home": of.at_home(view)})
     header = ["task", "model", "layer", "case", "at home", *(f"Δ {x}" for x in ATTEMPTS.values())]
     caption = f"In percent, with paired 95% intervals, from one seed. {_RULES}"
     return Table(

@@ -1,30 +1,40 @@
-"""What an edge run's record holds only on request: codes, folds, transfer and the like."""
+"""The parts of an edge probe's result that only some runs have, such as codes and transfers."""
 
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any
 
 from probing.metrics.loss_data import Level
-from probing.metrics.metric import ACCURACY, F1, LOSS
-from probing.runs.result import (
-    Score,
-    optional,
-    scores_of,
-)
-from probing.runs.scored import interval_ends
+from probing.runs.result import optional
+from probing.runs.scored import Intervals, Metrics
 
 Scores = dict[str, float | None]
+"""The scores on one split, by the metric's name."""
 
 ATTEMPTS = {"as_is": "as it is", "mapped": "after the map", "refitted": "refitted"}
-KEPT_WITHIN, MOSTLY = 0.1, 0.5
-"""The shares of a probe's lead over its baseline that separate the cases."""
+"""The three ways in which a probe is tried on another model, each with its wording."""
+KEPT_WITHIN = 0.1
+"""A probe counts as kept if it loses at most this share of its lead over the baseline."""
+MOSTLY = 0.5
+"""The share of a lead, or of a loss, that counts as most of it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Baseline:
+    """A predictor that needs no model, scored in the same way as the probe."""
+
+    labels: list[str] | None = optional()
+    """Its answer, if it gives the same one for every target."""
+    metrics: Metrics
+    gap_intervals: Intervals
+    """The paired intervals of the probe's scores minus these."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Cuts:
-    """The prefixes of an online code, in sentences. The last is the whole training set."""
+    """Where an online code cuts the training set into blocks."""
 
     cuts: list[int]
+    """The sizes of the prefixes, in sentences. The last is the whole training set."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,14 +48,10 @@ class Block:
     converged: bool | None = optional()
     dev: Scores | None = optional()
 
-    def row(self) -> dict[str, Any]:
-        own = {key: x for key, x in vars(self).items() if key not in ("converged", "dev")}
-        return own | {f"dev/{x.name}": (self.dev or {}).get(x.name) for x in (F1, ACCURACY, LOSS)}
-
 
 @dataclass(frozen=True)
 class LossData:
-    """The dev loss, in bits a target, after learning from so many targets."""
+    """The loss-data curve: the dev loss, in bits per target, for each size of the training set."""
 
     targets: list[int]
     bits: list[float]
@@ -54,22 +60,24 @@ class LossData:
 
 @dataclass(frozen=True)
 class Conditional:
-    """Bits a target on the reported split: from both layers, and from the given one alone."""
+    """What a layer adds to a given one (Hewitt et al. 2021), in bits per target.
+
+    All of it is measured on the reported split.
+    """
 
     bits: float
+    """The loss of a probe that reads both layers."""
     given_bits: float
+    """The loss of a probe that reads only the given layer."""
     gain_bits: float
     gain_interval: list[float] | None
     copy_gain_bits: float
-    """What a second copy of the given layer seems to add."""
-
-    def scores(self) -> list[Score]:
-        return scores_of({"conditional": vars(self)}, headline="gain_bits")
+    """What a second copy of the given layer seems to add, which shows the noise in the gain."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Code(Cuts):
-    """The online code of the training labels."""
+    """The online code of the training labels (Voita and Titov 2020)."""
 
     codelength_bits: float
     uniform_bits: float
@@ -80,38 +88,24 @@ class Code(Cuts):
     blocks: list[Block]
     loss_data: LossData | None = optional()
 
-    def scores(self) -> list[Score]:
-        single = {key: x for key, x in vars(self).items() if isinstance(x, int | float)}
-        return [Score("mdl", key, x, key == "compression") for key, x in single.items()]
-
-    def summary(self, loss: str) -> str:
-        return (
-            f"Codelength: {self.codelength_bits:,.0f} bits, of which {self.model_bits:,.0f} for "
-            f"the model and {self.data_bits:,.0f} for the data\n"
-            f"Compression: {self.compression:.2f}\n"
-            f"Uniform code: {self.uniform_bits:,.0f} bits; "
-            f"label frequencies alone: {self.label_frequency_bits:,.0f} bits\n"
-            f"The scores above are those of a {loss} probe that was chosen by its dev loss."
-        )
-
 
 @dataclass(frozen=True, kw_only=True)
 class Solved:
-    """What dev chose for a convex head."""
+    """The penalty that dev chose for a convex head, and those that it chose from."""
 
     penalty: float | None
     objective: float | None
-    """The minimum that was reached, in scikit-learn's scaling."""
+    """The minimum that the solver reached, in scikit-learn's scaling."""
     penalties: list[float | None]
     dev_scores: list[float | None]
-    """For each of those."""
+    """The score under each of `penalties`."""
     neurons: list[int] | None = optional()
-    """The coordinates that it kept, the best first."""
+    """The coordinates that the probe kept, the best first."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class FoldScores:
-    """Of one fold's held-out targets, with what its own dev chose."""
+    """The scores on one fold's held-out targets, and what that fold's own dev split chose."""
 
     metrics: Scores
     targets: int
@@ -135,22 +129,22 @@ class Case(StrEnum):
 
 @dataclass(frozen=True)
 class Attempt:
-    """One of `ATTEMPTS` on another model."""
+    """A probe's scores on another model, when it is tried in one of the ways of `ATTEMPTS`."""
 
     metrics: Scores
     gap: float
-    """Its headline less that of the probe on its own model."""
+    """Its headline score minus that of the probe on its own model."""
     gap_interval: list[float] | None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Transfer:
-    """One frozen probe on one other file, or on one other model."""
+    """The scores of one trained probe on one other file, or on one other model."""
 
     data: str | None = optional()
     model: str | None = optional()
     model_number: int | None = optional()
-    """Its place in `transfer_models`."""
+    """The model's index in `transfer_models`."""
     layer: int | None
     is_best_on_dev: bool
     targets: int
@@ -160,36 +154,28 @@ class Transfer:
     attempts: dict[str, Attempt] | None = optional()
     case: Case | None = optional()
     lead_interval: list[float] | None = optional()
-    """Of the probe's headline on its own model less the majority's, paired."""
+    """The paired interval of the probe's headline score on its own model minus the majority's."""
 
     @property
     def name(self) -> str:
+        """The name of the other file or model."""
         return str(self.data or self.model)
-
-    def row(self) -> dict[str, Any]:
-        about: dict[str, Any] = {"data": self.data} if self.data else {"model": self.model}
-        about |= {"layer": self.layer, "is_best_on_dev": self.is_best_on_dev}
-        trivial = {f"baseline_{name}": score for name, score in self.majority.items()}
-        row = about | self.metrics | interval_ends({"": self.intervals})[""] | trivial
-        for name, attempt in (self.attempts or {}).items():
-            ends = interval_ends({"": {f"{name}_gap": attempt.gap_interval}})[""]
-            row |= {"case": str(self.case), f"{name}_gap": attempt.gap} | ends
-        return row
 
 
 @dataclass(frozen=True)
 class NeuronPoint:
-    """The headline of probes on so many coordinates."""
+    """The headline scores of probes that read only `size` coordinates, chosen in three ways."""
 
     size: int
     top: float | None
     bottom: float | None
     random: float | None
+    """The mean over several random sets."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Neurons:
-    """At the layer that dev chose. `random` is the mean over several sets."""
+    """How the score grows with the number of coordinates, at the layer that dev chose."""
 
     metric: str
     random_sets: int

@@ -11,6 +11,8 @@ from typing import Any
 from probing.analyses.controls import NO_CONTROL
 from probing.analyses.edge.optional_results import Transfer
 from probing.analyses.edge.result import EdgeResult
+from probing.analyses.edge.summary_scores import conditional_scores
+from probing.analyses.edge.summary_tables import transfer_row
 from probing.analyses.probe.catalogue import Place, probe_runs
 from probing.analyses.probe.comparisons import PAPERS_MODES, is_at_baseline
 from probing.metrics.outcomes import HEADLINES
@@ -18,7 +20,8 @@ from probing.metrics.verdicts import FEWEST_UNITS, lower_end_after_choice
 from probing.reporting import content
 from probing.reporting.catalogue import GREY, Catalogue
 from probing.reporting.conditions import Seeds, any_of, difference, mean_score, shared_seeds
-from probing.reporting.content import Cell, Finding, Panel, Point, Section, Series, Style, Table
+from probing.reporting.content import Finding, Panel, Point, Section, Series, Style
+from probing.reporting.table import Cell, Table, plain_table
 from probing.runs.record import PREDICTIONS_FORMAT
 from probing.runs.result import flat
 from probing.terminal import shown_interval
@@ -218,7 +221,7 @@ def transfer(catalogue: Catalogue) -> Section:
                 ]
                 shown = ("–" if x is None else content.percent(x) for x in beside)
                 rows.append([*map(Cell, names), cell, *map(Cell, shown)])
-            values.append({"run": result.title, **chosen.row()})
+            values.append({"run": result.title, **transfer_row(chosen)})
             key = next(iter(chosen.majority))
             if len(points := [p for x in own if (p := _transfer_point(x, key))]) > 1:
                 floor, measure = chosen.majority[key], f"{HEADLINES[key].title} (%)"
@@ -312,7 +315,9 @@ def conditional(catalogue: Catalogue) -> Section:
                 gain, layer = probe.conditional, alone if probe.layer is None else probe.layer
                 names = {"task": condition.title, "model": style.name, "layer": layer}
                 low, high = gain.gain_interval or (None, None)
-                values.append(names | flat(gain.scores()) | {"gain_low": low, "gain_high": high})
+                values.append(
+                    names | flat(conditional_scores(gain)) | {"gain_low": low, "gain_high": high}
+                )
                 if layer is not None:
                     curves.setdefault(style, []).append(
                         Point(layer, gain.gain_bits, gain.gain_interval)
@@ -328,5 +333,5 @@ def conditional(catalogue: Catalogue) -> Section:
     found.add_figure("conditional", "What each layer adds", caption, panels)
     if values:
         short = [{k.removeprefix("conditional/"): x for k, x in row.items()} for row in values]
-        found.parts.append(content.plain_table("conditional", "Bits", caption, short, True))
+        found.parts.append(plain_table("conditional", "Bits", caption, short, True))
     return found

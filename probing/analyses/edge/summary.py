@@ -1,169 +1,126 @@
-"""What the terminal shows of an edge probe's result."""
+"""Describe a finished edge probe or convex probe.
 
-from itertools import combinations
-from statistics import fmean
-from typing import TYPE_CHECKING
+The scores come from summary_scores.py, the exported tables from summary_tables.py, and what the
+terminal shows from summary_display.py.
+"""
 
-from probing.analyses.edge.optional_results import Case
-from probing.errors import quoted
-from probing.metrics.metric import ACCURACY, F1, F1_ALL_LABELS, PRECISION, RECALL, Metric
-from probing.metrics.outcomes import (
-    AUROC,
-    BALANCED_ACCURACY,
-    HEADLINES,
-    MCC,
-    OF_NUMBERS,
-    PAIR_ACCURACY,
-)
-from probing.terminal import print_table, results, shown_bars, shown_interval, shown_score
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
 
-if TYPE_CHECKING:
-    from probing.analyses.edge.result import EdgeResult
+from probing.analyses.edge import summary_display, summary_scores, summary_tables
+from probing.analyses.edge.optional_results import ATTEMPTS
+from probing.analyses.edge.result import EdgeResult
+from probing.analyses.probe.summary import collect_scores, summarize_probes
+from probing.reporting.summary import Summary
+from probing.reporting.table import Row
+from probing.runs.record import Run
+from probing.runs.result import Method, flat
+from probing.terminal import shown_score
 
-
-def print_scores(result: "EdgeResult") -> None:
-    """The scores beside their baselines, then whatever else the run was asked for."""
-    result.print_metrics(_shown_metrics(result), "probe", result.data.targets)
-    _print_labels(result)
-    _print_rivals(result)
-    if (head := result.config.convex_head) and result.convex and result.convex.penalty:
-        solved = result.convex
-        among = f", which dev chose of {len(solved.penalties)}" * (len(solved.penalties) > 1)
-        results.print(f"The penalty is {head.penalty_key}={solved.penalty:g}{among}.")
-    _print_folds(result)
-    result.print_layers()
-    _print_transfer(result)
-    _print_other_models(result)
-    _print_neurons(result)
-    if result.mdl:
-        results.print(result.mdl.summary(result.loss))
-    if result.mdl and (curve := result.mdl.loss_data):
-        header = ["bits a target", "surplus description length", "sample complexity"]
-        print_table(header, [[f"{level.epsilon:g}", *level.shown()] for level in curve.levels])
-    elif result.mdl:
-        results.print("force=true adds the loss-data curve to this older run.")
-    if found := result.conditional:
-        results.print(
-            f"A target costs {found.given_bits:.4f} bits from what is given, and {found.bits:.4f} "
-            f"with the layer: a gain of {found.gain_bits:.4f} "
-            f"({shown_interval(found.gain_interval)}). "
-            f"A copy of what is given gains {found.copy_gain_bits:.4f}."
-        )
+_CONVEX_PROBES = {
+    "logistic": "logistic regressions",
+    "ridge": "ridge regressions",
+    "mean_difference": "nearest class means",
+}
 
 
-def _shown_metrics(result: "EdgeResult") -> list[Metric]:
-    has_unscored = len(result.scoring.labels) < len(result.per_label["dev"])
-    usual = [F1, PRECISION, RECALL, ACCURACY, *[F1_ALL_LABELS] * has_unscored]
-    if result.loss == "softmax" and not has_unscored and result.convex:
-        usual = [ACCURACY, BALANCED_ACCURACY, MCC, AUROC]  # F1 would repeat the accuracy.
-    elif result.data.texts:
-        usual += [BALANCED_ACCURACY, AUROC]
-    own = [result.headline] * (result.headline is not F1)
-    shown = dict.fromkeys([*own, *usual, PAIR_ACCURACY, *OF_NUMBERS])
-    return [metric for metric in shown if all(metric.name in x for x in result.metrics.values())]
-
-
-def _print_labels(result: "EdgeResult") -> None:
-    labels, scored = list(result.per_label["dev"]), result.scoring.labels
-    if labels and (majority := (result.baselines or {}).get("majority")):
-        answer = quoted(majority.labels, 70)
-        results.print(f"Train has {len(result.data.labels):,} labels; the majority is {answer}.")
-    if left_out := [label for label in labels if label not in scored]:
-        results.print(
-            f"F1 covers {len(scored)} of {len(labels)} labels, not {quoted(left_out, 70)}"
-        )
-
-
-def _print_rivals(result: "EdgeResult") -> None:
-    if not result.rivals():
-        return
-    split, metric, rows = result.split, result.headline, []
-    for name, rival in (result.baselines or {}).items():
-        own, theirs = (x[split].get(metric.name) for x in (result.metrics, rival.metrics))
-        lead = "-" if own is None or theirs is None else f"{own - theirs:+.4f}"
-        ends = shown_interval(rival.gap_intervals[split].get(metric.name))
-        title = "mean" if name == "majority" and result.scoring.units else name.replace("_", " ")
-        rows.append([title, shown_score(theirs), lead, ends])
-    print_table(["baseline", f"{split} {metric.title}", "the probe's lead", "95%, paired"], rows)
-
-
-def _print_folds(result: "EdgeResult") -> None:
-    if not result.folds:
-        return
-    results.print(
-        f"Test is the whole file, scored in {len(result.folds)} folds that each made their own "
-        "choices. Dev chose the probe that is kept."
+def summarize(run: Run[EdgeResult]) -> Summary:
+    """Return all that is shown or logged of the run."""
+    result = run.result
+    scores = collect_scores(
+        result, summary_scores.baseline_scores(result), summary_scores.optional_scores
     )
-    rows = [
-        [
-            str(number),
-            shown_score(fold.metrics.get(result.headline.name)),
-            "-" if fold.layer is None else str(fold.layer),
-            f"{fold.convex.penalty:g}" if fold.convex and fold.convex.penalty else "-",
-            f"{fold.targets:,}",
-        ]
-        for number, fold in enumerate(result.folds)
-    ]
-    print_table(["fold", result.headline.title, "layer", "penalty", "targets"], rows)
-    if sets := [set(x.convex.neurons) for x in result.folds if x.convex and x.convex.neurons]:
-        shared = fmean(len(a & b) / len(a) for a, b in combinations(sets, 2))
-        chance = len(sets[0]) / result.neurons.curves[-1].size if result.neurons else 0
-        results.print(f"Two folds share {shared:.0%} of their neurons; by chance, {chance:.0%}.")
+    shared = summarize_probes(
+        run,
+        scores,
+        extra_chosen=summary_scores.chosen_transfer_scores(result),
+        extra_by_site=summary_scores.transfer_scores_by_site(result),
+    )
+    selectivity = summary_scores.selectivity(run)
+    best_selectivity = selectivity[result.best_layer or 0] if selectivity else {}
+    return replace(
+        shared,
+        headline=_transfer_headline(result) if result.transfer_models else shared.headline,
+        rows=_result_rows(result, shared.rows),
+        display=list(summary_display.describe(result, shared.display, selectivity)),
+        tables=[*shared.tables, *summary_tables.exported_tables(result)],
+        logged={
+            **shared.logged,
+            **{f"{split}/selectivity": gap for split, gap in best_selectivity.items()},
+        },
+        methods=[_probe_method(result), *shared.methods, *_optional_methods(result)],
+    )
 
 
-def _print_transfer(result: "EdgeResult") -> None:
-    for name, own in result.on_file().items():
-        metrics = [HEADLINES[key] for key in own[0].majority]
-        key = metrics[0].name
-        trivial = ", ".join(
-            f"{x.title} {shown_score(own[0].majority.get(x.name))}" for x in metrics
-        )
-        results.print(
-            f"Transfer to {name} ({own[0].targets:,} targets; the baseline has {trivial}):"
-        )
-        bars = shown_bars([x.metrics.get(key) for x in own], own[0].majority.get(key))
-        rows = [
-            [
-                f"{'-' if x.layer is None else x.layer}" + " (chosen)" * x.is_best_on_dev,
-                *(shown_score(x.metrics.get(metric.name)) for metric in metrics),
-                shown_interval(x.intervals.get(key)),
-                bar,
-            ]
-            for x, bar in zip(own, bars, strict=True)
-        ]
-        print_table(["layer", *(x.title for x in metrics), f"{metrics[0].title}, 95%", ""], rows)
+def _result_rows(result: EdgeResult, probe_rows: Sequence[Row]) -> list[Row]:
+    """Add each probe's transfer scores, and a convex head's name, to its `load_results` row."""
+    rows = [dict(row) for row in probe_rows]
+    for index, transfer in enumerate(result.transfer or ()):
+        rows[index % len(rows)] |= flat(summary_scores.transfer_scores(result, transfer))
+    if result.config.convex_head:
+        for row in rows:
+            row["head"] = result.config.convex_head.name
+    return list(rows)
 
 
-def _print_other_models(result: "EdgeResult") -> None:
-    key = result.headline.name
+def _transfer_headline(result: EdgeResult) -> str:
+    """Return one line with the probe's scores on the other models, which such a run is made for."""
+    metric = result.headline.name
+    clauses = []
     for number, other in enumerate(result.transfer_models or ()):
-        results.print(
-            f"The probe on {other.options.label}, {result.split} {result.headline.title}:"
+        transfers = result.on_model(number)
+        chosen = next(transfer for transfer in transfers if transfer.is_best_on_dev)
+        scores = ", ".join(
+            f"{shown_score(attempt.metrics.get(metric))} {ATTEMPTS[name]}"
+            for name, attempt in (chosen.attempts or {}).items()
         )
-        entries = result.on_model(number)
-        rows = [
-            [
-                f"{'-' if x.layer is None else x.layer}",
-                shown_score(probe.metrics[result.split][key]),
-                *(shown_score(attempt.metrics[key]) for attempt in (x.attempts or {}).values()),
-                str(x.case),
-            ]
-            for x, probe in zip(entries, result.probes, strict=True)
-        ]
-        attempts = (name.replace("_", " ") for name in entries[0].attempts or ())
-        header = ["layer", "at home", *attempts, "the property is"]
-        if result.is_generated:  # Generated text supports no conclusion about a model.
-            print_table(header[:-1], [row[:-1] for row in rows])
-            continue
-        print_table(header, rows)
-        if any(entry.case is Case.OPEN for entry in entries):
-            results.print("At the undecided layers, the data are too few to tell.")
+        clause = f"{result.split}/{metric} on {other.options.label}: {scores}"
+        if not result.is_generated:  # Generated text supports no conclusion about a model.
+            cases = Counter(str(transfer.case) for transfer in transfers)
+            clause += f" (layers: {', '.join(f'{count} {case}' for case, count in cases.items())})"
+        clauses.append(clause)
+    return result.marked("; ".join(clauses))
 
 
-def _print_neurons(result: "EdgeResult") -> None:
-    if neurons := result.neurons:
-        results.print(f"Probes on some neurons alone, {result.split} {neurons.metric}:")
-        rows = [
-            [f"{x.size:,}", *map(shown_score, (x.top, x.bottom, x.random))] for x in neurons.curves
-        ]
-        print_table(["neurons", "top", "bottom", f"random, mean of {neurons.random_sets}"], rows)
+def _probe_method(result: EdgeResult) -> Method:
+    """Return the sentence that says what the probe was and how it was trained."""
+    config = result.config
+    if config.convex_head:
+        return Method(
+            f"Linear probes were {_CONVEX_PROBES[config.convex_head.name]} on the frozen model's "
+            f"activations, pooled by {config.fixed_pooler} and standardised on the training split; "
+            "the development split chose any penalty and the layer"
+        )
+    class_names = [part["_target_"].rsplit(".", 1)[-1] for part in (config.pooler, config.head)]
+    return Method(
+        f"Edge probes read the frozen model through a projection to {config.probe.projection} "
+        f"dimensions, {' and '.join(class_names)}; they were trained by Adam at a rate of "
+        f"{config.recipe.learning_rate:g}, and the development split chose when to stop",
+        ("tenney2019what",),
+    )
+
+
+def _optional_methods(result: EdgeResult) -> list[Method]:
+    """Return a sentence for each further evaluation that the run was asked for."""
+    methods = []
+    if result.mdl:
+        text = "Codelengths are those of the online code"
+        methods.append(Method(text, ("voita2020information",)))
+    if result.mdl and result.mdl.loss_data:
+        text = "The same cuts gave surplus description lengths"
+        methods.append(Method(text, ("whitney2020evaluating",)))
+    if result.conditional:
+        text = "Conditional probes measured the bits that a layer adds to another"
+        methods.append(Method(text, ("hewitt2021conditional",)))
+    if result.transfer_models:
+        text = (
+            "To tell a lost property from a moved one, the base's probes were scored on the other "
+            "model unchanged"
+        )
+        if any("mapped" in (transfer.attempts or ()) for transfer in result.transfer or ()):
+            text += ", after an orthogonal Procrustes map,"
+        methods.append(Method(f"{text} and refitted"))
+    if result.folds:
+        methods.append(Method(f"Scores are out of {result.config.data.folds} folds"))
+    return methods

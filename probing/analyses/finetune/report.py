@@ -14,7 +14,8 @@ from probing.reporting.conditions import (
     mean_score,
     shared_seeds,
 )
-from probing.reporting.content import Cell, Missing, Panel, Section, Series, Table
+from probing.reporting.content import Missing, Panel, Section, Series
+from probing.reporting.table import Cell, Table
 from probing.runs.record import Run
 
 _AXES = {"freeze": "frozen blocks (0: only the embeddings)", "truncate": "blocks kept"}

@@ -14,7 +14,6 @@ from probing.reporting import content
 from probing.reporting.catalogue import GREY, Catalogue, ShownModel
 from probing.reporting.conditions import Condition, group_runs
 from probing.reporting.content import (
-    Cell,
     Claim,
     Finding,
     Missing,
@@ -25,8 +24,8 @@ from probing.reporting.content import (
     Series,
     State,
     Style,
-    Table,
 )
+from probing.reporting.table import Cell, Table
 
 _PROBES = {
     "before": Style("probe, intact", "#000000", "o"),

@@ -12,7 +12,6 @@ from probing.reporting import opening, series
 from probing.reporting.catalogue import Catalogue, ShownModel
 from probing.reporting.conditions import group_runs
 from probing.reporting.content import (
-    Cell,
     Claim,
     Finding,
     Missing,
@@ -23,8 +22,8 @@ from probing.reporting.content import (
     Series,
     State,
     Style,
-    Table,
 )
+from probing.reporting.table import Cell, Table
 
 _SWEEP_STYLES = (
     Style(SWEEPS["alone"], "#000000", "o"),

@@ -21,7 +21,8 @@ from probing.metrics.metric import Metric
 from probing.reporting import content, series
 from probing.reporting.catalogue import GREY, Catalogue
 from probing.reporting.conditions import Condition, any_of, mean_score
-from probing.reporting.content import Cell, Finding, Panel, Point, Section, Series, Style, Table
+from probing.reporting.content import Finding, Panel, Point, Section, Series, Style
+from probing.reporting.table import Cell, Table
 from probing.runs.leads import Standing
 
 _AXES = {"layerwise": "layer", "layer": "layer", "cumulative": "last layer in the mix"}

@@ -1,8 +1,8 @@
-"""The setup and the result of a probe's run, whatever the probe predicts."""
+"""The parts of a setup and a result that all probes share, whatever they predict."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path, PurePath
+from pathlib import PurePath
 from typing import Any, ClassVar
 
 from probing.analyses.controls import Control, control_for
@@ -11,24 +11,9 @@ from probing.data.options import table_name
 from probing.fingerprints import determinants
 from probing.metrics.metric import Metric
 from probing.models.chat import ChatTemplate
-from probing.runs.result import (
-    BaseClue,
-    Data,
-    Identity,
-    Method,
-    Point,
-    Rows,
-    Score,
-    Setup,
-    as_record,
-    flat,
-    optional,
-    scores_of,
-)
-from probing.runs.scored import Intervals, Metrics, ScoredResult, interval_ends
-from probing.terminal import print_table, results, shown_bars, shown_interval, shown_score
+from probing.runs.result import BaseClue, Data, Identity, Point, Setup, optional
+from probing.runs.scored import Intervals, Metrics, ScoredResult
 
-_COARSE = 5  # Times the usual gain.
 READINGS = {
     "top": "the top layer",
     "mix": "a mix of layers",
@@ -38,11 +23,12 @@ READINGS = {
     "cumulative": "the cumulative mix that is best on dev",
     "lexical": "the word embeddings",
 }
+"""What a probe reads in each mode, in the order in which a report lists the modes."""
 
 
 @dataclass(frozen=True, order=True)
 class Mode:
-    """Which layers a probe reads."""
+    """Which layers a probe reads: a named mode such as `mix`, or one numbered layer."""
 
     name: str
     layer: int | None = None
@@ -52,12 +38,13 @@ class Mode:
 
     @property
     def reading(self) -> str:
+        """What the probe reads, as a sentence would name it."""
         return READINGS.get(self.name, str(self))
 
 
 @dataclass(frozen=True, kw_only=True)
 class TaskData(Data):
-    """A task's splits."""
+    """The data of a probing task, with the number of records and targets in each split."""
 
     used_by_paper: bool | None
     records: dict[str, int]
@@ -66,13 +53,14 @@ class TaskData(Data):
 
 @dataclass(frozen=True, kw_only=True)
 class TaskSetup(Setup):
-    """A frozen model on a task's corpus, under a control."""
+    """The setup of any analysis of a frozen model on a task's corpus, perhaps under a control."""
 
     config: TrainSettings
     data: TaskData
 
     @property
     def control(self) -> Control:
+        """The run's control. It is false if the run has none."""
         return control_for(self.config.control)
 
     @property
@@ -84,19 +72,21 @@ class TaskSetup(Setup):
         return self.marked(self.config.task.label_for(self.config.data.train))
 
     def identity(self) -> Identity:
-        """Settings that only say how to find or read the data are covered by its fingerprint."""
+        """Add the task, the way its texts are read, the control and the seed.
+
+        Settings that only say how to find or parse the data are covered by the data's fingerprint.
+        """
         task, model = self.config.task, self.config.model
-        later = {
+        shared = {
+            "task": self.task_name,
+            "max_length": model.max_length,
             "template": model.template,
             "chat_template": self.fingerprints.get("chat") if model.template == "chat" else None,
             "regression": task.is_regression,
             "metric": task.metric,
         }
-        return super().identity() | Identity(
-            {"task": self.task_name, "max_length": model.max_length}
-            | {key: value for key, value in later.items() if value},
-            {"control": self.control.determinants(self.versions), "seed": self.config.seed},
-        )
+        varied = {"control": self.control.determinants(self.versions), "seed": self.config.seed}
+        return super().identity() | Identity(shared, varied)
 
     def fields(self) -> dict[str, Any]:
         return super().fields() | {"control_name": self.control.name}
@@ -104,30 +94,33 @@ class TaskSetup(Setup):
 
 @dataclass(frozen=True, kw_only=True)
 class ProbeSetup(TaskSetup):
-    """A probe on that."""
+    """The setup of a probe that is trained on a frozen model's activations."""
 
     @property
     def mode(self) -> Mode:
+        """Which layers the probe reads."""
         probe = self.config.probe
         return Mode(probe.mode, probe.layer if probe.mode == "layer" else None)
 
     @property
     def tags(self) -> list[str]:
-        """What sets it apart from a plain run, besides a control."""
+        """Short names for what sets the run apart from a plain one, other than a control."""
         return []
 
     def identity(self) -> Identity:
-        config, mode = self.config, self.mode
-        trained = {
-            "probe": determinants(config.probe, "mode", "layer"),
-            "head": config.head,
-            "recipe": config.recipe.determinants(),
-        }
-        head = config.convex_head  # It has no projection, dropout or recipe.
-        return super().identity() | Identity(
-            {"pooler": config.pooler} | ({"head": head.determinants()} if head else trained),
-            {"probe": {"mode": mode.name} | ({} if mode.layer is None else {"layer": mode.layer})},
-        )
+        """Add the pooler, the head, the way it is trained, and the layers that it reads."""
+        config = self.config
+        shared: dict[str, Any] = {"pooler": config.pooler}
+        if config.convex_head:  # It has no projection, dropout or recipe.
+            shared["head"] = config.convex_head.determinants()
+        else:
+            shared["probe"] = determinants(config.probe, "mode", "layer")
+            shared["head"] = config.head
+            shared["recipe"] = config.recipe.determinants()
+        layers_read: dict[str, Any] = {"mode": self.mode.name}
+        if self.mode.layer is not None:
+            layers_read["layer"] = self.mode.layer
+        return super().identity() | Identity(shared, {"probe": layers_read})
 
     @property
     def prefix(self) -> str:
@@ -135,9 +128,10 @@ class ProbeSetup(TaskSetup):
 
     @property
     def title(self) -> str:
-        parts = [self.task_label, self.config.model.label, self.mode]
-        parts += [*[self.control.name] * bool(self.control), *self.tags]
-        return " / ".join(map(str, [*parts, f"seed {self.config.seed}"]))
+        parts = [self.task_label, str(self.config.model.label), str(self.mode)]
+        if self.control:
+            parts.append(self.control.name)
+        return " / ".join([*parts, *self.tags, f"seed {self.config.seed}"])
 
     def fields(self) -> dict[str, Any]:
         return super().fields() | {"mode": str(self.mode)}
@@ -145,7 +139,7 @@ class ProbeSetup(TaskSetup):
 
 @dataclass(frozen=True, kw_only=True)
 class Training:
-    """How one probe learned. The run's chosen probe also has the schedule."""
+    """How one probe's training went. Only the probe that dev chose has the optional fields."""
 
     steps: int
     best_step: int
@@ -159,7 +153,7 @@ class Training:
 
 @dataclass(frozen=True)
 class Mix:
-    """A learned mix of layers."""
+    """A learned scalar mix of the layers (Tenney et al. 2019), with a weight for each."""
 
     weights: list[float]
     gamma: float
@@ -169,7 +163,7 @@ class Mix:
 
 @dataclass(frozen=True)
 class Cumulative:
-    """What each layer adds to the mix of those below it."""
+    """How much each layer adds to the score of a probe that mixes the layers below it."""
 
     differential: list[float]
     expected_layer: float | None
@@ -178,58 +172,56 @@ class Cumulative:
 
 @dataclass(frozen=True)
 class Encoder:
-    """How the vectors were made."""
+    """The model that gave the activations, and how they were computed."""
 
     blocks: int
     width: int
+    """The hidden size."""
     hub_commit: str | None
     device: str
     features: str
     normalized: bool
     pooled: bool | None = optional()
-    """Whether whole texts were pooled first, before anything else was done to their pieces."""
+    """Whether whole texts were pooled first, before anything else was done to their tokens."""
     chat_template: ChatTemplate | None = optional()
-    """The one that texts were read with, if the model has one or borrowed one."""
+    """The template that texts were read with, if the model has one or borrowed one."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class FittedProbe:
-    """One probe of a run."""
+    """The scores and the training history of one probe of a run."""
 
     metrics: Metrics
     intervals: Intervals | None = optional()
     training: Training
     mix: Mix | None = optional()
     layer: int | None = optional()
-
-    def own_scores(self, headline: Metric) -> list[Score]:
-        mix = {"mix": as_record(self.mix)} if self.mix else {}
-        own = scores_of(self.metrics, headline=headline.name)
-        return own + self._further() + scores_of(mix) + scores_of(interval_ends(self.intervals))
-
-    def _further(self) -> list[Score]:
-        return []
+    """Set only in a run that has a probe for each layer."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class ProbeResult(ProbeSetup, FittedProbe, ScoredResult):
-    """The probe that is best on dev and, where the run has one for each layer, all of them."""
+    """A finished probing run. Its own scores are those of the probe that is best on dev."""
 
     table_names: ClassVar[tuple[str, ...]] = ("metrics", "curves", "mix_weights", "layers")
     curves_figure: ClassVar[tuple[str, str]]
-    """The name and the title of the report's figure of its scores by layer."""
+    """The name and the title of the report's figure of the scores by layer."""
 
     encoder: Encoder
     layers: Sequence[FittedProbe] | None = optional()
+    """The probe of each layer, if the run has one for each."""
     best_layer: int | None = optional()
     cumulative: dict[str, Cumulative] | None = optional()
+    """By split."""
 
     @property
     def probes(self) -> Sequence[FittedProbe]:
+        """All the run's probes: one for each layer, or the only one."""
         return self.layers or [self]
 
     @property
     def headline(self) -> Metric:
+        """The metric by which the run is chiefly judged."""
         return self.measures[0]
 
     @property
@@ -239,10 +231,11 @@ class ProbeResult(ProbeSetup, FittedProbe, ScoredResult):
 
     @property
     def depends_on_seed(self) -> bool:
+        """Whether another seed would give another probe."""
         return True
 
     def is_part_of(self, other: "ProbeResult") -> bool:
-        """Whether the other is this probe on all of the data, of which this one had a part."""
+        """Return whether this run used a part of the data on which `other` ran the same probe."""
         data = self.config.data
         return (
             data.is_part
@@ -255,128 +248,32 @@ class ProbeResult(ProbeSetup, FittedProbe, ScoredResult):
         )
 
     def rivals(self) -> dict[str, Metrics]:
-        """Further baselines that need no model, by their titles."""
+        """Return the scores of any model-free baselines besides the reference, by their titles."""
         return {}
 
     def metrics_at(self, layer: int | None) -> Metrics:
         return self.metrics if layer is None else self.probes[layer].metrics
 
-    def scores(self) -> list[Score]:
-        curves = scores_of(as_record(self.cumulative or {}), "cumulative/")
-        return self.own_scores(self.headline) + curves + self._reference_scores()
-
-    def _reference_scores(self) -> list[Score]:
-        return []
-
-    def rows(self) -> Rows:
-        about: dict[str, Any] = {"control_seed": self.config.control.seed, "loss": self.loss_name}
-        if not self.layers:
-            return [about | {"layer": self.mode.layer} | flat(self.scores())]
-        about |= flat(self._reference_scores())
-        return [
-            about | row | {"is_best_on_dev": row["layer"] == self.best_layer}
-            for row in self._layer_rows()
-        ]
-
-    def tables(self) -> dict[str, Rows]:
-        tables = {}
-        if self.mix:
-            weights = enumerate(self.mix.weights)
-            tables["mix_weights"] = [{"layer": layer, "weight": x} for layer, x in weights]
-        return tables | ({"layers": self._layer_rows()} if self.layers else {})
-
-    def shown_tables(self) -> dict[str, Rows]:
-        rivals = dict(filter(None, [self.reference()])) | self.rivals()
-        scores = [
-            {"split": split, "score": name, "probe": score}
-            | {"95%": shown_interval((self.intervals or {}).get(split, {}).get(name))}
-            | {rival: of[split].get(name) for rival, of in rivals.items()}
-            for split, of_split in self.metrics.items()
-            for name, score in of_split.items()
-        ]
-        layers = {
-            f"Layers; dev chose {self.best_layer}": list(map(self._layer_cells, self.layers or ()))
-        }
-        return {self.title: scores} | (layers if self.layers else {})
-
-    def csv_tables(self) -> dict[str, Rows]:
-        return self.tables() | {"metrics": self.metrics_table(), "curves": self.training.history}
-
-    def curves(self) -> list[Point]:
-        points = (curve_point(x, of.layer) for of in self.probes for x in of.training.history)
-        return sorted(points, key=lambda point: point["step"])
-
-    def logged(self, folder: Path) -> dict[str, Any]:
-        training = {"best_step": self.training.best_step, "converged": self.training.converged}
-        return super().logged(folder) | training | {"loss": self.loss_name}
-
     @property
     def qualifiers(self) -> list[str]:
-        """What a report adds to the task's name."""
-        task, train = self.config.task, self.config.data.train
-        about = [task.name == "morphology" and task.feature, task.name == "blimp" and task.paradigm]
-        about.append(train and self.task_label == task.name and PurePath(train).name)
-        return [x for x in (*about, *self.tags) if x]
+        """What a report puts in brackets after the task's name, to tell its variants apart."""
+        task, train_file = self.config.task, self.config.data.train
+        qualifiers = []
+        if task.name == "morphology" and task.feature:
+            qualifiers.append(task.feature)
+        if task.name == "blimp" and task.paradigm:
+            qualifiers.append(task.paradigm)
+        if train_file and self.task_label == task.name:
+            qualifiers.append(PurePath(train_file).name)
+        return [text for text in (*qualifiers, *self.tags) if text]
 
     @property
     def subject(self) -> str:
-        return self.task_label + f" ({', '.join(self.qualifiers)})" * bool(self.qualifiers)
+        if not self.qualifiers:
+            return self.task_label
+        return f"{self.task_label} ({', '.join(self.qualifiers)})"
 
     @property
     def base_clue(self) -> BaseClue | None:
         is_baseline = self.mode.name == "lexical" or self.control.changes_model
         return BaseClue("has baselines") if is_baseline else None
-
-    def cautions(self) -> list[str]:
-        is_coarse = (self.config.recipe.min_gain or 0) >= _COARSE * self.config.usual_gain
-        early = "stop early (recipe.min_gain), which lowers the baselines' scores most"
-        return super().cautions() + [early] * (is_coarse and self.depends_on_seed)
-
-    def methods(self) -> list[Method]:
-        mixes = "The layers were also read through a learned scalar mix"
-        return [Method(mixes, ("tenney2019bert",))] * bool(self.mix) + self.control.methods()
-
-    def print_layers(self) -> None:
-        """The part of the summary that is about layers."""
-        if mix := self.mix:
-            results.print(
-                f"Mixing weights, from layer 0: {' '.join(f'{x:.2f}' for x in mix.weights)}"
-            )
-            results.print(
-                f"Their centre of gravity: {mix.centre_of_gravity:.2f}; "
-                f"KL from uniform: {mix.kl_from_uniform:.2f} bits"
-            )
-        if not self.layers:
-            return
-        whose = (
-            "The probe that is kept reads" if self.config.data.folds else "Those are the scores of"
-        )
-        results.print(f"{whose} layer {self.best_layer}, the best on dev.")
-        rows = [self._layer_cells(probe) for probe in self.layers]
-        scores = [probe.metrics[self.split][self.headline.name] for probe in self.layers]
-        bars = shown_bars(scores, self.reference_score(self.headline))
-        print_table([*rows[0], ""], [[*x.values(), bar] for x, bar in zip(rows, bars, strict=True)])
-        for split, curve in (self.cumulative or {}).items():
-            layer, kl = (
-                "undefined for this curve" if value is None else f"{value:.2f}"
-                for value in (curve.expected_layer, curve.kl_from_uniform)
-            )
-            results.print(f"{split}: expected layer {layer}; KL of the gains from uniform {kl}")
-
-    def _layer_cells(self, probe: Any) -> dict[str, str]:
-        names, scores = {x.name for x in self.measures}, probe.own_scores(self.headline)
-        ends = (probe.intervals or {}).get(self.split, {}).get(self.headline.name)
-        return {
-            "layer": str(probe.layer),
-            **{x.key: shown_score(x.value) for x in scores if x.is_headline or x.name in names},
-            f"{self.split}, 95%": shown_interval(ends),
-        }
-
-    def _layer_rows(self) -> Rows:
-        return [{"layer": x.layer, **flat(x.own_scores(self.headline))} for x in self.probes]
-
-
-def curve_point(point: Point, layer: int | None) -> Point:
-    """Probes that train side by side share the step, and get a curve each."""
-    prefix = "" if layer is None else f"layer_{layer}/"
-    return {key if key == "step" else prefix + key: value for key, value in point.items()}

@@ -17,8 +17,8 @@ from probing.analyses.probe.result import (
     FittedProbe,
     Mix,
     Training,
-    curve_point,
 )
+from probing.analyses.probe.summary import curve_point
 from probing.data.datamodule import ProbeDataModule
 from probing.errors import file_error, first_line
 from probing.metrics import layers

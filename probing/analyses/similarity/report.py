@@ -14,17 +14,8 @@ from probing.errors import numbered
 from probing.reporting import series
 from probing.reporting.catalogue import GREY, Catalogue, ModelKey, ShownModel
 from probing.reporting.conditions import Condition, any_of, group_runs
-from probing.reporting.content import (
-    Cell,
-    Finding,
-    Missing,
-    Panel,
-    Point,
-    Section,
-    Series,
-    Style,
-    Table,
-)
+from probing.reporting.content import Finding, Missing, Panel, Point, Section, Series, Style
+from probing.reporting.table import Cell, Table
 from probing.runs.record import Run
 from probing.runs.settings import ControlOptions
 

@@ -1,40 +1,41 @@
 """The setup and the result of a structural probe's run."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from probing.analyses.probe.result import ProbeResult, ProbeSetup
 from probing.metrics.metric import LOSS, ROOT_ACCURACY, SPEARMAN, UUAS, Metric
 from probing.runs.leads import BaselineCheck
-from probing.runs.result import Identity, Method, Score, optional, scores_of
+from probing.runs.result import Identity, optional
 from probing.runs.scored import Metrics
-from probing.terminal import results
 
 DRAWING_FILE = "trees.svg"
 
 
 @dataclass(frozen=True, kw_only=True)
 class TreeSetup(ProbeSetup):
-    """Of distances or of depths."""
+    """The setup of a probe that predicts distances or depths in the dependency tree."""
 
     @property
     def is_pairwise(self) -> bool:
+        """Whether it predicts the distance between two words, and not the depth of one."""
         return self.task_name == "tree_distance"
 
     @property
     def headline(self) -> Metric:
+        """The metric by which the run is chiefly judged."""
         return UUAS if self.is_pairwise else ROOT_ACCURACY
 
     def identity(self) -> Identity:
+        """Add the probe's rank, and the rule by which punctuation is found."""
         task = self.config.task
         return super().identity() | Identity(
-            {"rank": task.rank}, {}, {"task.punctuation": task.punctuation}
+            shared={"rank": task.rank}, varied={}, implied={"task.punctuation": task.punctuation}
         )
 
 
 @dataclass(frozen=True)
 class TreeScoring:
-    """Which words were scored, and how the probe was chosen."""
+    """How punctuation was found, which is not scored, and how the probe was chosen."""
 
     punctuation: str
     chosen_on: str = "dev"
@@ -45,13 +46,13 @@ class TreeScoring:
 class TreeResult(TreeSetup, ProbeResult):
     """A finished structural probe."""
 
-    media = {"trees": DRAWING_FILE}  # noqa: RUF012
     curves_figure = ("tree_curves", "Tree probes by layer")
 
     scoring: TreeScoring
     chain_baseline: Metrics
+    """The scores of a tree that links each word to the next."""
     chain_gap_interval: list[float] | None = optional()
-    """Of the reported headline less the linear chain's, paired."""
+    """The paired interval of the reported headline score minus the linear chain's."""
 
     @property
     def measures(self) -> list[Metric]:
@@ -62,6 +63,7 @@ class TreeResult(TreeSetup, ProbeResult):
         return "linear chain", self.chain_baseline
 
     def baseline_checks(self) -> list[BaselineCheck]:
+        """Return the check against the linear chain, allowing for dev's choice among the layers."""
         checks = []
         for check in super().baseline_checks():
             (lead,) = check.leads
@@ -71,19 +73,3 @@ class TreeResult(TreeSetup, ProbeResult):
             candidates = len(self.probes) if self.split == "dev" else 1
             checks.append(replace(check, leads=[lead], candidates=candidates))
         return checks
-
-    def _reference_scores(self) -> list[Score]:
-        return scores_of(self.chain_baseline, "chain_baseline/")
-
-    def methods(self) -> list[Method]:
-        text = f"Structural probes of rank {self.config.task.rank} read the dependency trees"
-        return [Method(text, ("hewitt2019structural",)), *super().methods()]
-
-    def print_scores(self, folder: Path) -> None:
-        self.print_metrics([self.headline, SPEARMAN], "probe", self.data.targets)
-        results.print(
-            f"Punctuation is found by {self.scoring.punctuation.upper()}, or by its characters if "
-            "no word has such a tag. Spearman covers sentences of 5 to 50 words. "
-            f"{DRAWING_FILE} shows a few predictions."
-        )
-        self.print_layers()

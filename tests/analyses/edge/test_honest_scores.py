@@ -12,7 +12,8 @@ from sklearn.dummy import DummyClassifier
 from sklearn.metrics import accuracy_score
 
 import probing
-from probing.reporting import plotting
+from probing.reporting import fonts
+from probing.reporting.writers import plotting
 from tests.support.models import save_tiny
 from tests.support.reading import read_jsonl, write
 
@@ -190,7 +191,7 @@ def test_a_label_gets_a_font_that_has_it_or_a_caution(train, report):
     # matplotlib's STIX has the first character, its usual font does not, and no font the second.
     train("data=sample", "data.limit=20", "model.label='\u29c9\U0010fffd'")
     assert "No installed font has '\\U0010fffd'," in report().out
-    assert len(plotting._fonts_with(frozenset("\u29c9"))[0]) == 2
+    assert len(fonts._fonts_with(frozenset("\u29c9"))[0]) == 2
 
 
 def test_an_output_dir_that_is_a_file_is_named(train):

@@ -97,7 +97,7 @@ def test_a_saved_probe_repeats_its_predictions_on_strings(model, head):
     expected = np.array([line["targets"][0]["preds"]["proba"] for line in lines])
     shares = [list(target["probabilities"].values()) for (target,) in found]
     assert np.array(shares) == pytest.approx(expected, abs=1e-4)
-    assert "<th>bag of words</th>" in result._repr_html_()
+    assert "<td>bag of words</td>" in result._repr_html_()
 
 
 @pytest.mark.slow

@@ -1,0 +1,34 @@
+"""Describe a finished structural probe."""
+
+from dataclasses import replace
+
+from probing.analyses.probe.summary import collect_scores, summarize_probes
+from probing.analyses.tree.result import DRAWING_FILE, TreeResult
+from probing.metrics.metric import SPEARMAN
+from probing.reporting.split_scores import split_scores_table
+from probing.reporting.summary import Summary
+from probing.runs.record import Run
+from probing.runs.result import Method, scores_of
+
+
+def summarize(run: Run[TreeResult]) -> Summary:
+    """Return all that is shown or logged of the run."""
+    result = run.result
+    baselines = scores_of(result.chain_baseline, "chain_baseline/")
+    shared = summarize_probes(run, collect_scores(result, baselines))
+    scores = split_scores_table(result, [result.headline, SPEARMAN], "probe", result.data.targets)
+    explanation = (
+        f"Punctuation is found by {result.scoring.punctuation.upper()}, or by its characters if "
+        "no word has such a tag. Spearman covers sentences of 5 to 50 words. "
+        f"{DRAWING_FILE} shows a few predictions."
+    )
+    method = Method(
+        f"Structural probes of rank {result.config.task.rank} read the dependency trees",
+        ("hewitt2019structural",),
+    )
+    return replace(
+        shared,
+        display=[scores, explanation, *shared.display],
+        media={"trees": DRAWING_FILE},
+        methods=[method, *shared.methods],
+    )

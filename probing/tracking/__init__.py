@@ -1,1 +1,0 @@
-"""Views of a result: W&B and CSV."""
