@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from probing.data.batches import TargetTable, single_pieces
+from probing.data.cuts import cut
 from probing.data.example import Example, Target
 from probing.data.folds import cut_folds
-from probing.data.splits import Split, cut
+from probing.data.splits import Split
 from probing.metrics.metric import ACCURACY
 from probing.metrics.outcomes import AUROC
 from probing.models.hardware import torch_settings

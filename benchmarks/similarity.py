@@ -9,7 +9,7 @@ from transformers import AutoModel
 
 from benchmarks.timing import print_ratio, run, settings_of
 from probing.analyses.similarity.sample import draw_sample
-from probing.data.texts import load_texts
+from probing.data.text_corpus import load_texts
 from probing.models.alignment import load_aligner
 from probing.models.architecture import describe
 from probing.models.forward import PieceIds, model_inputs, padded
@@ -25,7 +25,8 @@ def comparison(repeats: int) -> None:
     checkpoints = [options.find().checkpoint for options in (settings.model, settings.other)]
     notes = Notes(silent=True)
     aligners = [load_aligner(checkpoint, describe(checkpoint)) for checkpoint in checkpoints]
-    texts = load_texts(settings.text, False, None, notes).texts
+    examples = load_texts(settings.text, False, None, notes).test.examples
+    texts = [example.words_by_text for example in examples]
     sides = draw_sample(texts, aligners, settings, notes).sides
 
     def whole_run() -> None:

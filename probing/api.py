@@ -14,7 +14,7 @@ from probing.analyses.analysis import Loaders
 from probing.analyses.custom import CustomAnalysis
 from probing.cli.composing import build, compose_settings, model_options, override, path_of
 from probing.data.options import table_name
-from probing.data.sources import load_corpus, read_rows
+from probing.data.probe_corpus import load_corpus, read_rows
 from probing.errors import ProbingError
 from probing.reporting.summary import summarize
 from probing.reporting.writers.notebook import STORED

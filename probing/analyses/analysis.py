@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 from probing.data.corpus import Corpus
+from probing.data.loader import Frames
 from probing.data.options import DataOptions
-from probing.data.sources import Frames, load_corpus
+from probing.data.probe_corpus import load_corpus
 from probing.data.task import Task
 from probing.models.model import Model
 from probing.runs.folder import progress_path, writing

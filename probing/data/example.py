@@ -1,80 +1,166 @@
-"""What every reader yields: a list of words, with labelled half-open word spans."""
+"""The `Example`, which every source of data yields, and the labelled `Target`s that it holds."""
 
+import sys
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, Self
 
+from probing.data.typed_words import TypedWords
 from probing.errors import ProbingError, file_error
 
 Span = tuple[int, int]
+"""A range of words, counted from 0. The end is not included."""
+Text = tuple[tuple[str, ...], ...]
+"""The words of one text, or of each text of a pair."""
+Answer = tuple[int, str]
+"""The place of an answer's first character in its paragraph, and the answer's text."""
 
 GOOD, BAD = "good", "bad"
-"""The labels of a minimal pair's texts."""
+"""The labels of the two texts of a minimal pair."""
 
 
 class FrameName(str):
-    """The source of examples from a table in memory, which has rows where a file has lines."""
+    """The name of a table in memory. Messages about it count rows, where a file has lines."""
 
     def error(self, row: int, cause: str) -> ProbingError:
+        """Return an error that names this table and one of its rows."""
         return file_error(place_of(self, row), None, cause)
 
 
 def place_of(source: str, line: int | None) -> str:
-    """For a message."""
+    """Return a place as a message names it, such as `train.csv, line 3`."""
     unit = "row" if isinstance(source, FrameName) else "line"
     return f"{source}, {unit} {line}" if line else str(source)
 
 
 @dataclass(frozen=True, slots=True)
 class Target:
-    """One span, two spans or the whole text, with its labels."""
+    """Something to predict: the labels of one span, of two spans or of the whole text."""
 
     span1: Span
     span2: Span | None
     labels: tuple[str, ...]
     extra: dict[str, Any] | None = field(default=None, compare=False)
-    """Other keys of a jiant target. They are written back with the predictions."""
+    """The other keys of a jiant target. They are written back with the predictions."""
     whole_text: bool = False
 
     @classmethod
     def of_text(cls, words: int, labels: tuple[str, ...]) -> Self:
-        """A target that is a whole text of so many words. Its one span covers them all."""
+        """Return a target for a whole text of so many words. Its one span covers them all."""
         return cls((0, words), None, labels, whole_text=True)
 
     @property
     def spans(self) -> tuple[Span, ...]:
+        """The target's one or two spans."""
         return (self.span1,) if self.span2 is None else (self.span1, self.span2)
 
 
 @dataclass(frozen=True, slots=True)
 class Example:
-    """One record. A sentence may have several: SRL has one for each predicate."""
+    """One record of data: words with labelled spans, a text, a pair of texts or a question.
+
+    One sentence may give several examples. Semantic role labelling has one for each predicate.
+    Two examples are equal if their content is, wherever they were read.
+    """
 
     words: tuple[str, ...]
     targets: tuple[Target, ...]
     source: str = field(default="", compare=False)
+    """The path of the file that the example was read from, or the name of a table in memory."""
     line: int | None = field(default=None, compare=False)
     document: str | None = field(default=None, compare=False)
     sentence_id: str | None = field(default=None, compare=False)
-    """Equal for the records of one sentence, where the format says which those are."""
+    """This is equal for the examples of one sentence, if the format says which those are."""
     extra: dict[str, Any] | None = field(default=None, compare=False)
+    """The other keys of a jiant record. They are written back with the predictions."""
     split: str | None = field(default=None, compare=False)
-    """Where a table's own column puts it."""
+    """The split that a table's split column, or the name of a file in a folder, assigns."""
     texts: tuple[str, ...] = ()
-    """Of a whole-text target: the text as it was typed, or the two of a pair."""
+    """The text as it was typed, or the two texts of a pair. It is empty if targets are spans."""
     group: str | None = field(default=None, compare=False)
-    """Equal for the records that are one unit in splits, cuts and resampling."""
+    """This is equal for examples that must stay together in cuts, folds and resampling."""
     row: int | None = field(default=None, compare=False)
-    """Its place among its file's records, from 0."""
+    """The example's position in its source, from 0."""
     unit: int | None = field(default=None, compare=False)
-    """Set by a cut, so that the parts are resampled by the units that they were cut by."""
+    """A cut sets this, so that its parts are resampled by the units that they were cut by."""
+    genre: str | None = field(default=None, compare=False)
+    """MNLI's genre, which tells its matched pairs from its mismatched ones."""
+    question_id: str | None = None
+    answers: tuple[Answer, ...] = ()
+    """Only a question has answers. Its `texts` are the question and the paragraph."""
+
+    @classmethod
+    def from_texts(cls, texts: Sequence[str], labels: Sequence[str] = (), **fields: Any) -> Self:
+        """Return an example whose one target is a whole text, or a whole pair of texts."""
+        words = tuple(word for text in texts for word in _shared_words(text))
+        target = Target.of_text(len(words), tuple(labels))
+        return cls(words, (target,), texts=tuple(texts), **fields)
+
+    @classmethod
+    def from_question(
+        cls,
+        question_id: str,
+        question: str,
+        paragraph: str,
+        answers: Sequence[Answer],
+        article: str | None = None,
+        source: str = "",
+    ) -> Self:
+        """Return an example of extractive question answering. The article is its document."""
+        return cls.from_texts(
+            (question, paragraph),
+            question_id=question_id,
+            answers=tuple(answers),
+            document=article,
+            source=source,
+        )
+
+    @property
+    def is_question(self) -> bool:
+        """Whether this is a question about a paragraph."""
+        return bool(self.answers)
+
+    @property
+    def question(self) -> str:
+        """The text of a question."""
+        return self.texts[0]
+
+    @property
+    def paragraph(self) -> str:
+        """The paragraph that holds a question's answers."""
+        return self.texts[1]
+
+    @property
+    def label(self) -> str:
+        """The one label of a classifier's example."""
+        return self.targets[0].labels[0]
+
+    @property
+    def is_left_out(self) -> bool:
+        """Whether this is a table's row that gives no target, and only keeps the rows' count."""
+        return bool(self.texts) and not self.targets
+
+    @property
+    def typed_texts(self) -> tuple[str, ...]:
+        """The text or the pair of texts, as a model's user would type it."""
+        return self.texts or (" ".join(self.words),)
+
+    @property
+    def words_by_text(self) -> Text:
+        """The words of each text. They remember how the text was typed, if that is known."""
+        typed = tuple(TypedWords.of(text) for text in self.texts)
+        # A corpus file has its own division into words, and those may hold spaces.
+        return typed if len(typed) > 1 or typed == (self.words,) else (self.words,)
 
     @property
     def place(self) -> str:
+        """The source and the line, as a message names them."""
         return place_of(self.source, self.line)
 
     @property
     def letters(self) -> str:
-        """Equal for copies of a sentence, whatever their letter case and their cut into words."""
+        """A key that is equal for copies of a sentence, whatever their case and their spacing."""
         return "".join("".join(self.words).split()).casefold()
 
     @property
@@ -83,11 +169,18 @@ class Example:
         return self.texts not in ((), (" ".join(self.words),))
 
     def error(self, cause: str) -> ProbingError:
+        """Return an error that names the place of this example."""
         return file_error(self.place, None, cause)
 
 
+@lru_cache(maxsize=8)  # The questions about one paragraph follow each other.
+def _shared_words(text: str) -> tuple[str, ...]:
+    """Split a text at its whitespace. Equal words share one string, which saves most memory."""
+    return tuple(map(sys.intern, text.split()))
+
+
 def span_fault(span: Span, length: int, unit: str = "words") -> str | None:
-    """Why this is no span of a text of that length, if it is none."""
+    """Return what is wrong with a span of a text of this length, or None if it is valid."""
     start, end = span
     rule = "Spans count from 0, and the end is not included."
     if start < 0:

@@ -291,7 +291,7 @@ def _numbered(read: Iterable[Example], reading: Reading) -> list[Example]:
             raise example.error(f"the text has over {limits.SENTENCE_WORDS:,} words. Divide it.")
         if reading.task.is_regression:
             example = numbers.with_numbers(example, strict=reading.needs_labels)
-        examples.append(interned(example, row))
+        examples.append(interned.intern(example, row))
     return examples
 
 

@@ -1,28 +1,34 @@
-"""Where a run's data comes from."""
+"""The `data.*` keys, which say where a run's data comes from and how much of it is used."""
 
 import codecs
 from dataclasses import dataclass
 
 from probing.errors import ProbingError, one_of
 
+_FILE_KEYS = ("train", "dev", "dev_mismatched", "test")
+
 
 def table_name(split: str) -> str:
-    """Stands for any table in memory, in place of a path."""
+    """Return the name that stands for a split's table in memory, in place of a path."""
     return f"{split} table"
 
 
 @dataclass
 class SourceOptions:
-    """The `data.*` keys of probes and of fine-tuning."""
+    """The `data.*` keys that probes and fine-tuning share."""
 
     source: str = "auto"
+    """Without files: the `open` corpus, the `sample`, or with `auto` whichever can be had."""
     train: str | None = None
     dev: str | None = None
     test: str | None = None
     encoding: str | None = None
     limit: int | None = None
+    """Keep only so many sentences or examples from the start of each split."""
     seed: int = 0
+    """The seed of cuts, folds and subsamples."""
     subsample: int | None = None
+    """Keep only so many sentences or examples of each split, drawn at random."""
     merge_labels: bool | None = None
     """Whether `long` and `Long` are one label. By default they are, except in a tag set."""
     allow_unseen_labels: bool = False
@@ -33,18 +39,24 @@ class SourceOptions:
     def __post_init__(self) -> None:
         one_of("data.source", self.source, ("auto", "open", "sample"))
         one_of("data.units", self.units, ("auto", "text", "row"))
-        for key in ("train", "dev", "dev_mismatched", "test", "jiant_dir"):
+        for key in (*_FILE_KEYS, "jiant_dir"):
             if getattr(self, key, None) == "":
                 raise ProbingError(f"data.{key} is empty. Give a path, or leave the key out.")
-        for key in ("limit", "subsample"):
-            if (size := getattr(self, key)) is not None and size < 1:
+        for key, size in (("limit", self.limit), ("subsample", self.subsample)):
+            if size is not None and size < 1:
                 raise ProbingError(f"data.{key}={size} must be at least 1, or null for all.")
         if self.limit and self.subsample:
             raise ProbingError("Give data.limit or data.subsample, not both: set one to null.")
         check_encoding(self.encoding)
 
     @property
+    def files(self) -> dict[str, str]:
+        """The source that the user has given for each split."""
+        return {key: getattr(self, key) for key in _FILE_KEYS if getattr(self, key, None)}
+
+    @property
     def is_part(self) -> bool:
+        """Whether a limit or a subsample is asked for."""
         return bool(self.limit or self.subsample)
 
 
@@ -74,10 +86,17 @@ class DataOptions(SourceOptions):
             raise ProbingError("data.jiant_corpus needs data.jiant_dir too.")
 
 
+@dataclass
+class DownstreamData(SourceOptions):
+    """The `data.*` keys of fine-tuning."""
+
+    dev_mismatched: str | None = None
+
+
 def check_encoding(name: str | None) -> None:
     """Refuse a name that is no text encoding."""
     try:
         codecs.lookup(name or "utf-8")
-        "".encode(name or "utf-8")  # Refuses codecs that are not for text, such as base64.
+        "".encode(name or "utf-8")  # This refuses codecs that are not for text, such as base64.
     except LookupError as error:
         raise ProbingError(f"data.encoding={name} is unknown. Try utf-8 or cp1252.") from error

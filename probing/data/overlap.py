@@ -1,69 +1,70 @@
-"""Leave out of a scored file what the model or the probe was fitted or chosen on."""
+"""Leave out of a scored split the examples on which a model or a probe was fitted or chosen."""
 
 from collections.abc import Mapping, Sequence
-from typing import TypeVar
 
 from probing.data.example import BAD, GOOD, Example
-from probing.data.units import Record, are_linked, are_spans, count_targets
+from probing.data.splits import ExamplesBySplit
+from probing.data.units import are_linked, are_spans, count_targets
 from probing.errors import file_error
 from probing.terminal import Notes
 
-R = TypeVar("R", bound=Record)
-
 # Any two samples of real text share a few short sentences, such as "Thanks."
-_USUAL_SHARE_OF_SPANS = 0.05
+_TOLERATED_SHARE_OF_SPANS = 0.05
 
 
 def without_overlap(
-    splits: Mapping[str, list[R]], sources: Mapping[str, str], rule: str, notes: Notes
-) -> dict[str, list[R]]:
-    """Clear the reported splits of the texts of the others: test, or else the dev splits.
+    splits: ExamplesBySplit, sources: Mapping[str, str], rule: str, notes: Notes
+) -> ExamplesBySplit:
+    """Remove from each reported split the examples that share a unit with the other splits.
 
-    `sources` names the file of each split, and `rule` is the value of `data.units`.
+    The reported split is test, or without one, each dev split. `sources` names the file of each
+    split, and `rule` is the value of `data.units`.
     """
     reported = ["test"] if "test" in splits else [name for name in splits if name != "train"]
     fitted = [name for name in splits if name not in reported]
-    seen = [record for name in fitted for record in splits[name]]
+    seen = [example for name in fitted for example in splits[name]]
+    fitted_names = " or ".join(fitted)
     cleared = dict(splits)
     for name in reported:
-        records = splits[name]
-        if name == "dev" and records == splits.get("train"):
+        examples = splits[name]
+        if name == "dev" and examples == splits.get("train"):
             continue  # Giving the training file as dev asks for the score on it.
-        kept = unseen(records, seen, rule)
-        targets = count_targets(records)
-        tolerated = _USUAL_SHARE_OF_SPANS * targets if are_spans(records) else 0
+        kept = unseen(examples, seen, rule)
+        targets = count_targets(examples)
+        tolerated = _TOLERATED_SHARE_OF_SPANS * targets if are_spans(examples) else 0
         if targets - count_targets(kept) <= tolerated:
             continue
-        where = " or ".join(fitted)
-        require_some(kept, sources.get(name) or sources["train"], f"data.{name}", where)
-        dropped = len(records) - len(kept)
-        message = (
-            f"{dropped:,} of {len(records):,} {name} records share a text, a premise, a document "
-            f"or a group with {where}, and are left out. data.units=row keeps them."
+        require_some(kept, sources.get(name) or sources["train"], f"data.{name}", fitted_names)
+        dropped = len(examples) - len(kept)
+        notes.add(
+            "left_out_overlap",
+            f"{dropped:,} of {len(examples):,} {name} records share a text, a premise, a document "
+            f"or a group with {fitted_names}, and are left out. data.units=row keeps them.",
+            dropped,
         )
-        notes.add("left_out_overlap", message, dropped)
         cleared[name] = kept
     return cleared
 
 
-def unseen(records: Sequence[R], seen: Sequence[Record], rule: str) -> list[R]:
-    """Return the records that are of one unit with none of `seen`."""
-    is_new = [not is_linked for is_linked in are_linked(records, seen, rule)]
-    examples = [record for record in records if isinstance(record, Example)]
-    if {target.labels for e in examples for target in e.targets} == {(GOOD,), (BAD,)}:
-        # Half a minimal pair cannot be scored as one.
-        halved = {e.group for e, new in zip(examples, is_new, strict=True) if not new} - {None}
-        is_new = [new and e.group not in halved for e, new in zip(examples, is_new, strict=True)]
-    return [record for record, new in zip(records, is_new, strict=True) if new]
+def unseen(examples: Sequence[Example], seen: Sequence[Example], rule: str) -> list[Example]:
+    """Return the examples that share a unit with none of `seen`."""
+    flagged = list(zip(examples, are_linked(examples, seen, rule), strict=True))
+    kept = [example for example, is_linked in flagged if not is_linked]
+    label_sets = {target.labels for example in examples for target in example.targets}
+    if label_sets != {(GOOD,), (BAD,)}:
+        return kept
+    # Half of a minimal pair cannot be scored, so the other half goes too.
+    broken_pairs = {example.group for example, is_linked in flagged if is_linked} - {None}
+    return [example for example in kept if example.group not in broken_pairs]
 
 
-def require_some(kept: Sequence[Record], source: str, key: str, where: str) -> None:
-    """Refuse a file of which `unseen` has left nothing to score."""
+def require_some(kept: Sequence[Example], source: str, key: str, fitted_names: str) -> None:
+    """Refuse a source of which `unseen` has left nothing to score. `key` is its setting."""
     if not count_targets(kept):
         raise file_error(
             source,
             None,
-            f"all of its texts also occur in {where}, or share a premise, a document or a group "
-            f"with texts there, so nothing is left to score. Give {key} other texts. Or set "
+            f"all of its texts also occur in {fitted_names}, or share a premise, a document or a "
+            f"group with texts there, so nothing is left to score. Give {key} other texts. Or set "
             "data.units=text to leave out only copies, or data.units=row to leave out nothing.",
         )

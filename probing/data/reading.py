@@ -1,28 +1,45 @@
-"""What the readers of one run's files share."""
+"""The state that all readers of one run share: what to read, what was guessed, what was skipped."""
 
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from probing.data.example import Example, FrameName, Target
-from probing.data.task import Task
+from probing.data.task import Task, TextColumns
 from probing.errors import quoted
 from probing.terminal import Notes
 
 T = TypeVar("T")
 
-_MOST_REMEMBERED = 2**20
+Content = Literal["targets", "classes", "questions", "texts"]
+"""What to take from a source.
+
+- `targets`: the labelled spans or texts of the task, from a file of any known format.
+- `classes`: the rows of a table, each a text or a pair with one class, for a classifier.
+- `questions`: the questions of a SQuAD file.
+- `texts`: only the texts, from a named text, plain text or a file of any known format.
+"""
+
+ROLES_FOR_CUTTING = frozenset({"group", "document", "split"})
+"""The columns that a table may lack if it is only scored, and never cut."""
+
+_MOST_INTERNED_VALUES = 2**20
 
 
 @dataclass
 class Reading:
-    """A run's task, the choices that its first file made, and counts of what was skipped."""
+    """What a run wants from its sources, and what the readers have found out so far."""
 
     task: Task
     encoding: str | None = None
+    content: Content = "targets"
+    classifier_columns: TextColumns | None = None
+    """Where a table has its texts and labels, if the content is `classes`."""
+    plain_text: bool = False
+    """Whether each line is a text, whatever the file looks like, if the content is `texts`."""
     whole_trees: bool = False
     """Whether the arcs of `dependencies` must form trees, as those of a tree task always must."""
     words_only: bool = False
@@ -38,10 +55,12 @@ class Reading:
 
     @property
     def needs_trees(self) -> bool:
+        """Whether each example must be a whole dependency tree."""
         return self.whole_trees or self.task.is_tree
 
     @property
     def needs_labels(self) -> bool:
+        """Whether a table must have a label column."""
         return "label" not in self.optional
 
     def count(self, kind: str, message: str, times: int = 1) -> None:
@@ -49,30 +68,40 @@ class Reading:
         self._counts[kind, message] += times
 
     def adopt(self, other: "Reading", kind: str) -> None:
-        """Take over another reading's counts of one kind."""
-        self._counts.update({key: n for key, n in other._counts.items() if key[0] == kind})
+        """Add another reading's counts of one kind to this one's."""
+        for (other_kind, message), times in other._counts.items():
+            if other_kind == kind:
+                self.count(kind, message, times)
+
+    def report(self, notes: Notes) -> None:
+        """Turn the counts into notes, and start counting afresh."""
+        for (kind, message), total in self._counts.items():
+            notes.add(kind, message.replace("{n}", f"{total:,}"), total)
+        self._counts.clear()
 
     def describe(self, layout: str) -> None:
-        """Add a format, or the columns that were read, to the run's line on what it read."""
+        """Remember a format, or the columns that were read, for `note_read`."""
         self._layouts[layout] = None
 
-    def note_read(self, what: str, notes: Notes) -> None:
-        """That line."""
-        how = f" ({'; '.join(self._layouts)})" if self._layouts else ""
-        notes.add("read", f"read {what}{how}.")
+    def note_read(self, summary: str, notes: Notes) -> None:
+        """Add the note that says what was read, and in which formats and columns."""
+        layouts = f" ({'; '.join(self._layouts)})" if self._layouts else ""
+        notes.add("read", f"read {summary}{layouts}.")
 
     def composed(self, text: str) -> str:
-        """Some systems save `é` as two characters, which many tokenizers cut differently."""
+        """Return the text in Unicode's form NFC, and count it if that changes it.
+
+        Some systems save `é` as two characters, which many tokenizers cut differently.
+        """
         if text.isascii() or unicodedata.is_normalized("NFC", text):
             return text
         self.count("composed", "{n} words, texts or labels are respelled in Unicode's form NFC.")
         return _nfc(text)
 
-    def report(self, notes: Notes) -> None:
-        """Turn the counts into notes."""
-        for (kind, message), total in self._counts.items():
-            notes.add(kind, message.replace("{n}", f"{total:,}"), total)
-        self._counts.clear()
+
+def unlabelled_reading(task: Task, encoding: str | None) -> Reading:
+    """Return a reading under which a table needs no columns but those of its texts and spans."""
+    return Reading(task, encoding, optional=ROLES_FOR_CUTTING | {"label"})
 
 
 def _nfc(text: str) -> str:
@@ -80,54 +109,61 @@ def _nfc(text: str) -> str:
 
 
 def first_rows(rows: Iterable[object]) -> str:
-    """For a refusal that asks the user to settle a guess."""
-    shown = [quoted(row, 100) for row in islice((row for row in rows if str(row).strip()), 3)]
+    """Return a sentence that shows the first rows, for an error that asks about a file's layout."""
+    written = (row for row in rows if str(row).strip())
+    shown = [quoted(row, 100) for row in islice(written, 3)]
     return f"It starts: {' / '.join(shown)}" if shown else "It is empty."
 
 
 class Interner:
     """Puts examples in Unicode's form NFC, and keeps one copy of their equal parts.
 
-    Words, spans and labels repeat, so millions of targets cost little more than pointers.
+    Words, spans and labels repeat, so millions of targets then cost little more than pointers.
     """
 
     def __init__(self, reading: Reading) -> None:
         self._reading = reading
-        self._parts: dict[Any, Any] = {}
+        self._values: dict[Any, Any] = {}
         self._targets: dict[object, Target] = {}
 
-    def __call__(self, example: Example, row: int | None = None) -> Example:
-        if len(self._parts) + len(self._targets) > _MOST_REMEMBERED:
-            self._parts, self._targets = {}, {}
+    def intern(self, example: Example, row: int) -> Example:
+        """Return a copy of the example that shares its parts with earlier ones, as this row."""
+        if len(self._values) + len(self._targets) > _MOST_INTERNED_VALUES:
+            self._values.clear()
+            self._targets.clear()
         words = tuple(map(self._reading.composed, example.words))
-        # A text whose words are respelled has been counted with them.
-        composed = self._reading.composed if words == example.words else _nfc
+        # A text whose words are respelled has already been counted with them.
+        compose_text = self._reading.composed if words == example.words else _nfc
+        # A frame's name equals a plain string, so sharing it could lose its type.
+        is_frame = isinstance(example.source, FrameName)
         return Example(
-            tuple(map(self._shared, words)),
-            tuple(map(self._target, example.targets)),
-            example.source if type(example.source) is FrameName else self._shared(example.source),
-            example.line,
-            self._shared(example.document),
-            example.sentence_id,
-            example.extra,
-            example.split,
-            tuple(map(composed, example.texts)),
-            example.group and _nfc(example.group),
-            example.row if row is None else row,
+            words=tuple(map(self._shared, words)),
+            targets=tuple(map(self._shared_target, example.targets)),
+            source=example.source if is_frame else self._shared(example.source),
+            line=example.line,
+            document=self._shared(example.document),
+            sentence_id=example.sentence_id,
+            extra=example.extra,
+            split=example.split,
+            texts=tuple(map(compose_text, example.texts)),
+            group=example.group and _nfc(example.group),
+            row=row,
         )
 
-    def _shared(self, part: T) -> T:
-        return self._parts.setdefault(part, part)
+    def _shared(self, value: T) -> T:
+        return self._values.setdefault(value, value)
 
-    def _target(self, target: Target) -> Target:
-        extra = target.extra and ("extra", repr(target.extra))
-        key = (target.span1, target.span2, target.labels, extra, target.whole_text)
-        if (known := self._targets.get(key)) is None:
-            known = self._targets[key] = Target(
+    def _shared_target(self, target: Target) -> Target:
+        extra_key = target.extra and ("extra", repr(target.extra))
+        key = (target.span1, target.span2, target.labels, extra_key, target.whole_text)
+        shared = self._targets.get(key)
+        if shared is None:
+            labels = tuple(dict.fromkeys(map(self._reading.composed, target.labels)))
+            shared = self._targets[key] = Target(
                 self._shared(target.span1),
                 self._shared(target.span2),
-                self._shared(tuple(dict.fromkeys(map(self._reading.composed, target.labels)))),
-                self._parts.setdefault(extra, target.extra),
+                self._shared(labels),
+                self._values.setdefault(extra_key, target.extra),
                 target.whole_text,
             )
-        return known
+        return shared

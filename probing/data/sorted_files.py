@@ -4,9 +4,11 @@ from collections import Counter
 from collections.abc import Iterable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from probing.data import numbers
-from probing.data.spellings import count_labels
+from probing.data.example import Example
+from probing.data.splits import count_labels
 from probing.errors import ProbingError, quoted
 
 _LEAST_SHARE_OF_A_LABEL = 0.02
@@ -16,16 +18,16 @@ _LARGEST_SHIFT_IN_DEVIATIONS = 0.5
 
 
 def check_limit(
-    whole: Iterable[object],
-    kept: Iterable[object],
+    whole: Iterable[Example],
+    kept: Iterable[Example],
     limit: int | None,
     name: str,
     is_regression: bool = False,
 ) -> None:
     """Refuse a `data.limit` that changes what a score would be about.
 
-    `whole` and `kept` are the examples, or a classifier's rows, before and after the limit, and
-    `name` is what the message calls them. Without a limit, nothing is checked.
+    `whole` and `kept` are the examples before and after the limit, and `name` is what the message
+    calls them. Without a limit, nothing is checked.
     """
     if not limit:
         return
@@ -39,6 +41,7 @@ def check_limit(
 
 
 def _lost_labels(whole: Counter[str], kept: Counter[str]) -> str | None:
+    """Say which labels the limit drops, or return None if it drops only a few rare ones."""
     lost = Counter({label: count for label, count in whole.items() if label not in kept})
     if not lost:
         return None
@@ -54,10 +57,8 @@ def _lost_labels(whole: Counter[str], kept: Counter[str]) -> str | None:
 
 
 def _shifted_mean(whole: Counter[str], kept: Counter[str]) -> str | None:
-    all_values, kept_values = (
-        np.array([float(label) for label in counts.elements() if numbers.is_number(label)])
-        for counts in (whole, kept)
-    )
+    """Say how far the limit moves the mean of the numbers, or return None if it moves little."""
+    all_values, kept_values = _numeric_values(whole), _numeric_values(kept)
     if not len(kept_values) or all_values.min() == all_values.max():
         return None
     deviations = abs(kept_values.mean() - all_values.mean()) / all_values.std()
@@ -67,3 +68,7 @@ def _shifted_mean(whole: Counter[str], kept: Counter[str]) -> str | None:
         f"moves the mean from {all_values.mean():.4g} to {kept_values.mean():.4g}, "
         f"by {deviations:.1f} standard deviations"
     )
+
+
+def _numeric_values(counts: Counter[str]) -> NDArray[np.float64]:
+    return np.array([float(label) for label in counts.elements() if numbers.is_number(label)])

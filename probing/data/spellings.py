@@ -2,16 +2,13 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 from probing.data.example import Example
-from probing.data.tables.examples import LabelledText
+from probing.data.splits import ExamplesBySplit, count_labels
 from probing.errors import quoted
 from probing.terminal import Notes
-
-Record = TypeVar("Record", Example, LabelledText)
 
 _WHOLE_NUMBER = re.compile(r"([-+]?\d+)[.,]0{1,2}")
 _INVISIBLE = "\u200b\u200e\u200f\u2060\ufeff\xad"
@@ -20,55 +17,47 @@ _LETTERS_OF_AN_ALPHABET = 7
 _GROUPS_SHOWN = 5
 
 
-def count_labels(records: Iterable[object]) -> Counter[str]:
-    """Count the labels of examples or of a classifier's rows. Other records have none."""
-    counts = Counter[str]()
-    for record in records:
-        if isinstance(record, LabelledText):
-            counts.update(record.labels)
-        elif isinstance(record, Example):
-            for target in record.targets:
-                counts.update(target.labels)
-    return counts
-
-
 def merge_spellings(
-    splits: Mapping[str, Sequence[Record]],
+    splits: Mapping[str, Sequence[Example]],
     merge: bool | None,
     notes: Notes,
     is_tag_set: bool = False,
     known: Collection[str] = (),
-) -> dict[str, list[Record]]:
+) -> ExamplesBySplit:
     """Give each label one spelling in all splits.
 
     `merge` is `data.merge_labels`. If it is None, spellings are merged unless letter case is part
     of the labels, as it is in a tag set. `known` are the labels of a trained probe or head, which
     keep their spelling.
     """
-    counts = {name: count_labels(records) for name, records in splits.items()}
+    counts = {name: count_labels(examples) for name, examples in splits.items()}
     total = sum(counts.values(), Counter[str]())
     groups = _variant_groups(counts.get("train", total), total.keys(), known)
-    letters = sum(len(group[0]) == 1 and group[0].isalpha() for group in groups)
     if merge is None:
+        letters = sum(len(group[0]) == 1 and group[0].isalpha() for group in groups)
         merge = not is_tag_set and letters < _LETTERS_OF_AN_ALPHABET
+    _note_variants(groups, merge, notes)
+    if not merge or not groups:
+        return {name: list(examples) for name, examples in splits.items()}
 
+    spelling = {label: group[0] for group in groups for label in group if label not in known}
+    return {
+        name: [_respelled(example, spelling) for example in examples]
+        for name, examples in splits.items()
+    }
+
+
+def _note_variants(groups: list[list[str]], are_merged: bool, notes: Notes) -> None:
+    """Say which labels look alike, and whether they are merged."""
     shown = "; ".join(" and ".join(map(quoted, group)) for group in groups[:_GROUPS_SHOWN])
     if len(groups) > _GROUPS_SHOWN:
         shown += f"; and {len(groups) - _GROUPS_SHOWN:,} more"
-    if merge:
+    if are_merged:
         message = f"these labels are merged, each into the first: {shown}. "
         notes.add("merged_labels", message + "data.merge_labels=false parts them.", len(groups))
     else:
         message = f"these labels look alike, and are read as different classes: {shown}. "
         notes.add("distinct_labels", message + "data.merge_labels=true merges them.", len(groups))
-    if not merge or not groups:
-        return {name: list(records) for name, records in splits.items()}
-
-    spelling = {label: group[0] for group in groups for label in group if label not in known}
-    return {
-        name: [_respelled(record, spelling) for record in records]
-        for name, records in splits.items()
-    }
 
 
 def _variant_groups(
@@ -96,7 +85,10 @@ def _meaning(label: str) -> str:
 def _best_spelling_first(
     group: list[str], train: Counter[str], known: Collection[str]
 ) -> list[str]:
-    """Lower case wins a close count, so that chance does not spell each class another way."""
+    """Sort the spellings of one label, starting with the one that the others are merged into.
+
+    Lower case wins a close count, so that chance does not spell each class another way.
+    """
     highest_count = max(train[label] for label in group)
     return sorted(
         group,
@@ -111,11 +103,10 @@ def _best_spelling_first(
     )
 
 
-def _respelled(record: Record, spelling: Mapping[str, str]) -> Record:
-    def respell(labels: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(spelling.get(label, label) for label in labels))
-
-    if isinstance(record, LabelledText):
-        return replace(record, labels=respell(record.labels))
-    targets = tuple(replace(target, labels=respell(target.labels)) for target in record.targets)
-    return replace(record, targets=targets)
+def _respelled(example: Example, spelling: Mapping[str, str]) -> Example:
+    """Return the example with each label in the spelling that is kept."""
+    targets = []
+    for target in example.targets:
+        labels = dict.fromkeys(spelling.get(label, label) for label in target.labels)
+        targets.append(replace(target, labels=tuple(labels)))
+    return replace(example, targets=tuple(targets))

@@ -1,87 +1,89 @@
-"""Splits, and cutting them from one file so that related records stay together."""
+"""A `Split` of examples, and the steps that choose its examples: a split column, and a limit."""
 
 import hashlib
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Self, TypeVar
+from typing import Self
 
-from probing.data import stratify
 from probing.data.example import Example
-from probing.data.formats.squad import Question
 from probing.data.options import SourceOptions
-from probing.data.tables.examples import LabelledText
-from probing.data.units import Units, find_units, renumbered, sentence_numbers
-from probing.errors import ProbingError, file_error
+from probing.data.units import count_targets, find_units, renumbered, sentence_numbers
+from probing.errors import file_error
 from probing.terminal import Notes
 
-Item = TypeVar("Item", LabelledText, Question)
-Marked = TypeVar("Marked", Example, LabelledText)
-
-_HELD_OUT_SHARE = 0.1
-_MATCHED_GENRES = {"fiction", "government", "slate", "telephone", "travel"}
-_MISMATCHED_GENRES = {"facetoface", "letters", "nineeleven", "oup", "verbatim"}
+ExamplesBySplit = dict[str, list[Example]]
 
 
 @dataclass(frozen=True)
 class Split:
-    """Records in the order of their file, each with its sentence and its independent unit."""
+    """Examples in the order of their source, each with its sentence and its independent unit."""
 
     examples: Sequence[Example]
     sentence_of: Sequence[int]
-    """What batches and `data.limit` count: a sentence, or a group if the records have one."""
+    """Numbers what batches and `data.limit` count: a sentence, or a group if there are groups."""
     unit_of: Sequence[int]
-    """What cuts, folds and intervals count. Each sentence lies within one unit."""
+    """Numbers what cuts, folds and intervals count. A probe's sentence lies within one unit."""
 
     @classmethod
     def of(cls, examples: Sequence[Example], rule: str = "auto") -> Self:
-        """Number the sentences and the units. `rule` is the value of `data.units`."""
+        """Return a split that numbers the sentences and the units of these examples.
+
+        `rule` is the value of `data.units`. Examples that a cut has given units keep them.
+        """
         if all(example.unit is not None for example in examples):
             unit_of = renumbered(example.unit for example in examples)
         else:
             unit_of = find_units(examples, rule).unit_of
+        numbered = zip(examples, sentence_numbers(examples), unit_of, strict=True)
         sentence_of = renumbered(
             (sentence if example.group is None else example.group, unit)
-            for example, sentence, unit in zip(
-                examples, sentence_numbers(examples), unit_of, strict=True
-            )
+            for example, sentence, unit in numbered
         )
         return cls(examples, sentence_of, unit_of)
 
+    @classmethod
+    def one_by_one(cls, examples: Sequence[Example], rule: str = "auto") -> Self:
+        """Return a split in which each example counts as a sentence, with its units found anew."""
+        return cls(examples, range(len(examples)), find_units(examples, rule).unit_of)
+
     @property
     def sentences(self) -> int:
-        """How many sentences or groups it has."""
+        """How many sentences or groups the split has."""
         return max(self.sentence_of, default=-1) + 1
 
     @property
     def units(self) -> int:
-        """How many independent units have targets. This is the count that can be too few."""
-        pairs = zip(self.examples, self.unit_of, strict=True)
-        return len({unit for example, unit in pairs if example.targets})
+        """How many independent units have targets. This is the count that can be too small."""
+        return self._count_with_targets(self.unit_of)
+
+    @property
+    def sentences_with_targets(self) -> int:
+        """How many sentences or groups have targets."""
+        return self._count_with_targets(self.sentence_of)
 
     @property
     def texts(self) -> int:
-        """How many sentences, whole texts or pairs it has, however they are grouped."""
+        """How many sentences, whole texts or pairs the split has, however they are grouped."""
         return len(set(sentence_numbers(self.examples))) if self.groups else self.sentences
 
     @property
     def groups(self) -> set[str]:
+        """The names of the examples' groups."""
         return {example.group for example in self.examples if example.group is not None}
 
     @property
     def targets(self) -> int:
-        return sum(len(example.targets) for example in self.examples)
-
-    @property
-    def sentences_with_targets(self) -> int:
-        return len({s for e, s in zip(self.examples, self.sentence_of, strict=True) if e.targets})
+        """How many targets the split has."""
+        return count_targets(self.examples)
 
     @property
     def label_counts(self) -> Counter[str]:
-        return Counter(x for e in self.examples for target in e.targets for x in target.labels)
+        """How often each label occurs."""
+        return count_labels(self.examples)
 
     def only(self, sentences: Collection[int]) -> Self:
-        """The records of these sentences, which are numbered anew."""
+        """Return the part of the split that holds these sentences, numbered anew."""
         kept = [index for index, number in enumerate(self.sentence_of) if number in sentences]
         return type(self)(
             [self.examples[index] for index in kept],
@@ -89,187 +91,103 @@ class Split:
             renumbered(self.unit_of[index] for index in kept),
         )
 
+    def _count_with_targets(self, number_of_example: Sequence[int]) -> int:
+        pairs = zip(self.examples, number_of_example, strict=True)
+        return len({number for example, number in pairs if example.targets})
 
-def kept_units(data: SourceOptions, total: int, split: str) -> set[int]:
-    """The numbers of the sentences that `data.limit` or `data.subsample` keeps of a split."""
+
+def count_labels(examples: Iterable[Example]) -> Counter[str]:
+    """Count how often each label occurs among the examples' targets."""
+    targets = (target for example in examples for target in example.targets)
+    return Counter(label for target in targets for label in target.labels)
+
+
+def limited_split(
+    examples: Sequence[Example], name: str, data: SourceOptions, counts_examples: bool = False
+) -> Split:
+    """Return what `data.limit` or `data.subsample` keeps of a split's examples, with its units.
+
+    The limit counts sentences or groups, or with `counts_examples` single examples.
+    """
+    if counts_examples:
+        kept = sorted(kept_numbers(data, len(examples), name))
+        return Split.one_by_one([examples[index] for index in kept], data.units)
+    whole = Split.of(examples, data.units)
+    return whole.only(kept_numbers(data, whole.sentences, name)) if data.is_part else whole
+
+
+def kept_numbers(data: SourceOptions, total: int, split_name: str) -> set[int]:
+    """Return which of the numbers below `total` are kept by `data.limit` or `data.subsample`."""
     if not data.subsample:
         return set(range(total)[: data.limit])
 
-    # By hash, so that the draw outlives a new Python version, and a larger one holds a smaller.
+    # With a hash, the draw outlives a new Python version, and a larger draw holds a smaller one.
     def rank(number: int) -> bytes:
-        return hashlib.sha256(f"{data.seed} {split} {number}".encode()).digest()
+        return hashlib.sha256(f"{data.seed} {split_name} {number}".encode()).digest()
 
     return set(sorted(range(total), key=rank)[: data.subsample])
 
 
-def part_title(data: SourceOptions, units: str, whole: str) -> str:
-    """What to call that part of a corpus."""
-    if data.subsample:
-        return f"{data.subsample:,} random {units} (data.seed={data.seed}) of each split of {whole}"
-    return f"the first {data.limit:,} {units} of each split of {whole}"
+def by_column(by_file: Mapping[str, list[Example]], notes: Notes) -> ExamplesBySplit:
+    """Assign rows to splits as a table's split column says, if there is one.
+
+    Each file gives only the rows of its own split, but the training file also gives the splits
+    that have no file.
+    """
+    if not any(row.split for rows in by_file.values() for row in rows):
+        return dict(by_file)
+    splits = {}
+    for name in dict.fromkeys(("train", "dev", *by_file, "test")):
+        if name in by_file:
+            marked = name.removesuffix("_mismatched")
+            rows = [row for row in by_file[name] if row.split in (marked, None)]
+            if not rows:
+                raise file_error(
+                    by_file[name][0].source,
+                    None,
+                    f"its split column gives no row to {marked}. To read them all, set the key "
+                    "columns.split=none.",
+                )
+        else:
+            rows = [row for row in by_file.get("train", ()) if row.split == name]
+        if rows:
+            splits[name] = rows
+    sizes = ", ".join(f"{len(rows):,} {name}" for name, rows in splits.items())
+    unused = sum(map(len, by_file.values())) - sum(map(len, splits.values()))
+    remark = f"; {unused:,} rows of other splits are not used" if unused else ""
+    notes.add("split_column", f"the split column gives {sizes} rows{remark}.")
+    return splits
 
 
 def rows_to_test(
-    name: str, examples: list[Example], notes: Notes, split: str = "test"
+    source: str, examples: list[Example], notes: Notes, split: str = "test"
 ) -> list[Example]:
-    """Of a file that is only scored. As in data.test, a split column says which rows are meant."""
+    """Return the rows of a scored source that its split column, if any, assigns to `split`."""
     kept = [example for example in examples if example.split in (split, None)]
     if not kept:
-        cause = f"its split column gives no row to {split}. To score them all, set "
-        raise file_error(name, None, cause + "task.columns.split=none.")
-    left = len(examples) - len(kept)
-    message = f"{left:,} rows of {name} are not {split} rows, and are not used."
-    notes.add("split_column", message, left)
+        raise file_error(
+            source,
+            None,
+            f"its split column gives no row to {split}. To score them all, set "
+            "task.columns.split=none.",
+        )
+    unused = len(examples) - len(kept)
+    message = f"{unused:,} rows of {source} are not {split} rows, and are not used."
+    notes.add("split_column", message, unused)
     return kept
 
 
-def by_column(files: Mapping[str, list[Marked]], notes: Notes) -> dict[str, list[Marked]]:
-    """Follow a table's split column. The training file also gives splits that have no file."""
-    if not any(row.split for rows in files.values() for row in rows):
-        return dict(files)
-    splits = {}
-    for name in dict.fromkeys(("train", "dev", *files, "test")):
-        own = name.removesuffix("_mismatched")
-        if name in files:
-            splits[name] = [row for row in files[name] if row.split in (own, None)]
-            if not splits[name]:
-                cause = f"its split column gives no row to {own}. To read them all, set the key "
-                raise file_error(files[name][0].source, None, cause + "columns.split=none.")
-        elif rows := [row for row in files.get("train", ()) if row.split == name]:
-            splits[name] = rows
-    counts = ", ".join(f"{len(rows):,} {name}" for name, rows in splits.items())
-    left = sum(map(len, files.values())) - sum(map(len, splits.values()))
-    unused = f"; {left:,} rows of other splits are not used" if left else ""
-    notes.add("split_column", f"the split column gives {counts} rows{unused}.")
-    return splits
+def as_whole_texts(examples: Iterable[Example]) -> list[Example]:
+    """Turn each example whose only target spans all its words into a whole text.
 
-
-def cut(
-    examples: Sequence[Example],
-    held_out: Sequence[str],
-    seed: int,
-    notes: Notes,
-    is_regression: bool = False,
-    rule: str = "auto",
-) -> dict[str, list[Example]]:
-    """Take about a tenth of the targets for each held-out split, in whole units.
-
-    Where each record has one label, the cut is stratified.
+    That is how jiant's format writes a whole text, so such a file can stand beside a table.
     """
-    joined = find_units(examples, rule, least_documents=len(held_out) + 1)
-    joined.note_stock_phrases(notes)
-    units = joined.members
-    with_targets = sum(any(examples[index].targets for index in unit) for unit in units)
-    if with_targets <= len(held_out):
-        raise file_error(
-            examples[0].source,
-            None,
-            f"cut by {joined.name}, with copies of a text together, it has {with_targets} "
-            f"independent unit(s) with targets, too few to cut {' and '.join(held_out)} from. "
-            f"Add more, or give data.dev= a file of its own.{joined.advice}",
-        )
-    is_simple = stratify.has_one_label_each(examples)
-    if strata := stratify.strata_of(examples, is_regression) if is_simple else None:
-        shares = [round(1 / _HELD_OUT_SHARE) - len(held_out)] + [1] * len(held_out)
-        _, *parts = stratify.share_out(stratify.ordered(examples, units, strata, seed), shares)
-        taken = [[component.records for component in part] for part in parts]
-    else:
-        taken = _at_random(examples, units, len(held_out), seed)
-    split_of = {i: x for x, part in zip(held_out, taken, strict=True) for u in part for i in u}
-    splits: dict[str, list[Example]] = {name: [] for name in ("train", *held_out)}
-    for index, example in enumerate(examples):
-        splits[split_of.get(index, "train")].append(replace(example, unit=joined.unit_of[index]))
-    counts = ", ".join(f"{len(part):,} {name}" for name, part in splits.items())
-    counts += ", stratified" if strata else ""
-    message = f"the records are cut by {joined.name} into {counts} (data.seed={seed})."
-    notes.add("cut_splits", message)
-    return splits
-
-
-def _at_random(
-    examples: Sequence[Example], units: list[list[int]], parts: int, seed: int
-) -> list[list[list[int]]]:
-    """The units of each held-out split."""
-
-    # By content, so that the cut outlives a renamed file and a new Python version.
-    def rank(unit: list[int]) -> bytes:
-        return hashlib.sha256(f"{seed} {examples[unit[0]].letters}".encode()).digest()
-
-    units = sorted(units, key=rank)
-    sizes = [sum(bool(examples[index].targets) for index in unit) for unit in units]
-    free = {number: size for number, size in enumerate(sizes) if size}
-    return [[units[n] for n in _take(free, _HELD_OUT_SHARE * sum(sizes))] for _ in range(parts)]
-
-
-def _take(free: dict[int, int], wanted: float) -> list[int]:
-    """Remove units of about this size in all. Those that would overshoot far are passed over."""
-    chosen, taken = list[int](), 0
-    for number, size in free.items():
-        if taken < wanted and taken + size <= 1.5 * wanted and len(chosen) < len(free) - 2:
-            chosen.append(number)
-            taken += size
-    if not chosen or (taken < wanted / 4 and len(chosen) < len(free) - 2):
-        chosen.append(min(sorted(free.keys() - set(chosen)), key=free.__getitem__))
-    for number in chosen:
-        del free[number]
-    return chosen
-
-
-def cut_texts(
-    items: Sequence[LabelledText], seed: int, notes: Notes, rule: str | None = None
-) -> dict[str, list[LabelledText]]:
-    """Cut dev from a classifier's rows: by units under a `rule`, or as the open corpus is cut.
-
-    MNLI never trains on five of its genres, so where they are mixed in, they are set apart.
-    """
-    matched = [item for item in items if item.genre not in _MISMATCHED_GENRES]
-    mismatched = [item for item in items if item.genre in _MISMATCHED_GENRES]
-    is_mnli = matched and mismatched and all(item.genre in _MATCHED_GENRES for item in matched)
-    items = matched if is_mnli else items
-    names = [item.texts[0].casefold() for item in items]
-    splits = _cut_dev(items, names, "first text", seed, notes, rule)
-    if is_mnli:
-        message = f"{len(mismatched):,} rows of MNLI's mismatched genres are not trained on."
-        notes.add("mismatched_genres", message, len(mismatched))
-        splits["dev_mismatched"] = mismatched
-    return splits
-
-
-def cut_questions(
-    items: Sequence[Question], seed: int, notes: Notes, rule: str | None = None
-) -> dict[str, list[Question]]:
-    """Hold out whole articles, or paragraphs if there is one article. `rule` is as for texts."""
-    if len({item.article for item in items}) > 1:
-        return _cut_dev(items, [item.article for item in items], "article", seed, notes, rule)
-    return _cut_dev(items, [item.context for item in items], "paragraph", seed, notes, rule)
-
-
-def _cut_dev(
-    items: Sequence[Item], names: Sequence[str], how: str, seed: int, notes: Notes, rule: str | None
-) -> dict[str, list[Item]]:
-    """Hold out units in the order of their names' hashes. Without a rule, a name is a unit."""
-    units = Units(renumbered(names)) if rule is None else find_units(items, rule)
-    if rule is not None and isinstance(items[0], LabelledText):
-        how = units.name
-    if units.count < 2:
-        raise ProbingError(
-            f"cut by {how}, data.train is one independent unit, too few to cut dev from. "
-            f"Give data.dev= a file of its own.{units.advice}"
-        )
-    units.note_stock_phrases(notes)
-
-    def rank(unit: list[int]) -> bytes:
-        return hashlib.sha256(f"{seed} {min(names[index] for index in unit)}".encode()).digest()
-
-    held_out: set[int] = set()
-    for unit in sorted(units.members, key=rank):
-        # A unit that holds most of the data must stay in train.
-        fits = len(held_out) + len(unit) <= len(items) / 2
-        if fits and len(held_out) < _HELD_OUT_SHARE * len(items):
-            held_out.update(unit)
-    counts = f"{len(items) - len(held_out):,} train, {len(held_out):,} dev"
-    notes.add("cut_splits", f"the examples are cut by {how} into {counts} (data.seed={seed}).")
-    return {
-        "train": [item for index, item in enumerate(items) if index not in held_out],
-        "dev": [item for index, item in enumerate(items) if index in held_out],
-    }
+    converted = []
+    for example in examples:
+        all_words = ((0, len(example.words)),)
+        if not example.texts and [target.spans for target in example.targets] == [all_words]:
+            target = replace(example.targets[0], whole_text=True)
+            converted.append(replace(example, targets=(target,), texts=example.typed_texts))
+        else:
+            converted.append(example)
+    return converted

@@ -8,6 +8,7 @@ from pathlib import PurePath
 from typing import Any
 
 from probing.data import limits
+from probing.data.example import Example
 from probing.data.reading import Reading, first_rows
 from probing.data.tables import delimited, rows
 from probing.data.tables.cells import cell_text, is_blank
@@ -40,10 +41,8 @@ def text_schema(columns: Columns, needs_label: bool = False) -> Schema:
     return Schema(_KEY, usual, columns, given, for_classifier=True, optional=optional)
 
 
-def read_table(
-    file: TextFile, schema: Schema, reading: Reading
-) -> Iterator[tuple[list[str], str | None]]:
-    """Yield the text, or the two texts, of each row, and its document if it names one."""
+def read_table(file: TextFile, schema: Schema, reading: Reading) -> Iterator[Example]:
+    """Yield the text, or the two texts, of each row, with its document if it names one."""
     table = rows.open_table(file, schema, reading)
     roles = schema.roles(table.source, table.line, table.names)
     columns = {role: roles[role] for role in _TEXT_ROLES if role in roles}
@@ -61,8 +60,8 @@ def read_table(
             raise table.error(line, str(fault)) from None
         if table.has_line_ends:  # They depend on where the file was saved.
             texts = [re.sub(r"\r\n?", "\n", text) for text in texts]
-        document = row[roles["document"]] if "document" in roles else None
-        yield texts, None if is_blank(document) else str(document).strip()
+        cell = row[roles["document"]] if "document" in roles else None
+        yield Example.from_texts(texts, document=None if is_blank(cell) else str(cell).strip())
 
 
 def suffix_of(file: TextFile) -> str:

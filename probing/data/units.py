@@ -1,4 +1,4 @@
-"""Independent units: the records that stay together in a cut, a fold and a resample.
+"""Independent units: the examples that stay together in a cut, a fold and a resample.
 
 Copies of a text, pairs that share a premise or are each other's reverse, the rows of a document
 and the members of a group are one unit. `data.units` says which of these links count.
@@ -8,14 +8,10 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from probing.data.example import Example, Span
-from probing.data.formats.squad import Question
-from probing.data.tables.examples import LabelledText
 from probing.terminal import Notes
-
-Record: TypeAlias = Example | LabelledText | Question
 
 FEW_UNITS = 30
 """A score on fewer independent texts than this says little."""
@@ -27,22 +23,23 @@ _OTHER_QUOTES = "`\u00b4"
 
 @dataclass(frozen=True)
 class Units:
-    """The unit of each of some records."""
+    """The independent unit of each of some examples, and what joined them."""
 
     unit_of: list[int]
-    """Numbered from 0, in the order in which the units first occur."""
+    """Units are numbered from 0, in the order in which they first occur."""
     links: tuple[str, ...] = ()
-    """Which of `document`, `group` and `premise` joined records. Copies are not listed."""
+    """Which of `document`, `group` and `premise` joined examples. Copies are not listed."""
     moved: int = 0
-    """How many records hold a stock phrase, and so left their document or group."""
+    """How many examples hold a stock phrase, and so left their document or group."""
 
     @property
     def count(self) -> int:
+        """How many units there are."""
         return max(self.unit_of, default=-1) + 1
 
     @property
     def members(self) -> list[list[int]]:
-        """The places of each unit's records."""
+        """The indices of each unit's examples."""
         members: list[list[int]] = [[] for _ in range(self.count)]
         for index, unit in enumerate(self.unit_of):
             members[unit].append(index)
@@ -50,21 +47,22 @@ class Units:
 
     @property
     def name(self) -> str:
-        """What a message says that the records are cut by."""
+        """What a message calls a unit, as in "cut by document"."""
         return " and ".join(self.links) or "sentence"
 
     @property
     def advice(self) -> str:
-        """The keys that would give more units, as sentences to append to a message."""
+        """Sentences to append to an error, which name the keys that would give more units."""
         advice = ""
-        if guessed := [link for link in self.links if link != "group"]:
-            shared = " or a ".join(guessed)
-            advice += f" If rows that share a {shared} are independent, set data.units=text."
+        guessed_links = " or a ".join(link for link in self.links if link != "group")
+        if guessed_links:
+            advice += f" If rows that share a {guessed_links} are independent, set data.units=text."
         if "group" in self.links:
             advice += " If a group may be parted, set task.columns.group=none."
         return advice or " If copies of a text are independent, set data.units=row."
 
     def note_stock_phrases(self, notes: Notes) -> None:
+        """Note how many examples left their document or group to stay with their copies."""
         message = (
             f"{self.moved:,} records repeat a text of another document or group, and stay with "
             "that copy."
@@ -72,45 +70,73 @@ class Units:
         notes.add("repeated_sentences", message, self.moved)
 
 
-def find_units(records: Sequence[Record], rule: str = "auto", least_documents: int = 2) -> Units:
-    """Join the records of one file into units. `rule` is the value of `data.units`.
+def find_units(examples: Sequence[Example], rule: str = "auto", least_documents: int = 2) -> Units:
+    """Join the examples of one source into units. `rule` is the value of `data.units`.
 
     Documents count only if at least `least_documents` of them have targets. A file that is one
     document can tell nothing about other documents, so its sentences are its units.
     """
-    rows = [_row_of(record) for record in records]
-    documents = {row.document for row in rows if row.has_targets} - {None}
+    documents = {example.document for example in examples if example.targets} - {None}
     by_document = rule == "auto" and len(documents) >= least_documents
-    if not by_document:
-        rows = [row._replace(document=None) if row.document else row for row in rows]
+    rows = [
+        _Row(_text_keys(example), example.document if by_document else None, example.group)
+        for example in examples
+    ]
     links = ["document"] if by_document else []
     if any(row.group is not None for row in rows):
         links.append("group")
+    has_collections = bool(links)
 
-    joined = _DisjointSets(len(rows))
+    units = _DisjointSets(len(rows))
     if rule == "row":
-        examples = [record for record in records if isinstance(record, Example)]
-        joined.join_equal(sentence_numbers(examples))
-        joined.join_equal(row.group for row in rows)
-        return Units(joined.numbers(), tuple(links))
+        units.join_equal(sentence_numbers(examples))
+        units.join_equal(row.group for row in rows)
+        return Units(units.numbers(), tuple(links))
 
-    joined.join_equal(row.texts for row in rows)
+    units.join_equal(row.texts for row in rows)
     if rule == "auto":
         pairs = [row.texts if len(row.texts) == 2 else None for row in rows]
-        joined.join_equal(pair and frozenset(pair) for pair in pairs)
-        if joined.join_equal(pair and pair[0] for pair in pairs):
+        units.join_equal(frozenset(pair) if pair else None for pair in pairs)
+        if units.join_equal(pair[0] if pair else None for pair in pairs):
             links.append("premise")
     # Half of a minimal pair cannot be scored, so not even a stock phrase leaves a group of two.
     group_sizes = Counter(row.group for row in rows)
-    joined.join_equal(row.group if group_sizes[row.group] == 2 else None for row in rows)
-    moved = _join_documents_and_groups(rows, joined) if {"document", "group"} & set(links) else 0
-    return Units(joined.numbers(), tuple(links), moved)
+    units.join_equal(row.group if group_sizes[row.group] == 2 else None for row in rows)
+    moved = _join_documents_and_groups(rows, units) if has_collections else 0
+    return Units(units.numbers(), tuple(links), moved)
 
 
-def note_few_units(name: str, records: Sequence[Record], units: int, notes: Notes) -> None:
+def are_linked(examples: Sequence[Example], others: Sequence[Example], rule: str) -> list[bool]:
+    """Tell for each example whether it shares a unit with any of `others`, from another split.
+
+    Documents and groups link only the rows of one file, since each file may number its own.
+    """
+    if rule == "row":
+        return [False] * len(examples)
+    by_document = len({other.document for other in others} - {None}) > 1
+
+    def link_keys(example: Example) -> Iterator[Hashable]:
+        texts = _text_keys(example)
+        yield texts
+        if rule != "auto":
+            return
+        if len(texts) == 2:
+            yield frozenset(texts)
+            yield texts[0]
+        # Two files of questions may cover one article with different paragraphs.
+        if by_document and example.document is not None and not example.is_question:
+            yield "document", example.source, example.document
+        if example.group is not None:
+            yield "group", example.source, example.group
+
+    seen = {key for other in others for key in link_keys(other)}
+    return [not seen.isdisjoint(link_keys(example)) for example in examples]
+
+
+def note_few_units(name: str, examples: Sequence[Example], units: int, notes: Notes) -> None:
     """Caution where a split has enough targets, but too few of them are independent."""
-    targets = count_targets(records)
-    least = _FEW_UNITS_OF_SPANS if are_spans(records) else FEW_UNITS
+    targets = count_targets(examples)
+    least = _FEW_UNITS_OF_SPANS if are_spans(examples) else FEW_UNITS
     if units < least and targets >= FEW_UNITS:
         notes.add(
             "few_targets",
@@ -120,42 +146,25 @@ def note_few_units(name: str, records: Sequence[Record], units: int, notes: Note
         )
 
 
-def count_targets(records: Iterable[Record]) -> int:
-    """A classifier's row and a question are one target each."""
-    return sum(len(record.targets) if isinstance(record, Example) else 1 for record in records)
+def note_few_texts(unit_of: Sequence[int], subject: str, notes: Notes) -> None:
+    """Caution where a head is scored on few independent texts. `subject` starts the sentence."""
+    count = len(set(unit_of))
+    if count < FEW_UNITS:
+        notes.add("few_targets", f"{subject} only {count} independent texts, too few to say much.")
 
 
-def are_spans(records: Iterable[Record]) -> bool:
+def count_targets(examples: Iterable[Example]) -> int:
+    """Return how many targets the examples have. A whole text or a question is one target."""
+    return sum(len(example.targets) for example in examples)
+
+
+def are_spans(examples: Iterable[Example]) -> bool:
     """Tell whether the targets are spans of words, and not whole texts."""
-    return all(isinstance(record, Example) and not record.texts for record in records)
-
-
-def are_linked(records: Sequence[Record], others: Sequence[Record], rule: str) -> list[bool]:
-    """Tell for each record whether it is of one unit with any of `others`, which is another split.
-
-    Documents and groups link only the rows of one file, since each file may number its own.
-    """
-    if rule == "row":
-        return [False] * len(records)
-    other_rows = [_row_of(record) for record in others]
-    by_document = len({row.document for row in other_rows} - {None}) > 1
-
-    def keys(record: Record, row: _Row) -> Iterator[Hashable]:
-        yield row.texts
-        if rule == "auto" and len(row.texts) == 2:
-            yield from (frozenset(row.texts), row.texts[0])
-        if rule == "auto" and not isinstance(record, Question):
-            if by_document and row.document is not None:
-                yield "document", record.source, row.document
-            if row.group is not None:
-                yield "group", record.source, row.group
-
-    seen = {key for pair in zip(others, other_rows, strict=True) for key in keys(*pair)}
-    return [not seen.isdisjoint(keys(record, _row_of(record))) for record in records]
+    return not any(example.texts for example in examples)
 
 
 def copy_key(text: str) -> str:
-    """Equal for texts that differ only in case, in spacing, or in punctuation at either end.
+    """Return a key that is equal for texts that differ only in case, spacing or outer punctuation.
 
     >>> copy_key('"A fine  film."'), copy_key("a fine film"), copy_key(":)")
     ('afinefilm', 'afinefilm', ':)')
@@ -170,17 +179,22 @@ def copy_key(text: str) -> str:
 
 
 def sentence_numbers(examples: Sequence[Example]) -> Iterator[int]:
-    """Records of equal words are one sentence, unless ids or a repeated target part them."""
-    latest: dict[object, tuple[int, set[tuple[Span, ...]]]] = {}
+    """Yield the number of each example's sentence.
+
+    Examples with equal words are one sentence, unless their ids differ or a target is repeated.
+    """
+    latest_sentence: dict[object, tuple[int, set[tuple[Span, ...]]]] = {}
     count = 0
     for example in examples:
         key = (example.words, example.texts, example.document, example.sentence_id)
         spans = {target.spans for target in example.targets}
-        if key not in latest or (example.sentence_id is None and spans & latest[key][1]):
-            latest[key] = (count, set())
+        sentence, seen_spans = latest_sentence.get(key, (count, set()))
+        if example.sentence_id is None and spans & seen_spans:
+            sentence, seen_spans = count, set()
+        if sentence == count:
+            latest_sentence[key] = (sentence, seen_spans)
             count += 1
-        sentence, seen = latest[key]
-        seen |= spans
+        seen_spans.update(spans)
         yield sentence
 
 
@@ -191,21 +205,20 @@ def renumbered(keys: Iterable[Hashable]) -> list[int]:
 
 
 class _Row(NamedTuple):
-    """What can link a record to others."""
+    """What can link an example to others."""
 
     texts: tuple[str, ...]
     document: str | None
     group: str | None
-    has_targets: bool = True
 
 
-def _row_of(record: Record) -> _Row:
-    if isinstance(record, Question):  # Its paragraph is its premise.
-        return _Row((copy_key(record.context), copy_key(record.text)), record.article or None, None)
-    if isinstance(record, LabelledText):
-        return _Row(tuple(map(copy_key, record.texts)), record.document, record.group)
-    texts = record.texts if len(record.texts) == 2 else ("".join(record.words),)
-    return _Row(tuple(map(copy_key, texts)), record.document, record.group, bool(record.targets))
+def _text_keys(example: Example) -> tuple[str, ...]:
+    """Return the copy key of an example's text, or of each text of a pair, premise first."""
+    if example.is_question:
+        return copy_key(example.paragraph), copy_key(example.question)
+    if len(example.texts) == 2:
+        return tuple(map(copy_key, example.texts))
+    return (copy_key("".join(example.words)),)
 
 
 def _is_punctuation(character: str) -> bool:
@@ -213,12 +226,13 @@ def _is_punctuation(character: str) -> bool:
 
 
 class _DisjointSets:
-    """Union-find over the numbers from 0."""
+    """A union-find structure over the indices from 0."""
 
     def __init__(self, size: int) -> None:
         self._parent = list(range(size))
 
     def root(self, index: int) -> int:
+        """Return the index that stands for the set of this one."""
         parent = self._parent
         while parent[index] != index:
             parent[index] = parent[parent[index]]
@@ -226,50 +240,56 @@ class _DisjointSets:
         return index
 
     def join_equal(self, keys: Iterable[Hashable | None]) -> bool:
-        """Join the places that hold equal keys other than None. Return whether any were apart."""
-        first_place: dict[Hashable, int] = {}
+        """Join the indices that have equal keys other than None. Return whether any were apart."""
+        first_index: dict[Hashable, int] = {}
         has_joined = False
         for index, key in enumerate(keys):
-            if key is not None and (first := first_place.setdefault(key, index)) != index:
-                one, other = self.root(index), self.root(first)
-                self._parent[one] = other
-                has_joined |= one != other
+            first = index if key is None else first_index.setdefault(key, index)
+            if first != index:
+                root, other_root = self.root(index), self.root(first)
+                self._parent[root] = other_root
+                has_joined |= root != other_root
         return has_joined
 
     def numbers(self) -> list[int]:
+        """Return the number of each index's set, counted in the order of first occurrence."""
         return renumbered(map(self.root, range(len(self._parent))))
 
 
-def _join_documents_and_groups(rows: Sequence[_Row], joined: _DisjointSets) -> int:
-    """Join each collection: a document or a group, or several that have rows in common.
+def _join_documents_and_groups(rows: Sequence[_Row], units: _DisjointSets) -> int:
+    """Join the rows of each collection: a document, a group, or several that share rows.
 
     A text that stands in several collections joins them too, but only into a short chain, or a
     few stock phrases would make one unit of a whole corpus. In a long chain, all the copies of a
-    text go to one of their collections. Return how many records that moves.
+    text go to one of their collections. Return how many rows that moves.
     """
-    collections = _DisjointSets(len(rows))
-    collections.join_equal(row.document for row in rows)
-    collections.join_equal(row.group for row in rows)
+    linked = _DisjointSets(len(rows))
+    linked.join_equal(row.document for row in rows)
+    linked.join_equal(row.group for row in rows)
     collection_of = {
-        index: collections.root(index)
+        index: linked.root(index)
         for index, row in enumerate(rows)
-        if (row.document, row.group) != (None, None)
+        if row.document is not None or row.group is not None
     }
-    text_of = joined.numbers()
-    collections.join_equal(text_of)
-    chain_of = collections.numbers()
+    text_of = units.numbers()
+    linked.join_equal(text_of)
+    chain_of = linked.numbers()
 
-    chain_sizes, chained = Counter(chain_of), defaultdict(set)
+    rows_in_chain = Counter(chain_of)
+    collections_in_chain = defaultdict(set)
     for index, collection in collection_of.items():
-        chained[chain_of[index]].add(collection)
+        collections_in_chain[chain_of[index]].add(collection)
     longest = min(_LONGEST_CHAIN, max(2, len(set(collection_of.values())) // 10))
 
     def is_short(chain: int) -> bool:
-        return len(chained[chain]) <= longest and chain_sizes[chain] <= len(rows) / 2
+        return len(collections_in_chain[chain]) <= longest and rows_in_chain[chain] <= len(rows) / 2
 
-    # By name, so that the order of the rows has no say.
+    def collection_name(index: int) -> tuple[str, str]:
+        return rows[index].document or "", rows[index].group or ""
+
+    # A text's home is its first collection by name, so that the order of the rows has no say.
     home_of_text: dict[int, int] = {}
-    for index in sorted(collection_of, key=lambda i: (rows[i].document or "", rows[i].group or "")):
+    for index in sorted(collection_of, key=collection_name):
         home_of_text.setdefault(text_of[index], collection_of[index])
 
     homes: list[Hashable | None] = [None] * len(rows)
@@ -277,6 +297,7 @@ def _join_documents_and_groups(rows: Sequence[_Row], joined: _DisjointSets) -> i
     for index, collection in collection_of.items():
         home = collection if is_short(chain_of[index]) else home_of_text[text_of[index]]
         homes[index] = home
-        moved += home != collection
-    joined.join_equal(homes)
+        if home != collection:
+            moved += 1
+    units.join_equal(homes)
     return moved

@@ -11,7 +11,7 @@ from probing.analyses.analysis import Builder, Loaders
 from probing.analyses.probe.settings import TrainSettings, TransferOptions
 from probing.data.corpus import Corpus
 from probing.data.options import DataOptions, SourceOptions
-from probing.data.sources import load_corpus
+from probing.data.probe_corpus import load_corpus
 from probing.data.task import Task
 from probing.errors import ProbingError
 from probing.models.chat_source import first_chat_source

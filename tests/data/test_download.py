@@ -21,8 +21,9 @@ import urllib3
 from probing.data.corpora import archive, catalog, client, download
 from probing.data.corpora.catalog import OpenCorpus
 from probing.data.corpora.network import DownloadError
+from probing.data.loader import open_or_sample
 from probing.data.options import DataOptions
-from probing.data.sources import load_corpus, open_or_sample
+from probing.data.probe_corpus import load_corpus
 from probing.data.task import Task
 from probing.errors import ProbingError
 from probing.terminal import Notes

@@ -15,7 +15,7 @@ import pytest
 import torch
 
 from probing.data.options import DataOptions
-from probing.data.sources import load_corpus, read_rows
+from probing.data.probe_corpus import load_corpus, read_rows
 from probing.data.task import Columns, Task
 from probing.errors import ProbingError
 from probing.terminal import Notes
@@ -169,6 +169,6 @@ def test_a_frame_for_transfer_and_one_without_labels():
 
 def test_reading_imports_no_slow_library():
     slow = {"torch", "sklearn", "scipy", "pandas", "polars", "datasets", "pyarrow"}
-    code = f"import sys, probing.data.sources; print(sorted({slow} & sys.modules.keys()))"
+    code = f"import sys, probing.data.probe_corpus; print(sorted({slow} & sys.modules.keys()))"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert done.stdout.strip() == "[]"

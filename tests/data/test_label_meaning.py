@@ -6,11 +6,10 @@ import datasets
 import pandas as pd
 import pytest
 
-from probing.analyses.downstream.corpus import Loader
-from probing.analyses.downstream.options import DownstreamData, DownstreamOptions
+from probing.data.finetuning_corpus import load_finetuning_corpus
 from probing.data.labels import labelled_examples
-from probing.data.options import DataOptions
-from probing.data.sources import load_corpus, read_rows
+from probing.data.options import DataOptions, DownstreamData
+from probing.data.probe_corpus import load_corpus, read_rows
 from probing.data.task import Columns, Task, TextColumns
 from probing.errors import ProbingError
 from probing.terminal import Notes
@@ -53,8 +52,8 @@ def load(rows, task=None, kind="csv", transfer=None, **data):
 
 def load_for_finetuning(rows, columns=None, **data):
     SOURCES["csv"]("table", rows)
-    options = DownstreamOptions("mnli", columns=columns or TextColumns())
-    return Loader(options, DownstreamData(train="table", **data), Notes(silent=True)).load()
+    options = DownstreamData(train="table", **data)
+    return load_finetuning_corpus("mnli", options, Notes(silent=True), columns)
 
 
 def row_numbers(corpus, *names):
@@ -89,7 +88,7 @@ def test_a_column_of_true_and_false_gives_the_test_rows(kind, named):
 def test_is_train_is_the_reverse_of_is_test():
     rows = with_column(class_rows(), "is_train", [int(n % 5 != 0) for n in range(40)])
     assert row_numbers(load(rows)[0], "test") == list(range(0, 40, 5))
-    test_texts = [row.texts[0] for row in load_for_finetuning(rows).splits["test"]]
+    test_texts = [row.texts[0] for row in load_for_finetuning(rows).test.examples]
     assert test_texts == [f"text number {n}" for n in range(0, 40, 5)]
 
 
@@ -202,7 +201,7 @@ def test_blank_labels_in_span_tables_transfer_files_and_finetuning():
     assert row_numbers(load(with_column(rows, "word", ["number"] * 40))[0]) == LABELLED_ROWS
     other = [row | {"text": f"other {row['text']}"} for row in rows]
     assert load(class_rows(), transfer=other)[0].transfer["other"].targets == 35
-    assert sum(map(len, load_for_finetuning(rows).splits.values())) == 35
+    assert len(list(load_for_finetuning(rows).all_examples())) == 35
 
 
 def test_minus_one_of_a_class_label_is_blank():
@@ -244,7 +243,7 @@ def test_na_in_finetuning():
     with pytest.raises(ProbingError, match=r"downstream\.columns\.missing_labels"):
         load_for_finetuning(rows)
     corpus = load_for_finetuning(rows, TextColumns(missing_labels=["N/A"]))
-    assert sum(map(len, corpus.splits.values())) == 35
+    assert len(list(corpus.all_examples())) == 35
 
 
 def test_na_in_tag_columns():
@@ -313,7 +312,7 @@ def test_a_total_that_was_sorted_to_the_top():
 def test_a_count_under_classes_is_left_out():
     rows = [*class_rows(), {"text": "Total", "label": "40"}]
     assert row_numbers(load(rows)[0]) == list(range(40))
-    assert sum(map(len, load_for_finetuning(rows).splits.values())) == 40
+    assert len(list(load_for_finetuning(rows).all_examples())) == 40
 
 
 @pytest.mark.parametrize("text", ["total", "mean", "Average film", "Total disaster"])

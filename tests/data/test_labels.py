@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from probing.analyses.downstream.corpus import Loader
-from probing.analyses.downstream.options import DownstreamData, DownstreamOptions
+from probing.data.finetuning_corpus import load_finetuning_corpus
+from probing.data.options import DownstreamData
 from probing.data.task import Task, TextColumns
 from probing.errors import ProbingError
 from probing.terminal import Notes
@@ -31,9 +31,11 @@ def probe(**data):
 
 def classifier(**data):
     notes = Notes(silent=True)
-    corpus = Loader(DownstreamOptions("mnli"), DownstreamData(**data), notes).load()
-    rows = {name: [(*x.texts, x.label) for x in items] for name, items in corpus.splits.items()}
-    return rows, messages_of(notes) | {"description": corpus.source.description}
+    corpus = load_finetuning_corpus("mnli", DownstreamData(**data), notes)
+    rows = {
+        name: [(*x.texts, x.label) for x in split.examples] for name, split in corpus.splits.items()
+    }
+    return rows, messages_of(notes) | {"description": corpus.origin.title}
 
 
 @pytest.fixture(params=[probe, classifier])
@@ -106,7 +108,7 @@ def test_ids_and_real_numbers_are_refused_as_labels(load, label, rows):
 
 def test_a_classifier_follows_a_split_column():
     path = write("a", "text,label,part\na,x,train\nb,y,train\nc,x,test\nd,y,valid\n")
-    options = DownstreamOptions("mnli", columns=TextColumns(split="part"))
-    splits = Loader(options, DownstreamData(train=str(path)), Notes()).load().splits
-    texts = {name: [row.texts[0] for row in rows] for name, rows in splits.items()}
+    data = DownstreamData(train=str(path))
+    splits = load_finetuning_corpus("mnli", data, Notes(), TextColumns(split="part")).splits
+    texts = {name: [row.texts[0] for row in split.examples] for name, split in splits.items()}
     assert texts == {"train": ["a", "b"], "dev": ["d"], "test": ["c"]}

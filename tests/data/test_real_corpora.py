@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from probing.data.options import DataOptions
-from probing.data.sources import load_corpus
+from probing.data.probe_corpus import load_corpus
 from probing.data.task import Task
 from probing.terminal import Notes
 from tests.support.reading import read

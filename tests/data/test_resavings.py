@@ -103,7 +103,7 @@ def test_offsets_count_the_characters_of_a_decomposed_file():
     assert example.words == ("café", "noir") and labelled(example) == [("é", "noir")]
     file = TextFile(write("a.json", squad_json("cafe\u0301 noir", [("?", 6.0, "noir")])))
     question = squad.composed(squad.read(file)[0], Reading(Task()))
-    assert (question.context, question.answers) == ("café noir", ((5, "noir"),))
+    assert (question.paragraph, question.answers) == ("café noir", ((5, "noir"),))
 
 
 @pytest.mark.parametrize("delimiter", ";\t,|")

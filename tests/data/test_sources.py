@@ -4,7 +4,7 @@ import pytest
 
 from probing.data import limits
 from probing.data.options import DataOptions
-from probing.data.sources import load_corpus
+from probing.data.probe_corpus import load_corpus
 from probing.data.task import Task
 from probing.errors import ProbingError
 from probing.terminal import Notes

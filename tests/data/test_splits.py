@@ -5,9 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from probing.data.cuts import cut
 from probing.data.example import Example, Target
 from probing.data.folds import cut_folds
-from probing.data.splits import Split, cut
+from probing.data.splits import Split
 from probing.errors import ProbingError
 from probing.terminal import Notes
 

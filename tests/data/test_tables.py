@@ -18,8 +18,8 @@ from pyarrow import parquet
 from probing.data.reading import Reading
 from probing.data.tables.examples import read_texts
 from probing.data.task import Columns, Task, TextColumns
+from probing.data.text_corpus import load_texts
 from probing.data.text_file import TextFile
-from probing.data.texts import load_texts
 from probing.errors import ProbingError
 from probing.terminal import Notes
 from tests.support.reading import labelled, load_with_notes, read, write, write_jsonl
@@ -104,7 +104,8 @@ def test_typed_cells(source):
     path = SOURCES[source]("a", rows)
     assert found(path) == [("x|y", "b"), ("", "c")]
     assert [example.document for example in read(path)] == ["7", "8"]
-    assert load_texts("a", False, None, Notes()).texts == [(("a", "b"),), (("c", "d"),)]
+    texts = load_texts("a", False, None, Notes()).test.examples
+    assert [example.texts for example in texts] == [("a b",), ("c d",)]
 
 
 def test_one_sheet_of_several_must_be_named():
@@ -140,9 +141,8 @@ def test_a_damaged_binary_file_gives_rows_or_our_error(source):
 
 
 def test_the_binary_readers_are_imported_only_for_their_files():
-    code = (
-        "import sys, probing.data.sources; print({'pyarrow', 'python_calamine'} & {*sys.modules})"
-    )
+    loaded = "{'pyarrow', 'python_calamine'} & {*sys.modules}"
+    code = f"import sys, probing.data.probe_corpus; print({loaded})"
     root = Path(__file__).parents[2]
     assert subprocess.check_output([sys.executable, "-c", code], cwd=root, text=True) == "set()\n"
 

@@ -7,7 +7,7 @@ import json
 import pytest
 
 from probing.data.task import Columns
-from probing.data.texts import load_texts
+from probing.data.text_corpus import load_texts
 from probing.data.typed_words import text_of
 from probing.errors import ProbingError
 from probing.terminal import Notes
@@ -28,8 +28,8 @@ def json_lines(values):
 
 
 def read(name, content, plain=False, **columns):
-    texts = load_texts(str(write(name, content)), plain, None, Notes(), Columns(**columns)).texts
-    return [" | ".join(map(text_of, text)) for text in texts]
+    corpus = load_texts(str(write(name, content)), plain, None, Notes(), Columns(**columns))
+    return [" | ".join(map(text_of, example.words_by_text)) for example in corpus.test.examples]
 
 
 LABELLED = [(text, number % 2) for number, text in enumerate(TEXTS)]

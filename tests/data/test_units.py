@@ -8,11 +8,12 @@ import numpy as np
 import pytest
 from scipy.sparse import csgraph
 
-from probing.analyses.downstream.corpus import Loader
-from probing.analyses.downstream.options import DownstreamData, DownstreamOptions
+from probing.data.cuts import cut
 from probing.data.example import Example, Target
+from probing.data.finetuning_corpus import load_finetuning_corpus
 from probing.data.folds import cut_folds
-from probing.data.splits import Split, cut
+from probing.data.options import DownstreamData
+from probing.data.splits import Split
 from probing.data.task import Task
 from probing.data.units import copy_key, find_units
 from probing.errors import ProbingError
@@ -188,14 +189,14 @@ def test_sentences_are_left_out_once_they_hold_over_a_twentieth_of_the_targets(t
 
 def load_for_tuning(**data):
     options = DownstreamData(**{key: str(value) for key, value in data.items()})
-    return Loader(DownstreamOptions("mnli"), options, Notes(silent=True)).load()
+    return load_finetuning_corpus("mnli", options, Notes(silent=True))
 
 
 @pytest.mark.parametrize("split", ["dev", "test"])
 def test_fine_tuning_scores_no_text_that_it_trains_on(split):
     train = labelled("train", numbered(0, 100))
     corpus = load_for_tuning(train=train, **{split: labelled("part", numbered(60, 140))})
-    assert [x.texts[0] for x in corpus.splits[split]] == numbered(100, 140)
+    assert [x.texts[0] for x in corpus.splits[split].examples] == numbered(100, 140)
     with pytest.raises(ProbingError, match=rf"data\.{split}"):
         load_for_tuning(train=train, **{split: labelled("inside", numbered(20, 60))})
 
@@ -205,5 +206,5 @@ def test_fine_tuning_cuts_and_counts_by_unit():
     pairs += [(f"{second}.", first) for first, second in pairs]
     train = labelled("train", [first for first, _ in pairs], text2=lambda n: pairs[n][1])
     corpus = load_for_tuning(train=train)
-    assert {name: x.count for name, x in corpus.units.items()} == {"train": 90, "dev": 10}
-    assert len(corpus.splits["dev"]) == 20
+    assert {name: x.units for name, x in corpus.splits.items()} == {"train": 90, "dev": 10}
+    assert len(corpus.splits["dev"].examples) == 20

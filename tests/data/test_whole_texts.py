@@ -13,7 +13,7 @@ from probing import fingerprints
 from probing.data.control import with_random_labels
 from probing.data.formats import jiant
 from probing.data.options import DataOptions
-from probing.data.sources import load_corpus, read_rows
+from probing.data.probe_corpus import load_corpus, read_rows
 from probing.data.task import Columns, Task
 from probing.errors import ProbingError
 from probing.terminal import Notes

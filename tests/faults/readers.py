@@ -13,13 +13,13 @@ from probing.data.example import span_fault
 from probing.data.files import read_examples
 from probing.data.formats import jiant, squad
 from probing.data.options import DataOptions
+from probing.data.probe_corpus import load_corpus, read_rows
 from probing.data.reading import Reading
-from probing.data.sources import load_corpus, read_rows
 from probing.data.splits import Split
 from probing.data.tables.examples import read_texts
 from probing.data.task import Columns, Task
+from probing.data.text_corpus import load_texts
 from probing.data.text_file import TextFile, is_text
-from probing.data.texts import load_texts
 from probing.errors import ProbingError
 from probing.terminal import Notes
 from tests.support.reading import CASES, FIXTURES, conllu, squad_json, tacred
@@ -71,12 +71,13 @@ def pairs_are_sound(path):
 def questions_are_sound(path):
     for read in squad.read(TextFile(path)):
         question = squad.composed(read, Reading(Task()))
-        assert question.answers and is_text(question.text) and is_text(question.context)
-        assert all(question.context.startswith(text, at) for at, text in question.answers)
+        assert question.answers and is_text(question.question) and is_text(question.paragraph)
+        assert all(question.paragraph.startswith(text, at) for at, text in question.answers)
 
 
 def texts_are_sound(path):
-    for text in load_texts(str(path), False, None, Notes(silent=True)).texts:
+    for example in load_texts(str(path), False, None, Notes(silent=True)).test.examples:
+        text = example.words_by_text
         assert len(text) in (1, 2) and all(words and all(map(is_text, words)) for words in text)
 
 

@@ -3,8 +3,8 @@ from pathlib import Path
 
 from probing.data.files import read_examples
 from probing.data.options import DataOptions
+from probing.data.probe_corpus import load_corpus
 from probing.data.reading import Reading
-from probing.data.sources import load_corpus
 from probing.data.task import Task
 from probing.terminal import Notes
 

@@ -11,8 +11,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from probing.analyses.behaviour.data import Material, typed_texts
 from probing.analyses.downstream.task import Batch, pad_id_of, require_embedded
+from probing.data.corpus import Corpus
 from probing.errors import ProbingError
 from probing.metrics.behaviour import ACCURACY
 from probing.metrics.intervals import intervals_of
@@ -75,7 +75,7 @@ class Setting:
     model: Model
     head: Head
     options: BehaviourOptions
-    material: Material
+    material: Corpus
     aligner: Aligner
     seed: int
     notes: Notes
@@ -93,13 +93,16 @@ class Behaviour(ABC):
 
     def __init__(self, setting: Setting) -> None:
         self.setting, self.aligner, self.notes = setting, setting.aligner, setting.notes
-        self.items, self.config = setting.material.items, load_config(setting.model.checkpoint)
+        self.items, self.config = (
+            setting.material.test.examples,
+            load_config(setting.model.checkpoint),
+        )
         self.units: Sequence[Any] = ()
 
     @property
     def groups(self) -> list[int]:
         """For each unit, the number of its independent text."""
-        return [self.setting.material.groups[unit.item] for unit in self.units]
+        return [self.setting.material.test.unit_of[unit.item] for unit in self.units]
 
     def load(self) -> Any:
         """The transformers model. Its head is never one that was drawn at random."""
@@ -170,7 +173,7 @@ class Behaviour(ABC):
         Any property may be coded 0 and 1, as a head's outputs often are. So numbers that were not
         given for this head count only if the intact model clearly predicts them.
         """
-        if not self.matches_labels_by_number or self.setting.material.is_chosen:
+        if not self.matches_labels_by_number or self.setting.material.origin.is_chosen:
             return self._has_gold
         self._has_gold = self._beats_a_constant_answer(intact())
         if self._has_gold:
@@ -188,7 +191,7 @@ class Behaviour(ABC):
         return interval is not None and interval[0] * frequencies.total() > commonest
 
     def text(self, unit: Any) -> str:
-        return " | ".join(typed_texts(self.items[unit.item]))
+        return " | ".join(self.items[unit.item].typed_texts)
 
     def shown(self, unit: Any, place: int, answer: Any) -> str:
         """One decision, in words."""
@@ -217,7 +220,7 @@ class Behaviour(ABC):
 
     def leave_labels(self, reason: str, advice: str = "") -> None:
         """An error if the user gave them for this head, and there is `advice` on mending them."""
-        if advice and self.setting.material.is_chosen:
+        if advice and self.setting.material.origin.is_chosen:
             raise ProbingError(
                 f"{reason[0].upper()}{reason[1:]}. {advice} To compare the outputs without the "
                 "labels, set behaviour.use_labels=false."
@@ -240,7 +243,7 @@ class Runner:
                 behaviour.trial_output(model, of, device) for of in ([short], [short, long])
             )
         self._ignores_padding = (alone - beside[: len(alone)]).norm() <= 1e-3 * alone.norm()
-        if behaviour.matches_labels_by_number and behaviour.setting.material.is_chosen:
+        if behaviour.matches_labels_by_number and behaviour.setting.material.origin.is_chosen:
             self._check_label_order()
 
     def _check_label_order(self) -> None:

@@ -16,7 +16,6 @@ from transformers import (
 )
 
 from probing.analyses.behaviour.behaviour import Behaviour, Output, Unit, UnitCounts
-from probing.analyses.behaviour.data import typed_texts
 from probing.analyses.downstream.task import Batch, require_embedded
 from probing.errors import ProbingError
 from probing.models.alignment import Frame
@@ -32,7 +31,7 @@ class _LanguageModel(Behaviour):
 
     def prepare(self) -> None:
         aligner, units = self.aligner.reaching(_LONGEST_WINDOW), list[Unit]()
-        texts = aligner.pieces([" ".join(typed_texts(example)) for example in self.items])
+        texts = aligner.pieces([" ".join(example.typed_texts) for example in self.items])
         require_embedded(texts, self.embedded, aligner.tokenizer)  # Also those that get masked.
         for number, ids in enumerate(texts):
             frame = aligner.frame(ids)

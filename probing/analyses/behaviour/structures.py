@@ -14,11 +14,13 @@ from transformers import AutoModelForQuestionAnswering
 from probing.analyses.behaviour.behaviour import NEVER, Behaviour, Output, UnitCounts
 from probing.analyses.downstream import answering
 from probing.analyses.downstream.base_model import BaseModel
-from probing.analyses.downstream.corpus import DownstreamCorpus, Source
 from probing.analyses.downstream.options import DownstreamOptions
 from probing.analyses.downstream.parsing import Parser, Parsing, decode_trees
 from probing.analyses.downstream.task import Batch, Downstream
+from probing.data.corpus import Corpus, Origin
 from probing.data.example import Example, Target
+from probing.data.splits import Split
+from probing.data.task import Task
 from probing.data.trees import heads_of, tree_fault
 from probing.metrics.answers import answer_scores
 from probing.models.parts import device_of
@@ -42,7 +44,7 @@ class _OfDownstream(Behaviour):
     def _take(
         self, kind: type[Downstream[Any]], name: str, items: list[Any], labelled: bool
     ) -> None:
-        corpus = DownstreamCorpus(Source("", ""), {"test": items})
+        corpus = Corpus(Task(), Origin("", ""), {"test": Split.one_by_one(items)})
         base, notes = BaseModel(self.setting.model.checkpoint, eval_only=True), Notes(silent=True)
         aligner = self.aligner.reaching(_ANSWER_WINDOW) if name == "squad" else self.aligner
         self._task = kind(corpus, DownstreamOptions(name), base, aligner, notes)
@@ -91,7 +93,7 @@ class AnswerHead(_OfDownstream):
         return {"targets": ones, "accuracy": exact, "f1": f1, "f1_wholes": ones}
 
     def text(self, unit: _Parts) -> str:
-        return f"{self.items[unit.item].text} | {self.items[unit.item].context}"
+        return " | ".join(self.items[unit.item].texts)
 
 
 class ParserHead(_OfDownstream):

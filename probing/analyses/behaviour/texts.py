@@ -10,7 +10,6 @@ from torch import Tensor
 from transformers import AutoModelForSequenceClassification
 
 from probing.analyses.behaviour.behaviour import Behaviour, Output, Unit, UnitCounts
-from probing.analyses.behaviour.data import typed_texts
 from probing.analyses.downstream.classification import named_outputs, spelled_as
 from probing.analyses.downstream.task import Batch, classifier_pad_id
 from probing.errors import quoted
@@ -30,7 +29,7 @@ class _OfTexts(Behaviour):
     def _inputs(self) -> list[PieceIds]:
         """A long text loses its end, as it does wherever such a model is used."""
         aligner = self.aligner
-        pieces = (aligner.pieces(list(typed_texts(example))) for example in self.items)
+        pieces = (aligner.pieces(list(example.typed_texts)) for example in self.items)
         found = [aligner.fitted(*(x or (aligner.unknown,) for x in own)) for own in pieces]
         cut = sum(lost for _, lost in found)
         message = f"{cut:,} texts have over {aligner.max_length} pieces, and lose their ends."

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from transformers import AutoModelForQuestionAnswering
 
 from probing.analyses.downstream.task import Batch, Downstream, Scored, finite
-from probing.data.formats.squad import Question
+from probing.data.example import Example
 from probing.errors import ProbingError
 from probing.metrics.answers import answer_scores
 from probing.models.forward import PieceIds
@@ -55,16 +55,18 @@ class Answering(Downstream[_Window]):
 
     baseline_rule = "the sentence that shares most words with the question"
 
-    def _units(self, items: list[Question], notes: Notes, split: str) -> list[_Window]:
-        contexts = list(dict.fromkeys(item.context for item in items))
+    def _units(self, items: list[Example], notes: Notes, split: str) -> list[_Window]:
+        contexts = list(dict.fromkeys(item.paragraph for item in items))
         paragraphs = dict(zip(contexts, self._tokenised(contexts), strict=True))
         room = self.aligner.max_length - self.aligner.pairs.specials
         longest = min(self.options.max_question_length, room // 2)
         units, cut = [], 0
-        for number, asked in enumerate(self._tokenised([item.text.strip() for item in items])):
-            paragraph = paragraphs[items[number].context]
+        for number, asked in enumerate(self._tokenised([item.question.strip() for item in items])):
+            paragraph = paragraphs[items[number].paragraph]
             if not paragraph.ids:
-                raise ProbingError(f"Question {items[number].id} has an unreadable paragraph.")
+                raise ProbingError(
+                    f"Question {items[number].question_id} has an unreadable paragraph."
+                )
             question, answer = asked.ids[:longest], _pieces_of(*items[number].answers[0], paragraph)
             cut += len(asked.ids) > longest
             for start, end in self._windows(len(paragraph.ids), room - len(question)):
@@ -132,13 +134,16 @@ class Answering(Downstream[_Window]):
         return found
 
     def score(self, split: str, predictions: Sequence[Proposal]) -> Scored:
-        items, pairs = self.corpus.splits[split], zip(self.units[split], predictions, strict=True)
+        items, pairs = (
+            self.corpus.splits[split].examples,
+            zip(self.units[split], predictions, strict=True),
+        )
         of_questions = groupby(pairs, lambda pair: pair[0].number)
         answers = [best_answer(items[n], *zip(*own, strict=True)) for n, own in of_questions]
         return _scored(items, answers)
 
     def baseline(self, split: str) -> Scored:
-        items = self.corpus.splits[split]
+        items = self.corpus.splits[split].examples
         return _scored(items, list(map(_closest_sentence, items)))
 
 
@@ -148,11 +153,11 @@ def _pieces_of(start: int, text: str, paragraph: _Tokenised) -> tuple[int, int] 
     return (int(inside[0]), int(inside[-1])) if len(inside) else None
 
 
-def best_answer(item: Question, windows: Sequence[_Window], spans: Sequence[Proposal]) -> str:
+def best_answer(item: Example, windows: Sequence[_Window], spans: Sequence[Proposal]) -> str:
     """Of those that a question's windows propose."""
     window, (_, first, last) = max(zip(windows, spans, strict=True), key=lambda pair: pair[1][0])
     characters = window.paragraph.characters[window.start :]
-    return item.context[characters[first, 0] : characters[last, 1]].strip()
+    return item.paragraph[characters[first, 0] : characters[last, 1]].strip()
 
 
 def logits_of(model: nn.Module, batch: Batch) -> Tensor:
@@ -161,18 +166,18 @@ def logits_of(model: nn.Module, batch: Batch) -> Tensor:
     return torch.stack([output.start_logits, output.end_logits], dim=2)  # [B, T, 2]
 
 
-def _scored(items: Sequence[Question], answers: Sequence[str]) -> Scored:
+def _scored(items: Sequence[Example], answers: Sequence[str]) -> Scored:
     lines, scores = [], []
     for item, answer in zip(items, answers, strict=True):
         gold = [text for _, text in item.answers]
-        line = {"id": item.id, "question": item.text, "answers": gold}
+        line = {"id": item.question_id, "question": item.question, "answers": gold}
         lines.append(line | {"preds": {"answer": answer}})
         scores.append(answer_scores(answer, gold))
     exact, f1 = map(list, zip(*scores, strict=True))
     return Scored({"f1": f1, "exact_match": exact, "targets": [1] * len(items)}, lines)
 
 
-def _closest_sentence(item: Question) -> str:
-    asked = set(re.findall(r"\w+", item.text.lower()))
-    sentences = _SENTENCE_END.split(item.context)
+def _closest_sentence(item: Example) -> str:
+    asked = set(re.findall(r"\w+", item.question.lower()))
+    sentences = _SENTENCE_END.split(item.paragraph)
     return max(sentences, key=lambda text: len(asked & set(re.findall(r"\w+", text.lower()))))

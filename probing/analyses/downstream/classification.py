@@ -20,7 +20,7 @@ from probing.analyses.downstream.task import (
     pad_id_of,
 )
 from probing.data import limits
-from probing.data.tables.examples import LabelledText
+from probing.data.example import Example
 from probing.data.typed_words import TypedWords
 from probing.errors import ProbingError, quoted
 from probing.models.forward import PieceIds
@@ -47,7 +47,7 @@ class Classification(Downstream[_Input]):
     baseline_rule = "always the split's commonest label"
 
     def _choose_labels(self, notes: Notes) -> list[str]:
-        splits = self.corpus.splits
+        splits = {name: split.examples for name, split in self.corpus.splits.items()}
         if len({len(item.texts) for items in splits.values() for item in items}) > 1:
             raise ProbingError("Some files have one text and some two. Give all the same columns.")
         if getattr(self.base.config(), "summary_type", None) == "last":
@@ -88,7 +88,7 @@ class Classification(Downstream[_Input]):
         self._note_unseen(gold, labels, notes)
         return labels
 
-    def _units(self, items: list[LabelledText], notes: Notes, split: str) -> list[_Input]:
+    def _units(self, items: list[Example], notes: Notes, split: str) -> list[_Input]:
         number = {label: index for index, label in enumerate(self.labels)}
         parts = (
             [
@@ -137,7 +137,7 @@ class Classification(Downstream[_Input]):
         if self.base.eval_only and not self.options.labels and are_numbered(self.labels):
             self._check_label_order(split, predictions)
         lines, right = [], []
-        for item, shares in zip(self.corpus.splits[split], predictions, strict=True):
+        for item, shares in zip(self.corpus.splits[split].examples, predictions, strict=True):
             label = self.labels[shares.index(max(shares))]
             found = {"label": label, "proba": [round(share, _DECIMALS) for share in shares]}
             lines.append({"texts": item.texts, "label": item.label, "preds": found})
@@ -145,14 +145,14 @@ class Classification(Downstream[_Input]):
         return Scored({"accuracy": right, "targets": [1] * len(right)}, lines)
 
     def _check_label_order(self, split: str, predictions: Sequence[list[float]]) -> None:
-        rows = zip(self.units[split], predictions, self.corpus.units[split].unit_of, strict=True)
+        rows = zip(self.units[split], predictions, self.corpus.splits[split].unit_of, strict=True)
         decisions = [
             Decision([text.label], [shares.index(max(shares))], unit) for text, shares, unit in rows
         ]
         check_label_order(decisions, self.labels, "downstream.labels")
 
     def baseline(self, split: str) -> Scored:
-        gold = Counter(item.label for item in self.corpus.splits[split])
+        gold = Counter(item.label for item in self.corpus.splits[split].examples)
         return Scored({"accuracy": [max(gold.values())], "targets": [gold.total()]}, [])
 
 

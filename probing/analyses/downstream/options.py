@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 
-from probing.data.options import SourceOptions
 from probing.data.task import TextColumns
 from probing.errors import ProbingError, one_of
 from probing.runs.settings import require_positive
@@ -27,15 +26,3 @@ class DownstreamOptions:
         require_positive("downstream", self, *lengths)
         if self.labels is not None and not 2 <= len(set(self.labels)) == len(self.labels):
             raise ProbingError("downstream.labels needs two or more labels, each once.")
-
-
-@dataclass
-class DownstreamData(SourceOptions):
-    """The keys `data.*` of fine-tuning."""
-
-    dev_mismatched: str | None = None
-
-    @property
-    def files(self) -> dict[str, str]:
-        names = ("train", "dev", "dev_mismatched", "test")
-        return {name: path for name in names if (path := getattr(self, name)) is not None}

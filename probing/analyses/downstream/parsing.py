@@ -73,8 +73,8 @@ class Parsing(Downstream[_Sentence]):
 
     def _choose_labels(self, notes: Notes) -> list[str]:
         gold = {
-            name: [target.labels[0] for example in examples for target in example.targets]
-            for name, examples in self.corpus.splits.items()
+            name: [target.labels[0] for example in split.examples for target in example.targets]
+            for name, split in self.corpus.splits.items()
         }
         labels = self.stored_scorer().labels if self.base.eval_only else sorted(set(gold["train"]))
         self._note_unseen(gold, labels, notes)
@@ -136,7 +136,9 @@ class Parsing(Downstream[_Sentence]):
 
     def score(self, split: str, predictions: Sequence[Parse]) -> Scored:
         lines, rows = [], []
-        for example, (heads, numbers) in zip(self.corpus.splits[split], predictions, strict=True):
+        for example, (heads, numbers) in zip(
+            self.corpus.splits[split].examples, predictions, strict=True
+        ):
             labels = [self.labels[number] for number in numbers]
             gold_heads, gold = heads_of(example), [t.labels[0] for t in example.targets]
             attached = [w for w, head in enumerate(heads) if head == gold_heads[w]]

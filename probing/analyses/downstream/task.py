@@ -12,8 +12,8 @@ import numpy as np
 from torch import Tensor, nn
 
 from probing.analyses.downstream.base_model import BaseModel
-from probing.analyses.downstream.corpus import DownstreamCorpus
 from probing.analyses.downstream.options import DownstreamOptions
+from probing.data.corpus import Corpus
 from probing.errors import ProbingError, quoted
 from probing.models.alignment import Aligner
 from probing.models.architecture import describe
@@ -55,7 +55,7 @@ class Downstream(ABC, Generic[U]):
 
     def __init__(
         self,
-        corpus: DownstreamCorpus,
+        corpus: Corpus,
         options: DownstreamOptions,
         base: BaseModel,
         aligner: Aligner,
@@ -64,7 +64,8 @@ class Downstream(ABC, Generic[U]):
         self.corpus, self.options, self.base, self.aligner = corpus, options, base, aligner
         self.labels = self._choose_labels(notes)
         self.units = {
-            name: self._units(items, notes, name) for name, items in corpus.splits.items()
+            name: self._units(list(split.examples), notes, name)
+            for name, split in corpus.splits.items()
         }
 
     def _choose_labels(self, notes: Notes) -> list[str]:

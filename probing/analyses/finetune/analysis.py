@@ -1,13 +1,13 @@
 """Fine-tuning as an analysis."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 
 from probing import fingerprints
 from probing.analyses.analysis import Analysis, Inputs, Job, Loaders, SectionMaker
-from probing.analyses.downstream.corpus import DownstreamCorpus, Loader
 from probing.analyses.finetune.result import DownstreamSplits, FinetuneResult, FinetuneSetup
 from probing.analyses.finetune.settings import FinetuneSettings
+from probing.data.corpus import Corpus
+from probing.data.finetuning_corpus import load_finetuning_corpus
 from probing.errors import ProbingError
 from probing.models import lineage
 from probing.models.chat_source import chat_fingerprints
@@ -28,14 +28,17 @@ class Finetuning(Analysis):
 
     def prepare(
         self, settings: FinetuneSettings, loaders: Loaders, notes: Notes
-    ) -> Inputs[FinetuneSetup, DownstreamCorpus]:
+    ) -> Inputs[FinetuneSetup, Corpus]:
         # Only scoring needs the model first, to keep clear of what it was trained on.
         model = loaders.model(settings.model, "model") if settings.eval_only else None
         history = lineage.read(model, notes) if model else None
-        about = asdict(history) if history else None
-        corpus = Loader(settings.downstream, settings.data, notes, settings.eval_only, about).load()
-        source, splits = corpus.source, corpus.splits
-        notes.say(f"Data: {source.description}")
+        task = settings.downstream
+        corpus = load_finetuning_corpus(
+            task.name, settings.data, notes, task.columns, settings.eval_only, history
+        )
+        source = corpus.origin
+        splits = {name: split.examples for name, split in corpus.splits.items()}
+        notes.say(f"Data: {source.title}")
         model = model or loaders.model(settings.model, "model")
         sizes = targets = {name: len(items) for name, items in splits.items()}
         if is_parser := settings.downstream.name == "dep":
@@ -49,16 +52,16 @@ class Finetuning(Analysis):
             versions=versions(self.version),
             data=DownstreamSplits(
                 corpus=source.name,
-                description=source.description,
+                description=source.title,
                 is_part=source.is_part,
                 sentences=sizes,
-                units={name: units.count for name, units in corpus.units.items()},
+                units={name: split.units for name, split in corpus.splits.items()},
                 targets=targets,
             ),
         )
         return Inputs(setup, corpus, [model], loaders.build, notes)
 
-    def compute(self, inputs: Inputs[FinetuneSetup, DownstreamCorpus], job: Job) -> FinetuneResult:
+    def compute(self, inputs: Inputs[FinetuneSetup, Corpus], job: Job) -> FinetuneResult:
         from probing.analyses.finetune.run import compute
 
         return compute(inputs, job)

@@ -12,12 +12,12 @@ from probing.analyses.analysis import Inputs, Job
 from probing.analyses.downstream.answering import Answering
 from probing.analyses.downstream.base_model import BaseModel, tuning_precision
 from probing.analyses.downstream.classification import Classification
-from probing.analyses.downstream.corpus import DownstreamCorpus
 from probing.analyses.downstream.parsing import Parsing
 from probing.analyses.downstream.task import Downstream
 from probing.analyses.finetune.processes import run_on
 from probing.analyses.finetune.result import FinetuneResult, FinetuneSetup, series_beside
 from probing.analyses.finetune.tuning import Tuner, series_steps
+from probing.data.corpus import Corpus
 from probing.errors import ProbingError
 from probing.metrics.intervals import intervals_of
 from probing.models import lineage
@@ -26,7 +26,7 @@ from probing.models.tokenizer import load_tokenizer
 from probing.runs import record
 from probing.store.frozen import EncoderChoice
 
-FinetuneInputs = Inputs[FinetuneSetup, DownstreamCorpus]
+FinetuneInputs = Inputs[FinetuneSetup, Corpus]
 
 _TASKS: dict[str, type[Downstream[Any]]] = {
     "mnli": Classification,
@@ -92,7 +92,7 @@ def compute(inputs: FinetuneInputs, job: Job) -> FinetuneResult:
         for split in splits:
             record.write_predictions(folder, split, tuned.scored[split].lines)
         counts = {
-            split: {**tuned.scored[split].counts, "unit_of": inputs.corpus.units[split].unit_of}
+            split: {**tuned.scored[split].counts, "unit_of": inputs.corpus.splits[split].unit_of}
             for split in splits
         }
         record.write_counts(folder, counts)

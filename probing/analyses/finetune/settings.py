@@ -3,7 +3,8 @@
 import math
 from dataclasses import dataclass, field
 
-from probing.analyses.downstream.options import DownstreamData, DownstreamOptions
+from probing.analyses.downstream.options import DownstreamOptions
+from probing.data.options import DownstreamData
 from probing.errors import ProbingError
 from probing.runs.settings import (
     ModelOptions,

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from probing.analyses.analysis import Analysis, Inputs, Job, Loaders, SectionMaker
-from probing.analyses.behaviour import data as materials
-from probing.analyses.behaviour.data import Material
 from probing.analyses.intervene.result import InterveneResult, InterveneSetup
 from probing.analyses.intervene.settings import InterveneSettings
+from probing.data import scoring_corpus
 from probing.data.corpus import Corpus
 from probing.data.options import SourceOptions
 from probing.data.task import Task
@@ -24,7 +23,7 @@ class Given:
     """The labels of the property, and the text on which behaviour is measured."""
 
     corpus: Corpus
-    material: Material
+    material: Corpus
 
 
 class Intervening(Analysis):
@@ -68,7 +67,7 @@ class Intervening(Analysis):
             versions=versions(self.version),
             lineage=history,
             head=head,
-            behaviour_data=material.description,
+            behaviour_data=material.origin.title,
             data=Data(
                 corpus=corpus.origin.name,
                 description=corpus.origin.title,
@@ -97,12 +96,12 @@ def _material(
     history: lineage.Lineage | None,
     loaders: Loaders,
     notes: Notes,
-) -> Material:
+) -> Corpus:
     options, data = settings.behaviour, settings.data
     if options.data:
         task = Task(columns=settings.task.columns.for_another_table())
         try:
-            material = materials.read_material(
+            material = scoring_corpus.from_file(
                 options.data,
                 head,
                 task,
@@ -115,14 +114,12 @@ def _material(
             advice = "(task.* names no column of behaviour.data: head its columns text and label.)"
             raise ProbingError(f"{error} {advice}") from error
     elif head.name == "answer":
-        material = materials.usual_material(head, history, data.source, notes)
+        material = scoring_corpus.default_for(head, history, data.source, notes)
     else:
         split = "test" if "test" in corpus.splits else "dev"
-        material = Material.of_split(
-            corpus.origin.name,
-            f"the {split} split",
-            corpus.splits[split],
-            head,
-            bool(options.labels),
+        material = scoring_corpus.from_split(
+            corpus, split, f"the {split} split", head, bool(options.labels)
         )
-    return material.part(SourceOptions(subsample=options.texts, seed=data.seed, units=data.units))
+    return scoring_corpus.keep_part(
+        material, SourceOptions(subsample=options.texts, seed=data.seed, units=data.units)
+    )

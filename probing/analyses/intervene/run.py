@@ -14,7 +14,6 @@ import torch
 from probing import atomic
 from probing.analyses.analysis import Inputs, Job
 from probing.analyses.behaviour.behaviour import Behaviour, Runner, Setting
-from probing.analyses.behaviour.data import Material, note_few_texts
 from probing.analyses.behaviour.heads import load_behaviour
 from probing.analyses.intervene import targets as placing
 from probing.analyses.intervene.check import Checker
@@ -27,6 +26,7 @@ from probing.analyses.intervene.targets import Targets, count_units
 from probing.analyses.intervene.verdicts import MOST_LEAD_LEFT, misses_the_output, with_verdicts
 from probing.analyses.probe.source import ModelSource
 from probing.data.corpus import Corpus
+from probing.data.units import note_few_texts
 from probing.errors import ProbingError, numbered, quoted
 from probing.metrics.behaviour import (
     ACCURACY,
@@ -58,7 +58,7 @@ _BEYOND_DOUBT = 1e-4
 
 
 def compute(
-    inputs: Inputs[InterveneSetup, Any], job: Job, corpus: Corpus, material: Material
+    inputs: Inputs[InterveneSetup, Any], job: Job, corpus: Corpus, material: Corpus
 ) -> InterveneResult:
     """A whole run. All that can be wrong with it is found before anything is encoded."""
     setup, settings, notes, (model,) = (
@@ -298,7 +298,7 @@ def _measure(runner: Runner) -> Metric:
 
 
 def _note_doubts(
-    settings: InterveneSettings, layers: Sequence[Layer], material: Material, notes: Notes
+    settings: InterveneSettings, layers: Sequence[Layer], material: Corpus, notes: Notes
 ) -> None:
     missed = [layer.layer for layer in layers if layer.amount and misses_the_output(layer)]
     if missed:
@@ -319,4 +319,4 @@ def _note_doubts(
             "erasure, so the effect is that of a part of the property. More training data, or a "
             "higher rank, erases more.",
         )
-    note_few_texts(material.groups, "behaviour is measured on", notes)
+    note_few_texts(material.test.unit_of, "behaviour is measured on", notes)

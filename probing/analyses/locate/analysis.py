@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import fields, replace
 
 from probing.analyses.analysis import Analysis, Forecast, Inputs, Job, Loaders, SectionMaker
-from probing.analyses.behaviour import data as materials
-from probing.analyses.behaviour.data import Material
 from probing.analyses.locate.result import LocateResult, LocateSetup
 from probing.analyses.locate.settings import LocateSettings
+from probing.data import scoring_corpus
+from probing.data.corpus import Corpus
 from probing.data.options import DataOptions
 from probing.errors import ProbingError
 from probing.models import lineage
@@ -32,7 +32,7 @@ class Locating(Analysis):
 
     def prepare(
         self, settings: LocateSettings, loaders: Loaders, notes: Notes
-    ) -> Inputs[LocateSetup, Material]:
+    ) -> Inputs[LocateSetup, Corpus]:
         settings, *others = for_each_checkpoint(settings, loaders, notes)
         if others:
             raise ProbingError(
@@ -50,7 +50,7 @@ class Locating(Analysis):
             message = f"{tuned.name} was tuned from {history.base.path}, which is not this base."
             notes.add("other_base", message)
         material = _material(settings, head, history, loaders, notes)
-        notes.say(f"Data: {material.description}")
+        notes.say(f"Data: {material.origin.title}")
         of_both = tuned.fingerprints | {f"base_{key}": x for key, x in base.fingerprints.items()}
         setup = LocateSetup(
             kind=self.kind,
@@ -62,20 +62,20 @@ class Locating(Analysis):
             base_lineage=lineage.read(base, notes),
             head=head,
             data=Data(
-                corpus=material.name,
-                description=material.description,
-                sentences={"test": len(material.items)},
-                units={"test": len(set(material.groups))},
+                corpus=material.origin.name,
+                description=material.origin.title,
+                sentences={"test": len(material.test.examples)},
+                units={"test": len(set(material.test.unit_of))},
             ),
         )
         return Inputs(setup, material, [tuned, base], loaders.build, notes)
 
-    def compute(self, inputs: Inputs[LocateSetup, Material], job: Job) -> LocateResult:
+    def compute(self, inputs: Inputs[LocateSetup, Corpus], job: Job) -> LocateResult:
         from probing.analyses.locate.run import compute
 
         return compute(inputs, job)
 
-    def forecast(self, inputs: Inputs[LocateSetup, Material]) -> Forecast:
+    def forecast(self, inputs: Inputs[LocateSetup, Corpus]) -> Forecast:
         from probing.analyses.locate.run import forecast
 
         return forecast(inputs)
@@ -119,10 +119,10 @@ def _material(
     history: lineage.Lineage | None,
     loaders: Loaders,
     notes: Notes,
-) -> Material:
+) -> Corpus:
     data, task = settings.data, settings.task
     if data.test:
-        material = materials.read_material(
+        material = scoring_corpus.from_file(
             data.test,
             head,
             task,
@@ -133,17 +133,16 @@ def _material(
             data.merge_labels,
         )
     elif settings.text:
-        material = materials.named_material(
+        material = scoring_corpus.from_text(
             settings.text, head, notes, data.encoding, settings.plain_text, task.columns
         )
     elif task.name != "custom":
         corpus = loaders.corpus(task, DataOptions(data.source), notes, ())
         if data.split not in corpus.splits:
             raise ProbingError(f"{corpus.origin.title} has no {data.split}. Set data.split=dev.")
-        split = corpus.splits[data.split]
         title = f"{corpus.origin.title}, {data.split}"
-        material = Material.of_split(corpus.origin.name, title, split, head, is_chosen=True)
+        material = scoring_corpus.from_split(corpus, data.split, title, head, is_chosen=True)
     else:
-        material = materials.usual_material(head, history, data.source, notes)
+        material = scoring_corpus.default_for(head, history, data.source, notes)
         data = data if data.is_part else replace(data, subsample=_USUAL_TEXTS)
-    return material.part(data, task.is_regression or head.is_regression)
+    return scoring_corpus.keep_part(material, data, task.is_regression or head.is_regression)

@@ -13,7 +13,6 @@ import torch
 
 from probing.analyses.analysis import Forecast, Inputs, Job
 from probing.analyses.behaviour.behaviour import Behaviour, Runner, Setting
-from probing.analyses.behaviour.data import Material, note_few_texts
 from probing.analyses.behaviour.heads import load_behaviour
 from probing.analyses.locate.result import (
     Changed,
@@ -24,6 +23,8 @@ from probing.analyses.locate.result import (
     WeightChange,
     sweeps_of,
 )
+from probing.data.corpus import Corpus
+from probing.data.units import note_few_texts
 from probing.metrics.behaviour import (
     ACCURACY,
     CHANGES,
@@ -46,7 +47,7 @@ from probing.runs.folder import writing
 from probing.store.frozen import EncoderChoice
 from probing.terminal import Notes, messages, progress
 
-Located = Inputs[LocateSetup, Material]
+Located = Inputs[LocateSetup, Corpus]
 Blocks = tuple[int, ...]
 Found = dict[str, Any]
 """Of one unit: each count for every version, and the answers of the first and the last version."""
@@ -111,8 +112,8 @@ def forecast(inputs: Located) -> Forecast:
     """Nothing is stored."""
     settings = inputs.setup.config
     choice = EncoderChoice(inputs.models[0], settings.precision, settings.trainer.accelerator)
-    depth, items = choice.architecture.blocks, inputs.corpus.items
-    words = sum(len(x.words if hasattr(x, "words") else x.context.split()) for x in items)
+    depth, items = choice.architecture.blocks, inputs.corpus.test.examples
+    words = sum(len(x.paragraph.split() if x.is_question else x.words) for x in items)
     paths = [_path(blocks, depth) for blocks in _versions(depth)]
     blocks = len({path[: end + 1] for path in paths for end in range(1, depth + 1)})
     return Forecast({}, 0, 0, words * _PIECES_A_WORD * choice.piece_seconds(blocks))

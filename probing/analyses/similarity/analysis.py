@@ -11,7 +11,8 @@ from probing.analyses.similarity.result import (
     SimilaritySetup,
 )
 from probing.analyses.similarity.settings import SimilaritySettings
-from probing.data.texts import Texts, load_texts
+from probing.data.corpus import Corpus
+from probing.data.text_corpus import load_texts
 from probing.models import lineage
 from probing.models.chat_source import chat_fingerprints, with_one_chat_template
 from probing.runs.result import Data, Panels, versions
@@ -32,11 +33,11 @@ class Similarity(Analysis):
 
     def prepare(
         self, settings: SimilaritySettings, loaders: Loaders, notes: Notes
-    ) -> Inputs[SimilaritySetup, Texts]:
+    ) -> Inputs[SimilaritySetup, Corpus]:
         texts = load_texts(
             settings.text, settings.plain_text, settings.encoding, notes, settings.task.columns
         )
-        notes.say(f"Text: {texts.description}")
+        notes.say(f"Text: {texts.origin.title}")
         model, other = (
             loaders.model(settings.model, "model"),
             loaders.model(settings.other, "other"),
@@ -56,20 +57,20 @@ class Similarity(Analysis):
             lineage=lineage.read(model, notes),
             other_lineage=lineage.read(other, notes),
             data=Data(
-                corpus=texts.name,
-                description=texts.description,
-                sentences={"text": len(texts.texts)},
+                corpus=texts.origin.name,
+                description=texts.origin.title,
+                sentences={"text": len(texts.test.examples)},
             ),
         )
         models = [model, control_for(settings.control).model(other)]
         return Inputs(setup, texts, models, loaders.build, notes)
 
-    def compute(self, inputs: Inputs[SimilaritySetup, Texts], job: Job) -> SimilarityResult:
+    def compute(self, inputs: Inputs[SimilaritySetup, Corpus], job: Job) -> SimilarityResult:
         from probing.analyses.similarity.run import compute
 
         return compute(inputs, job)
 
-    def forecast(self, inputs: Inputs[SimilaritySetup, Texts]) -> Forecast:
+    def forecast(self, inputs: Inputs[SimilaritySetup, Corpus]) -> Forecast:
         from probing.analyses.similarity.run import forecast
 
         return forecast(inputs)

@@ -18,7 +18,7 @@ from probing.analyses.similarity.result import (
 )
 from probing.analyses.similarity.sample import TokenSample, draw_sample
 from probing.data.batches import Indices, gather_spans
-from probing.data.texts import Texts
+from probing.data.corpus import Corpus
 from probing.metrics.alignment import alignment_scores
 from probing.metrics.layer_similarity import compare_layers
 from probing.models.hardware import torch_settings
@@ -31,7 +31,7 @@ from probing.store.shards import BYTES_PER_VALUE
 from probing.store.store import FeatureStore
 from probing.terminal import Notes, progress
 
-Comparison = Inputs[SimilaritySetup, Texts]
+Comparison = Inputs[SimilaritySetup, Corpus]
 
 _MOST_ALIGNED = 10_000
 
@@ -92,7 +92,7 @@ def compute(inputs: Comparison, job: Job) -> SimilarityResult:
 def forecast(inputs: Comparison) -> Forecast:
     """Both models encode the pool from which the tokens are drawn."""
     settings, encoder = inputs.setup.config, _encoders(inputs)[0]
-    words = sum(len(part) for text in inputs.corpus.texts for part in text)
+    words = sum(len(example.words) for example in inputs.corpus.test.examples)
     pieces = 2 * min(words, round(settings.pool * (settings.sample_size or words)))
     blocks, width = encoder.architecture.blocks, encoder.architecture.width
     size = (blocks + 1) * width * BYTES_PER_VALUE
@@ -129,8 +129,9 @@ def _sample(inputs: Comparison, choices: Sequence[EncoderChoice]) -> TokenSample
     )
     message = "each text's first token is left out: in a decoder, its vector outweighs all others."
     notes.add("first_tokens", message, int(skip))
-    corpus = inputs.corpus
-    return draw_sample(corpus.texts, aligners, settings, notes, int(skip), corpus.documents)
+    texts = [example.words_by_text for example in inputs.corpus.test.examples]
+    documents = [example.document for example in inputs.corpus.test.examples]
+    return draw_sample(texts, aligners, settings, notes, int(skip), documents)
 
 
 def _note_training_text(setup: SimilaritySetup, notes: Notes) -> None:

@@ -8,8 +8,7 @@ import numpy as np
 
 from probing.analyses.similarity.settings import SimilaritySettings
 from probing.data.batches import Indices
-from probing.data.tables.examples import LabelledText
-from probing.data.texts import Text
+from probing.data.example import Example, Text
 from probing.data.units import copy_key, find_units
 from probing.errors import ProbingError
 from probing.metrics.similarity import FEWEST_ROWS
@@ -171,7 +170,7 @@ def _units(texts: Sequence[Text], document_of: Mapping[Text, str | None]) -> lis
     for text in texts:
         parts = tuple(" ".join(words) for words in text)
         group = copy_key(max(parts, key=len)) if len(parts) == 2 else None
-        rows.append(LabelledText(parts, (), document=document_of.get(text), group=group))
+        rows.append(Example.from_texts(parts, document=document_of.get(text), group=group))
     return find_units(rows).unit_of
 
 

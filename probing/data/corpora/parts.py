@@ -2,18 +2,19 @@
 
 from probing.data.corpora import catalog
 from probing.data.corpora.download import fetch
+from probing.data.example import Example
 from probing.data.formats import squad
 from probing.data.reading import Reading
-from probing.data.tables.examples import LabelledText, read_texts
+from probing.data.tables.examples import read_texts
 from probing.data.text_file import TextFile
 
 
-def taxinli(reading: Reading) -> list[LabelledText]:
+def taxinli(reading: Reading) -> list[Example]:
     """TaxiNLI's pairs, with their MNLI labels."""
     file = TextFile(fetch(catalog.TAXINLI) / "taxinli10k.tsv")
     return read_texts(file, reading)
 
 
-def squad_dev() -> list[squad.Question]:
+def squad_dev() -> list[Example]:
     """The questions of SQuAD's dev set."""
     return squad.read(TextFile(fetch(catalog.SQUAD) / "dev-v1.1.json"))

@@ -49,7 +49,7 @@ def load_blimp(reading: Reading) -> dict[str, list[Example]]:
         examples = _read_table(folder / file, Columns(), reading)
         units = stratify.ordered(examples, find_units(examples).members, None, _BLIMP_SEED)
         for name, part in zip(_SPLITS, stratify.share_out(units, _BLIMP_SHARES), strict=True):
-            indices = sorted(index for unit in part for index in unit.records)
+            indices = sorted(index for unit in part for index in unit.examples)
             for position, index in enumerate(indices):
                 pair_number = position // 2
                 numbered[name].append((pair_number, examples[index]))

@@ -3,11 +3,12 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 from unicodedata import normalize
 
 from probing.data import limits
+from probing.data.example import Example
 from probing.data.reading import Reading
 from probing.data.text_file import TextFile, is_text
 from probing.errors import quoted
@@ -20,18 +21,6 @@ class _Fault(Exception):
     pass
 
 
-@dataclass(frozen=True, slots=True)
-class Question:
-    """A question, its paragraph and its answers."""
-
-    id: str
-    text: str
-    context: str
-    answers: tuple[tuple[int, str], ...]
-    """Each one's first character in the context, and its text."""
-    article: str = field(default="", compare=False)
-
-
 def recognise(file: TextFile) -> bool:
     """Whether the file is a JSON object with articles and paragraphs."""
     start = "".join(_whole(file).head())
@@ -39,7 +28,7 @@ def recognise(file: TextFile) -> bool:
     return start.lstrip().startswith("{") and all(re.search(rf'"{k}"\s*:', start) for k in keys)
 
 
-def read(file: TextFile) -> list[Question]:
+def read(file: TextFile) -> list[Example]:
     """Every question, with its answers checked against the paragraph."""
     try:
         document = json.loads("\n".join(line for _, line in _whole(file).lines()))
@@ -47,7 +36,7 @@ def read(file: TextFile) -> list[Question]:
         cause = f"this is not one JSON document ({getattr(error, 'msg', 'too large a value')})."
         raise file.error(getattr(error, "lineno", None), f"{cause} {_LAYOUT}") from error
     try:
-        questions = list(_questions(document))
+        questions = list(_questions(document, str(file.path)))
     except _Fault as fault:
         raise file.error(None, str(fault)) from None
     if not questions:
@@ -55,17 +44,20 @@ def read(file: TextFile) -> list[Question]:
     return questions
 
 
-def composed(question: Question, reading: Reading) -> Question:
+def composed(question: Example, reading: Reading) -> Example:
     """In Unicode's form NFC, unless an answer starts or ends inside a letter."""
-    context, answers = reading.composed(question.context), question.answers
-    if context is not question.context:
+    context, answers = reading.composed(question.paragraph), question.answers
+    if context is not question.paragraph:
         answers = tuple(
-            (len(normalize("NFC", question.context[:start])), normalize("NFC", text))
+            (len(normalize("NFC", question.paragraph[:start])), normalize("NFC", text))
             for start, text in answers
         )
     if not all(context.startswith(text, start) for start, text in answers):
         return question
-    return replace(question, text=reading.composed(question.text), context=context, answers=answers)
+    text = reading.composed(question.question)
+    return Example.from_question(
+        str(question.question_id), text, context, answers, question.document, question.source
+    )
 
 
 def _whole(file: TextFile) -> TextFile:
@@ -82,7 +74,7 @@ def _part(holder: Any, key: str, kind: type, place: str) -> Any:
     return value
 
 
-def _questions(document: Any) -> Iterator[Question]:
+def _questions(document: Any, source: str) -> Iterator[Example]:
     for number, article in enumerate(_part(document, "data", list, "the document"), 1):
         for at, paragraph in enumerate(_part(article, "paragraphs", list, f"article {number}"), 1):
             place = f"article {number}, paragraph {at}"
@@ -91,7 +83,8 @@ def _questions(document: Any) -> Iterator[Question]:
                 text = _part(entry, "question", str, f"{place}, question {index}")
                 name = str(entry.get("id", f"{number}-{at}-{index}"))
                 answers = _answers(entry, context, f"{place}, question {quoted(name)}")
-                yield Question(name, text, context, answers, str(article.get("title") or number))
+                title = str(article.get("title") or number)
+                yield Example.from_question(name, text, context, answers, title, source)
 
 
 def _answers(entry: dict[str, Any], context: str, place: str) -> tuple[tuple[int, str], ...]:

@@ -4,9 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from probing.data.example import Example
-from probing.data.formats.squad import Question
 from probing.data.sample.examples import sample_splits
-from probing.data.tables.examples import LabelledText
 from probing.data.task import Task
 
 _SENTENCES_IN_A_PARAGRAPH = 3
@@ -18,12 +16,12 @@ class _Event(NamedTuple):
     agent: str
 
 
-def sample_pairs() -> dict[str, list[LabelledText]]:
+def sample_pairs() -> dict[str, list[Example]]:
     """Splits of premises and hypotheses."""
     return {name: list(_pairs(events)) for name, events in _events().items()}
 
 
-def sample_questions() -> dict[str, list[Question]]:
+def sample_questions() -> dict[str, list[Example]]:
     """Splits of questions about who did something."""
     return {name: list(_questions(name, events)) for name, events in _events().items()}
 
@@ -43,20 +41,20 @@ def _event(example: Example) -> Iterator[_Event]:
             yield _Event(" ".join(example.words), verb, agent)
 
 
-def _pairs(events: Sequence[_Event]) -> Iterator[LabelledText]:
+def _pairs(events: Sequence[_Event]) -> Iterator[Example]:
     for number, (sentence, _, agent) in enumerate(events):
         label, hypothesis = (
             ("entailment", f"{agent} did something ."),
             ("contradiction", f"{agent} did nothing ."),
             ("neutral", f"{agent} may be tired ."),
         )[number % 3]
-        yield LabelledText((sentence, hypothesis), (label,), source="the generated sample")
+        yield Example.from_texts((sentence, hypothesis), (label,), source="the generated sample")
 
 
-def _questions(split: str, events: Sequence[_Event]) -> Iterator[Question]:
+def _questions(split: str, events: Sequence[_Event]) -> Iterator[Example]:
     for first in range(0, len(events), _SENTENCES_IN_A_PARAGRAPH):
         paragraph = events[first : first + _SENTENCES_IN_A_PARAGRAPH]
         context = " ".join(event.sentence for event in paragraph)
         for number, (sentence, verb, agent) in enumerate(paragraph, first):
             answer = (context.index(agent, context.index(sentence)), agent)
-            yield Question(f"{split}-{number}", f"Who {verb} ?", context, (answer,))
+            yield Example.from_question(f"{split}-{number}", f"Who {verb} ?", context, (answer,))

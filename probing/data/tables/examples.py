@@ -42,11 +42,6 @@ class LabelledText:
     is_skipped: bool = field(default=False, compare=False)
     """True for a total, or a row without a label. It gives no target, but keeps its row number."""
 
-    @property
-    def label(self) -> str:
-        """The label of a classifier's row, which has exactly one."""
-        return self.labels[0]
-
 
 class _Content(NamedTuple):
     """The part of a labelled text that a row's text, label and span cells give."""
@@ -72,10 +67,22 @@ def read_table(table: Table, schema: Schema, reading: Reading) -> Iterator[Examp
 
 def read_texts(
     file: TextFile, reading: Reading, columns: TextColumns | None = None
-) -> list[LabelledText]:
+) -> list[Example]:
     """Read a classifier's texts, or pairs of texts, from a file that holds a table."""
     schema = Schema.of_classifier(columns or TextColumns())
-    return list(labelled_texts(open_table(file, schema, reading), schema, reading))
+    return [
+        Example.from_texts(
+            row.texts,
+            row.labels,
+            source=row.source,
+            line=row.line,
+            document=row.document,
+            split=row.split,
+            group=row.group,
+            genre=row.genre,
+        )
+        for row in labelled_texts(open_table(file, schema, reading), schema, reading)
+    ]
 
 
 def labelled_texts(table: Table, schema: Schema, reading: Reading) -> Iterator[LabelledText]:

@@ -1,13 +1,14 @@
 import csv
 import io
 import json
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from probing.analyses.downstream.corpus import Loader
-from probing.analyses.downstream.options import DownstreamData, DownstreamOptions
+from probing.data.finetuning_corpus import load_finetuning_corpus
+from probing.data.options import DownstreamData
 from probing.data.task import TextColumns
 from probing.errors import ProbingError
 from probing.terminal import Notes
@@ -16,13 +17,15 @@ from tests.support.reading import conllu, squad_json, write
 ROWS = [('He said "no', "NA", "neutral"), ("b, c", '"Yes," I said', "entailment")]
 
 
-def load(name, columns=None, notes=None, lineage=None, **data):
-    options = DownstreamOptions(name, columns=columns or TextColumns())
-    return Loader(options, DownstreamData(**data), notes or Notes(), "dev" in data, lineage).load()
+def load(name, columns=None, notes=None, **data):
+    options = DownstreamData(**data)
+    return load_finetuning_corpus(name, options, notes or Notes(), columns, "dev" in data)
 
 
 def rows_of(path, **options):
-    return [(*x.texts, x.label) for x in load("mnli", dev=str(path), **options).splits["dev"]]
+    return [
+        (*x.texts, x.label) for x in load("mnli", dev=str(path), **options).splits["dev"].examples
+    ]
 
 
 def as_csv(rows, **options):
@@ -101,25 +104,29 @@ def test_bad_files(name, content, message):
 
 def test_a_squad_file_may_be_one_very_long_line():
     path = write("long.json", squad_json("a cat" + " " * 11_000_000, [("q", 2, "cat")]))
-    assert load("squad", dev=str(path)).splits["dev"][0].answers == ((2, "cat"),)
+    assert load("squad", dev=str(path)).splits["dev"].examples[0].answers == ((2, "cat"),)
 
 
 def test_the_open_parts(corpora):
     root = corpora("mnli_taxinli", "squad_v1.1", "mnli_glue_samples")
     pairs, questions = load("mnli", source="open"), load("squad", source="open")
-    assert pairs.source.is_part and questions.source.is_part
-    sizes = {name: len(items) for name, items in pairs.splits.items()}
+    assert pairs.origin.is_part and questions.origin.is_part
+    sizes = {name: len(split.examples) for name, split in pairs.splits.items()}
     assert (sizes["train"] + sizes["dev"], sizes["dev_mismatched"]) == (6159, 3912)
-    assert not {x.texts[0] for x in pairs.splits["train"]} & {
-        x.texts[0] for x in pairs.splits["dev"]
+    assert not {x.texts[0] for x in pairs.splits["train"].examples} & {
+        x.texts[0] for x in pairs.splits["dev"].examples
     }
-    train, dev = ({x.article for x in questions.splits[name]} for name in ("train", "dev"))
+    train, dev = (
+        {x.document for x in questions.splits[name].examples} for name in ("train", "dev")
+    )
     assert len(train) + len(dev) == len(train | dev) == 48
     assert len(rows_of(root / "mnli_glue_samples/train.tsv")[0]) == 3
 
-    def scored(lineage):
-        options = (DownstreamOptions("squad"), DownstreamData("open"), Notes(), True, lineage)
-        return Loader(*options).load().splits["dev"]
+    def scored(history):
+        data = DownstreamData("open")
+        corpus = load_finetuning_corpus("squad", data, Notes(), eval_only=True, history=history)
+        return corpus.splits["dev"].examples
 
     assert len(scored(None)) == 10_570
-    assert scored({"data": {"corpus": questions.source.name, "seed": 0}}) == questions.splits["dev"]
+    history = SimpleNamespace(data=SimpleNamespace(corpus=questions.origin.name, seed=0))
+    assert scored(history) == questions.splits["dev"].examples

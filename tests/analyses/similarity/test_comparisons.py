@@ -4,7 +4,7 @@ import pytest
 import torch
 import transformers
 
-from probing.data.texts import load_texts
+from probing.data.text_corpus import load_texts
 from probing.terminal import Notes
 from tests.support.models import save_tiny, tiny_tokenizer
 from tests.support.reading import FIXTURES, conllu, write
@@ -119,7 +119,8 @@ def test_bad_input(compare, content, override, message):
 
 
 def texts_of(path, plain=False):
-    return load_texts(str(path), plain, None, Notes()).texts
+    corpus = load_texts(str(path), plain, None, Notes())
+    return [example.words_by_text for example in corpus.test.examples]
 
 
 @pytest.mark.parametrize(
