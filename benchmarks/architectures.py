@@ -25,9 +25,9 @@ from transformers.models.auto import modeling_auto
 from benchmarks.tiny_configs import tiny_configs
 from probing.errors import ProbingError, first_line
 from probing.models.checkpoint import MISLEADING_STATES, Checkpoint
-from probing.models.forward import LEXICAL
 from probing.models.loading import quiet_transformers
 from probing.models.model import Model
+from probing.models.site import LEXICAL, Site, residual_sites
 from probing.models.stack import run_stack, text_stack
 from probing.store.frozen import EncoderChoice
 
@@ -201,23 +201,23 @@ def _compare(model: Any, watched: _Watched, folder: Path) -> tuple[str, str]:
     choice = _choice(folder)
     try:
         encoder, numbers = choice.build(), range(choice.architecture.blocks + 1)
-        *layers, _ = encoder([_IDS], [*numbers, LEXICAL])
+        *layers, _ = encoder.read_all([_IDS], residual_sites([*numbers, LEXICAL]))
     except ProbingError as error:
         return "refused" if watched.failure is None else "refused, and fails by itself", str(error)
     if not watched.gave(layers):
         raise _Wrong("its layers are not those of its blocks")
-    if list(encoder.batches([_IDS, _LONGER])) == [[1, 0]]:
-        beside = encoder([_LONGER, _IDS], [numbers[-1]])[0][len(_LONGER) :]
+    if [batch.indices for batch in encoder.read([_IDS, _LONGER], [Site(0)])] == [[1, 0]]:
+        beside = encoder.read_all([_LONGER, _IDS], residual_sites([numbers[-1]]))[0][len(_LONGER) :]
     else:
-        beside = encoder([_IDS[::-1], _IDS], [numbers[-1]])[0][len(_IDS) :]
+        beside = encoder.read_all([_IDS[::-1], _IDS], residual_sites([numbers[-1]]))[0][len(_IDS) :]
     if _distance(beside, layers[-1]) > 1e-3:
         raise _Wrong("its vectors depend on their batch")
-    other_end = encoder([(*_IDS[:-1], 60)], [numbers[-1]])[0]
+    other_end = encoder.read_all([(*_IDS[:-1], 60)], residual_sites([numbers[-1]]))[0]
     if (_distance(other_end[:-1], layers[-1][:-1]) < 1e-6) != choice.architecture.left_context_only:
         raise _Wrong(f"left_context_only is {choice.architecture.left_context_only}")
     for dtype, tolerance in (("auto", 1e-5), ("bfloat16", 0.2)):
         (lower := replace(choice, model=_choice(folder, dtype).model).build()).hold_up_to(1)
-        if _distance(lower([_IDS], [1])[0], layers[1]) > tolerance:
+        if _distance(lower.read_all([_IDS], residual_sites([1]))[0], layers[1]) > tolerance:
             raise _Wrong(f"layer 1 changes without the upper blocks, with dtype={dtype}")
     with suppress(AttributeError, TypeError):
         ids = torch.tensor([_IDS])

@@ -18,8 +18,10 @@ from benchmarks.timing import inputs_of, settings_of
 from probing.analyses.edge.plan import EdgePlan
 from probing.analyses.probe.source import ModelSource
 from probing.data.batches import Batch
-from probing.models.forward import LEXICAL, PieceIds, model_inputs, padded
+from probing.models.batching import model_inputs
 from probing.models.loading import quiet_transformers
+from probing.models.pooled import PieceIds
+from probing.models.site import LEXICAL
 
 DEPENDENCIES = ("task=dependencies", "data=open", "trainer=cpu")  # The baselines run on the CPU.
 JIANT_STEPS = 21_000
@@ -67,16 +69,17 @@ def one_pass() -> Baseline:
     tokenizer = AutoTokenizer.from_pretrained(folder)
     texts = [" ".join(e.words) for split in plan.corpus.splits.values() for e in split.examples]
     ids = sorted(tokenizer(texts)["input_ids"], key=len)
-    batches = [padded(ids[at : at + PASS_BATCH]) for at in range(0, len(ids), PASS_BATCH)]
+    batches = [model_inputs(ids[at : at + PASS_BATCH]) for at in range(0, len(ids), PASS_BATCH)]
     random.Random(0).shuffle(batches)
-    total = sum(mask.numel() for _, mask in batches)
+    total = sum(inputs["input_ids"].numel() for inputs in batches)
 
     @torch.inference_mode()
-    def encode(ids: torch.Tensor, mask: torch.Tensor) -> None:
-        model(**model_inputs(ids, mask))
+    def encode(inputs: dict[str, torch.Tensor]) -> None:
+        model(**inputs)
 
-    encode(*batches[-1])
-    return Baseline("one pass", cycle((partial(encode, *x), x[1].numel() / total) for x in batches))
+    encode(batches[-1])
+    slices = [(partial(encode, inputs), inputs["input_ids"].numel() / total) for inputs in batches]
+    return Baseline("one pass", cycle(slices))
 
 
 def reencoding(modes: Sequence[str], seeds: int) -> Baseline:
@@ -138,14 +141,18 @@ def _reencoding_steps(plan: EdgePlan, model: Any, runs: int) -> Iterator[Slice]:
     optimizer = torch.optim.Adam(probe.parameters(), 1e-4, amsgrad=True)
     starts = np.cumsum([0, *map(len, sequences)])
 
-    def sentences_of(batch: Batch) -> tuple[torch.Tensor, torch.Tensor, tuple[Any, Any]]:
+    def sentences_of(batch: Batch) -> tuple[dict[str, torch.Tensor], tuple[Any, Any]]:
         sequence = np.searchsorted(starts, batch.pieces, side="right") - 1
         distinct, row = np.unique(sequence, return_inverse=True)
-        return *padded([sequences[n] for n in distinct]), (row, batch.pieces - starts[sequence])
+        return model_inputs([sequences[n] for n in distinct]), (
+            row,
+            batch.pieces - starts[sequence],
+        )
 
     def step(batch: Batch) -> None:
-        ids, mask, places = sentences_of(batch)
-        output = model(**model_inputs(ids, mask), output_hidden_states=True)
+        inputs, places = sentences_of(batch)
+        ids = inputs["input_ids"]
+        output = model(**inputs, output_hidden_states=True)
         states = dict(enumerate(output.hidden_states))
         states[LEXICAL] = model.embeddings.LayerNorm(model.embeddings.word_embeddings(ids))
         logits = probe({layer: states[layer][places] for layer in probe.view.layers}, batch.spans)
@@ -156,6 +163,6 @@ def _reencoding_steps(plan: EdgePlan, model: Any, runs: int) -> Iterator[Slice]:
 
     batches = plan.data().training_batches
     epoch = list(islice(batches, batches.steps_per_epoch))
-    sizes = [sentences_of(batch)[1].numel() for batch in epoch]
+    sizes = [sentences_of(batch)[0]["input_ids"].numel() for batch in epoch]
     total = runs * JIANT_STEPS * sum(sizes) / len(sizes)
     return cycle((partial(step, b), size / total) for b, size in zip(epoch, sizes, strict=True))

@@ -27,7 +27,7 @@ from benchmarks.baselines import JIANT_STEPS, PASS_BATCH
 from benchmarks.made_up import write_decoders, write_long_texts, write_models, write_treebank
 from benchmarks.timing import run, settings_of
 from probing.errors import ProbingError, first_line
-from probing.models.forward import model_inputs, padded
+from probing.models.batching import model_inputs, to_device
 from probing.models.hardware import choose_device, has_native_bf16
 from probing.models.loading import quiet_transformers
 from probing.reporting.summary import summarize
@@ -191,11 +191,11 @@ class Check:
         with quiet_transformers():
             model = AutoModel.from_pretrained(self.paths["base"]).to(self.device)
         ids = sorted(AutoTokenizer.from_pretrained(self.paths["base"])(texts)["input_ids"], key=len)
-        batches = [padded(ids[at : at + PASS_BATCH]) for at in range(0, len(ids), PASS_BATCH)]
+        batches = [model_inputs(ids[at : at + PASS_BATCH]) for at in range(0, len(ids), PASS_BATCH)]
         for timed in (batches[:1], batches):  # The first loads the kernels.
             started = time.perf_counter()
             for batch in timed:
-                states = model(**model_inputs(*(x.to(self.device) for x in batch)))[0]
+                states = model(**to_device(batch, self.device))[0]
             states.sum().item()
         return time.perf_counter() - started
 

@@ -12,8 +12,9 @@ from probing.analyses.similarity.sample import draw_sample
 from probing.data.text_corpus import load_texts
 from probing.models.alignment import load_aligner
 from probing.models.architecture import describe
-from probing.models.forward import PieceIds, model_inputs, padded
+from probing.models.batching import model_inputs
 from probing.models.loading import quiet_transformers
+from probing.models.pooled import PieceIds
 from probing.terminal import Notes
 
 _TUNED = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
@@ -46,4 +47,4 @@ def comparison(repeats: int) -> None:
 def _encode(model: torch.nn.Module, sequences: list[PieceIds]) -> None:
     ordered = sorted(sequences, key=len)
     for first in range(0, len(ordered), _BATCH):
-        model(**model_inputs(*padded(ordered[first : first + _BATCH])), output_hidden_states=True)
+        model(**model_inputs(ordered[first : first + _BATCH]), output_hidden_states=True)

@@ -14,7 +14,7 @@ from probing.errors import ProbingError
 from probing.models.architecture import Architecture
 from probing.models.chat import ChatTemplate
 from probing.models.checkpoint import Checkpoint
-from probing.models.forward import PieceIds, in_second_segment
+from probing.models.pooled import PieceIds, in_second_segment
 from probing.models.tokenizer import load_tokenizer, markers_of
 from probing.terminal import Notes
 

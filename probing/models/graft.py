@@ -20,7 +20,7 @@ from probing.models.architecture import describe
 from probing.models.checkpoint import Checkpoint
 from probing.models.layers import trial, trial_inputs
 from probing.models.memory import set_weight_type
-from probing.models.parts import Parts
+from probing.models.parts import find_parts
 from probing.models.stack import run_stack, text_stack, word_embeddings
 from probing.models.tokenizer import load_tokenizer
 from probing.terminal import Notes
@@ -69,7 +69,7 @@ class Graft:
         """Of the head's modules that are tied to the embeddings."""
         tied = list(self._tie_twins(stack))
         set_weight_type(nn.ModuleList([model, self.base_stack, self.twins]), dtype)
-        self.parts = Parts.of(stack, describe(tuned).blocks, tuned.name)
+        self.parts = find_parts(stack, describe(tuned).blocks, tuned.name)
         if lone := [name for name in unmatched if self.parts.block_of(name) is not None]:
             raise self._not_kin(f"only one of them has '{lone[0]}'")
         self.moved = [

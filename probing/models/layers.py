@@ -1,8 +1,8 @@
-"""Read a model's layers at its blocks.
+"""Find where each site lies in a model, and read the activations there.
 
 Layer 0 is what enters the first block, layer K is the output of block K, and the last layer is the
-model's output, with its final norm. `hidden_states` holds that in most architectures, but not in
-all, so a short trial finds where each layer can be read, and checks it.
+model's output, with its final norm. `hidden_states` holds just that in most architectures, but not
+in all. So a short trial run finds where each layer can be read, and checks it.
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -15,86 +15,129 @@ import torch
 from torch import Tensor
 
 from probing.errors import Inapplicable, ProbingError, first_line
+from probing.models.hooks import Side, StopForward, hook_activations
+from probing.models.site import Site
 from probing.models.stack import block_lists, run_stack
 
 Inputs = Mapping[str, Tensor]
+"""The keyword arguments of a transformers model."""
 
-# No model has this many streams or so small a width, so a tensor's shape shows its axes.
-_TRIAL_SHAPE = (3, 7)
-
-
-class _DeepEnough(Exception):
-    """Ends a forward pass below the top block."""
+# No model has this many residual streams or so small a hidden size, so in a trial run a tensor's
+# shape shows which axis is which.
+_TRIAL_BATCH = 3
+_TRIAL_TOKENS = 7
+_TRIAL_SHAPE = (_TRIAL_BATCH, _TRIAL_TOKENS)
 
 
 @dataclass(frozen=True)
 class Tap:
-    """Where a layer is read: at 2K - 1 as block K ends, or at 2K as the next one begins."""
+    """Where a site's activations pass, and how their axes are ordered there."""
 
     moment: int
+    """Counts entries to blocks and exits from them: block K starts at 2K - 2 and ends at 2K - 1.
+    A module's name would not do, since some models run one block several times."""
     batch_axis: int = 0
-    piece_axis: int = 1
+    token_axis: int = 1
 
-    def vectors(self, state: Tensor, pieces: int) -> Tensor:
-        """[B, T, D], without the model's own padding. Parallel residual streams are joined."""
-        return state.movedim((self.batch_axis, self.piece_axis), (0, 1))[:, :pieces].flatten(2)
+    @property
+    def block(self) -> int:
+        """The number of the block, from 1."""
+        return self.moment // 2 + 1
+
+    @property
+    def side(self) -> Side:
+        """Whether the activations enter that block or leave it."""
+        return "output" if self.moment % 2 else "input"
+
+    def standardize(self, activations: Tensor, tokens: int) -> Tensor:
+        """Return the activations as [B, T, D].
+
+        Padding that the model added is dropped, and parallel residual streams are concatenated.
+        """
+        ordered = activations.movedim((self.batch_axis, self.token_axis), (0, 1))
+        return ordered[:, :tokens].flatten(2)
 
 
 @dataclass(frozen=True)
 class LayerReader:
-    """How to get the layers of one model."""
+    """Knows where the sites of one model lie, and reads them."""
 
     depth: int
-    blocks: str | None
-    """The name of the list of blocks. None if hooks see none, and `hidden_states` is read."""
+    block_list: str | None
+    """The name of the list of blocks. If hooks see none, `hidden_states` is read instead."""
     taps: Sequence[Tap] = ()
+    """The residual stream of each layer from 0, apart from the last layer."""
 
-    def read(self, stack: Any, inputs: Inputs, layers: Collection[int]) -> dict[int, Tensor]:
-        """The vectors [B, T, D] of these layers. Blocks above the deepest do not run."""
-        if self.blocks is None:
-            states = run_stack(stack, **inputs, output_hidden_states=True).hidden_states
-            return {layer: states[layer] for layer in layers}
-        taps = {layer: self.taps[layer] for layer in layers if layer < self.depth}
-        moments = {tap.moment for tap in taps.values()}
-        seen, output = _watch(stack, self.blocks, inputs, moments, self.depth not in layers)
-        pieces = inputs["input_ids"].shape[1]
-        found = {layer: tap.vectors(seen[tap.moment], pieces) for layer, tap in taps.items()}
-        return found if output is None else found | {self.depth: output.last_hidden_state}
+    def tap(self, site: Site) -> Tap | None:
+        """Return where a site is read and edited, or None if it is the model's output."""
+        return self.taps[site.layer] if site.layer < self.depth else None
 
+    def read(self, stack: Any, inputs: Inputs, sites: Collection[Site]) -> dict[Site, Tensor]:
+        """Return the activations [B, T, D] at each site. Blocks above the deepest do not run."""
+        if self.block_list is None:
+            hidden_states = run_stack(stack, **inputs, output_hidden_states=True).hidden_states
+            return {site: hidden_states[site.layer] for site in sites}
 
-def find_lower_layers(stack: Any, depth: int, deepest: int, inputs: Inputs) -> LayerReader | None:
-    """Up to `deepest`, without running the blocks above it. None unless they form a plain chain."""
-    for name in block_lists(stack):
-        if len(stack.get_submodule(name)) == depth:
-            seen, _ = _watch(stack, name, inputs, range(2 * deepest + 1), stops=True)
-            taps = _taps(seen, deepest + 1, ()) if len(seen) == 2 * deepest + 1 else None
-            reader = LayerReader(depth, name, taps or ())
-            return reader if taps and _is_aligned(stack, reader, inputs) else None
-    return None
+        taps = {site: self.tap(site) for site in sites}
+        moments = {tap.moment for tap in taps.values() if tap}
+        needs_output = None in taps.values()
+        recorded, output = _record(stack, self.block_list, inputs, moments, not needs_output)
+        tokens = inputs["input_ids"].shape[1]
+        return {
+            site: tap.standardize(recorded[tap.moment], tokens) if tap else output.last_hidden_state
+            for site, tap in taps.items()
+        }
 
 
 def find_layers(stack: Any, depth: int, inputs: Inputs) -> LayerReader | None:
-    """All of them. None if they cannot be told apart, or lack a vector for each piece."""
+    """Return a reader of all layers, or None if they lack one vector for each token.
+
+    Blocks whose input is the model's own layer 0 are the first choice, any other chain of blocks
+    is the second, and the model's `hidden_states` are the last.
+    """
     output = run_stack(stack, **inputs, output_hidden_states=True)
-    last = getattr(output, "last_hidden_state", None)  # A task head's scores must not pass for it.
-    if last is not None and last.shape[:-1] != _TRIAL_SHAPE:
+    last_layer = getattr(output, "last_hidden_state", None)  # A head's logits must not pass for it.
+    if last_layer is not None and last_layer.shape[:-1] != _TRIAL_SHAPE:
         return None
-    stated, chain = _stated_layers(output, depth), None
-    for name in () if last is None else block_lists(stack):
-        seen, _ = _watch(stack, name, inputs, range(2 * depth + 1), stops=False)
-        if len(seen) == 2 * depth and (taps := _taps(seen, depth, stated)):
-            reader = LayerReader(depth, name, taps)
-            if stated and _same(taps[0].vectors(seen[0], _TRIAL_SHAPE[1]), stated[0]):
-                return reader
-            chain = chain or (reader if _is_aligned(stack, reader, inputs) else None)
-    if chain is None and stated and _starts_with_embeddings(stack, inputs, stated):
+    reported = _reported_layers(output, depth)
+
+    second_choice = None
+    for name in [] if last_layer is None else block_lists(stack):
+        recorded, _ = _record(stack, name, inputs, range(2 * depth + 1), stop_early=False)
+        taps = _find_taps(recorded, depth, reported) if len(recorded) == 2 * depth else None
+        if not taps:
+            continue
+        reader = LayerReader(depth, name, taps)
+        if reported and _equal(taps[0].standardize(recorded[0], _TRIAL_TOKENS), reported[0]):
+            return reader
+        if second_choice is None and _keeps_token_positions(stack, reader, inputs):
+            second_choice = reader
+    if second_choice is None and reported and _starts_with_embeddings(stack, inputs, reported):
         return LayerReader(depth, None)
-    return chain
+    return second_choice
+
+
+def find_lower_layers(stack: Any, depth: int, deepest: int, inputs: Inputs) -> LayerReader | None:
+    """Return a reader of the layers up to `deepest`, without running the blocks above it.
+
+    Return None unless each of those blocks simply takes the output of the one before.
+    """
+    names = [name for name in block_lists(stack) if len(stack.get_submodule(name)) == depth]
+    if not names:
+        return None
+    moments = range(2 * deepest + 1)
+    recorded, _ = _record(stack, names[0], inputs, moments, stop_early=True)
+    taps = _find_taps(recorded, deepest + 1, ()) if len(recorded) == len(moments) else None
+    if not taps:
+        return None
+    reader = LayerReader(depth, names[0], taps)
+    return reader if _keeps_token_positions(stack, reader, inputs) else None
 
 
 def trial_inputs(device: torch.device) -> Inputs:
-    """What `find_layers` is to be given."""
-    ids = (5 + torch.arange(_TRIAL_SHAPE[0] * _TRIAL_SHAPE[1]) % 8).view(_TRIAL_SHAPE).to(device)
+    """Return the small batch on which a model is tried."""
+    ids = 5 + torch.arange(_TRIAL_BATCH * _TRIAL_TOKENS) % 8
+    ids = ids.view(_TRIAL_SHAPE).to(device)
     return {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
 
 
@@ -102,7 +145,7 @@ def trial_inputs(device: torch.device) -> Inputs:
 def trial(
     name: str, refusal: type[ProbingError] = Inapplicable, consequence: str = ""
 ) -> Iterator[None]:
-    """For a short forward pass, in which a model's code may raise anything."""
+    """Guard a trial run of the named model, turning whatever its code raises into `refusal`."""
     try:
         with torch.no_grad():
             yield
@@ -115,91 +158,118 @@ def trial(
         ) from error
 
 
-def _watch(
-    stack: Any, blocks: str, inputs: Inputs, moments: Collection[int], stops: bool
+def _record(
+    stack: Any, block_list: str, inputs: Inputs, moments: Collection[int], stop_early: bool
 ) -> tuple[dict[int, Tensor], Any]:
-    """The states at those moments, and the model's output unless it `stops` after the last."""
-    seen: dict[int, Tensor] = {}
-    clock, last = count(), max(moments, default=-1)
+    """Run the model, and return the activations at those moments (see `Tap`) and its output.
 
-    def keep(candidates: Sequence[Any]) -> None:
-        if (now := next(clock)) in moments:
-            floats = (x for x in candidates if isinstance(x, Tensor) and x.is_floating_point())
-            if (state := next(floats, None)) is not None:
-                seen[now] = state.clone()  # The next block may work in place.
-        if stops and now == last:
-            raise _DeepEnough
+    With `stop_early`, the pass ends at the last of the moments, and the output is None.
+    """
+    recorded: dict[int, Tensor] = {}
+    clock = count()
+    last_moment = max(moments, default=-1)
 
-    def before(_: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
-        keep([kwargs.get("hidden_states"), *args, *kwargs.values()])
+    def visit(activations: Tensor) -> None:
+        moment = next(clock)
+        if moment in moments:
+            recorded[moment] = activations.clone()  # The next block may work in place.
+        if stop_early and moment == last_moment:
+            raise StopForward
 
-    def after(_: Any, __: Any, output: Any) -> None:
-        parts = output if isinstance(output, tuple | list) else [output]
-        keep([getattr(output, "hidden_states", None), *parts])
-
-    with ExitStack() as hooks, suppress(_DeepEnough):
-        for block in stack.get_submodule(blocks).children():
-            hooks.enter_context(block.register_forward_pre_hook(before, with_kwargs=True))
-            hooks.enter_context(block.register_forward_hook(after))
-        return seen, run_stack(stack, **inputs)
-    return seen, None
+    with ExitStack() as hooks, suppress(StopForward):
+        for block in stack.get_submodule(block_list).children():
+            hooks.enter_context(hook_activations(block, "input", visit))
+            hooks.enter_context(hook_activations(block, "output", visit))
+        return recorded, run_stack(stack, **inputs)
+    return recorded, None
 
 
-def _taps(seen: Mapping[int, Tensor], layers: int, stated: Sequence[Tensor]) -> list[Tap] | None:
-    """A block's output is a layer if the next block takes it, or if the model says so."""
+def _find_taps(
+    recorded: Mapping[int, Tensor], layers: int, reported: Sequence[Tensor]
+) -> list[Tap] | None:
+    """Return a tap for each of the first `layers` layers, or None if one of them has none."""
     taps = []
     for layer in range(layers):
-        left, entered = seen[max(2 * layer - 1, 0)], seen[2 * layer]
-        candidates = [_tap(max(2 * layer - 1, 0), left), _tap(2 * layer, entered)]
-        for tap in filter(None, candidates):
-            found = tap.vectors(seen[tap.moment], _TRIAL_SHAPE[1])
-            if _same(left, entered) or (stated and _same(found, stated[layer])):
-                taps.append(tap)
-                break
-        else:
+        tap = _find_tap(recorded, layer, reported[layer] if reported else None)
+        if tap is None:
             return None
+        taps.append(tap)
     return taps
 
 
-def _tap(moment: int, state: Tensor) -> Tap | None:
-    (batch, pieces), sizes = _TRIAL_SHAPE, list(state.shape)
-    if state.ndim < 3 or batch not in sizes:
+def _find_tap(recorded: Mapping[int, Tensor], layer: int, reported: Tensor | None) -> Tap | None:
+    """Choose between the exit from a layer's block and the entry to the next one.
+
+    If the activations change between the two, the model's own `hidden_states` decide.
+    """
+    exit_moment = max(2 * layer - 1, 0)
+    entry_moment = 2 * layer
+    is_unchanged = _equal(recorded[exit_moment], recorded[entry_moment])
+    for moment in (exit_moment, entry_moment):
+        tap = _tap_from_shape(moment, recorded[moment])
+        if tap is None:
+            continue
+        activations = tap.standardize(recorded[moment], _TRIAL_TOKENS)
+        if is_unchanged or (reported is not None and _equal(activations, reported)):
+            return tap
+    return None
+
+
+def _tap_from_shape(moment: int, activations: Tensor) -> Tap | None:
+    """Tell the batch axis and the token axis from the shape of a trial's activations."""
+    sizes = list(activations.shape)
+    if activations.ndim < 3 or _TRIAL_BATCH not in sizes:
         return None
-    if pieces in sizes:
-        return Tap(moment, sizes.index(batch), sizes.index(pieces))
-    return Tap(moment) if sizes[0] == batch and sizes[1] > pieces else None
+    if _TRIAL_TOKENS in sizes:
+        return Tap(moment, sizes.index(_TRIAL_BATCH), sizes.index(_TRIAL_TOKENS))
+    is_padded_by_model = sizes[0] == _TRIAL_BATCH and sizes[1] > _TRIAL_TOKENS
+    return Tap(moment) if is_padded_by_model else None
 
 
-def _stated_layers(output: Any, depth: int) -> Sequence[Tensor]:
-    """The model's `hidden_states`, if they have the number and shape of its layers."""
+def _reported_layers(output: Any, depth: int) -> Sequence[Tensor]:
+    """Return the model's `hidden_states` if they have the number and shape of its layers."""
     states = getattr(output, "hidden_states", None) or ()
-    fit = all(isinstance(x, Tensor) and x.shape[:-1] == _TRIAL_SHAPE for x in states[:-1])
-    return [*states[:-1], _top(output)] if fit and len(states) == depth + 1 else ()
+    if len(states) != depth + 1:
+        return ()
+    if all(isinstance(state, Tensor) and state.shape[:-1] == _TRIAL_SHAPE for state in states[:-1]):
+        return [*states[:-1], _last_layer(output)]
+    return ()
 
 
-def _top(output: Any) -> Tensor:
+def _last_layer(output: Any) -> Tensor:
     return output.get("last_hidden_state", output.hidden_states[-1])
 
 
-def _is_aligned(stack: Any, reader: LayerReader, inputs: Inputs) -> bool:
-    """A model that puts vectors of its own before the text has its pieces in other places."""
-    a, b = (reader.read(stack, of, [0])[0] for of in (inputs, _with_another_piece(inputs)))
-    return not _same(a[:, -2], b[:, -2])
+def _keeps_token_positions(stack: Any, reader: LayerReader, inputs: Inputs) -> bool:
+    """Tell whether changing a token changes layer 0 at that same position.
+
+    It does not in a model that puts vectors of its own before the text.
+    """
+    site = Site(0)
+    original = reader.read(stack, inputs, [site])[site]
+    changed = reader.read(stack, _change_one_token(inputs), [site])[site]
+    return not _equal(original[:, -2], changed[:, -2])
 
 
-def _starts_with_embeddings(stack: Any, inputs: Inputs, stated: Sequence[Tensor]) -> bool:
-    """Only below the first block does a piece's vector ignore the other pieces."""
-    output = run_stack(stack, **_with_another_piece(inputs), output_hidden_states=True)
-    states = output.hidden_states
-    ignores = [_same(a[:, -1], b[:, -1]) for a, b in zip(states[:2], stated, strict=False)]
-    return ignores == [True, False] and _same(states[-1], _top(output))
+def _starts_with_embeddings(stack: Any, inputs: Inputs, reported: Sequence[Tensor]) -> bool:
+    """Tell whether `hidden_states` run from the embeddings to the model's output.
+
+    Only below the first block does a token's vector ignore the token before it.
+    """
+    output = run_stack(stack, **_change_one_token(inputs), output_hidden_states=True)
+    changed = output.hidden_states
+    ignores_context = [_equal(changed[layer][:, -1], reported[layer][:, -1]) for layer in (0, 1)]
+    return ignores_context == [True, False] and _equal(changed[-1], _last_layer(output))
 
 
-def _with_another_piece(inputs: Inputs) -> Inputs:
+def _change_one_token(inputs: Inputs) -> Inputs:
+    """Return the inputs with another token in the second-last position."""
     ids = inputs["input_ids"].clone()
     ids[:, -2] += 1
     return {**inputs, "input_ids": ids}
 
 
-def _same(a: Tensor, b: Tensor) -> bool:
-    return a.shape == b.shape and torch.allclose(a, b.to(a), atol=1e-6, equal_nan=True)
+def _equal(first: Tensor, second: Tensor) -> bool:
+    if first.shape != second.shape:
+        return False
+    return torch.allclose(first, second.to(first), atol=1e-6, equal_nan=True)

@@ -141,13 +141,16 @@ class Erased:
     def load(self, checkpoint: Checkpoint, below: Load, *head_class: Any) -> Any:
         from probing.models.architecture import describe
         from probing.models.memory import set_weight_type
-        from probing.models.parts import Parts
+        from probing.models.parts import find_parts
+        from probing.models.site import Site
         from probing.models.stack import text_stack
-        from probing.models.states import attach, read_eraser
+        from probing.models.states import by_position, read_eraser
 
         set_weight_type(model := below(*head_class).eval(), "auto")
-        parts = Parts.of(text_stack(model.base_model), describe(checkpoint).blocks, checkpoint.name)
-        attach(parts, self.about.layer, read_eraser(self.file), self.about)
+        parts = find_parts(
+            text_stack(model.base_model), describe(checkpoint).blocks, checkpoint.name
+        )
+        parts.editing(Site(self.about.layer), by_position(read_eraser(self.file), self.about))
         return model
 
 

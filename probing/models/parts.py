@@ -1,140 +1,169 @@
-"""Which of a stack's modules make up each block, and where each layer can be changed.
+"""Find which of a stack's modules make up each block, and edit the activations at a site.
 
 Block 0 is all that comes before the first block, and the last block includes the final norm. A
-pooler belongs to the head. Names and their order do not show this, so short trials find it.
+pooler belongs to the head. Names and their order do not show this, so short trial runs find it.
 """
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import Any, Self
+from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.utils.hooks import RemovableHandle
 
 from probing.errors import Inapplicable, ProbingError
+from probing.models.hooks import Visitor, hook_activations
 from probing.models.layers import LayerReader, find_layers, trial, trial_inputs
+from probing.models.site import Site
 from probing.models.stack import run_stack
 
-Change = Callable[[Tensor], Tensor]
-"""From a layer's states [B, T, D] to new ones. It leaves those that it is given as they are."""
+ActivationEdit = Callable[[Tensor, Tensor, Tensor | None], Tensor]
+"""Takes a batch's activations [B, T, D], its token ids [B, T] and its attention mask, if it has
+one. It returns new activations, and does not write to the old ones."""
 
 
 @dataclass(frozen=True)
 class Parts:
-    """Of one stack. `name` is the model's, for messages."""
+    """The blocks of one stack, each of which can be edited or replaced alone."""
 
     name: str
+    """The model's name, for messages."""
     stack: Any
     reader: LayerReader
     members: list[list[str]]
-    """For each block, the names of its modules and loose weights, in the order of their use."""
-
-    @classmethod
-    def of(cls, stack: Any, depth: int, name: str) -> Self:
-        with trial(name):
-            inputs = trial_inputs(device_of(stack))
-            reader = find_layers(stack, depth, inputs)
-            path = reader and reader.blocks
-            listed = list(stack.get_submodule(path).named_children()) if path else []
-            if not (reader and path and len(listed) == depth):
-                raise Inapplicable(
-                    f"{name} does not run {depth} blocks of their own one after another, so they "
-                    "cannot be changed one by one. It can still be probed and compared."
-                )
-            blocks, beside = [f"{path}.{key}" for key, _ in listed], list(_beside(stack, path))
-            late = _called_after(stack, blocks[-1], beside)
-            members = [[x for x in beside if x not in late], *([x] for x in blocks)]
-            members[-1] += [x for x in late if _reaches_the_output(stack, x)]
-        return cls(name, stack, reader, members)
+    """For each block from 0, the names of its modules and loose weights, in order of use."""
 
     @property
     def depth(self) -> int:
+        """The number of blocks, not counting block 0."""
         return self.reader.depth
 
     def blocks(self, stack: Any = None) -> list[nn.Module]:
-        """From block 1, of this stack or of one like it."""
-        return [(stack or self.stack).get_submodule(own[0]) for own in self.members[1:]]
+        """Return the blocks from 1, of this stack or of another with the same architecture."""
+        stack = self.stack if stack is None else stack
+        return [stack.get_submodule(names[0]) for names in self.members[1:]]
 
     def block_of(self, weight: str) -> int | None:
-        """None if it belongs to the head."""
-        found = (n for n, own in enumerate(self.members) for x in own if _is_within(weight, x))
-        return next(found, None)
+        """Return the block that holds the named weight, or None if it belongs to the head."""
+        for block, names in enumerate(self.members):
+            if any(f"{weight}.".startswith(f"{name}.") for name in names):
+                return block
+        return None
 
-    def hook(self, layer: int, change: Change) -> RemovableHandle:
-        """`LayerReader` adds its hooks later, and so reads the changed layer."""
-        if layer:
-            last = self.stack.get_submodule(self.members[layer][-1])
-            return last.register_forward_hook(lambda _, __, output: _changed(output, change))
+    def editing(self, site: Site, edit: ActivationEdit) -> ExitStack:
+        """Apply the edit at a site in every forward pass, until the result is closed.
 
-        def before(_: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-            if "hidden_states" in kwargs:
-                return args, kwargs | {"hidden_states": change(kwargs["hidden_states"])}
-            return _changed(args, change), kwargs
+        A reader adds its hooks later, and so it reads the edited activations.
+        """
+        batch = threading.local()  # Copies of a model run side by side, and share these hooks.
 
-        return self.blocks()[0].register_forward_pre_hook(before, with_kwargs=True)
+        def remember_inputs(_: nn.Module, args: Any, kwargs: dict[str, Any]) -> None:
+            batch.ids = kwargs.get("input_ids", args[0] if args else None)
+            batch.mask = kwargs.get("attention_mask")
+            if batch.ids is None:
+                raise ProbingError(
+                    f"{self.name} does not pass token ids to its text model, so an edit cannot "
+                    "tell which position holds which token. Save its text model alone, and give "
+                    "that."
+                )
 
-    def require_changeable(self, layer: int) -> None:
-        """Refuse a layer whose states, as a hook gets them, are not those that a probe reads."""
-        with trial(self.name):
-            inputs, seen = trial_inputs(device_of(self.stack)), list[Tensor]()
+        def apply_edit(activations: Tensor) -> Tensor:
+            return edit(activations, batch.ids, batch.mask)
 
-            def change(states: Tensor) -> Tensor:
-                seen.append(states.flip(-1))
-                return seen[0]
+        hooks = ExitStack()
+        hooks.enter_context(self.stack.register_forward_pre_hook(remember_inputs, with_kwargs=True))
+        hooks.enter_context(self._hook(site, apply_edit))
+        return hooks
 
-            with self.hook(layer, change):
-                read = self.reader.read(self.stack, inputs, [layer])[layer]
-        if len(seen) != 1 or seen[0].shape != read.shape or not torch.equal(seen[0], read):
+    def require_editable(self, site: Site) -> None:
+        """Refuse a site at which an edit would get other activations than a probe reads."""
+        edited: list[Tensor] = []
+
+        def flip(activations: Tensor) -> Tensor:
+            edited.append(activations.flip(-1))
+            return edited[0]
+
+        with trial(self.name), self._hook(site, flip):
+            inputs = trial_inputs(device_of(self.stack))
+            read = self.reader.read(self.stack, inputs, [site])[site]
+        if len(edited) != 1 or not torch.equal(edited[0], read):
             raise ProbingError(
-                f"{self.name} holds layer {layer} in a form of its own, so it cannot be changed "
-                "in the forward pass. Use another model."
+                f"{self.name} does not hold layer {site.layer} as one vector for each token of "
+                "each sequence, so it cannot be changed in the forward pass. Use another model."
             )
+
+    def _hook(self, site: Site, visit: Visitor) -> RemovableHandle:
+        """Hook the place at which the reader reads that site."""
+        tap = self.reader.tap(site)
+        if tap is not None:
+            return hook_activations(self.blocks()[tap.block - 1], tap.side, visit)
+        # The stack's own output would be too late, since BERT's pooler has read it by then.
+        last_module = self.stack.get_submodule(self.members[-1][-1])
+        return hook_activations(last_module, "output", visit)
+
+
+def find_parts(stack: Any, depth: int, name: str) -> Parts:
+    """Sort a stack's modules into blocks, or refuse a stack whose blocks are not separate."""
+    with trial(name):
+        reader = find_layers(stack, depth, trial_inputs(device_of(stack)))
+        block_list = reader.block_list if reader else None
+        children = stack.get_submodule(block_list).named_children() if block_list else ()
+        blocks = [f"{block_list}.{key}" for key, _ in children]
+        if not (reader and block_list and len(blocks) == depth):
+            raise Inapplicable(
+                f"{name} does not run {depth} separate blocks one after another, so they cannot "
+                "be changed one by one. It can still be probed and compared."
+            )
+        others = list(_names_beside(stack, block_list))
+        after_blocks = _called_after(stack, blocks[-1], others)
+        members = [[other for other in others if other not in after_blocks]]
+        members += [[block] for block in blocks]
+        members[-1] += [other for other in after_blocks if _affects_output(stack, other)]
+    return Parts(name, stack, reader, members)
 
 
 def device_of(model: nn.Module) -> torch.device:
-    """Where its inputs go."""
+    """Return the device to which a model's inputs must go."""
     return next(model.parameters()).device
 
 
-def _is_within(name: str, module: str) -> bool:
-    return f"{name}.".startswith(f"{module}.")
-
-
-def _changed(parts: Any, change: Change) -> Any:
-    if isinstance(parts, Tensor):
-        return change(parts)
-    return type(parts)([change(parts[0]), *parts[1:]])
-
-
-def _beside(stack: nn.Module, path: str) -> Iterator[str]:
-    """All that has weights, apart from the list of blocks."""
+def _names_beside(stack: nn.Module, block_list: str) -> Iterator[str]:
+    """Yield the names of the weights, and modules with weights, outside the list of blocks."""
     prefix = ""
-    for step in path.split("."):
-        owner = stack.get_submodule(prefix.removesuffix("."))
-        yield from (prefix + name for name, _ in owner.named_parameters(recurse=False))
-        for name, child in owner.named_children():
+    for step in block_list.split("."):
+        parent = stack.get_submodule(prefix.removesuffix("."))
+        for name, _ in parent.named_parameters(recurse=False):
+            yield prefix + name
+        for name, child in parent.named_children():
             if name != step and next(child.parameters(), None) is not None:
                 yield prefix + name
         prefix += f"{step}."
 
 
 def _called_after(stack: nn.Module, block: str, names: list[str]) -> list[str]:
-    called, modules = list[str](), dict(stack.named_modules())
+    """Return those of the named modules that first run after that block, in their order."""
+    modules = dict(stack.named_modules())
+    calls: list[str] = []
+
+    def note_call(name: str, *_: Any) -> None:
+        calls.append(name)
+
     with ExitStack() as hooks:
-        for name in filter(modules.__contains__, [block, *names]):
-            note: Any = lambda *_, name=name: called.append(name)  # noqa: E731
-            hooks.enter_context(modules[name].register_forward_hook(note))
+        for name in [block, *names]:
+            if name in modules:
+                hooks.enter_context(modules[name].register_forward_hook(partial(note_call, name)))
         run_stack(stack, **trial_inputs(device_of(stack)))
-    order = list(dict.fromkeys(called))
+    order = list(dict.fromkeys(calls))
     return order[order.index(block) + 1 :]
 
 
-def _reaches_the_output(stack: nn.Module, name: str) -> bool:
-    def spoil(_: Any, __: Any, output: Any) -> Any:
-        return _changed(output, lambda states: states * torch.nan)
-
-    with stack.get_submodule(name).register_forward_hook(spoil):
+def _affects_output(stack: nn.Module, name: str) -> bool:
+    """Tell whether the last layer depends on the named module, by making its output NaN."""
+    module = stack.get_submodule(name)
+    with hook_activations(module, "output", lambda activations: activations * torch.nan):
         output = run_stack(stack, **trial_inputs(device_of(stack)))
     return bool(output.last_hidden_state.isnan().any())

@@ -1,10 +1,15 @@
-"""Place targets and words on the pieces of the encoder's inputs, through windows if need be."""
+"""Find the tokens of a model's inputs that stand for each target, word or whole text.
+
+The tokens of all distinct inputs are numbered one after another, and a target becomes a span of
+those numbers. A span whose tokens lie in several windows gets numbers from `JOINED` on, which a
+separate array maps to the real ones.
+"""
 
 from array import array
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain, pairwise
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,16 +27,107 @@ from probing.data.corpus import Corpus
 from probing.data.example import Example, Span
 from probing.errors import ProbingError
 from probing.models.alignment import AlignedWords, Aligner
-from probing.models.pooled import Input, Part, PieceIds
-from probing.models.whole_texts import Template, Texts, WholeTexts
+from probing.models.pooled import Input, PieceIds, WindowSpan
+from probing.models.templates import Texts, parse_template
+from probing.models.whole_texts import WholeTexts
+from probing.models.windows import WordWindows
 from probing.terminal import Notes
 
 UNPLACED = -1
-_NAMED_IN_A_NOTE = 10
+"""Stands for both edges of a span whose target fits in no window."""
+
+_TARGETS_NAMED_IN_A_NOTE = 10
 _WORRYING_UNKNOWN_SHARE = 0.02
 
 Placed = tuple[Sequence[Input], Indices | None, dict[str, Indices]]
-"""The inputs, the pieces that the numbers from JOINED stand for, and each split's spans."""
+"""The inputs, the tokens that the numbers from JOINED stand for, and each split's spans."""
+
+WordSpans = NDArray[np.int64]
+"""The half-open span [W, 2] of each word among the tokens of all the inputs."""
+
+
+class Sequences:
+    """Collects a model's distinct inputs, and numbers their tokens one after another."""
+
+    def __init__(self, aligner: Aligner) -> None:
+        self.aligner = aligner
+        self._first_token: dict[PieceIds, int] = {}
+        self._token_count = 0
+        self._joined = array("q")
+
+    @property
+    def sequences(self) -> list[PieceIds]:
+        """The inputs, in the order in which they were added."""
+        return list(self._first_token)
+
+    @property
+    def joined(self) -> Indices | None:
+        """The tokens that the numbers from JOINED stand for, or None if no span needs them."""
+        return np.array(self._joined, dtype=np.int64) if self._joined else None
+
+    def add(self, sequence: PieceIds) -> int:
+        """Add an input unless it is there already, and return the number of its first token."""
+        if sequence not in self._first_token:
+            self._first_token[sequence] = self._token_count
+            self._token_count += len(sequence)
+        return self._first_token[sequence]
+
+    def place(self, text: AlignedWords, targets: Iterable[Sequence[int]]) -> list[list[int]]:
+        """Add the windows that the targets need, and turn their edges from words into tokens.
+
+        A target is the start and end of one span, or of two. Two spans must share a window.
+        """
+        capacity = self.aligner.capacity
+        windows = WordWindows(text.starts, capacity) if len(text.ids) > capacity else None
+        offsets: dict[Span, int] = {}
+        placed = []
+        for edges in targets:
+            window = windows.holding(min(edges), max(edges)) if windows else (0, text.words)
+            if window is not None:
+                if window not in offsets:
+                    offsets[window] = self._add_window(text, window)
+                placed.append([text.starts[edge] + offsets[window] for edge in edges])
+            elif len(edges) == 2:
+                placed.append(self._place_long_span(text, *edges))
+            else:
+                placed.append([UNPLACED] * len(edges))
+        return placed
+
+    def place_parts(self, parts: Sequence[WindowSpan]) -> list[int]:
+        """Add the parts' windows, and return one span that stands for all their tokens."""
+        spans = []
+        for window, start, end in parts:
+            first_token = self.add(window)
+            spans.append([first_token + start, first_token + end])
+        return spans[0] if len(spans) == 1 else self._join(spans)
+
+    def _place_long_span(self, text: AlignedWords, first: int, end: int) -> list[int]:
+        """Place a span that no window holds, taking each word from the window that suits it.
+
+        Long words are cut into shorter ones first, since a text without spaces is one word.
+        """
+        longest_word = max(1, self.aligner.capacity // 4)
+        starts: list[int] = []
+        for word_start, word_end in pairwise(text.starts):
+            starts += range(word_start, word_end, longest_word)
+        cut_text = replace(text, starts=[*starts, len(text.ids)])
+        words = range(
+            bisect_left(starts, text.starts[first]), bisect_left(starts, text.starts[end])
+        )
+        return self._join(self.place(cut_text, [(word, word + 1) for word in words]))
+
+    def _join(self, spans: Sequence[Sequence[int]]) -> list[int]:
+        """Return a span of numbers from JOINED that stands for the tokens of all these spans."""
+        start = JOINED + len(self._joined)
+        tokens, _ = expand_spans(np.array(spans))
+        self._joined.extend(tokens.tolist())
+        return [start, JOINED + len(self._joined)]
+
+    def _add_window(self, text: AlignedWords, window: Span) -> int:
+        """Add a window, and return what turns a token's position in the text into its number."""
+        start, end = text.starts[window[0]], text.starts[window[1]]
+        prefix, suffix = self.aligner.frame(text.ids)
+        return self.add(prefix + text.ids[start:end] + suffix) + len(prefix) - start
 
 
 def place_targets(
@@ -41,7 +137,7 @@ def place_targets(
     template: str | None = None,
     pooler: str | None = None,
 ) -> tuple[Sequence[Input], dict[str, TargetTable]]:
-    """Each distinct input once, and each split's targets on their pieces."""
+    """Return a corpus's distinct inputs, and each split's table of targets on their tokens."""
     inputs, joined, spans = place_examples(corpus, aligner, notes, template, pooler)
     return inputs, tables_of(corpus, spans, joined)
 
@@ -49,64 +145,158 @@ def place_targets(
 def place_examples(
     corpus: Corpus, aligner: Aligner, notes: Notes, template: str | None, pooler: str | None
 ) -> Placed:
-    """Under a fixed `pooler`, each whole text is pooled as it is encoded, and is one piece."""
-    splits = all_splits(corpus).items()
-    examples = {name: [e for e in split.examples if e.targets] for name, split in splits}
+    """Place the targets of every split, whether they are spans or whole texts.
+
+    Under a fixed `pooler`, each whole text is pooled as it is encoded, and counts as one token.
+    """
+    splits = {
+        name: [example for example in split.examples if example.targets]
+        for name, split in all_splits(corpus).items()
+    }
     if corpus.texts:
-        texts = WholeTexts(aligner, template, corpus.texts, notes)
-        return _place_texts(examples, texts, aligner, pooler, notes)
-    return _place_spans(examples, framed(aligner, template), corpus, notes)
+        whole_texts = WholeTexts(aligner, template, corpus.texts, notes)
+        return _place_text_examples(splits, whole_texts, aligner, pooler, notes)
+    return _place_span_examples(splits, framed(aligner, template), corpus.spans, notes)
+
+
+def place_texts(
+    texts: Sequence[Texts], whole_texts: WholeTexts, aligner: Aligner, pooler: str | None
+) -> tuple[Sequence[Input], Indices | None, Indices]:
+    """Return the inputs, the tokens behind JOINED, and each text's one span [N, 1, 2]."""
+    if pooler is None:
+        inputs = Sequences(aligner)
+        spans = np.array([[inputs.place_parts(parts)] for parts in whole_texts.parts(texts, None)])
+        return inputs.sequences, inputs.joined, spans
+    numbers: dict[Input, int] = {}
+    rows = [numbers.setdefault(text, len(numbers)) for text in whole_texts.pooled(texts, pooler)]
+    return list(numbers), None, single_pieces(np.array(rows))
 
 
 def framed(aligner: Aligner, template: str | None) -> Aligner:
-    """For words, which may stand inside `model.template`."""
-    return aligner if template is None else Template.of(template, aligner, 1).around_words(aligner)
+    """Return an aligner that puts the words inside `model.template`, if there is one."""
+    if template is None:
+        return aligner
+    return parse_template(template, aligner, 1).around_words(aligner)
 
 
-def _place_spans(
-    examples: Mapping[str, list[Example]], aligner: Aligner, corpus: Corpus, notes: Notes
+def align_words(
+    texts: Sequence[Sequence[str]], aligner: Aligner, notes: Notes
+) -> list[AlignedWords]:
+    """Tokenise texts whose every word needs a vector. A word longer than a window loses its end."""
+    aligned = aligner.align(texts)
+    _note_alignment(aligned, aligner, notes)
+    fitting = [text.with_words_cut_to(aligner.capacity) for text in aligned]
+    cut = sum(after is not before for before, after in zip(aligned, fitting, strict=True))
+    message = f"{cut:,} texts have a word of over {aligner.capacity} tokens, whose end is not read."
+    notes.add("cut_words", message, cut)
+    return fitting
+
+
+def place_words(text: AlignedWords, inputs: Sequences) -> WordSpans:
+    """Place each word of a text in the window that gives it the most context."""
+    words = [(word, word + 1) for word in range(text.words)]
+    return np.array(inputs.place(text, words), dtype=np.int64)
+
+
+def window_words(text: AlignedWords, aligner: Aligner) -> tuple[list[PieceIds], WordSpans]:
+    """Return the windows of one text, and each word's span among the tokens of those windows."""
+    inputs = Sequences(aligner)
+    spans = place_words(text, inputs)
+    return inputs.sequences, spans
+
+
+def place_pair(first: AlignedWords, second: AlignedWords, inputs: Sequences) -> WordSpans:
+    """Place the words of two texts, which must fit in one input together."""
+    sequence, *text_starts = inputs.aligner.pairs.join(first.ids, second.ids)
+    first_token = inputs.add(sequence)
+    spans = []
+    for text, text_start in zip((first, second), text_starts, strict=True):
+        edges = first_token + text_start + np.array(text.starts)
+        spans.append(np.column_stack([edges[:-1], edges[1:]]))
+    return np.concatenate(spans)
+
+
+def _place_span_examples(
+    splits: Mapping[str, list[Example]], aligner: Aligner, spans_per_target: int, notes: Notes
 ) -> Placed:
-    texts = list(dict.fromkeys(e.words for of_split in examples.values() for e in of_split))
+    texts = list(dict.fromkeys(example.words for split in splits.values() for example in split))
     aligned = dict(zip(texts, aligner.align(texts), strict=True))
     inputs = Sequences(aligner)
     spans = {}
-    for name, of_split in examples.items():
-        rows = (row for e in of_split for row in inputs.place(aligned[e.words], _edges(e)))
-        spans[name] = np.fromiter(chain.from_iterable(rows), np.int64).reshape(-1, corpus.spans, 2)
-        _note_unplaced(name, of_split, spans[name], aligner.capacity, notes)
-    note_alignment(list(aligned.values()), aligner, notes)
-    _note_pooled(sum(int((of[:, 0, 0] >= JOINED).sum()) for of in spans.values()), notes)
+    for name, examples in splits.items():
+        edges = array("q")
+        for example in examples:
+            for target in inputs.place(aligned[example.words], _word_edges(example)):
+                edges.extend(target)
+        spans[name] = np.array(edges, dtype=np.int64).reshape(-1, spans_per_target, 2)
+        _note_unplaced(name, examples, spans[name], aligner.capacity, notes)
+    _note_alignment(list(aligned.values()), aligner, notes)
+    _note_pooled(sum(int((split[:, 0, 0] >= JOINED).sum()) for split in spans.values()), notes)
     return inputs.sequences, inputs.joined, spans
 
 
-def _place_texts(
-    examples: Mapping[str, list[Example]],
-    texts: WholeTexts,
+def _place_text_examples(
+    splits: Mapping[str, list[Example]],
+    whole_texts: WholeTexts,
     aligner: Aligner,
     pooler: str | None,
     notes: Notes,
 ) -> Placed:
-    distinct = list(dict.fromkeys(e.texts for of_split in examples.values() for e in of_split))
-    inputs, joined, places = place_texts(distinct, texts, aligner, pooler)
-    number = {text: n for n, text in enumerate(distinct)}
-    _note_pooled(texts.long, notes)
-    message = f"{texts.blank:,} texts have no pieces in this tokenizer, and stand as its unknown "
-    notes.add("words_without_pieces", message + "token.", texts.blank)
-    _note_unknown(max(texts.unknown - texts.blank, 0), texts.pieces, notes)
-    return inputs, joined, {x: places[[number[e.texts] for e in of]] for x, of in examples.items()}
+    texts = list(dict.fromkeys(example.texts for split in splits.values() for example in split))
+    inputs, joined, text_spans = place_texts(texts, whole_texts, aligner, pooler)
+    index_of = {text: index for index, text in enumerate(texts)}
+    spans = {
+        name: text_spans[[index_of[example.texts] for example in examples]]
+        for name, examples in splits.items()
+    }
+
+    _note_pooled(whole_texts.long_texts, notes)
+    blank = whole_texts.blank_texts
+    message = f"{blank:,} texts have no tokens in this tokenizer, and stand as its unknown token."
+    notes.add("words_without_pieces", message, blank)
+    _note_unknown(max(whole_texts.unknown_tokens - blank, 0), whole_texts.tokens, notes)
+    return inputs, joined, spans
 
 
-def place_texts(
-    typed: Sequence[Texts], texts: WholeTexts, aligner: Aligner, pooler: str | None
-) -> tuple[Sequence[Input], Indices | None, Indices]:
-    """The inputs, the pieces from JOINED, and each text's one span [N, 1, 2]."""
-    if pooler is None:
-        inputs = Sequences(aligner)
-        spans = np.array([[inputs.place_parts(parts)] for parts in texts.parts(typed, None)])
-        return inputs.sequences, inputs.joined, spans
-    number: dict[Input, int] = {}
-    rows = np.array([number.setdefault(x, len(number)) for x in texts.pooled(typed, pooler)])
-    return list(number), None, single_pieces(rows)
+def _word_edges(example: Example) -> list[list[int]]:
+    """Return, for each target, the start and the end of each of its spans in one list."""
+    return [[edge for span in target.spans for edge in span] for target in example.targets]
+
+
+def _note_unplaced(
+    split: str, examples: list[Example], spans: NDArray[np.int64], capacity: int, notes: Notes
+) -> None:
+    """Name the targets that fit in no window, and refuse a split that has no others."""
+    unplaced = np.flatnonzero(spans[:, 0, 0] == UNPLACED)
+    if not len(unplaced):
+        return
+    targets = [(example, target) for example in examples for target in example.targets]
+    names = []
+    for index in unplaced[:_TARGETS_NAMED_IN_A_NOTE]:
+        example, target = targets[index]
+        words = " and ".join(f"[{start}, {end})" for start, end in target.spans)
+        names.append(f"{example.place}, words {words}")
+    if len(unplaced) > _TARGETS_NAMED_IN_A_NOTE:
+        names.append("and more")
+    named = "; ".join(names)
+
+    fact = f"{len(unplaced):,} {split} targets reach over more than the model's {capacity} tokens"
+    if len(unplaced) == len(targets):
+        raise ProbingError(f"All {fact} ({named}). Shorten the spans, or use a longer model.")
+    outcome = "are not trained on" if split == "train" else "are scored as misses"
+    notes.add("unplaced_targets", f"{fact}, and {outcome}: {named}.", len(unplaced))
+
+
+def _note_alignment(texts: list[AlignedWords], aligner: Aligner, notes: Notes) -> None:
+    """Say how many texts need windows, and how many words and tokens the tokenizer lacks."""
+    long = sum(len(text.ids) > aligner.capacity for text in texts)
+    message = f"{long:,} texts have over {aligner.capacity} tokens, and go through windows."
+    notes.add("windowed_texts", message, long)
+    blank = sum(text.substituted for text in texts)
+    message = f"{blank:,} words have no tokens in this tokenizer, and stand as its unknown token."
+    notes.add("words_without_pieces", message, blank)
+    tokens = sum(len(text.ids) for text in texts)
+    _note_unknown(sum(map(aligner.count_unknown, texts)), tokens, notes)
 
 
 def _note_pooled(targets: int, notes: Notes) -> None:
@@ -114,181 +304,8 @@ def _note_pooled(targets: int, notes: Notes) -> None:
     notes.add("pooled_windows", message, targets)
 
 
-class Sequences:
-    """Gathers the encoder's distinct inputs, and numbers their pieces one after another."""
-
-    def __init__(self, aligner: Aligner) -> None:
-        self.aligner = aligner
-        self._first_piece: dict[PieceIds, int] = {}
-        self._pieces = 0
-        self._joined = array("q")
-
-    @property
-    def sequences(self) -> list[PieceIds]:
-        return list(self._first_piece)
-
-    @property
-    def joined(self) -> Indices | None:
-        """The pieces that the numbers from JOINED stand for."""
-        return np.array(self._joined, dtype=np.int64) if self._joined else None
-
-    def add(self, sequence: PieceIds) -> int:
-        """The number of its first piece."""
-        if sequence not in self._first_piece:
-            self._first_piece[sequence] = self._pieces
-            self._pieces += len(sequence)
-        return self._first_piece[sequence]
-
-    def place(self, text: AlignedWords, targets: Iterable[Sequence[int]]) -> list[list[int]]:
-        """Each target's span edges, from words to pieces. Two spans must share a window."""
-        capacity, whole = self.aligner.capacity, (0, text.words)
-        windows = Windows(text.starts, capacity) if len(text.ids) > capacity else None
-        shifts: dict[Span, int] = {}
-        rows = []
-        for edges in targets:
-            window = windows.holding(min(edges), max(edges)) if windows else whole
-            if window is None:
-                rows.append(
-                    self._join(text, *edges) if len(edges) == 2 else [UNPLACED] * len(edges)
-                )
-                continue
-            if window not in shifts:
-                shifts[window] = self._add_window(text, window)
-            rows.append([text.starts[edge] + shifts[window] for edge in edges])
-        return rows
-
-    def _join(self, text: AlignedWords, first: int, end: int) -> list[int]:
-        """Each word comes from the window that suits it. Unspaced text is cut into shorter ones."""
-        step = max(1, self.aligner.capacity // 4)
-        starts = [at for a, b in pairwise(text.starts) for at in range(a, b, step)]
-        first, end = (bisect_left(starts, text.starts[word]) for word in (first, end))
-        cut = replace(text, starts=[*starts, len(text.ids)])
-        words = self.place(cut, [(word, word + 1) for word in range(first, end)])
-        return self._joined_span(words)
-
-    def place_parts(self, parts: Sequence[Part]) -> list[int]:
-        """The one span that stands for the pieces of them all."""
-        spans = [[self.add(ids) + edge for edge in edges] for ids, *edges in parts]
-        return spans[0] if len(spans) == 1 else self._joined_span(spans)
-
-    def _joined_span(self, spans: Sequence[Sequence[int]]) -> list[int]:
-        start = JOINED + len(self._joined)
-        self._joined.extend(expand_spans(np.array(spans))[0].tolist())
-        return [start, JOINED + len(self._joined)]
-
-    def _add_window(self, text: AlignedWords, window: Span) -> int:
-        """What turns a piece's place in the text into its number among all the inputs' pieces."""
-        start, end = text.starts[window[0]], text.starts[window[1]]
-        prefix, suffix = self.aligner.frame(text.ids)
-        return self.add(prefix + text.ids[start:end] + suffix) + len(prefix) - start
-
-
-def _edges(example: Example) -> list[list[int]]:
-    return [[edge for span in target.spans for edge in span] for target in example.targets]
-
-
-def _note_unplaced(
-    name: str, examples: list[Example], spans: NDArray[np.int64], capacity: int, notes: Notes
-) -> None:
-    unplaced = np.flatnonzero(spans[:, 0, 0] == UNPLACED)
-    if not len(unplaced):
-        return
-    targets = [(example, target) for example in examples for target in example.targets]
-    named = "; ".join(
-        f"{example.place}, words " + " and ".join(f"[{a}, {b})" for a, b in target.spans)
-        for example, target in (targets[index] for index in unplaced[:_NAMED_IN_A_NOTE])
-    )
-    named += "; and more" if len(unplaced) > _NAMED_IN_A_NOTE else ""
-    fact = f"{len(unplaced):,} {name} targets reach over more than the model's {capacity} pieces"
-    if len(unplaced) == len(targets):
-        raise ProbingError(f"All {fact} ({named}). Shorten the spans, or use a longer model.")
-    outcome = "are not trained on" if name == "train" else "are scored as misses"
-    notes.add("unplaced_targets", f"{fact}, and {outcome}: {named}.", len(unplaced))
-
-
-def note_alignment(texts: list[AlignedWords], aligner: Aligner, notes: Notes) -> None:
-    """Say what was windowed, substituted or unknown."""
-    long = sum(len(text.ids) > aligner.capacity for text in texts)
-    message = f"{long:,} texts have over {aligner.capacity} pieces, and go through windows."
-    notes.add("windowed_texts", message, long)
-    blank = sum(text.substituted for text in texts)
-    message = f"{blank:,} words have no pieces in this tokenizer, and stand as its unknown token."
-    notes.add("words_without_pieces", message, blank)
-    _note_unknown(sum(map(aligner.count_unknown, texts)), sum(len(x.ids) for x in texts), notes)
-
-
 def _note_unknown(unknown: int, total: int, notes: Notes) -> None:
-    message = f"{unknown:,} of {total:,} pieces are unknown to the tokenizer."
+    message = f"{unknown:,} of {total:,} tokens are unknown to the tokenizer."
     if unknown > _WORRYING_UNKNOWN_SHARE * total:
         message += " Is this model made for the language?"
     notes.add("unknown_pieces", message, unknown)
-
-
-class Windows:
-    """Windows that overlap by half. They depend on the words alone, so tasks share features."""
-
-    def __init__(self, starts: Sequence[int], capacity: int) -> None:
-        self._starts, self._capacity = starts, capacity
-        self._words = len(starts) - 1
-        self.regular: list[Span] = []
-        first = 0
-        while first < self._words:
-            end = self._end_from(first)
-            if end == self._words:
-                self.regular.append((self._first_until(end), end))
-                break
-            self.regular.append((first, end))
-            first = max(first + 1, min(end, bisect_left(starts, starts[first] + capacity // 2)))
-
-    def holding(self, first: int, end: int) -> Span | None:
-        """The window that gives these words the most context on their poorer side, if any can."""
-        starts = self._starts
-        spare = self._capacity - (starts[end] - starts[first])
-        if spare < 0:
-            return None
-        fitting = [(a, b) for a, b in self.regular if a <= first and end <= b]
-        if fitting:
-            return max(
-                fitting, key=lambda w: min(starts[first] - starts[w[0]], starts[w[1]] - starts[end])
-            )
-        last = self._end_from(bisect_left(starts, starts[first] - spare // 2))
-        return self._first_until(last), last
-
-    def _end_from(self, first: int) -> int:
-        return bisect_right(self._starts, self._starts[first] + self._capacity) - 1
-
-    def _first_until(self, end: int) -> int:
-        return bisect_left(self._starts, self._starts[end] - self._capacity)
-
-
-WordSpans = NDArray[np.int64]
-"""[W, 2]: the half-open span of each word among the pieces of all the inputs."""
-
-
-def align_words(
-    texts: Sequence[Sequence[str]], aligner: Aligner, notes: Notes
-) -> list[AlignedWords]:
-    """Every word must get a vector, so one that is longer than a window loses its end."""
-    aligned = aligner.align(texts)
-    note_alignment(aligned, aligner, notes)
-    fitting = [text.with_words_cut_to(aligner.capacity) for text in aligned]
-    cut = sum(after is not before for before, after in zip(aligned, fitting, strict=True))
-    message = f"{cut:,} texts have a word of over {aligner.capacity} pieces, whose end is not read."
-    notes.add("cut_words", message, cut)
-    return fitting
-
-
-def place_words(text: AlignedWords, inputs: Sequences) -> WordSpans:
-    """Each in the window that suits it."""
-    words = [(word, word + 1) for word in range(text.words)]
-    return np.array(inputs.place(text, words), dtype=np.int64)
-
-
-def place_pair(first: AlignedWords, second: AlignedWords, inputs: Sequences) -> WordSpans:
-    """The words of both texts, which must fit one input together."""
-    sequence, *offsets = inputs.aligner.pairs.join(first.ids, second.ids)
-    start = inputs.add(sequence)
-    edges = [
-        start + at + np.array(t.starts) for t, at in zip((first, second), offsets, strict=True)
-    ]
-    return np.concatenate([np.column_stack([of_text[:-1], of_text[1:]]) for of_text in edges])

@@ -1,6 +1,10 @@
-"""A whole text under a fixed pooler: an input of the encoder that gives one vector a layer."""
+"""The two kinds of input that a model is given: a sequence of tokens, and a pooled text.
 
-from collections.abc import Callable, Sequence
+A sequence gives one vector for each of its tokens. A pooled text gives one vector in all, which is
+the mean or the maximum over some of the tokens of its windows.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
@@ -8,63 +12,89 @@ import torch
 from torch import Tensor
 
 PieceIds = tuple[int, ...]
-"""One input of the encoder, special tokens included. See `forward.in_second_segment`."""
-Part = tuple[PieceIds, int, int]
-"""An input, and a half-open span of its pieces."""
+"""The token ids of one sequence, special tokens included. `in_second_segment` makes some
+negative."""
+
+WindowSpan = tuple[PieceIds, int, int]
+"""A window, and the start and end of a half-open span of its tokens."""
+
+
+def in_second_segment(token: int) -> int:
+    """Return the negative number that stands for this token with segment id 1.
+
+    A sequence's ids then say everything about it, so they can serve as its key in the store.
+    """
+    return ~token
 
 
 @dataclass(frozen=True, slots=True)
 class PooledText:
-    """Stands for the mean, or the maximum, of the pieces in its parts."""
+    """A whole text whose vector is the mean, or the maximum, over the tokens in `parts`."""
 
-    parts: tuple[Part, ...]
+    parts: tuple[WindowSpan, ...]
     by_max: bool = False
 
     @property
     def windows(self) -> list[PieceIds]:
-        return list(dict.fromkeys(ids for ids, _, _ in self.parts))
+        """The distinct sequences that the model must read."""
+        return list(dict.fromkeys(window for window, _, _ in self.parts))
 
     def __len__(self) -> int:
-        """The pieces to encode."""
-        return len(self.parts[0][0]) if len(self.parts) == 1 else sum(map(len, self.windows))
+        """Return the number of tokens that the model must read."""
+        if len(self.parts) == 1:
+            window, _, _ = self.parts[0]
+            return len(window)
+        return sum(map(len, self.windows))
 
 
 Input = PieceIds | PooledText
 
 
-def vectors_in(input: Input) -> int:
-    """How many it gives for each layer."""
-    return 1 if isinstance(input, PooledText) else len(input)
+def vectors_in(model_input: Input) -> int:
+    """Return the number of vectors that an input gives at each site."""
+    return 1 if isinstance(model_input, PooledText) else len(model_input)
 
 
 def shares_windows(first: Input, second: Input) -> bool:
-    """Then the second costs nothing beside the first, as when one text is pooled in two ways."""
-    are_pooled = isinstance(first, PooledText) and isinstance(second, PooledText)
-    return are_pooled and first.windows == second.windows  # type: ignore[union-attr]
+    """Tell whether both inputs pool the same windows, so that one forward pass serves both."""
+    if isinstance(first, PooledText) and isinstance(second, PooledText):
+        return first.windows == second.windows
+    return False
 
 
-def pieces_in(inputs: Sequence[Input]) -> int:
-    """How many go through the encoder."""
-    return sum(len(b) for a, b in pairwise([(), *inputs]) if not shares_windows(a, b))
+def count_tokens(inputs: Sequence[Input]) -> int:
+    """Return how many tokens the model reads. Neighbours that share their windows count once."""
+    neighbours = pairwise([(), *inputs])
+    return sum(len(this) for previous, this in neighbours if not shares_windows(previous, this))
 
 
-def pool(
-    texts: Sequence[PooledText], encode: Callable[[Sequence[PieceIds]], list[Tensor]]
-) -> list[Tensor]:
-    """For each layer, [N, D]. `encode` gives each layer's pieces [T, D], input after input."""
-    windows = list(dict.fromkeys(ids for text in texts for ids in text.windows))
-    start = dict(zip(windows, accumulate(map(len, windows), initial=0), strict=False))
-    rows = [
-        [row for ids, a, b in text.parts for row in range(start[ids] + a, start[ids] + b)]
-        for text in texts
-    ]
-    layers = encode(windows)
-    members, offsets = (
-        torch.tensor(numbers, device=layers[0].device)
-        for numbers in (
-            [row for own in rows for row in own],
-            [0, *accumulate(map(len, rows[:-1]))],
-        )
-    )
+def sequences_in(inputs: Sequence[Input]) -> list[PieceIds]:
+    """Return the sequences that the model reads for these inputs, which are all of one kind."""
+    texts = [text for text in inputs if isinstance(text, PooledText)]
+    if texts:
+        return list(dict.fromkeys(window for text in texts for window in text.windows))
+    return [ids for ids in inputs if isinstance(ids, tuple)]
+
+
+def pool(texts: Sequence[PooledText], activations: Sequence[Tensor]) -> list[Tensor]:
+    """Pool each tensor of `activations` [T, D] into one vector for each text [N, D].
+
+    The rows of each tensor are the tokens of `sequences_in(texts)`, one sequence after another.
+    """
+    windows = sequences_in(texts)
+    first_row = dict(zip(windows, accumulate(map(len, windows), initial=0), strict=False))
+    rows: list[int] = []
+    text_starts = []
+    for text in texts:
+        text_starts.append(len(rows))
+        for window, start, end in text.parts:
+            rows += range(first_row[window] + start, first_row[window] + end)
+
+    device = activations[0].device
+    members = torch.tensor(rows, device=device)
+    offsets = torch.tensor(text_starts, device=device)
     mode = "max" if texts[0].by_max else "mean"
-    return [torch.nn.functional.embedding_bag(members, x, offsets, mode=mode) for x in layers]
+    return [
+        torch.nn.functional.embedding_bag(members, tokens, offsets, mode=mode)
+        for tokens in activations
+    ]

@@ -1,4 +1,4 @@
-"""Measure how far bf16 moves a model's vectors, and choose the precision by that."""
+"""Measure how far bf16 moves a model's activations, so that a precision can be chosen."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -10,10 +10,13 @@ from torch import Tensor
 
 from probing import atomic, environment, fingerprints
 from probing.models.alignment import Aligner
-from probing.models.forward import Bf16Failure, FrozenEncoder, PieceIds
+from probing.models.numerics import Bf16Failure
+from probing.models.runner import Runner
+from probing.models.site import residual_sites
 
 LARGEST_ERROR = 0.05
-"""In standard deviations of a coordinate. Noise of this size is 0.25% of the vectors' variance."""
+"""The most that bf16 may move activations, in standard deviations of a coordinate. Noise of this
+size is 0.25% of their variance."""
 
 _TEXT = """\
 The ferry left the harbour an hour late , because fog had settled over the bay .
@@ -32,25 +35,26 @@ Honestly , the film was far too long and its ending made no sense ."""
 
 @dataclass(frozen=True)
 class Trial:
-    """What bf16 did to a model on the fixed text."""
+    """What bf16 did to a model's activations on a fixed text."""
 
     error: float | None
-    """See `relative_error`; of the worst layer. None if the model failed in bf16."""
+    """The `relative_error` of the worst layer, or None if the model failed in bf16."""
 
     @property
     def objection(self) -> str | None:
-        """Why bf16 does not suit the model, if it does not."""
+        """Why bf16 does not suit the model, or None if it does."""
         if self.error is None:
             return "it fails in bf16"
         if self.error > LARGEST_ERROR:
-            return f"bf16 moves its vectors by {self.error:.2g} of their spread"
+            return f"bf16 moves its activations by {self.error:.2g} of their standard deviation"
         return None
 
 
 def relative_error(coarse: Tensor, exact: Tensor) -> float:
-    """The root mean square difference of vectors [T, D], in each coordinate's standard deviations.
+    """Return the root mean square difference of activations [T, D], in standard deviations.
 
-    A cosine would hide it where all vectors share a large offset.
+    Each coordinate is scaled by its own deviation. A cosine would hide the error where all
+    vectors share a large offset.
     """
     variance = exact.double().var(dim=0)
     squared = (coarse - exact).double().square().mean(dim=0)
@@ -58,33 +62,37 @@ def relative_error(coarse: Tensor, exact: Tensor) -> float:
     return float((squared[varies] / variance[varies]).mean().sqrt()) if varies.any() else 0.0
 
 
-def trial_inputs(aligner: Aligner) -> list[PieceIds]:
-    """The fixed text, as a model reads it."""
-    aligned = aligner.align(line.split() for line in _TEXT.splitlines())
-    return [(*aligner.prefix, *text.ids[: aligner.capacity], *aligner.suffix) for text in aligned]
+def run_trial(runner: Runner, aligner: Aligner, deepest: int) -> Trial:
+    """Encode the fixed text in both precisions, and compare the layers up to `deepest`.
 
+    One copy of the weights serves both, so this changes the runner's precision.
+    """
+    sequences = [
+        (*aligner.prefix, *text.ids[: aligner.capacity], *aligner.suffix)
+        for text in aligner.align(line.split() for line in _TEXT.splitlines())
+    ]
+    # A decoder's first vector is so long that it would pass for variance.
+    is_compared = torch.cat([torch.arange(len(sequence)) > 0 for sequence in sequences])
 
-def run_trial(encoder: FrozenEncoder, sequences: Sequence[PieceIds], deepest: int) -> Trial:
-    """Encode in both precisions, with one copy of the weights."""
-    layers = range(deepest + 1)
-    batches = [[sequences[index] for index in batch] for batch in encoder.batches(sequences)]
-    lengths = [len(sequence) for batch in batches for sequence in batch]
+    def activations(precision: str) -> list[Tensor]:
+        runner.precision = precision
+        layers = runner.read_all(sequences, residual_sites(range(deepest + 1)))
+        return [layer.cpu()[is_compared] for layer in layers]
 
-    def vectors(precision: str) -> list[Tensor]:
-        encoder.precision = precision
-        of_layers = zip(*(encoder(batch, layers) for batch in batches), strict=True)
-        # A decoder's first vector is so long that it would pass for spread.
-        return [_without_first(parts, lengths) for parts in of_layers]
-
-    exact = vectors("32")
+    runner.hold_up_to(deepest)
+    runner.load()  # Its weights are packed for the precision that it has now.
+    exact = activations("32")
     try:
-        return Trial(max(map(relative_error, vectors("bf16"), exact)))
+        return Trial(max(map(relative_error, activations("bf16"), exact)))
     except Bf16Failure:
         return Trial(None)
 
 
-def remembered(determinants: Sequence[object], run: Callable[[], Trial]) -> Trial:
-    """So that a run whose features are stored loads no weights."""
+def cached_trial(determinants: Sequence[object], run: Callable[[], Trial]) -> Trial:
+    """Return the saved trial with these determinants, or else run it and save it.
+
+    A run whose features are already stored then loads no weights.
+    """
     name = fingerprints.of_values([_TEXT, *determinants])[:24]
     path = environment.cache_dir() / "precision" / f"{name}.json"
     with suppress(OSError, ValueError, TypeError, KeyError):
@@ -94,7 +102,3 @@ def remembered(determinants: Sequence[object], run: Callable[[], Trial]) -> Tria
     with suppress(OSError):  # A read-only cache only costs the next run another trial.
         atomic.write_text(path, json.dumps(asdict(trial)))
     return trial
-
-
-def _without_first(batches: Sequence[Tensor], lengths: Sequence[int]) -> Tensor:
-    return torch.cat([vectors[1:] for vectors in torch.cat(list(batches)).cpu().split(lengths)])

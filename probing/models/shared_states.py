@@ -1,46 +1,126 @@
-"""Run one batch through several versions of a model, and each block once for all that share it."""
+"""Run one batch through several versions of a model, computing their common lower blocks once."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, field
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 
+from probing.errors import ProbingError
+from probing.models.layers import trial
+
 Path = tuple[Hashable, ...]
-"""For each block from 0, what a version has there. Two that agree up to K share K's output."""
+"""What a version has in each block from 0. Versions that agree up to block K share its output."""
+
+
+@dataclass(frozen=True)
+class Version:
+    """A temporary change to a model, such as an edit or reverted blocks. The default is none."""
+
+    changes: Mapping[int, Hashable] = field(default_factory=dict)
+    """For each block whose weights or input are changed, a value that identifies the change."""
+    activate: Callable[[], AbstractContextManager[object]] = nullcontext
+    """Makes the change, and undoes it on exit."""
+
+    def path(self, depth: int) -> Path:
+        """Return what this version has in each block, with None for an unchanged block."""
+        return tuple(self.changes.get(block) for block in range(depth + 1))
 
 
 class SharedStates:
-    """The model's own forward pass still runs, whatever it is. Blocks answer from memory."""
+    """Makes blocks remember their output for the current batch, and return it when run again.
 
-    def __init__(self, *lists_of_blocks: Sequence[nn.Module]) -> None:
+    The model's own forward pass still runs, so this works whatever that does around the blocks.
+    """
+
+    def __init__(self, *block_lists: Sequence[nn.Module]) -> None:
         self.path: Path = ()
-        """Of the version that runs next."""
-        self._shared = set[Path]()
+        """The path of the version that runs next."""
+        self._depth = max(map(len, block_lists), default=0)
+        self._shared_prefixes: set[Path] = set()
         self._outputs: dict[Path, Any] = {}
-        for blocks in lists_of_blocks:
+        for blocks in block_lists:
             for number, block in enumerate(blocks, 1):
-                block.forward = self._remembering(block.forward, number)
+                block.forward = self._with_memory(block.forward, number)
+
+    @contextmanager
+    def sharing(
+        self, versions: Sequence[Version], trial_run: Callable[[], Tensor], name: str
+    ) -> Iterator[None]:
+        """Share blocks among these versions of the named model, if that changes no output.
+
+        `trial_run` runs one fixed batch. The check is needed since a few architectures pass more
+        from block to block than a block returns.
+        """
+        try:
+            if len(versions) > 1 and self._is_harmless(_trial_versions(versions), trial_run, name):
+                self.expect(version.path(self._depth) for version in versions)
+            else:
+                self.expect(())
+            yield
+        finally:
+            self.expect(())
+
+    def activate(self, version: Version) -> AbstractContextManager[object]:
+        """Return a context in which the model is that version."""
+        self.path = version.path(self._depth)
+        return version.activate()
 
     def expect(self, paths: Iterable[Path]) -> None:
-        """Only what several of these need is kept."""
-        uses = Counter(path[:end] for path in paths for end in range(2, len(path) + 1))
-        self._shared = {start for start, count in uses.items() if count > 1}
+        """Name the versions that will run. Only an output that several of them need is kept."""
+        uses: Counter[Path] = Counter()
+        for path in paths:
+            uses.update(path[:end] for end in range(2, len(path) + 1))
+        self._shared_prefixes = {prefix for prefix, count in uses.items() if count > 1}
         self.forget()
 
     def forget(self) -> None:
-        """Before each batch."""
+        """Drop the remembered outputs. This must be called before each new batch."""
         self._outputs.clear()
 
-    def _remembering(self, forward: Callable[..., Any], number: int) -> Callable[..., Any]:
-        def remembered(*args: Any, **kwargs: Any) -> Any:
-            start = self.path[: number + 1]
-            if start not in self._shared:
-                return forward(*args, **kwargs)
-            if start not in self._outputs:
-                self._outputs[start] = forward(*args, **kwargs)
-            # The next block may work in place.
-            return tree_map_only(Tensor, Tensor.clone, self._outputs[start])
+    def _is_harmless(
+        self, versions: Sequence[Version], trial_run: Callable[[], Tensor], name: str
+    ) -> bool:
+        """Tell whether these versions give the same outputs with sharing as without."""
 
-        return remembered
+        def run_each() -> list[Tensor]:
+            outputs = []
+            for version in versions:
+                with trial(name), self.activate(version):
+                    outputs.append(trial_run())
+            return outputs
+
+        expected = run_each()
+        self.expect(version.path(self._depth) for version in versions)
+        try:
+            return all(map(torch.allclose, expected, run_each()))
+        except ProbingError:
+            return False
+
+    def _with_memory(self, forward: Callable[..., Any], block: int) -> Callable[..., Any]:
+        def forward_or_recall(*args: Any, **kwargs: Any) -> Any:
+            prefix = self.path[: block + 1]
+            if prefix not in self._shared_prefixes:
+                return forward(*args, **kwargs)
+            if prefix not in self._outputs:
+                self._outputs[prefix] = forward(*args, **kwargs)
+            # It is copied, since the next block may work in place.
+            return tree_map_only(Tensor, Tensor.clone, self._outputs[prefix])
+
+        return forward_or_recall
+
+
+def _trial_versions(versions: Sequence[Version]) -> list[Version]:
+    """Choose a few versions on which to try whether sharing changes any output.
+
+    They are the first version, one whose changes start halfway up, and the one whose changes start
+    highest, which shares most with the first.
+    """
+    first, *others = versions
+    others.sort(key=lambda version: min(version.changes, default=0))
+    sharing = [version for version in others if min(version.changes, default=0) > 1] or others
+    return [first, sharing[len(sharing) // 2], sharing[-1]]

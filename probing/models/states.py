@@ -1,29 +1,34 @@
-"""Change one layer's states in the forward pass, and store such a change."""
+"""Affine edits of a site's activations, one for each kind of position, and their files."""
 
 import json
-import threading
 from collections.abc import Mapping
-from contextlib import ExitStack
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import torch
 from torch import Tensor
 
 from probing import tensor_files
-from probing.errors import ProbingError, file_error, first_line
+from probing.errors import file_error, first_line
 from probing.models.eraser_file import FORMAT, About
-from probing.models.parts import Parts
+from probing.models.parts import ActivationEdit
 
-PIECES, MASK, FIRST, LAST = "pieces", "mask", "first", "last"
-"""Kinds of position, whose states lie apart: a text's own pieces, a masked one, the leading
-special token, and the input's end with any separators."""
+# The kinds of position. Their activations lie far apart, so each kind gets an edit of its own.
+# Eraser files hold these names.
+PIECES = "pieces"
+"""The ordinary tokens of a text."""
+MASK = "mask"
+"""A masked token."""
+FIRST = "first"
+"""The special token that starts the input."""
+LAST = "last"
+"""The last token of the input, and any separators."""
 
 
 @dataclass(frozen=True)
 class Affine:
-    """h -> h - (h - mean) @ read @ write.T + shift, which removes r directions."""
+    """The map h -> h - (h - mean) @ read @ write.T + shift, which removes r directions."""
 
     mean: Tensor  # [D]
     read: Tensor  # [D, r]
@@ -32,84 +37,94 @@ class Affine:
 
     @classmethod
     def removing(cls, mean: Tensor, read: Tensor, write: Tensor | None = None) -> Self:
-        """Without `write`, the columns of `read` are orthonormal."""
+        """Return a projection around the mean. Without `write`, `read` must be orthonormal."""
         return cls(mean, read, read if write is None else write, torch.zeros_like(mean))
 
     @classmethod
     def adding(cls, shift: Tensor) -> Self:
-        return cls(shift, none := shift.new_zeros(len(shift), 0), none, shift)
+        """Return the map that only adds a vector."""
+        no_directions = shift.new_zeros(len(shift), 0)
+        return cls(shift, no_directions, no_directions, shift)
 
     @property
     def rank(self) -> int:
+        """The number of directions that are removed."""
         return self.read.shape[1]
 
-    def __call__(self, states: Tensor) -> Tensor:
-        dtype = torch.promote_types(states.dtype, torch.float32)
-        mean, read, write, shift = (x.to(states.device, dtype) for x in vars(self).values())
-        with torch.autocast(states.device.type, enabled=False):
-            return (states - (states - mean) @ read @ write.T + shift).to(states.dtype)
+    def __call__(self, activations: Tensor) -> Tensor:
+        """Apply the map to activations [..., D], computing in float32 or wider."""
+        dtype = torch.promote_types(activations.dtype, torch.float32)
+        mean, read, write, shift = (
+            tensor.to(activations.device, dtype) for tensor in vars(self).values()
+        )
+        with torch.autocast(activations.device.type, enabled=False):
+            edited = activations - (activations - mean) @ read @ write.T + shift
+        return edited.to(activations.dtype)
 
 
 Edit = Mapping[str, Affine]
-"""By kind of position. A special token that it does not name is left alone."""
+"""The map for each kind of position. A special token whose kind is not named is left alone."""
 
 
-def attach(parts: Parts, layer: int, edit: Edit, about: About) -> ExitStack:
-    """Closing the result takes the hooks off."""
-    current = threading.local()  # Copies of a model encode side by side, and share these hooks.
+def by_position(edit: Edit, about: About) -> ActivationEdit:
+    """Return the function that applies each of the edit's maps at its kind of position."""
 
-    def find_places(_: Any, args: Any, kwargs: dict[str, Any]) -> None:
-        if (ids := kwargs.get("input_ids", args[0] if args else None)) is None:
-            raise ProbingError(
-                f"{parts.name} does not give its blocks the pieces' ids, so its states cannot be "
-                "edited by kind of position. Save its text model alone, and give that."
-            )
-        current.places = _places(ids, kwargs.get("attention_mask"), edit, about)
+    def apply(activations: Tensor, ids: Tensor, mask: Tensor | None) -> Tensor:
+        activations = activations.clone()
+        for kind, positions in _positions_by_kind(ids, mask, edit, about).items():
+            selected = positions.to(activations.device)
+            activations[selected] = edit[kind](activations[selected])
+        return activations
 
-    def change(states: Tensor) -> Tensor:
-        states = states.clone()
-        for name, is_there in current.places.items():
-            is_there = is_there.to(states.device)
-            states[is_there] = edit[name](states[is_there])
-        return states
-
-    hooks = ExitStack()
-    hooks.enter_context(parts.stack.register_forward_pre_hook(find_places, with_kwargs=True))
-    hooks.enter_context(parts.hook(layer, change))
-    return hooks
+    return apply
 
 
 def write_eraser(path: Path, edit: Edit, about: About) -> None:
-    """As safetensors."""
-    tensors = {f"{name}.{k}": x.float() for name, of in edit.items() for k, x in vars(of).items()}
+    """Save an edit, and what it was fitted on, as a safetensors file."""
+    tensors = {}
+    for kind, affine in edit.items():
+        for name, tensor in vars(affine).items():
+            tensors[f"{kind}.{name}"] = tensor.float()
     tensor_files.write(path, tensors, {"format": str(FORMAT), "about": json.dumps(vars(about))})
 
 
 def read_eraser(path: Path) -> Edit:
-    """The reverse."""
+    """Load the edit that `write_eraser` saved."""
     try:
         tensors, _ = tensor_files.read(path, FORMAT)
-        names = dict.fromkeys(key.partition(".")[0] for key in tensors)
-        return {x: Affine(*(tensors[f"{x}.{f.name}"] for f in fields(Affine))) for x in names}
+        edit = {}
+        for kind in dict.fromkeys(key.partition(".")[0] for key in tensors):
+            edit[kind] = Affine(*(tensors[f"{kind}.{field.name}"] for field in fields(Affine)))
     except (OSError, ValueError, KeyError) as error:
         cause = f"it is damaged ({first_line(error)}). Repeat its run with force=true."
         raise file_error(path, None, cause) from error
+    return edit
 
 
-def _places(ids: Tensor, mask: Any, edit: Edit, about: About) -> dict[str, Tensor]:
-    """[B, T] for each kind. A user's text never gives a special token's id."""
-    is_given = isinstance(mask, Tensor) and mask.shape == ids.shape
-    left = mask.bool() if is_given else torch.ones_like(ids, dtype=torch.bool)
+def _positions_by_kind(
+    ids: Tensor, mask: Tensor | None, edit: Edit, about: About
+) -> dict[str, Tensor]:
+    """Return which positions [B, T] each of the edit's maps acts on. No position gets two.
+
+    The ids tell the special tokens, since a user's text never gives a special token's id.
+    """
+    if isinstance(mask, Tensor) and mask.shape == ids.shape:
+        unclaimed = mask.bool()
+    else:
+        unclaimed = torch.ones_like(ids, dtype=torch.bool)
     position = torch.arange(ids.shape[1], device=ids.device)
     is_special = torch.isin(ids, ids.new_tensor(about.special_ids))
-    is_first, is_end = is_special & (position == 0), position == left.sum(dim=1, keepdim=True) - 1
-    found = {}
-    for name, is_there in (
-        (FIRST, is_first),
-        (LAST, (is_special | is_end) & ~is_first),
-        (MASK, ids == (-1 if about.mask_id is None else about.mask_id)),
-        (PIECES, ~is_special),
-    ):
-        if name in edit:
-            found[name], left = left & is_there, left & ~is_there
-    return found
+    is_first = is_special & (position == 0)
+    is_last = position == unclaimed.sum(dim=1, keepdim=True) - 1
+    candidates = {  # An earlier kind takes a position before a later one.
+        FIRST: is_first,
+        LAST: (is_special | is_last) & ~is_first,
+        MASK: ids == (-1 if about.mask_id is None else about.mask_id),
+        PIECES: ~is_special,
+    }
+    positions = {}
+    for kind, is_candidate in candidates.items():
+        if kind in edit:
+            positions[kind] = unclaimed & is_candidate
+            unclaimed = unclaimed & ~is_candidate
+    return positions

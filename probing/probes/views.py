@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from probing.errors import ProbingError
-from probing.models.forward import LEXICAL
+from probing.models.site import LEXICAL
 from probing.probes.mixing import weighted_sum
 from probing.probes.options import ProbeOptions
 

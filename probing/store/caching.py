@@ -1,7 +1,10 @@
-"""Encode once: find a run's features in the store, add what is missing, or go live."""
+"""Encode once: find a run's features in the store, and encode and store what is missing.
+
+If the features do not fit the store's budget, the model runs again for every batch.
+"""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -11,9 +14,10 @@ import numpy as np
 import torch
 
 from probing.errors import ProbingError
-from probing.models.forward import FrozenEncoder
 from probing.models.hardware import room_for_features
-from probing.models.pooled import Input, pieces_in, vectors_in
+from probing.models.pooled import Input, count_tokens, vectors_in
+from probing.models.runner import Activations, Runner
+from probing.models.site import Site
 from probing.store import shards
 from probing.store.features import (
     EncodedFeatures,
@@ -24,69 +28,79 @@ from probing.store.features import (
 )
 from probing.store.shards import HalfVectors
 from probing.store.store import FeatureStore, Lease, readable_size
-from probing.store.threads import encode_batches
 from probing.tensor_files import Damaged
 from probing.terminal import Notes, progress
 
-# A killed run loses at most one shard of work, and memory holds at most one for each layer.
-_SHARD_PIECES = 16384
+# A killed run loses at most one shard of work, and memory holds at most one for each site.
+_SHARD_TOKENS = 16384
 _BUFFER_BYTES = 256 * 2**20
 _READERS = 4  # Checking a shard mostly waits for the disk.
+_SCALE_BYTES = 4  # For each vector.
+_INDEX_BYTES = 24  # For each input.
 
-Places = dict[int, tuple[Path, int]]
-"""For each stored sequence, by its index in the run: its shard and its first row there."""
-Groups = dict[tuple[int, ...], list[int]]
+Locations = dict[int, tuple[Path, int]]
+"""For the index of each input that is stored at one site: its shard, and its first row there."""
+Missing = dict[tuple[Site, ...], list[int]]
+"""The indices of the inputs that must be encoded, grouped by the sites that they lack."""
 
 
 @dataclass(frozen=True)
 class FeatureRequest:
+    """The activations that a run needs: those of some inputs at some sites of one model."""
+
     encoder_key: str
+    """The fingerprint of the model and its precision, which names its folder in the store."""
     encoder_name: str
     sequences: Sequence[Input]
-    layers: Sequence[int]
-    width: int
-    spare_layers: Sequence[int] = ()
-    """Stored in the same pass for later runs, if they fit."""
+    sites: Sequence[Site]
+    hidden_size: int
+    spare_sites: Sequence[Site] = ()
+    """These are stored in the same pass for later runs, if they fit."""
 
     @property
     def vector_bytes(self) -> int:
-        return self.width * shards.BYTES_PER_VALUE * (1 + shards.is_exact(self.sequences))
+        """The size of one stored vector."""
+        value_bytes = 4 if shards.is_exact(self.sequences) else shards.BYTES_PER_VALUE
+        return self.hidden_size * value_bytes
 
-    def size(self, sequences: Sequence[int], layers: int) -> int:
-        """The bytes that these sequences take in that many layers: vectors, scales and index."""
-        vectors = sum(vectors_in(self.sequences[index]) for index in sequences)
-        return layers * (vectors * (self.vector_bytes + 4) + 24 * len(sequences))
+    @property
+    def total_bytes(self) -> int:
+        """The size in the store of all that is requested."""
+        return self.bytes_of({tuple(self.sites): list(range(len(self.sequences)))})
+
+    def bytes_of(self, missing: Missing) -> int:
+        """Return the size in the store of these inputs at their sites."""
+        total = 0
+        for sites, indices in missing.items():
+            vectors = sum(vectors_in(self.sequences[index]) for index in indices)
+            at_one_site = vectors * (self.vector_bytes + _SCALE_BYTES) + len(indices) * _INDEX_BYTES
+            total += len(sites) * at_one_site
+        return total
 
 
 class _NoRoom(Exception):
-    """The run's features do not fit the budget."""
+    """The run's features do not fit the store's budget."""
 
 
 @contextmanager
 def open_features(
-    request: FeatureRequest, encoder: FrozenEncoder, store: FeatureStore, notes: Notes
+    request: FeatureRequest, runner: Runner, store: FeatureStore, notes: Notes
 ) -> Iterator[EncodedFeatures]:
+    """Give the requested features, which no other run can prune while they are open."""
     lease = Lease(store)
-    encoder.hold_up_to(max([*request.layers, *request.spare_layers]))
+    runner.hold_up_to(max(site.layer for site in [*request.sites, *request.spare_sites]))
     try:
         features: EncodedFeatures
-        size = request.size(range(len(request.sequences)), len(request.layers))
         try:
-            features = stored = _stored_features(request, encoder, store, lease, notes)
-            encoder.unload()
-            if size <= room_for_features(encoder.device):
+            features = stored = _Filler(request, runner, store, lease, notes).stored_features()
+            runner.unload()
+            if request.total_bytes <= room_for_features(runner.device):
                 with suppress(torch.OutOfMemoryError):  # Another process took the room.
                     features = ResidentFeatures(stored)
         except _NoRoom:
             lease.release()
-            beside = " beside those that other runs are using" if size <= store.budget() else ""
-            notes.add(
-                "live_features",
-                f"this run's features ({readable_size(size)}) do not fit the store's budget "
-                f"({readable_size(store.budget())}){beside}, so the encoder runs at every step. "
-                "The score is the same but comes slowly: raise cache.budget_gb if the disk allows.",
-            )
-            features = LiveFeatures(encoder, request.sequences, request.layers)
+            _note_live_features(request.total_bytes, store.budget(), notes)
+            features = LiveFeatures(runner, request.sequences, [s.layer for s in request.sites])
         except OSError as error:
             raise ProbingError(
                 f"The feature store in {store.root} cannot be written ({error}). "
@@ -97,144 +111,190 @@ def open_features(
         lease.release()
 
 
-def locate(request: FeatureRequest, store: FeatureStore) -> tuple[dict[int, Places], list[Path]]:
-    """What each layer has of the request, and the shards that cannot be opened."""
-    index_of = {shards.key_of(sequence): i for i, sequence in enumerate(request.sequences)}
-    found: dict[int, Places] = {}
-    damaged = []
-    for layer in request.layers:
-        found[layer] = {}
-        for path in sorted(store.folder(request.encoder_key, layer).glob(f"*{shards.SUFFIX}")):
-            try:
-                rows = shards.read_index(path)
-            except Damaged:
-                damaged.append(path)
-                continue
-            except FileNotFoundError:  # Pruned a moment ago.
-                continue
-            for key in rows.keys() & index_of.keys():
-                found[layer][index_of[key]] = (path, rows[key])
-    return found, damaged
+def find_missing(request: FeatureRequest, store: FeatureStore) -> Missing:
+    """Return what the store lacks of a request, going by the shards' indices alone."""
+    locations, _ = _locate(request, store)
+    return _missing(request, locations)
 
 
-def missing(request: FeatureRequest, found: dict[int, Places]) -> Groups:
-    """The sequences to encode, grouped by the layers that they lack."""
-    groups = defaultdict(list)
-    for index in range(len(request.sequences)):
-        if lacking := tuple(layer for layer in request.layers if index not in found[layer]):
-            groups[lacking].append(index)
-    return groups
+class _Filler:
+    """Completes one request in the store, and leases the shards that hold it."""
 
+    def __init__(
+        self,
+        request: FeatureRequest,
+        runner: Runner,
+        store: FeatureStore,
+        lease: Lease,
+        notes: Notes,
+    ) -> None:
+        self._request = request
+        self._runner = runner
+        self._store = store
+        self._lease = lease
+        self._notes = notes
+        self._mapped: dict[Path, HalfVectors] = {}
 
-def size_of(request: FeatureRequest, groups: Groups) -> int:
-    return sum(request.size(indices, len(layers)) for layers, indices in groups.items())
+    def stored_features(self) -> StoredFeatures:
+        """Encode what is missing, and return all the features. This may raise `_NoRoom`."""
+        request, store = self._request, self._store
+        locations = self._claim_shards()
+        if _missing(request, locations):
+            with store.writing(request.encoder_key):
+                # Another run may have encoded some of it while this one waited.
+                missing = _missing(request, self._claim_shards())
+                if missing:
+                    self._runner.load()  # A broken model must fail before anything is pruned.
+                    self._encode(self._with_spare_sites(missing))
+                locations = self._claim_shards()
+            if _missing(request, locations):
+                raise OSError("features that were just written do not read back")
+        elif not store.is_read_only:
+            store.make_room(0)
+        layers = {site.layer: self._stored_layer(locations[site]) for site in request.sites}
+        return StoredFeatures(self._runner, request.sequences, layers)
 
-
-def _stored_features(
-    request: FeatureRequest, encoder: FrozenEncoder, store: FeatureStore, lease: Lease, notes: Notes
-) -> StoredFeatures:
-    mapped: dict[Path, HalfVectors] = {}
-
-    def claim() -> dict[int, Places]:
-        """Lease, map and check the shards that serve the request; delete the damaged ones."""
+    def _claim_shards(self) -> dict[Site, Locations]:
+        """Lease, map and check the shards that serve the request, and delete the damaged ones."""
         while True:
-            with store.bookkeeping:
-                found, damaged = locate(request, store)
-                paths = {path for places in found.values() for path, _ in places.values()}
-                lease.hold(paths)
+            with self._store.bookkeeping:
+                locations, damaged = _locate(self._request, self._store)
+                paths = {path for at_site in locations.values() for path, _ in at_site.values()}
+                self._lease.hold(paths)
+            unmapped = paths - self._mapped.keys()
             with ThreadPoolExecutor(_READERS) as pool:
-                reads = {x: pool.submit(shards.map_vectors, x) for x in paths - mapped.keys()}
+                reads = {path: pool.submit(shards.map_vectors, path) for path in unmapped}
             for path, read in reads.items():
                 try:
-                    mapped[path] = read.result()
+                    self._mapped[path] = read.result()
                 except (Damaged, FileNotFoundError):
                     damaged.append(path)
             if not damaged:
-                return found
+                return locations
             for path in damaged:
                 path.unlink(missing_ok=True)
             message = f"{len(damaged)} damaged files of the feature store are computed again."
-            notes.add("damaged_features", message, len(damaged))
+            self._notes.add("damaged_features", message, len(damaged))
 
-    found = claim()
-    if missing(request, found):
-        with store.writing(request.encoder_key):
-            groups = missing(request, claim())
-            if groups:
-                encoder.load()  # A broken model must fail before anything is pruned for it.
-                _encode(request, _widened(request, groups, store), encoder, store, lease)
-            found = claim()
-        if missing(request, found):
-            raise OSError("features that were just written do not read back")
-    elif not store.is_read_only:
-        store.make_room(0)
-    layers = {layer: _stored_layer(found[layer], mapped) for layer in request.layers}
-    return StoredFeatures(encoder, request.sequences, layers)
+    def _with_spare_sites(self, missing: Missing) -> Missing:
+        """Add the spare sites of the inputs that must be encoded anyway, if there is room."""
+        request = self._request
+        if not request.spare_sites:
+            return missing
+        needed = {index for indices in missing.values() for index in indices}
+        wider_request = replace(request, sites=[*request.sites, *request.spare_sites])
+        wider: Missing = {}
+        for sites, indices in find_missing(wider_request, self._store).items():
+            needed_indices = [index for index in indices if index in needed]
+            if needed_indices:
+                wider[sites] = needed_indices
+        return wider if self._store.make_room(request.bytes_of(wider)) else missing
 
-
-def _widened(request: FeatureRequest, groups: Groups, store: FeatureStore) -> Groups:
-    if not request.spare_layers:
-        return groups
-    wide = replace(request, layers=[*request.layers, *request.spare_layers])
-    needed = {index for indices in groups.values() for index in indices}
-    lacking = missing(wide, locate(wide, store)[0])
-    widened = {k: own for k, of in lacking.items() if (own := [i for i in of if i in needed])}
-    return widened if store.make_room(size_of(request, widened)) else groups
-
-
-def _stored_layer(places: Places, mapped: dict[Path, HalfVectors]) -> StoredLayer:
-    paths, rows = zip(*(places[index] for index in range(len(places))), strict=True)
-    number = {path: n for n, path in enumerate(dict.fromkeys(paths))}
-    shard_of = np.array([number[path] for path in paths])
-    return StoredLayer([mapped[path] for path in number], shard_of, np.array(rows))
-
-
-def _encode(
-    request: FeatureRequest,
-    groups: Groups,
-    encoder: FrozenEncoder,
-    store: FeatureStore,
-    lease: Lease,
-) -> None:
-    if not store.make_room(size_of(request, groups)):
-        raise _NoRoom
-    store.describe(request.encoder_key, request.encoder_name)
-    total = pieces_in([request.sequences[i] for indices in groups.values() for i in indices])
-    done = 0
-    with progress(f"Encoding {total:,} pieces") as update:
-        for layers, indices in groups.items():
-            folders = [store.folder(request.encoder_key, layer) for layer in layers]
-            sequences = [request.sequences[index] for index in indices]
-            row_bytes = len(layers) * request.vector_bytes
-            batches = [[sequences[i] for i in batch] for batch in encoder.batches(sequences)]
-            waiting: list[Input] = []
-            vectors: list[list[HalfVectors]] = []
-            with closing(encode_batches(encoder, batches, layers)) as encoded:
-                for batch, of_batch in zip(batches, encoded, strict=True):
-                    waiting += batch
-                    vectors.append(of_batch)
-                    done += pieces_in(batch)
-                    update(done, total, "")
-                    size = row_bytes * sum(map(vectors_in, waiting))
-                    is_full = sum(map(len, waiting)) >= _SHARD_PIECES or size >= _BUFFER_BYTES
-                    if is_full or batch is batches[-1]:
-                        _write(store, lease, folders, waiting, vectors, size)
-                        waiting, vectors = [], []
-
-
-def _write(
-    store: FeatureStore,
-    lease: Lease,
-    folders: Sequence[Path],
-    sequences: Sequence[Input],
-    of_batches: Sequence[Sequence[HalfVectors]],
-    size: int,
-) -> None:
-    with store.bookkeeping:
-        # Other models' runs may have filled the store since the first check.
-        if not store.make_room(size):
+    def _encode(self, missing: Missing) -> None:
+        request = self._request
+        if not self._store.make_room(request.bytes_of(missing)):
             raise _NoRoom
-        lease.hold(
-            shards.write_shard(folder, sequences, HalfVectors.joined(parts))
-            for folder, *parts in zip(folders, *of_batches, strict=True)
-        )
+        self._store.describe(request.encoder_key, request.encoder_name)
+        groups = {
+            sites: [request.sequences[index] for index in indices]
+            for sites, indices in missing.items()
+        }
+        total = sum(map(count_tokens, groups.values()))
+        done = 0
+        with progress(f"Encoding {total:,} tokens") as update:
+            for sites, inputs in groups.items():
+                with closing(self._encode_into_shards(inputs, sites)) as batches:
+                    for batch in batches:
+                        done += count_tokens(batch)
+                        update(done, total, "")
+
+    def _encode_into_shards(
+        self, inputs: Sequence[Input], sites: Sequence[Site]
+    ) -> Generator[list[Input], None, None]:
+        """Encode the inputs and write their shards, yielding each batch as it is done."""
+        is_exact = shards.is_exact(inputs)
+        row_bytes = len(sites) * self._request.vector_bytes
+
+        def compress(batch: Activations) -> tuple[list[Input], list[HalfVectors]]:
+            vectors = [HalfVectors.compress(batch.by_site[site], is_exact).cpu() for site in sites]
+            return [inputs[index] for index in batch.indices], vectors
+
+        unwritten: list[Input] = []
+        unwritten_vectors: list[list[HalfVectors]] = []
+        remaining = len(inputs)
+        with closing(self._runner.read_in_threads(inputs, sites, compress)) as batches:
+            for batch, vectors in batches:
+                unwritten += batch
+                unwritten_vectors.append(vectors)
+                remaining -= len(batch)
+                yield batch
+                size = row_bytes * sum(map(vectors_in, unwritten))
+                is_full = sum(map(len, unwritten)) >= _SHARD_TOKENS or size >= _BUFFER_BYTES
+                if is_full or not remaining:
+                    self._write_shards(sites, unwritten, unwritten_vectors, size)
+                    unwritten = []
+                    unwritten_vectors = []
+
+    def _write_shards(
+        self,
+        sites: Sequence[Site],
+        inputs: Sequence[Input],
+        batches: Sequence[Sequence[HalfVectors]],
+        size: int,
+    ) -> None:
+        """Write one shard for each site. Each of `batches` holds the vectors of every site."""
+        with self._store.bookkeeping:
+            # Other models' runs may have filled the store since the first check.
+            if not self._store.make_room(size):
+                raise _NoRoom
+            paths = []
+            for site, *parts in zip(sites, *batches, strict=True):
+                folder = self._store.folder(self._request.encoder_key, site)
+                paths.append(shards.write_shard(folder, inputs, HalfVectors.concatenate(parts)))
+            self._lease.hold(paths)
+
+    def _stored_layer(self, locations: Locations) -> StoredLayer:
+        paths, rows = zip(*(locations[index] for index in range(len(locations))), strict=True)
+        numbers = {path: number for number, path in enumerate(dict.fromkeys(paths))}
+        shard_of = np.array([numbers[path] for path in paths])
+        return StoredLayer([self._mapped[path] for path in numbers], shard_of, np.array(rows))
+
+
+def _locate(
+    request: FeatureRequest, store: FeatureStore
+) -> tuple[dict[Site, Locations], list[Path]]:
+    """Return where the requested inputs are stored at each site, and the unreadable shards."""
+    index_of = {shards.key_of(sequence): index for index, sequence in enumerate(request.sequences)}
+    locations: dict[Site, Locations] = {site: {} for site in request.sites}
+    damaged = []
+    for site in request.sites:
+        for path in sorted(store.folder(request.encoder_key, site).glob(f"*{shards.SUFFIX}")):
+            try:
+                first_rows = shards.read_index(path)
+            except Damaged:
+                damaged.append(path)
+                continue
+            except FileNotFoundError:  # It was pruned a moment ago.
+                continue
+            for key in first_rows.keys() & index_of.keys():
+                locations[site][index_of[key]] = (path, first_rows[key])
+    return locations, damaged
+
+
+def _missing(request: FeatureRequest, locations: dict[Site, Locations]) -> Missing:
+    missing = defaultdict(list)
+    for index in range(len(request.sequences)):
+        lacking = tuple(site for site in request.sites if index not in locations[site])
+        if lacking:
+            missing[lacking].append(index)
+    return missing
+
+
+def _note_live_features(size: int, budget: int, notes: Notes) -> None:
+    beside = " beside those that other runs are using" if size <= budget else ""
+    notes.add(
+        "live_features",
+        f"this run's features ({readable_size(size)}) do not fit the store's budget "
+        f"({readable_size(budget)}){beside}, so the encoder runs at every step. "
+        "The score is the same but comes slowly: raise cache.budget_gb if the disk allows.",
+    )

@@ -1,4 +1,8 @@
-"""One interface to a run's vectors, whether they are stored or computed as they are asked for."""
+"""One interface to a run's activations, whether they are stored or computed when asked for.
+
+The tokens of all of a run's inputs are numbered one after another, and features are read by those
+numbers. A pooled text counts as one token.
+"""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,122 +17,130 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from probing.data.batches import Indices
-from probing.models.forward import FrozenEncoder
 from probing.models.pooled import Input, vectors_in
+from probing.models.runner import Runner
+from probing.models.site import residual_sites
 from probing.store.shards import HalfVectors, is_exact
 from probing.transfer import pinned, sent
 
 Fetched = Callable[[], dict[int, Tensor]]
-"""Gives vectors that are ready on the host, by doing what is left on the device."""
+"""Finishes a read whose work on the host is done, and returns each layer's activations."""
 Rows = tuple[Tensor, Tensor | None]
-"""Vectors in float16, and their scales unless those are all 1."""
+"""Vectors as they are stored, and their scales unless those are all 1."""
 
 Array = NDArray[Any]
 
-_PIECES_AT_ONCE = 2**16
-_A_THREADS_WORK = 2**20  # Fewer values are copied before a thread has started.
+_TOKENS_AT_ONCE = 2**16
+_VALUES_PER_THREAD = 2**20  # Fewer values are copied before a thread has started.
 
 
 class Features(nn.Module):
-    """Each layer's vectors, by the numbers of their pieces."""
+    """The activations of a run's tokens at some layers."""
 
     def __init__(self, layers: Sequence[int], device: torch.device) -> None:
         super().__init__()
-        self.layers, self.device = list(layers), device
+        self.layers = list(layers)
+        self.device = device
         self.is_half = False
-        """Whether the vectors were rounded to float16."""
+        """Whether the activations were rounded to float16."""
 
-    def forward(self, pieces: Indices, layers: Sequence[int] | None = None) -> dict[int, Tensor]:
-        """For each layer, or for just those given, the float32 vectors [T, D] of these pieces."""
-        return self.fetch(pieces, layers or self.layers)()
+    def forward(self, tokens: Indices, layers: Sequence[int] | None = None) -> dict[int, Tensor]:
+        """Return these tokens' float32 activations [T, D] at the given layers, or at all."""
+        return self.fetch(tokens, layers or self.layers)()
 
-    def fetch(self, pieces: Indices, layers: Sequence[int]) -> Fetched:
-        """The host's part of reading, which another thread may do in advance."""
+    def fetch(self, tokens: Indices, layers: Sequence[int]) -> Fetched:
+        """Do the host's part of a read, which another thread may do in advance."""
         raise NotImplementedError
 
-    def halves(self, pieces: Indices, layers: Sequence[int]) -> Tensor | None:
-        """[L, T, D] of layers of one width, if float16 holds them."""
+    def halves(self, tokens: Indices, layers: Sequence[int]) -> Tensor | None:
+        """Return layers of one hidden size in float16 [L, T, D], or None if that would round."""
         if not self.is_half:
             return None
-        found = torch.stack(list(self(pieces, layers).values())).half()
-        return found if found.isfinite().all() else None
+        stacked = torch.stack(list(self(tokens, layers).values())).half()
+        return stacked if stacked.isfinite().all() else None
 
-    def holding(self, pieces: Callable[[], Indices]) -> "Features":
-        """For several reads among these pieces."""
+    def holding(self, tokens: Callable[[], Indices]) -> "Features":
+        """Return features from which the tokens that this function lists are cheap to re-read."""
         return self
 
     def widths(self) -> dict[int, int]:
-        return {layer: v.shape[1] for layer, v in self(np.zeros(1, dtype=np.int64)).items()}
+        """Return the hidden size of each layer."""
+        first_token = self(np.zeros(1, dtype=np.int64))
+        return {layer: vectors.shape[1] for layer, vectors in first_token.items()}
 
 
 class GivenFeatures(Features):
-    """Vectors that were made elsewhere. Each row counts as one piece."""
+    """Vectors that were made elsewhere, as one tensor for each layer. Each row is one token."""
 
     def __init__(self, layers: Mapping[int, Tensor], device: torch.device) -> None:
         super().__init__(list(layers), device)
-        self._given = layers
+        self._tensors = layers
 
-    def fetch(self, pieces: Indices, layers: Sequence[int]) -> Fetched:
-        rows = torch.from_numpy(pieces)
-        return lambda: {k: sent(self._given[k][rows].float(), self.device) for k in layers}
+    def fetch(self, tokens: Indices, layers: Sequence[int]) -> Fetched:
+        rows = torch.from_numpy(tokens)
+        return lambda: {
+            layer: sent(self._tensors[layer][rows].float(), self.device) for layer in layers
+        }
 
 
 class _HeldFeatures(GivenFeatures):
-    def __init__(self, features: Features, pieces: Indices) -> None:
-        super().__init__(features(pieces), features.device)
-        self._pieces, self.is_half = pieces, features.is_half
+    """Some tokens of other features, read once and kept in memory. The tokens must be sorted."""
 
-    def fetch(self, pieces: Indices, layers: Sequence[int]) -> Fetched:
-        return super().fetch(np.searchsorted(self._pieces, pieces), layers)
+    def __init__(self, features: Features, tokens: Indices) -> None:
+        super().__init__(features(tokens), features.device)
+        self._tokens = tokens
+        self.is_half = features.is_half
+
+    def fetch(self, tokens: Indices, layers: Sequence[int]) -> Fetched:
+        return super().fetch(np.searchsorted(self._tokens, tokens), layers)
 
 
 class EncodedFeatures(Features):
-    """The pieces of `sequences` are numbered one after another. A pooled text counts as one."""
+    """The activations that a runner's model gives for `sequences`."""
 
-    def __init__(
-        self, encoder: FrozenEncoder, sequences: Sequence[Input], layers: Sequence[int]
-    ) -> None:
-        super().__init__(layers, encoder.device)
-        self.encoder, self.sequences, self.is_half = encoder, sequences, not is_exact(sequences)
+    def __init__(self, runner: Runner, sequences: Sequence[Input], layers: Sequence[int]) -> None:
+        super().__init__(layers, runner.device)
+        self.runner = runner
+        self.sequences = sequences
+        self.is_half = not is_exact(sequences)
         self._starts = np.cumsum([0, *map(vectors_in, sequences)])
 
-    def _places(self, pieces: Indices) -> tuple[Indices, Indices]:
-        """Each piece's sequence, and its position there."""
-        sequence = np.searchsorted(self._starts, pieces, side="right") - 1
-        return sequence, pieces - self._starts[sequence]
+    def _locate(self, tokens: Indices) -> tuple[Indices, Indices]:
+        """Return each token's sequence, and its position there."""
+        sequence = np.searchsorted(self._starts, tokens, side="right") - 1
+        return sequence, tokens - self._starts[sequence]
 
 
 class LiveFeatures(EncodedFeatures):
-    """Runs the encoder for every batch, and rounds as the store does, so that scores agree."""
+    """Runs the model for every read, and rounds as the store does, so that scores agree."""
 
-    def fetch(self, pieces: Indices, layers: Sequence[int]) -> Fetched:
-        return partial(self._encode, *self._places(pieces), layers)
+    def __init__(self, runner: Runner, sequences: Sequence[Input], layers: Sequence[int]) -> None:
+        super().__init__(runner, sequences, layers)
+        runner.hold_up_to(max(layers))
 
-    def holding(self, pieces: Callable[[], Indices]) -> Features:
-        return _HeldFeatures(self, np.unique(pieces()))
+    def fetch(self, tokens: Indices, layers: Sequence[int]) -> Fetched:
+        return partial(self._encode, *self._locate(tokens), layers)
+
+    def holding(self, tokens: Callable[[], Indices]) -> Features:
+        return _HeldFeatures(self, np.unique(tokens()))
 
     def _encode(
         self, sequence: Indices, position: Indices, layers: Sequence[int]
     ) -> dict[int, Tensor]:
-        distinct, which = np.unique(sequence, return_inverse=True)
-        wanted = [self.sequences[index] for index in distinct]
-        order: list[int] = []
-        encoded = []
-        for batch in self.encoder.batches(wanted):
-            order += batch
-            encoded.append(self.encoder([wanted[index] for index in batch], layers))
-        starts = np.empty(len(wanted), dtype=np.int64)
-        starts[order] = np.cumsum([0, *(vectors_in(wanted[index]) for index in order)])[:-1]
-        rows = torch.from_numpy(starts[which] + position).to(self.encoder.device)
+        distinct, input_of_token = np.unique(sequence, return_inverse=True)
+        inputs = [self.sequences[index] for index in distinct]
+        starts = np.cumsum([0, *map(vectors_in, inputs)])
+        rows = torch.from_numpy(starts[input_of_token] + position).to(self.device)
+        activations = self.runner.read_all(inputs, residual_sites(layers))
         return {
-            layer: HalfVectors.of(torch.cat(parts)[rows], is_exact(wanted)).float()
-            for layer, *parts in zip(layers, *encoded, strict=True)
+            layer: HalfVectors.compress(vectors[rows], is_exact(inputs)).float()
+            for layer, vectors in zip(layers, activations, strict=True)
         }
 
 
 @dataclass(frozen=True)
 class StoredLayer:
-    """Where each sequence lies in one layer's shards."""
+    """One layer's shards, with the shard and the first row of each sequence."""
 
     shards: list[HalfVectors]
     shard_of: Indices
@@ -139,116 +151,130 @@ class StoredFeatures(EncodedFeatures):
     """Copies just the rows that are asked for out of memory-mapped shards."""
 
     def __init__(
-        self,
-        encoder: FrozenEncoder,
-        sequences: Sequence[Input],
-        layers: dict[int, StoredLayer],
+        self, runner: Runner, sequences: Sequence[Input], layers: dict[int, StoredLayer]
     ) -> None:
-        super().__init__(encoder, sequences, list(layers))
+        super().__init__(runner, sequences, list(layers))
         self._stored = layers
-        self._values = {k: [shard.values.numpy() for shard in x.shards] for k, x in layers.items()}
-        self._scales = {
-            number: [shard.scales.numpy() for shard in layer.shards]
-            for number, layer in layers.items()
-            if any((shard.scales != 1).any() for shard in layer.shards)
-        }
-        # Layers that were encoded together lie alike, so their rows are looked up once.
-        first: dict[bytes, int] = {}
-        self._lies_like = {
-            number: first.setdefault(layer.shard_of.tobytes() + layer.first_row.tobytes(), number)
-            for number, layer in layers.items()
-        }
+        self._values: dict[int, list[Array]] = {}
+        self._scales: dict[int, list[Array]] = {}  # Only of layers with a scale other than 1.
+        # Layers that were encoded together have one layout, so their rows are looked up once.
+        self._same_layout_as: dict[int, int] = {}
+        first_with_layout: dict[bytes, int] = {}
+        for layer, stored in layers.items():
+            self._values[layer] = [shard.values.numpy() for shard in stored.shards]
+            if any((shard.scales != 1).any() for shard in stored.shards):
+                self._scales[layer] = [shard.scales.numpy() for shard in stored.shards]
+            layout = stored.shard_of.tobytes() + stored.first_row.tobytes()
+            self._same_layout_as[layer] = first_with_layout.setdefault(layout, layer)
 
-    def fetch(self, pieces: Indices, layers: Sequence[int]) -> Fetched:
-        copied, device = self.copy(pieces, layers), self.encoder.device
-        return lambda: {
-            layer: _restored(sent(values, device), None if scales is None else sent(scales, device))
-            for layer, (values, scales) in copied.items()
-        }
+    def fetch(self, tokens: Indices, layers: Sequence[int]) -> Fetched:
+        copied = self.copy(tokens, layers)
 
-    def copy(self, pieces: Indices, layers: Sequence[int]) -> dict[int, Rows]:
+        def send() -> dict[int, Tensor]:
+            activations = {}
+            for layer, (values, scales) in copied.items():
+                sent_scales = None if scales is None else sent(scales, self.device)
+                activations[layer] = _to_float32(sent(values, self.device), sent_scales)
+            return activations
+
+        return send
+
+    def copy(self, tokens: Indices, layers: Sequence[int]) -> dict[int, Rows]:
+        """Copy the tokens' rows of each layer to the host's memory, as they are stored."""
         copied = {}
-        for number, gather in self._gathers(pieces, layers).items():
-            values = pinned(torch.from_numpy(gather(self._values[number])), self.encoder.device)
-            scales = self._scales.get(number)
-            copied[number] = values, torch.from_numpy(gather(scales)) if scales else None
+        for layer, gather in self._gathers(tokens, layers).items():
+            values = pinned(torch.from_numpy(gather(self._values[layer])), self.device)
+            scales = self._scales.get(layer)
+            copied[layer] = values, torch.from_numpy(gather(scales)) if scales else None
         return copied
 
-    def halves(self, pieces: Indices, layers: Sequence[int]) -> Tensor | None:
+    def halves(self, tokens: Indices, layers: Sequence[int]) -> Tensor | None:
         if not self.is_half or self._scales.keys() & set(layers):
             return None
-        gathers, width = self._gathers(pieces, layers), self._values[layers[0]][0].shape[1]
-        found = torch.empty(len(layers), len(pieces), width, dtype=torch.float16)
-        rows, threads = (
-            found.numpy(),
-            min(torch.get_num_threads(), found.numel() // _A_THREADS_WORK),
-        )
+        gathers = self._gathers(tokens, layers)
+        hidden_size = self._values[layers[0]][0].shape[1]
+        stacked = torch.empty(len(layers), len(tokens), hidden_size, dtype=torch.float16)
+        outputs = stacked.numpy()
 
-        def fill(places: Iterable[int]) -> None:
-            for place in places:
-                gathers[layers[place]](self._values[layers[place]], rows[place])
+        def fill(indices: Iterable[int]) -> None:
+            for index in indices:
+                layer = layers[index]
+                gathers[layer](self._values[layer], outputs[index])
 
-        # Scattered rows make a core wait for memory, and several cores wait side by side.
-        own, *others = np.array_split(np.arange(len(layers)), max(1, threads))
+        # Scattered rows make a core wait for memory, and several cores can wait side by side.
+        threads = min(torch.get_num_threads(), stacked.numel() // _VALUES_PER_THREAD)
+        first_share, *other_shares = np.array_split(np.arange(len(layers)), max(1, threads))
         with ThreadPoolExecutor(len(layers)) as pool:
-            filled = pool.map(fill, others)
-            fill(own)
+            filled = pool.map(fill, other_shares)
+            fill(first_share)
             list(filled)
-        return found
+        return stacked
 
-    def _gathers(self, pieces: Indices, layers: Sequence[int]) -> dict[int, "_Gather"]:
-        places, kinds = self._places(pieces), {self._lies_like[number] for number in layers}
-        found = {kind: _Gather(self._stored[kind], *places) for kind in kinds}
-        return {number: found[self._lies_like[number]] for number in layers}
+    def _gathers(self, tokens: Indices, layers: Sequence[int]) -> dict[int, "_Gather"]:
+        sequence, position = self._locate(tokens)
+        layouts = {self._same_layout_as[layer] for layer in layers}
+        gathers = {layer: _Gather(self._stored[layer], sequence, position) for layer in layouts}
+        return {layer: gathers[self._same_layout_as[layer]] for layer in layers}
 
 
 class _Gather:
-    """One read for each shard, since a sampled batch has hundreds of scattered pieces."""
+    """Collects some tokens' rows from a layer's shards.
+
+    It reads each shard once, since a sampled batch has hundreds of scattered tokens.
+    """
 
     def __init__(self, layer: StoredLayer, sequence: Indices, position: Indices) -> None:
         shard_of = layer.shard_of[sequence]
         order = np.argsort(shard_of, kind="stable")
-        rows, counts = (layer.first_row[sequence] + position)[order], np.bincount(shard_of)
-        ends = enumerate(pairwise([0, *counts.cumsum().tolist()]))
-        self._reads = [(shard, rows[a:b], slice(a, b)) for shard, (a, b) in ends if a < b]
-        self._places = np.argsort(order)
+        rows = (layer.first_row[sequence] + position)[order]
+        borders = [0, *np.bincount(shard_of).cumsum().tolist()]
+        self._reads = [
+            (shard, rows[start:end], slice(start, end))
+            for shard, (start, end) in enumerate(pairwise(borders))
+            if start < end
+        ]
+        self._inverse_order = np.argsort(order)
 
     def __call__(self, shards: Sequence[Array], out: Array | None = None) -> Array:
-        by_shard = np.empty((len(self._places), *shards[0].shape[1:]), shards[0].dtype)
+        """Return the rows in the tokens' order, given one array for each shard."""
+        by_shard = np.empty((len(self._inverse_order), *shards[0].shape[1:]), shards[0].dtype)
         # In numpy's default mode, `out` is written through a copy. No row needs clipping: each
         # comes from its own shard's index, which the checksum covers.
-        for shard, rows, own in self._reads:
-            shards[shard].take(rows, axis=0, out=by_shard[own], mode="clip")
-        return by_shard.take(self._places, axis=0, out=out, mode="clip")
+        for shard, rows, destination in self._reads:
+            shards[shard].take(rows, axis=0, out=by_shard[destination], mode="clip")
+        return by_shard.take(self._inverse_order, axis=0, out=out, mode="clip")
 
 
 class ResidentFeatures(EncodedFeatures):
-    """Holds all of a run's stored vectors on the device."""
+    """Holds all of a run's stored activations on the device."""
 
     def __init__(self, stored: StoredFeatures) -> None:
-        super().__init__(stored.encoder, stored.sequences, stored.layers)
-        device, count = self.encoder.device, int(self._starts[-1])
+        super().__init__(stored.runner, stored.sequences, stored.layers)
+        count = int(self._starts[-1])
         dtype = torch.float16 if self.is_half else torch.float32
         self._held: dict[int, Rows] = {}
-        for layer, width in stored.widths().items():
-            values = torch.empty(count, width, dtype=dtype, device=device)
+        for layer, hidden_size in stored.widths().items():
+            values = torch.empty(count, hidden_size, dtype=dtype, device=self.device)
             scales = []
-            for first in range(0, count, _PIECES_AT_ONCE):
-                end = min(count, first + _PIECES_AT_ONCE)
-                values[first:end], of_part = stored.copy(np.arange(first, end), [layer])[layer]
-                scales += [] if of_part is None else [of_part]
-            self._held[layer] = values, torch.cat(scales).to(device) if scales else None
+            for start in range(0, count, _TOKENS_AT_ONCE):
+                end = min(count, start + _TOKENS_AT_ONCE)
+                values[start:end], part_scales = stored.copy(np.arange(start, end), [layer])[layer]
+                if part_scales is not None:
+                    scales.append(part_scales)
+            self._held[layer] = values, torch.cat(scales).to(self.device) if scales else None
 
-    def fetch(self, pieces: Indices, layers: Sequence[int]) -> Fetched:
+    def fetch(self, tokens: Indices, layers: Sequence[int]) -> Fetched:
         def gather() -> dict[int, Tensor]:
-            rows = sent(torch.from_numpy(pieces), self.encoder.device)
-            return {
-                layer: _restored(values[rows], None if scales is None else scales[rows])
-                for layer, (values, scales) in ((layer, self._held[layer]) for layer in layers)
-            }
+            rows = sent(torch.from_numpy(tokens), self.device)
+            activations = {}
+            for layer in layers:
+                values, scales = self._held[layer]
+                row_scales = None if scales is None else scales[rows]
+                activations[layer] = _to_float32(values[rows], row_scales)
+            return activations
 
         return gather
 
 
-def _restored(values: Tensor, scales: Tensor | None) -> Tensor:
+def _to_float32(values: Tensor, scales: Tensor | None) -> Tensor:
     return values.float() if scales is None else values.float().mul_(scales[:, None])

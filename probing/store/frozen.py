@@ -1,4 +1,4 @@
-"""Set up the frozen encoder of a run, and name it for the store."""
+"""Choose the device and precision of a run's frozen model, and name its features in the store."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,23 +10,25 @@ from probing import fingerprints
 from probing.models import memory
 from probing.models.alignment import Aligner, load_aligner
 from probing.models.architecture import Architecture, describe
-from probing.models.forward import Bf16Failure, FrozenEncoder
 from probing.models.hardware import announce, choose_device, has_native_bf16, operations_a_second
 from probing.models.model import Model
+from probing.models.numerics import Bf16Failure
 from probing.models.pooled import Input
-from probing.models.precision import Trial, remembered, run_trial, trial_inputs
+from probing.models.precision import Trial, cached_trial, run_trial
+from probing.models.runner import Runner
+from probing.models.site import residual_sites
 from probing.store.caching import FeatureRequest
 from probing.store.store import VECTORS_VERSION
 from probing.terminal import Notes
 
-# A block multiplies each piece by about 12 D^2 weights, at two operations each.
+# A block multiplies each token by about 12 D^2 weights, at two operations each.
 _BLOCK_OPERATIONS = 24
 _SHARE_OF_PEAK_SPEED = 0.9
 
 
 @dataclass(frozen=True)
 class EncoderChoice:
-    """A model, and the precision and device in which it is to encode."""
+    """A model, with the precision and the device that were asked for, which may be `auto`."""
 
     model: Model
     precision: str = "auto"
@@ -39,7 +41,13 @@ class EncoderChoice:
 
     @cached_property
     def device(self) -> torch.device:
+        """The device on which the model runs."""
         return choose_device(self.accelerator, self.notes)
+
+    @cached_property
+    def architecture(self) -> Architecture:
+        """What the model's config says of its size and direction."""
+        return describe(self.model.checkpoint)
 
     @cached_property
     def chosen_precision(self) -> str:
@@ -59,52 +67,56 @@ class EncoderChoice:
         return "32"
 
     def bf16_trial(self) -> Trial:
-        """Made once for each model and kind of device. A large model's stops at `deepest`."""
-        blocks = deepest = self.architecture.blocks
+        """Return what bf16 does to the model, which is measured once for each kind of device.
+
+        A large model is tried only up to `deepest`.
+        """
+        deepest = self.architecture.blocks
         if self.deepest is not None and self.model.checkpoint.weights.size > 2 * memory.LARGE:
             deepest = max(self.deepest, 0)
 
         def run() -> Trial:
-            encoder = FrozenEncoder(self.model, blocks, self.device, "bf16")
-            encoder.hold_up_to(deepest)
-            return run_trial(encoder, trial_inputs(self.aligner(None)), deepest)
+            return run_trial(Runner(self.model, self.device, "bf16"), self.aligner(None), deepest)
 
-        return remembered(
-            [VECTORS_VERSION, self.model.fingerprints, self.device.type, deepest], run
-        )
-
-    @cached_property
-    def architecture(self) -> Architecture:
-        return describe(self.model.checkpoint)
+        determinants = [VECTORS_VERSION, self.model.fingerprints, self.device.type, deepest]
+        return cached_trial(determinants, run)
 
     def aligner(self, max_length: int | None) -> Aligner:
+        """Load the model's tokenizer, for inputs of that many tokens or as many as it takes."""
         model = self.model
         return load_aligner(
             model.checkpoint, self.architecture, max_length, self.notes, model.chat_source
         )
 
-    def build(self) -> FrozenEncoder:
-        """Says where and how it will run. Its weights are loaded when they are first needed."""
+    def build(self) -> Runner:
+        """Print the device and the precision, and return a runner that has loaded nothing yet."""
         announce(self.device, self.chosen_precision, self.notes)
-        return FrozenEncoder(
-            self.model, self.architecture.blocks, self.device, self.chosen_precision
-        )
+        return Runner(self.model, self.device, self.chosen_precision)
 
-    def request(self, sequences: Sequence[Input], layers: Sequence[int]) -> FeatureRequest:
+    def request(
+        self, sequences: Sequence[Input], layers: Sequence[int], spare_layers: Sequence[int] = ()
+    ) -> FeatureRequest:
+        """Return the request for the residual stream of these inputs at these layers."""
         precision = self.chosen_precision
         key = fingerprints.of_values([VECTORS_VERSION, self.model.fingerprint, precision])[:24]
-        name = f"{self.model.name}, precision {precision}"
-        return FeatureRequest(key, name, sequences, layers, self.architecture.width)
+        return FeatureRequest(
+            encoder_key=key,
+            encoder_name=f"{self.model.name}, precision {precision}",
+            sequences=sequences,
+            sites=residual_sites(layers),
+            hidden_size=self.architecture.width,
+            spare_sites=residual_sites(spare_layers),
+        )
 
     def piece_seconds(self, blocks: int) -> float:
-        """Roughly, to encode one piece through that many blocks on this machine."""
+        """Estimate the seconds that one token takes through that many blocks on this machine."""
         speed = operations_a_second(self.device, self.chosen_precision) * _SHARE_OF_PEAK_SPEED
         return _BLOCK_OPERATIONS * self.architecture.width**2 * blocks / speed
 
 
 def in_one_precision(choices: Iterable[EncoderChoice]) -> list[EncoderChoice]:
-    """Models that are compared all take float32 if one does, or rounding would pass for change."""
-    found = list(choices)
-    if len({choice.chosen_precision for choice in found}) == 1:
-        return found
-    return [replace(choice, precision="32") for choice in found]
+    """Make all the models take float32 if one does, or rounding would pass for a difference."""
+    listed = list(choices)
+    if len({choice.chosen_precision for choice in listed}) == 1:
+        return listed
+    return [replace(choice, precision="32") for choice in listed]

@@ -1,4 +1,7 @@
-"""A shard: one layer's vectors for some sequences, in one file that never changes."""
+"""Read and write shards. A shard holds one site's activations for some inputs.
+
+Its file is named by the checksum of its content, and never changes.
+"""
 
 import hashlib
 from collections.abc import Sequence
@@ -17,58 +20,77 @@ from probing.models.pooled import Input, PooledText, vectors_in
 SUFFIX = ".safetensors"
 BYTES_PER_VALUE = 2
 _KEY_BYTES = 16
-_PARTS = ("keys", "lengths", "scales", "values")
+_TENSOR_NAMES = ("keys", "lengths", "scales", "values")
+_LARGEST_UNSCALED = 2**15
 
 
 @dataclass(frozen=True)
 class HalfVectors:
-    """Vectors in float16. A row past its range is divided by a power of two, kept in `scales`.
+    """Vectors as they are stored, which is usually in float16.
 
-    Those of pooled texts are so few that they stay `exact`, in float32.
+    A row beyond float16's range is divided by a power of two, which is kept in `scales`.
     """
 
     values: Tensor  # [T, D]
     scales: Tensor  # [T]
 
     @classmethod
-    def of(cls, vectors: Tensor, exact: bool = False) -> Self:
+    def compress(cls, vectors: Tensor, exact: bool = False) -> Self:
+        """Round float32 vectors to float16, or keep them as they are if they must be `exact`."""
         if exact:
             return cls(vectors, torch.ones_like(vectors[:, 0]))
-        excess = torch.maximum(vectors.amax(dim=1), -vectors.amin(dim=1)) / 2**15
+        excess = torch.maximum(vectors.amax(dim=1), -vectors.amin(dim=1)) / _LARGEST_UNSCALED
         scales = excess.clamp(min=1).log2().ceil().exp2()
-        return cls((vectors / scales[:, None] if scales.max() > 1 else vectors).half(), scales)
+        if scales.max() > 1:
+            vectors = vectors / scales[:, None]
+        return cls(vectors.half(), scales)
 
     @classmethod
-    def joined(cls, parts: Sequence[Self]) -> Self:
-        return cls(torch.cat([p.values for p in parts]), torch.cat([p.scales for p in parts]))
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        """Return the rows of all the parts, one part after another."""
+        values = torch.cat([part.values for part in parts])
+        return cls(values, torch.cat([part.scales for part in parts]))
 
     def cpu(self) -> Self:
+        """Return the same vectors in the host's memory."""
         return type(self)(self.values.cpu(), self.scales.cpu())
 
     def float(self) -> Tensor:
+        """Return the vectors [T, D] in float32, at their true scale."""
         return self.values.float() * self.scales[:, None]
 
 
-def is_exact(sequences: Sequence[Input]) -> bool:
-    """Whether these inputs, which are all of one kind, are stored in float32."""
-    return isinstance(sequences[0], PooledText)
+def is_exact(inputs: Sequence[Input]) -> bool:
+    """Tell whether these inputs, which are all of one kind, are stored in float32.
+
+    Pooled texts are, since they give so few vectors.
+    """
+    return isinstance(inputs[0], PooledText)
 
 
-def key_of(sequence: Input) -> bytes:
-    """Piece ids already reflect the words, the tokenizer, the alignment and the windowing."""
-    kind = b""
-    if isinstance(sequence, PooledText):
-        kind = b"max" if sequence.by_max else b"mean"
-        sequence = tuple(x for ids, a, b in sequence.parts for x in (len(ids), a, b, *ids))
-    ids = np.asarray(sequence, dtype="<i4")
-    return hashlib.blake2b(ids.tobytes(), digest_size=_KEY_BYTES, person=kind).digest()
+def key_of(model_input: Input) -> bytes:
+    """Return the hash by which an input is found in a shard.
+
+    Its token ids already reflect the words, the tokenizer, the alignment and the windows.
+    """
+    if isinstance(model_input, PooledText):
+        pooling = b"max" if model_input.by_max else b"mean"
+        numbers: list[int] = []
+        for window, start, end in model_input.parts:
+            numbers += [len(window), start, end, *window]
+        content = np.asarray(numbers, dtype="<i4")
+    else:
+        pooling = b""
+        content = np.asarray(model_input, dtype="<i4")
+    return hashlib.blake2b(content.tobytes(), digest_size=_KEY_BYTES, person=pooling).digest()
 
 
-def write_shard(folder: Path, sequences: Sequence[Input], vectors: HalfVectors) -> Path:
-    keys = bytearray(b"".join(map(key_of, sequences)))
+def write_shard(folder: Path, inputs: Sequence[Input], vectors: HalfVectors) -> Path:
+    """Write the inputs' vectors as a new shard in the folder, and return its path."""
+    keys = bytearray(b"".join(map(key_of, inputs)))
     tensors = {
         "keys": torch.frombuffer(keys, dtype=torch.uint8),
-        "lengths": torch.tensor(list(map(vectors_in, sequences))),
+        "lengths": torch.tensor(list(map(vectors_in, inputs))),
         "scales": vectors.scales,
         "values": vectors.values,
     }
@@ -78,31 +100,31 @@ def write_shard(folder: Path, sequences: Sequence[Input], vectors: HalfVectors) 
 
 
 def read_index(path: Path) -> dict[bytes, int]:
-    """The first row of each sequence in the shard."""
-    tensors = _map(path)
-    keys, lengths = tensors["keys"].numpy().tobytes(), tensors["lengths"]
-    starts = (lengths.cumsum(0) - lengths).tolist()
-    return {keys[i * _KEY_BYTES : (i + 1) * _KEY_BYTES]: row for i, row in enumerate(starts)}
+    """Return the first row of each input in a shard, by the input's key."""
+    tensors = _map_tensors(path)
+    keys = tensors["keys"].numpy().tobytes()
+    first_rows = (tensors["lengths"].cumsum(0) - tensors["lengths"]).tolist()
+    return {keys[i * _KEY_BYTES : (i + 1) * _KEY_BYTES]: row for i, row in enumerate(first_rows)}
 
 
 def map_vectors(path: Path) -> HalfVectors:
-    """Memory-map the vectors, after checking the content against the file's name."""
-    tensors = _map(path)
+    """Memory-map a shard's vectors, after checking its content against its name."""
+    tensors = _map_tensors(path)
     if _checksum(tensors) != path.stem:
         raise tensor_files.Damaged(path)
     return HalfVectors(tensors["values"], tensors["scales"])
 
 
-def _map(path: Path) -> dict[str, Tensor]:
+def _map_tensors(path: Path) -> dict[str, Tensor]:
     tensors, _ = tensor_files.read(path)
-    if tensors.keys() != set(_PARTS):
+    if tensors.keys() != set(_TENSOR_NAMES):
         raise tensor_files.Damaged(path)
     return tensors
 
 
 def _checksum(tensors: dict[str, Tensor]) -> str:
     digest = xxhash.xxh3_128()
-    for name in _PARTS:
+    for name in _TENSOR_NAMES:
         digest.update(f"{tensors[name].dtype}{tuple(tensors[name].shape)}".encode())
         digest.update(tensors[name].view(torch.uint8).numpy().data)
     return digest.hexdigest()

@@ -1,7 +1,7 @@
 """The feature store on disk: what it holds, who is using it, and what goes when it is full.
 
 features/v1/<encoder key>/about.json            a name for people; never used to look up
-features/v1/<encoder key>/<layer>/<checksum>.safetensors
+features/v1/<encoder key>/<site>/<checksum>.safetensors
 features/v1/leases/<id>.json, <id>.lock          the shards that a living run reads
 """
 
@@ -18,6 +18,7 @@ from filelock import FileLock, Timeout
 
 from probing import atomic
 from probing.locking import holding
+from probing.models.site import Site
 
 _GB = 10**9
 _LAYOUT = "v1"
@@ -28,21 +29,26 @@ _SHARE_OF_FREE_DISK = 0.5
 
 
 def readable_size(size: int) -> str:
+    """Return a number of bytes in GB or MB, for a message."""
     return f"{size / _GB:.1f} GB" if size >= _GB else f"{size / 1e6:.1f} MB"
 
 
 @dataclass(frozen=True)
 class ShardFile:
+    """A shard on the disk, with its size in bytes and the time at which a run last opened it."""
+
     path: Path
     size: int
     last_used: float
 
     @property
     def encoder(self) -> str:
+        """The key of the model and precision that computed it."""
         return self.path.parent.parent.name
 
     @property
     def layer(self) -> str:
+        """The `Site.name` of its activations."""
         return self.path.parent.name
 
 
@@ -56,7 +62,7 @@ class Lease:
         self._held: set[str] = set()
 
     def hold(self, shards: Iterable[Path]) -> None:
-        """Call with the store's `bookkeeping` lock held."""
+        """Add shards to the lease, and mark them as used. Hold the `bookkeeping` lock for this."""
         if self._store.is_read_only:
             return
         if not self._lock.is_locked:
@@ -68,6 +74,7 @@ class Lease:
         atomic.write_text(self._path, json.dumps(sorted(self._held)))
 
     def release(self) -> None:
+        """Let the shards be pruned again."""
         if self._lock.is_locked:
             self._path.unlink(missing_ok=True)
             self._lock.release()
@@ -75,32 +82,37 @@ class Lease:
 
 
 class FeatureStore:
+    """The stored features of all models, which several processes may use at once."""
+
     def __init__(self, cache_dir: Path, budget_gb: float | None = None) -> None:
         self.root = cache_dir / "features" / _LAYOUT
         self._budget_gb = budget_gb
         self.is_read_only = self.root.is_dir() and not os.access(self.root, os.W_OK)
-        """Then it is read without lock or lease. A mapped file outlives its owner's pruning."""
+        """Such a store is read without lock or lease. A mapped file outlives its deletion."""
         self.bookkeeping: AbstractContextManager[object] = (
             nullcontext() if self.is_read_only else FileLock(self.root / "store.lock")
         )
+        """The lock to hold while shards are leased, written or pruned."""
 
-    def folder(self, encoder: str, layer: int) -> Path:
-        return self.root / encoder / (f"{layer}" if layer >= 0 else "lexical")
+    def folder(self, encoder: str, site: Site) -> Path:
+        """Return the folder of the shards that an encoder key has at one site."""
+        return self.root / encoder / site.name
 
     def shards(self) -> list[ShardFile]:
-        """Least recently used first."""
-        found = []
+        """Return every shard, the least recently used first."""
+        shards = []
         for path in self.root.glob("*/*/*.safetensors"):
             with suppress(FileNotFoundError):
                 status = path.stat()
-                found.append(ShardFile(path, status.st_size, status.st_mtime))
-        return sorted(found, key=lambda shard: shard.last_used)
+                shards.append(ShardFile(path, status.st_size, status.st_mtime))
+        return sorted(shards, key=lambda shard: shard.last_used)
 
     def size(self) -> int:
+        """Return the bytes that all shards take."""
         return sum(shard.size for shard in self.shards())
 
     def budget(self) -> int:
-        """In bytes. Never more than the disk could give."""
+        """Return the bytes that the store may take, which is never more than the disk has."""
         return self._budget_with(self.size())
 
     def _budget_with(self, used: int) -> int:
@@ -111,9 +123,11 @@ class FeatureStore:
         return min(int(self._budget_gb * _GB), available)
 
     def describe(self, encoder: str, name: str) -> None:
+        """Save a name for an encoder key, to be shown to people."""
         atomic.write_text(self.root / encoder / "about.json", json.dumps({"name": name}))
 
     def name_of(self, encoder: str) -> str:
+        """Return the name that `describe` saved."""
         try:
             return str(json.loads((self.root / encoder / "about.json").read_bytes())["name"])
         except (OSError, ValueError, KeyError):
@@ -121,13 +135,14 @@ class FeatureStore:
 
     @contextmanager
     def writing(self, encoder: str) -> Iterator[None]:
-        """One process encodes for an encoder; the others wait, and then find its features."""
+        """Become the only process that encodes for this key. The others wait for its features."""
         waiting = "Waiting for another run that is encoding with this model"
         with holding(self._writer_lock(encoder), waiting):
             self._remove_partial_files(encoder)
             yield
 
     def in_use(self) -> set[Path]:
+        """Return the shards that living runs have leased, and delete the leases of dead runs."""
         held: set[Path] = set()
         for lease in (self.root / "leases").glob("*.json"):
             lock = FileLock(lease.with_suffix(".lock"))
@@ -143,11 +158,12 @@ class FeatureStore:
         return held
 
     def make_room(self, size: int) -> bool:
-        """Prune until `size` more bytes fit the budget. If they cannot, prune nothing."""
+        """Prune until `size` more bytes fit the budget, or prune nothing and return False."""
         with self.bookkeeping:
             shards = self.shards()  # Listed once, since this runs for each shard that is written.
             used = sum(shard.size for shard in shards)
-            if used <= (limit := self._budget_with(used) - size):
+            limit = self._budget_with(used) - size
+            if used <= limit:
                 return True
             held = self.in_use()
             if sum(shard.size for shard in shards if shard.path in held) > limit:
@@ -158,8 +174,11 @@ class FeatureStore:
     def prune(self, limit: int, encoders: set[str] | None = None) -> int:
         """Remove idle shards, oldest first, until `limit` bytes remain; return the bytes freed."""
         with self.bookkeeping:
-            shards = [s for s in self.shards() if encoders is None or s.encoder in encoders]
-            excess, freed = sum(shard.size for shard in shards) - limit, 0
+            shards = self.shards()
+            if encoders is not None:
+                shards = [shard for shard in shards if shard.encoder in encoders]
+            excess = sum(shard.size for shard in shards) - limit
+            freed = 0
             held = self.in_use()
             for shard in shards:
                 if freed < excess and shard.path not in held:
@@ -177,5 +196,5 @@ class FeatureStore:
         return FileLock(self.root / encoder / "writer.lock")
 
     def _remove_partial_files(self, encoder: str) -> None:
-        for layer in (self.root / encoder).glob("*/"):
-            atomic.remove_leftovers(layer)
+        for folder in (self.root / encoder).glob("*/"):
+            atomic.remove_leftovers(folder)

@@ -1,4 +1,4 @@
-"""`model.features`: vectors that were made elsewhere, in place of a model."""
+"""Read the file of `model.features`: vectors that were made elsewhere, in place of a model."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -26,44 +26,52 @@ class VectorFile:
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
-        """[L, N, D]"""
+        """The numbers of layers, rows and dimensions. A file with two axes has one layer."""
         try:
-            shape = self._array().shape if self._is_npy else self._named_shape[1]
+            shape = self._array().shape if self._is_npy else self._chosen_tensor[1]
         except (OSError, ValueError, EOFError, SafetensorError) as error:
-            cause = f"model.features cannot read it ({first_line(error)}). Give a .npy or "
-            raise self._error(f"{cause}safetensors file of numbers, {_SHAPES}.") from error
+            raise self._error(
+                f"model.features cannot read it ({first_line(error)}). Give a .npy or "
+                f"safetensors file of numbers, {_SHAPES}."
+            ) from error
         if len(shape) not in (2, 3) or not all(shape):
             raise self._error(f"its shape is {list(shape)}. Save the vectors as {_SHAPES}.")
-        return (1, *shape)[-3:]
+        return shape if len(shape) == 3 else (1, *shape)
 
     @property
     def fingerprints(self) -> dict[str, str]:
-        """As a record holds those of a model."""
+        """The file's fingerprint, under the keys that a record has for a model."""
         return {"weights": fingerprints.of_file(self.path), "tokenizer": ""}
 
     def require_rows(self, rows: int, source: str) -> None:
-        """A missing row would give every later label to another vector."""
+        """Refuse a file that has not one vector for each row of `source`.
+
+        A missing row would give every later label to another vector.
+        """
         if self.shape[1] != rows:
-            order = " Its first two axes seem swapped." * (self.shape[0] == rows)
+            hint = " Its first two axes seem swapped." if self.shape[0] == rows else ""
             raise self._error(
                 f"it has {self.shape[1]:,} vectors in a layer, but {source} has {rows:,} rows. "
-                f"Give one for each row, in the rows' order, as {_SHAPES}.{order}"
+                f"Give one for each row, in the rows' order, as {_SHAPES}.{hint}"
             )
 
     def layers(self) -> list["Tensor"]:
-        """[N, D] each, mapped from the disk."""
+        """Return each layer's vectors [N, D], mapped from the disk, if all are finite."""
         import torch
 
         if self._is_npy:
             whole = torch.from_numpy(self._array())
         else:
             with safe_open(self.path, framework="pt") as file:
-                whole = file.get_tensor(self._named_shape[0])
+                whole = file.get_tensor(self._chosen_tensor[0])
         layers = list(whole.reshape(self.shape))
         for number, layer in enumerate(layers):
-            if len(broken := layer.float().isfinite().all(dim=1).logical_not().nonzero()):
-                cause = f"layer {number} has NaN or infinite values, first in row "
-                raise self._error(f"{cause}{int(broken[0]) + 1}. Correct or remove such rows.")
+            broken_rows = layer.float().isfinite().all(dim=1).logical_not().nonzero()
+            if len(broken_rows):
+                raise self._error(
+                    f"layer {number} has NaN or infinite values, first in row "
+                    f"{int(broken_rows[0]) + 1}. Correct or remove such rows."
+                )
         return layers
 
     @property
@@ -78,12 +86,16 @@ class VectorFile:
         return array if array.dtype in ("f2", "f4", "f8") else array.astype(np.float32)
 
     @cached_property
-    def _named_shape(self) -> tuple[str, tuple[int, ...]]:
+    def _chosen_tensor(self) -> tuple[str, tuple[int, ...]]:
+        """The name and the shape of the tensor that holds the vectors in a safetensors file."""
         with safe_open(self.path, framework="np") as file:
             names = list(file.keys())
-            if len(chosen := [x for x in names if x in _USUAL_NAMES] or names) != 1:
-                cause = f"it holds the tensors {quoted(names)}. Save one, of {_SHAPES}, or name "
-                raise self._error(cause + "that one 'vectors'.")
+            chosen = [name for name in names if name in _USUAL_NAMES] or names
+            if len(chosen) != 1:
+                raise self._error(
+                    f"it holds the tensors {quoted(names)}. Save one, of {_SHAPES}, or name "
+                    "that one 'vectors'."
+                )
             return chosen[0], tuple(file.get_slice(chosen[0]).get_shape())
 
     def _error(self, cause: str) -> ProbingError:

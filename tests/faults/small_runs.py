@@ -11,7 +11,7 @@ from probing.analyses.downstream.parsing import Parsing
 from probing.analyses.edge.online_code import Progress
 from probing.analyses.finetune.tuning import Snapshots
 from probing.data.corpora import catalog
-from probing.models import forward
+from probing.models import runner
 from probing.models.layers import LayerReader
 from probing.probes.objectives import Classes
 from probing.store import caching, shards
@@ -31,7 +31,7 @@ def use_corpus(url, manifests):
     del os.environ["PROBING_OFFLINE"]
     os.environ["NO_PROXY"] = "127.0.0.1"
     catalog.SEMEVAL = replace(catalog.SEMEVAL, name="toy", url=url, manifests=manifests)
-    caching._SHARD_PIECES, forward._BATCH_PIECES = 500, 250
+    caching._SHARD_TOKENS, runner._BATCH_TOKENS = 500, 250
 
 
 def at_call(name, number, change):

@@ -6,6 +6,7 @@ from safetensors.torch import load_file, save_file
 
 from probing.errors import ProbingError
 from probing.models.model import find_model
+from probing.models.site import residual_sites
 from tests.models.test_vectors import LONG, direct
 from tests.support.models import choose, save_tiny
 
@@ -36,8 +37,12 @@ def test_states_are_the_adapted_models_and_not_the_bases(tmp_path, case):
     unmerged = save_adapter(tmp_path, case).get_base_model()
     expected = direct(unmerged.encoder if case == "seq2seq" else unmerged.base_model, LONG)[2]
     adapter, base = choose(tmp_path / "adapter"), choose(tmp_path / "base")
-    torch.testing.assert_close(adapter.build()([LONG], [2])[0], expected, atol=1e-4, rtol=1e-4)
-    assert not torch.allclose(base.build()([LONG], [2])[0], expected, atol=1e-3)
+    torch.testing.assert_close(
+        adapter.build().read_all([LONG], residual_sites([2]))[0], expected, atol=1e-4, rtol=1e-4
+    )
+    assert not torch.allclose(
+        base.build().read_all([LONG], residual_sites([2]))[0], expected, atol=1e-3
+    )
     assert adapter.model.fingerprint != base.model.fingerprint
 
 
@@ -68,5 +73,5 @@ def test_an_adapter_with_added_tokens_and_a_tied_output_layer(tmp_path):
     config = peft.LoraConfig(task_type="CAUSAL_LM", target_modules=targets, init_lora_weights=False)
     peft.get_peft_model(base, config).save_pretrained(tmp_path / "adapter")
     ids = (*LONG, base.config.vocab_size - 1)
-    found = choose(tmp_path / "adapter").build()([ids], [0, 1, 2])
+    found = choose(tmp_path / "adapter").build().read_all([ids], residual_sites([0, 1, 2]))
     torch.testing.assert_close(found, direct(base.base_model, ids), atol=1e-4, rtol=1e-4)

@@ -16,6 +16,7 @@ from probing.analyses.downstream.base_model import BaseModel
 from probing.errors import ProbingError
 from probing.models.checkpoint import essentials
 from probing.models.model import RandomWeights, find_model
+from probing.models.site import residual_sites
 from probing.store.frozen import EncoderChoice
 from tests.models import cases
 from tests.models.test_vectors import direct
@@ -35,7 +36,11 @@ def case(tmp_path):
 
 
 def layers(path, ids=IDS, **options):
-    return EncoderChoice(find_model(str(path), **options), "32", "cpu").build()([ids], [0, 1, 2])
+    return (
+        EncoderChoice(find_model(str(path), **options), "32", "cpu")
+        .build()
+        .read_all([ids], residual_sites([0, 1, 2]))
+    )
 
 
 def right(folder, ids=IDS):
@@ -167,7 +172,11 @@ def test_the_text_model_is_found_inside_a_wrapper(case, name, model_class, part)
     assert_same(layers(folder), expected)
     found = choose(folder).architecture
     assert (found.blocks, found.width, found.left_context_only) == (2, 16, "gemma" in name)
-    twin = choose(folder, RandomWeights(1, keep_embeddings=True)).build()([IDS], [2])[0]
+    twin = (
+        choose(folder, RandomWeights(1, keep_embeddings=True))
+        .build()
+        .read_all([IDS], residual_sites([2]))[0]
+    )
     assert not torch.allclose(twin, expected[2], atol=1e-3)
 
 

@@ -8,8 +8,8 @@ import transformers
 from benchmarks.architectures import check
 from probing.errors import ProbingError
 from probing.models import memory
-from probing.models.forward import LEXICAL
 from probing.models.model import find_model
+from probing.models.site import LEXICAL, residual_sites
 from probing.store.frozen import EncoderChoice
 from tests.models import cases
 from tests.models.test_vectors import LONG, SHORT
@@ -36,10 +36,10 @@ def save_in(dtype, folder, model_class=transformers.AutoModel):
 )
 def test_a_large_model_keeps_its_saved_type_and_its_vectors(tmp_path, monkeypatch, kind, dtype):
     wide = encoder(save_in(dtype, save_tiny(tmp_path, kind)))
-    expected = wide([SHORT, LONG], LAYERS)
+    expected = wide.read_all([SHORT, LONG], residual_sites(LAYERS))
     monkeypatch.setattr(memory, "LARGE", 0)
     narrow = encoder(tmp_path)
-    torch.testing.assert_close(narrow([SHORT, LONG], LAYERS), expected)
+    torch.testing.assert_close(narrow.read_all([SHORT, LONG], residual_sites(LAYERS)), expected)
     assert size(narrow.load()) < 0.55 * size(wide.load())
     assert size(encoder(tmp_path, "float32").load()) == size(wide.load())
 
@@ -48,9 +48,11 @@ def test_a_large_model_keeps_its_saved_type_and_its_vectors(tmp_path, monkeypatc
 def test_an_adapter_is_not_rounded_to_its_large_base(tmp_path, monkeypatch):
     cases.lora_saved_embeddings(tmp_path)
     save_in(torch.bfloat16, tmp_path / "base", transformers.AutoModelForCausalLM)
-    expected = encoder(tmp_path)([(2, 198, 5)], LAYERS)
+    expected = encoder(tmp_path).read_all([(2, 198, 5)], residual_sites(LAYERS))
     monkeypatch.setattr(memory, "LARGE", 0)
-    torch.testing.assert_close(encoder(tmp_path)([(2, 198, 5)], LAYERS), expected)
+    torch.testing.assert_close(
+        encoder(tmp_path).read_all([(2, 198, 5)], residual_sites(LAYERS)), expected
+    )
 
 
 def test_only_bfloat16_moves_vectors_and_renames_the_model(tiny_bert):
@@ -58,17 +60,19 @@ def test_only_bfloat16_moves_vectors_and_renames_the_model(tiny_bert):
         find_model(str(tiny_bert), dtype=x) for x in ("auto", "float32", "bfloat16")
     )
     assert auto.fingerprint == wide.fingerprint != narrow.fingerprint
-    exact, rounded = (encoder(tiny_bert, x)([LONG], [2])[0] for x in ("auto", "bfloat16"))
+    exact, rounded = (
+        encoder(tiny_bert, x).read_all([LONG], residual_sites([2]))[0] for x in ("auto", "bfloat16")
+    )
     assert 0 < (exact - rounded).norm() < 0.02 * exact.norm()
     assert size(narrow.load()) < 0.55 * size(auto.load())
 
 
 def test_upper_blocks_are_held_only_once_they_are_needed(tmp_path):
-    expected = encoder(save_tiny(tmp_path, "llama"))([LONG], [1, 2])
+    expected = encoder(save_tiny(tmp_path, "llama")).read_all([LONG], residual_sites([1, 2]))
     (lower := encoder(tmp_path)).hold_up_to(1)
-    torch.testing.assert_close(lower([LONG], [1])[0], expected[0])
+    torch.testing.assert_close(lower.read_all([LONG], residual_sites([1]))[0], expected[0])
     assert [size(block) > 0 for block in lower.load().layers] == [True, False]
-    torch.testing.assert_close(lower([LONG], [1, 2]), expected)
+    torch.testing.assert_close(lower.read_all([LONG], residual_sites([1, 2])), expected)
 
 
 def test_a_model_larger_than_one_gpu_is_spread_by_whole_blocks(tmp_path, monkeypatch):

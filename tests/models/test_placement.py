@@ -12,7 +12,8 @@ from probing.data.splits import Split
 from probing.data.task import Task
 from probing.errors import ProbingError
 from probing.models.alignment import Aligner
-from probing.models.placement import UNPLACED, Windows, place_targets
+from probing.models.placement import UNPLACED, place_targets
+from probing.models.windows import WordWindows
 from probing.terminal import Notes
 from tests.support.models import tiny_tokenizer
 
@@ -65,7 +66,7 @@ def test_any_target_that_can_fit_gets_a_window_that_fits(sizes, capacity, data):
     starts = [0, *accumulate(sizes)]
     first = data.draw(st.integers(0, len(sizes) - 1))
     end = data.draw(st.integers(first + 1, min(first + 6, len(sizes))))
-    window = Windows(starts, capacity).holding(first, end)
+    window = WordWindows(starts, capacity).holding(first, end)
     if starts[end] - starts[first] > capacity:
         assert window is None
     else:
@@ -74,4 +75,4 @@ def test_any_target_that_can_fit_gets_a_window_that_fits(sizes, capacity, data):
 
 
 def test_the_window_with_the_most_context_is_chosen():
-    assert Windows(range(41), 20).holding(18, 19) == (10, 30)
+    assert WordWindows(range(41), 20).holding(18, 19) == (10, 30)

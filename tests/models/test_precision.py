@@ -9,6 +9,7 @@ from safetensors.torch import load_file, save_file
 from probing import environment
 from probing.errors import ProbingError
 from probing.models.precision import LARGEST_ERROR, relative_error
+from probing.models.site import residual_sites
 from probing.store.frozen import in_one_precision
 from tests.support.models import choose, save_tiny
 
@@ -72,10 +73,13 @@ def test_the_trial_is_remembered_by_content(tmp_path, native, monkeypatch):
 
 def test_a_model_that_fails_in_bf16(tmp_path, native):
     auto = choose(save_tiny(tmp_path, "deberta"), precision="auto")
-    assert torch.equal(auto.build()([IDS], [2])[0], choose(tmp_path).build()([IDS], [2])[0])
+    assert torch.equal(
+        auto.build().read_all([IDS], residual_sites([2]))[0],
+        choose(tmp_path).build().read_all([IDS], residual_sites([2]))[0],
+    )
     assert "fails in bf16" in auto.notes.entries[0].message
     with pytest.raises(ProbingError, match="precision=32"):
-        choose(tmp_path, precision="bf16").build()([IDS], [2])
+        choose(tmp_path, precision="bf16").build().read_all([IDS], residual_sites([2]))
 
 
 def test_bf16_is_refused_where_it_would_blur_the_vectors(tiny_bert, tmp_path):

@@ -8,9 +8,10 @@ import transformers
 
 from probing.analyses.downstream.base_model import BaseModel
 from probing.errors import ProbingError
-from probing.models.forward import model_inputs, padded
+from probing.models.batching import model_inputs
 from probing.models.model import RandomWeights, find_model
 from probing.models.rotary import choose_frequencies_by_row
+from probing.models.site import residual_sites
 from tests.models.test_checkpoints import assert_same
 from tests.models.test_vectors import direct
 from tests.support.models import CONFIGS, choose, save_tiny, tiny_tokenizer
@@ -51,11 +52,11 @@ def test_longrope_gives_each_text_the_vectors_that_it_has_alone(longrope):
     plain = transformers.AutoModel.from_pretrained(longrope)
     alone = torch.cat([direct(plain, text)[2] for text in TEXTS])
     encoder = choose(longrope).build()
-    assert list(encoder.batches(TEXTS)) == [[0, 1, 2, 3]]
+    assert [batch.indices for batch in encoder.read(TEXTS, residual_sites([2]))] == [[0, 1, 2, 3]]
     for twin in (encoder, copy.deepcopy(encoder)):
-        assert_same(twin(TEXTS, [2])[0], alone)
-    ids, mask = padded(TEXTS)
-    uncorrected = plain(**model_inputs(ids, mask)).last_hidden_state[mask]
+        assert_same(twin.read_all(TEXTS, residual_sites([2]))[0], alone)
+    inputs = model_inputs(TEXTS)
+    uncorrected = plain(**inputs).last_hidden_state[inputs["attention_mask"].bool()]
     assert not torch.allclose(uncorrected, alone, atol=0.01)
 
 
@@ -67,9 +68,12 @@ def test_so_do_heads_fine_tuning_and_the_random_control(longrope):
         model.load_with_head(CLASSIFIER),
         BaseModel(model.checkpoint).load(CLASSIFIER, 0),
     ):
-        assert_same(loaded(**model_inputs(*padded(TEXTS))).logits, alone)
+        assert_same(loaded(**model_inputs(TEXTS)).logits, alone)
     control = choose(longrope, RandomWeights()).build()
-    assert_same(control(TEXTS, [2])[0], torch.cat([control([text], [2])[0] for text in TEXTS]))
+    assert_same(
+        control.read_all(TEXTS, residual_sites([2]))[0],
+        torch.cat([control.read_all([text], residual_sites([2]))[0] for text in TEXTS]),
+    )
 
 
 def test_a_models_own_code_is_refused_a_batch_of_short_and_long_texts(longrope):
@@ -77,9 +81,9 @@ def test_a_models_own_code_is_refused_a_batch_of_short_and_long_texts(longrope):
     model.__class__ = type("OwnCode", (type(model),), {})
     choose_frequencies_by_row(model)
     for same_side in (TEXTS[:2], TEXTS[2:]):
-        model(**model_inputs(*padded(same_side)))
+        model(**model_inputs(same_side))
     with pytest.raises(ProbingError, match=f"model.max_length={LIMIT}"):
-        model(**model_inputs(*padded(TEXTS)))
+        model(**model_inputs(TEXTS))
 
 
 def test_no_input_is_long_enough_for_dynamic_scaling(tmp_path):
@@ -92,4 +96,4 @@ def test_no_input_is_long_enough_for_dynamic_scaling(tmp_path):
         choice.aligner(LIMIT + 1)
     plain = transformers.AutoModel.from_pretrained(tmp_path)
     alone = torch.cat([direct(plain, text)[2] for text in TEXTS[2:]])
-    assert_same(choice.build()(TEXTS[2:], [2])[0], alone)
+    assert_same(choice.build().read_all(TEXTS[2:], residual_sites([2]))[0], alone)

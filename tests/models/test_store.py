@@ -13,6 +13,7 @@ import transformers
 from probing.errors import ProbingError
 from probing.models.model import RandomWeights
 from probing.models.packing import pack_weights
+from probing.models.site import residual_sites
 from probing.store import caching
 from probing.store.caching import open_features
 from probing.store.features import LiveFeatures, ResidentFeatures, StoredFeatures
@@ -40,7 +41,7 @@ def opened(model, sequences=SEQUENCES, layers=(2,), budget_gb=None, random=None,
 
 def encoded(*args, **kwargs):
     with opened(*args, **kwargs) as features:
-        return features.encoder.encoded_pieces
+        return features.runner.encoded_pieces
 
 
 @pytest.mark.parametrize("kind", ["bert", "gpt2"])
@@ -71,7 +72,7 @@ def test_a_trained_model_from_words_to_vectors_with_and_without_a_first_token(na
 
 
 def test_live_and_stored_read_the_same_rows_across_shards(tiny_bert, monkeypatch):
-    monkeypatch.setattr(caching, "_SHARD_PIECES", 10)
+    monkeypatch.setattr(caching, "_SHARD_TOKENS", 10)
     pieces = np.random.default_rng(0).permutation(PIECES)[:100]
     notes = Notes()
     with opened(tiny_bert, budget_gb=0, notes=notes) as live, opened(tiny_bert) as stored:
@@ -107,7 +108,7 @@ def test_features_that_fit_the_device_are_held_there(tmp_path, monkeypatch):
     pieces = np.random.default_rng(0).permutation(PIECES)[:100]
     with opened(tmp_path, layers=(0, 2)) as stored:
         monkeypatch.setattr(caching, "room_for_features", lambda device: 10**9)
-        monkeypatch.setattr("probing.store.features._PIECES_AT_ONCE", 50)
+        monkeypatch.setattr("probing.store.features._TOKENS_AT_ONCE", 50)
         with opened(tmp_path, layers=(0, 2)) as held:
             assert (type(stored), type(held)) == (StoredFeatures, ResidentFeatures)
             torch.testing.assert_close(held(pieces), stored(pieces), rtol=0, atol=0)
@@ -115,7 +116,7 @@ def test_features_that_fit_the_device_are_held_there(tmp_path, monkeypatch):
 
 def test_batches_shrink_once_memory_runs_out(tiny_bert):
     encoder, sizes = choose(tiny_bert).build(), []
-    expected = encoder(SEQUENCES, [1, 2])
+    expected = encoder.read_all(SEQUENCES, residual_sites([1, 2]))
 
     def refuse_large(_, inputs, output):
         sizes.append(inputs[0].numel())
@@ -123,13 +124,15 @@ def test_batches_shrink_once_memory_runs_out(tiny_bert):
             raise torch.OutOfMemoryError
 
     encoder.model.get_input_embeddings().register_forward_hook(refuse_large)
-    torch.testing.assert_close(encoder(SEQUENCES, [1, 2]), expected, rtol=1e-4, atol=1e-5)
+    torch.testing.assert_close(
+        encoder.read_all(SEQUENCES, residual_sites([1, 2])), expected, rtol=1e-4, atol=1e-5
+    )
     assert encoder.encoded_pieces == 2 * PIECES and max(sizes) > 60
     sizes.clear()
-    encoder(SEQUENCES, [2])
+    encoder.read_all(SEQUENCES, residual_sites([2]))
     assert max(sizes) <= 60
     with pytest.raises(torch.OutOfMemoryError):
-        encoder([(5,) * 61], [2])
+        encoder.read_all([(5,) * 61], residual_sites([2]))
 
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="torch lacks oneDNN")

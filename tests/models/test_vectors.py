@@ -8,8 +8,9 @@ import transformers
 from safetensors.torch import load_file, save_file
 
 from probing.errors import ProbingError
-from probing.models.forward import LEXICAL
 from probing.models.model import RandomWeights, find_model
+from probing.models.site import LEXICAL, residual_sites
+from probing.store.features import LiveFeatures
 from tests.support.models import CONFIGS, choose, save_tiny
 
 SHORT, LONG = (2, 30, 31, 3), (2, 40, 41, 42, 43, 44, 45, 46, 3)
@@ -30,7 +31,7 @@ def test_every_layer_equals_a_direct_call_whatever_the_batch_or_depth(tmp_path, 
     assert choice.architecture.blocks == len(expected) - 1 == 2
     assert choice.architecture.left_context_only == (kind in ("gpt2", "gpt_neox", "llama"))
     for layer, vectors in enumerate(expected):
-        (batched,) = encoder([SHORT, LONG], [layer])
+        (batched,) = encoder.read_all([SHORT, LONG], residual_sites([layer]))
         torch.testing.assert_close(batched[: len(SHORT)], vectors, atol=1e-4, rtol=1e-4)
 
 
@@ -39,7 +40,7 @@ def test_the_random_twin_differs_and_repeats(tmp_path, kind):
     save_tiny(tmp_path, kind)
     state = torch.get_rng_state()
     trained, first, again, other = (
-        choose(tmp_path, random).build()([LONG], [LEXICAL, 2])
+        choose(tmp_path, random).build().read_all([LONG], residual_sites([LEXICAL, 2]))
         for random in (None, RandomWeights(0), RandomWeights(0), RandomWeights(1))
     )
     for layer in range(2):
@@ -50,13 +51,17 @@ def test_the_random_twin_differs_and_repeats(tmp_path, kind):
 
 
 def test_the_random_twin_can_keep_its_embeddings(tiny_bert):
-    trained = choose(tiny_bert).build()([LONG], [LEXICAL, 2])
-    kept = choose(tiny_bert, RandomWeights(keep_embeddings=True)).build()([LONG], [LEXICAL, 2])
+    trained = choose(tiny_bert).build().read_all([LONG], residual_sites([LEXICAL, 2]))
+    kept = (
+        choose(tiny_bert, RandomWeights(keep_embeddings=True))
+        .build()
+        .read_all([LONG], residual_sites([LEXICAL, 2]))
+    )
     assert [torch.equal(a, b) for a, b in zip(kept, trained, strict=True)] == [True, False]
 
 
 def test_lexical_is_the_normed_embedding_without_position(tiny_bert):
-    lexical, layer_0 = choose(tiny_bert).build()([(30, 30)], [LEXICAL, 0])
+    lexical, layer_0 = choose(tiny_bert).build().read_all([(30, 30)], residual_sites([LEXICAL, 0]))
     embeddings = transformers.AutoModel.from_pretrained(tiny_bert).embeddings
     expected = embeddings.LayerNorm(embeddings.word_embeddings.weight[[30, 30]])
     torch.testing.assert_close(lexical, expected)
@@ -66,22 +71,22 @@ def test_lexical_is_the_normed_embedding_without_position(tiny_bert):
 def test_a_pass_stops_at_the_deepest_layer_needed(tiny_bert):
     encoder, calls = choose(tiny_bert).build(), []
     encoder.load().encoder.layer[1].output.register_forward_hook(lambda *_: calls.append(1))
-    encoder([SHORT], [1])
+    encoder.read_all([SHORT], residual_sites([1]))
     assert not calls
-    encoder([SHORT], [2])
+    encoder.read_all([SHORT], residual_sites([2]))
     assert calls
 
 
 def test_train_mode_leaves_dropout_off(tiny_bert):
     encoder = choose(tiny_bert).build()
-    before = encoder([LONG], [2])[0]
-    torch.nn.Sequential(encoder).train()
-    assert torch.equal(encoder([LONG], [2])[0], before)
+    before = encoder.read_all([LONG], residual_sites([2]))[0]
+    LiveFeatures(encoder, [LONG], [2]).train()
+    assert torch.equal(encoder.read_all([LONG], residual_sites([2]))[0], before)
 
 
 def test_bf16_is_near_float32_and_has_its_own_store_key(tiny_bert):
     full, half = choose(tiny_bert), choose(tiny_bert, precision="bf16")
-    a, b = (choice.build()([LONG], [2])[0] for choice in (full, half))
+    a, b = (choice.build().read_all([LONG], residual_sites([2]))[0] for choice in (full, half))
     assert not torch.equal(a, b)
     assert torch.cosine_similarity(a, b).min() > 0.999
     assert full.request([], [2]).encoder_key != half.request([], [2]).encoder_key
@@ -91,7 +96,7 @@ def test_a_task_head_is_dropped_and_half_weights_become_float32(tmp_path):
     save_tiny(tmp_path, model_class=transformers.AutoModelForQuestionAnswering)
     model = transformers.AutoModelForQuestionAnswering.from_pretrained(tmp_path).half()
     model.save_pretrained(tmp_path)
-    (found,) = choose(tmp_path).build()([SHORT], [2])
+    (found,) = choose(tmp_path).build().read_all([SHORT], residual_sites([2]))
     torch.testing.assert_close(found, direct(model.float().bert, SHORT)[2])
 
 
@@ -133,13 +138,14 @@ def test_nan_activations_are_an_error(tiny_bert):
     encoder = choose(tiny_bert).build()
     encoder.load().embeddings.word_embeddings.weight[30] = torch.nan
     with pytest.raises(ProbingError, match="NaN"):
-        encoder([SHORT], [2])
+        encoder.read_all([SHORT], residual_sites([2]))
 
 
 def test_a_model_that_reads_its_padding_gets_none(tmp_path, monkeypatch):
     monkeypatch.setitem(CONFIGS, "fnet", CONFIGS["bert"])
     encoder = choose(save_tiny(tmp_path, "fnet")).build()
-    assert list(encoder.batches([LONG, LONG[1:], LONG])) == [[0, 2], [1]]
+    batches = encoder.read([LONG, LONG[1:], LONG], residual_sites([2]))
+    assert [batch.indices for batch in batches] == [[0, 2], [1]]
 
 
 def test_weights_that_change_after_they_were_named_are_an_error(tmp_path):
@@ -152,4 +158,4 @@ def test_weights_that_change_after_they_were_named_are_an_error(tmp_path):
 
 def test_a_piece_without_an_embedding_is_an_error(tiny_bert):
     with pytest.raises(ProbingError, match=r"model\.tokenizer="):
-        choose(tiny_bert).build()([(2, 9999)], [2])
+        choose(tiny_bert).build().read_all([(2, 9999)], residual_sites([2]))

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from probing.data.batches import TargetTable
 from probing.data.datamodule import Batching, EvaluationBatches, TrainingBatches
-from probing.models.forward import LEXICAL
+from probing.models.site import LEXICAL
 from probing.probes.dropout import Dropout
 from probing.probes.edge import EdgeNetwork, ProbeShape
 from probing.probes.heads import MLPHead

@@ -66,9 +66,9 @@ def test_the_best_snapshot_is_scored_and_the_encoder_is_unchanged(tiny_bert):
     best = max(learner.history, key=lambda point: (point["dev/f1"], -point["dev/loss"]))
     assert learner.history[0]["dev/f1"] < best["dev/f1"] == scored.metrics()["f1"]
     assert (best["step"], best["dev/loss"]) == (learner.best_step, scored.loss)
-    assert not module.features.encoder.model.training
+    assert not module.features.runner.model.training
     fresh = choose(tiny_bert).build().load().state_dict()
-    torch.testing.assert_close(module.features.encoder.model.state_dict(), fresh, rtol=0, atol=0)
+    torch.testing.assert_close(module.features.runner.model.state_dict(), fresh, rtol=0, atol=0)
 
 
 def test_a_probe_beside_others_equals_that_probe_alone(tiny_bert):

@@ -19,11 +19,12 @@ from probing.metrics.intervals import intervals_of
 from probing.metrics.metric import Counts
 from probing.models.alignment import Aligner
 from probing.models.architecture import load_config
-from probing.models.forward import PieceIds, model_inputs, padded
+from probing.models.batching import model_inputs
 from probing.models.heads.label_order import Decision, are_numbered, check_label_order
 from probing.models.heads.options import BehaviourOptions, Head
 from probing.models.layers import trial
 from probing.models.model import Model
+from probing.models.pooled import PieceIds
 from probing.models.shared_states import Path, SharedStates
 from probing.terminal import Notes
 
@@ -209,7 +210,7 @@ class Behaviour(ABC):
 
     def inputs(self, sequences: Sequence[PieceIds]) -> dict[str, Any]:
         require_embedded(sequences, self.embedded, self.aligner.tokenizer)
-        inputs: dict[str, Any] = model_inputs(*padded(sequences, self.pad_id))
+        inputs: dict[str, Any] = model_inputs(sequences, self.pad_id)
         if getattr(self.config.get_text_config(), "use_cache", False):
             inputs["use_cache"] = False
         return inputs

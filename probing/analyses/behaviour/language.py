@@ -20,7 +20,7 @@ from probing.analyses.downstream.task import Batch, require_embedded
 from probing.errors import ProbingError
 from probing.models.alignment import Frame
 from probing.models.architecture import describe
-from probing.models.forward import PieceIds
+from probing.models.pooled import PieceIds
 
 MASKED_SHARE = 0.15
 _LONGEST_WINDOW = 1024  # Each piece costs a row as long as the vocabulary.

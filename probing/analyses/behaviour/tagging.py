@@ -17,8 +17,8 @@ from probing.data.example import Example, Target
 from probing.data.formats import tag_schemes
 from probing.data.labels import LEAST_SEEN_SHARE
 from probing.errors import quoted
-from probing.models.forward import PieceIds
 from probing.models.placement import Sequences, align_words, place_words
+from probing.models.pooled import PieceIds
 
 _OUTSIDE = "O"
 

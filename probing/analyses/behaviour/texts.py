@@ -16,7 +16,7 @@ from probing.errors import quoted
 from probing.metrics.behaviour import SQUARED_ERROR
 from probing.metrics.intervals import intervals_of
 from probing.metrics.metric import Counts
-from probing.models.forward import PieceIds
+from probing.models.pooled import PieceIds
 from probing.models.stack import text_stack
 
 NAMING_ADVICE = (

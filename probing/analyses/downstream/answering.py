@@ -17,7 +17,7 @@ from probing.analyses.downstream.task import Batch, Downstream, Scored, finite
 from probing.data.example import Example
 from probing.errors import ProbingError
 from probing.metrics.answers import answer_scores
-from probing.models.forward import PieceIds
+from probing.models.pooled import PieceIds
 from probing.terminal import Notes
 
 _TEXTS_AT_ONCE = 1000

@@ -11,8 +11,8 @@ from transformers import PretrainedConfig, PreTrainedModel
 from probing.errors import ProbingError
 from probing.models.architecture import describe, load_config
 from probing.models.checkpoint import Checkpoint
-from probing.models.forward import Bf16Failure
 from probing.models.loading import load_pretrained, loading
+from probing.models.numerics import Bf16Failure
 from probing.store.frozen import EncoderChoice
 
 

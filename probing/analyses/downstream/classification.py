@@ -23,8 +23,8 @@ from probing.data import limits
 from probing.data.example import Example
 from probing.data.typed_words import TypedWords
 from probing.errors import ProbingError, quoted
-from probing.models.forward import PieceIds
 from probing.models.heads.label_order import Decision, are_numbered, check_label_order
+from probing.models.pooled import PieceIds
 from probing.terminal import Notes
 
 _UNSEEN = -1

@@ -18,10 +18,10 @@ from probing.data.batches import expand_spans
 from probing.data.example import Example
 from probing.data.trees import heads_of
 from probing.metrics.arborescence import best_tree
-from probing.models.forward import PieceIds
 from probing.models.heads.biaffine import Biaffine
 from probing.models.heads.options import PARSER_FILE
 from probing.models.placement import Sequences, WordSpans, align_words, place_words
+from probing.models.pooled import PieceIds
 from probing.probes.pooling import MeanPooler
 from probing.terminal import Notes
 

@@ -17,7 +17,8 @@ from probing.data.corpus import Corpus
 from probing.errors import ProbingError, quoted
 from probing.models.alignment import Aligner
 from probing.models.architecture import describe
-from probing.models.forward import PieceIds, model_inputs, padded
+from probing.models.batching import model_inputs
+from probing.models.pooled import PieceIds
 from probing.terminal import Notes
 
 Batch = dict[str, Any]
@@ -108,7 +109,7 @@ class Downstream(ABC, Generic[U]):
 
     def inputs(self, sequences: Sequence[PieceIds]) -> dict[str, Tensor]:
         require_embedded(sequences, self.embedded, self.aligner.tokenizer)
-        return model_inputs(*padded(sequences, self.pad_id))
+        return model_inputs(sequences, self.pad_id)
 
     def _note_unseen(self, gold: dict[str, list[str]], labels: Sequence[str], notes: Notes) -> None:
         for split, of_split in gold.items():

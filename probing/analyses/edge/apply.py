@@ -24,7 +24,8 @@ from probing.models.alignment import Aligner
 from probing.models.chat import ChatTemplate
 from probing.models.placement import UNPLACED, Sequences, framed, place_texts
 from probing.models.pooled import Input
-from probing.models.whole_texts import Texts, WholeTexts
+from probing.models.templates import Texts
+from probing.models.whole_texts import WholeTexts
 from probing.probes.convex.probe import LinearProbe, scores_of
 from probing.probes.edge import EdgeNetwork, ProbeShape
 from probing.probes.objectives import OBJECTIVES, Numbers
@@ -211,7 +212,6 @@ class SavedProbe:
         result, labels = self._result, self._result.data.labels
         view = make_views(self._config.probe, encoder.architecture.blocks)[result.best_layer or 0]
         features = LiveFeatures(encoder.build(), placed[0], view.layers)
-        features.encoder.hold_up_to(max(view.layers))
         for logits in (self._solved if result.convex else self._trained)(
             features, view, *placed[1:]
         ):

@@ -28,7 +28,8 @@ from probing.metrics.verdicts import usable_margin
 from probing.models.eraser_file import About
 from probing.models.parts import Parts
 from probing.models.shared_states import Path, SharedStates
-from probing.models.states import Edit, attach
+from probing.models.site import Site
+from probing.models.states import Edit, by_position
 from probing.terminal import progress
 
 # The changes of behaviour that count as none.
@@ -58,7 +59,9 @@ class Effects:
                 hooks.close()
                 shared.path = self._path(layer, number)
                 if edit := versions[number]:
-                    hooks.enter_context(attach(self._parts, layer, edit, self._about))
+                    hooks.enter_context(
+                        self._parts.editing(Site(layer), by_position(edit, self._about))
+                    )
 
             if runner.can_share(shared, switch, [0, len(edits)]):
                 shared.expect(self._path(layer, number) for number in range(len(versions)))

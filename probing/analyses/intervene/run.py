@@ -42,7 +42,8 @@ from probing.models.eraser_file import About, file_name
 from probing.models.hardware import torch_settings
 from probing.models.memory import place, set_weight_type
 from probing.models.packing import pack_weights
-from probing.models.parts import Parts
+from probing.models.parts import Parts, find_parts
+from probing.models.site import Site
 from probing.models.stack import text_stack
 from probing.models.states import Edit, write_eraser
 from probing.probes.convex.probe import LinearProbe
@@ -85,9 +86,9 @@ def compute(
         _check_sizes(settings, corpus, targets, source.width)
         label = _steered_label(settings, corpus, targets, notes)
         set_weight_type(loaded, model.dtype)
-        parts = Parts.of(text_stack(loaded.base_model), source.blocks, model.name)
+        parts = find_parts(text_stack(loaded.base_model), source.blocks, model.name)
         for layer in layers:
-            parts.require_changeable(layer)
+            parts.require_editable(Site(layer))
         source.reads_up_to(max(layers))
 
         with source.open(layers) as features:

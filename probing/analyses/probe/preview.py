@@ -13,7 +13,7 @@ from probing.analyses.probe.source import ModelSource
 from probing.data.corpus import Corpus
 from probing.errors import ProbingError, quoted
 from probing.models.pooled import Input, PooledText, vectors_in
-from probing.store.caching import locate, missing, size_of
+from probing.store.caching import find_missing
 from probing.store.store import readable_size
 from probing.terminal import print_table, results, shown_time
 
@@ -34,16 +34,16 @@ def estimate(plan: Plan[Any, Any, Any]) -> Estimate:
     """From its operations, and this machine's speed."""
     source = _model_source(plan)
     request = source.request(plan.layers)
-    groups = missing(request, locate(request, source.store)[0])
-    total_bytes = request.size(range(len(request.sequences)), len(request.layers))
-    new_bytes = size_of(request, groups)
+    groups = find_missing(request, source.store)
+    total_bytes = request.total_bytes
+    new_bytes = request.bytes_of(groups)
     new_pieces = sum(len(request.sequences[i]) for indices in groups.values() for i in indices)
     fits = not new_bytes or total_bytes <= source.store.budget()
 
     pieces = {hash(ids): len(ids) for ids in request.sequences}
     count = sum(pieces.values())
     with plan.torch_settings():
-        piece_seconds = source.encoder.piece_seconds(max(0, *request.layers))
+        piece_seconds = source.encoder.piece_seconds(max(0, *plan.layers))
         seconds, passes = plan.training_cost(source.encoder.device)
     seconds += piece_seconds * count * passes * (not fits)
     forecast = Forecast(pieces, piece_seconds, total_bytes / count, seconds, fits)

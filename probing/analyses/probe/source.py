@@ -130,7 +130,7 @@ class ModelSource(Source):
 
     def request(self, layers: Sequence[int], spare: Sequence[int] = ()) -> FeatureRequest:
         """What the store is asked for."""
-        return replace(self.encoder.request(self.sequences, layers), spare_layers=spare)
+        return self.encoder.request(self.sequences, layers, spare)
 
     @contextmanager
     def open(self, layers: Sequence[int], spare: Sequence[int] = ()) -> Iterator[Features]:

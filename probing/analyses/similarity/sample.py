@@ -13,8 +13,8 @@ from probing.data.units import copy_key, find_units
 from probing.errors import ProbingError
 from probing.metrics.similarity import FEWEST_ROWS
 from probing.models.alignment import AlignedWords, Aligner
-from probing.models.forward import PieceIds
 from probing.models.placement import Sequences, align_words, place_pair, place_words
+from probing.models.pooled import PieceIds
 from probing.terminal import Notes
 
 _GROUPS = 10

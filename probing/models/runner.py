@@ -1,0 +1,327 @@
+"""The runner, which is the only code that batches, places and hooks a frozen model.
+
+It has two uses. `read` gives the activations at some sites, and for that the runner loads as many
+of the model's blocks as it needs. `map_batches` runs a model with its task head, which the caller
+has loaded and handed over with `use_model`.
+"""
+
+from collections.abc import Callable, Collection, Generator, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from probing.errors import ProbingError
+from probing.models.architecture import describe
+from probing.models.batching import Batcher, model_inputs, to_device, trial_sequences
+from probing.models.layers import LayerReader, trial
+from probing.models.memory import place
+from probing.models.model import Model
+from probing.models.numerics import autocast, require_finite
+from probing.models.packing import pack_weights
+from probing.models.parts import ActivationEdit, Parts, find_parts
+from probing.models.pooled import (
+    Input,
+    PieceIds,
+    PooledText,
+    pool,
+    sequences_in,
+    shares_windows,
+    vectors_in,
+)
+from probing.models.runner_loading import load_readable, probing_trial
+from probing.models.shared_states import SharedStates, Version
+from probing.models.site import Site
+from probing.models.stack import count_embeddings, lexical_embeddings, text_stack
+from probing.models.threads import map_in_threads
+from probing.terminal import progress
+
+_BATCH_TOKENS = 1024
+_BATCH_TOKENS_GPU = 16384
+_BATCH_TOKENS_GPU_WITH_HEAD = 8192  # A language model's logits need room too.
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Activations:
+    """What a model computed for one batch."""
+
+    indices: list[int]
+    """Which of the inputs were in the batch."""
+    by_site: dict[Site, Tensor]
+    """The float32 vectors [T, D] of those inputs, one input after another, without padding."""
+
+
+class Runner:
+    """Runs one frozen model on one device. Nothing is loaded or placed until it is needed."""
+
+    def __init__(self, source: Model, device: torch.device, precision: str = "32") -> None:
+        self.source = source
+        self.device = device
+        self.precision = precision
+        self.depth = describe(source.checkpoint).blocks
+        self.encoded_pieces = 0
+        """The number of tokens that have gone through the model."""
+        self.model: Any = None
+        """The model that `use_model` was given, or else the stack of blocks once it is loaded."""
+
+        self._batcher = Batcher(_BATCH_TOKENS_GPU if device.type == "cuda" else _BATCH_TOKENS)
+        self._deepest = self.depth
+        self._stack: Any = None  # It is set once the model is on the device and has been tried.
+        self._reader: LayerReader
+        self._parts: Parts | None = None
+        self._pad_id = 0
+        self._frame: tuple[PieceIds, PieceIds] = ((), ())
+        self._replacement_stack: Any = None
+        self._replacements: list[nn.Module] = []
+        self._shared = SharedStates()
+
+    # Holding the model
+
+    def use_model(self, model: Any, pad_id: int, frame: tuple[PieceIds, PieceIds]) -> None:
+        """Run this loaded model, which may have a task head, in place of the source's stack.
+
+        `frame` holds the special tokens before and after a text, without which some heads fail.
+        """
+        self.unload()
+        self._parts = find_parts(text_stack(model.base_model), self.depth, self.source.name)
+        self.model = model
+        self._deepest = self.depth
+        self._pad_id = pad_id
+        self._frame = frame
+        if self.device.type == "cuda":
+            self._batcher.max_tokens = _BATCH_TOKENS_GPU_WITH_HEAD
+
+    def add_replacements(self, stack: nn.Module, *others: nn.Module) -> None:
+        """Name the stack whose blocks some versions will swap in, and any other such modules."""
+        self._replacement_stack = stack
+        self._replacements = [stack, *others]
+
+    def hold_up_to(self, layer: int) -> None:
+        """Say that no deeper layer will be read, so that the blocks above need not be loaded."""
+        deepest = min(max(layer, 1), self.depth)
+        if deepest > self._deepest:
+            self.unload()
+        if self.model is None:
+            self._deepest = deepest
+
+    def load(self) -> Any:
+        """Return the model, after loading, placing and trying it if that has not been done."""
+        if self._stack is None and self.model is None:
+            self._load_stack()
+        elif self._stack is None:
+            self._prepare_model()
+        return self.model
+
+    def unload(self) -> None:
+        """Free the model's memory. The source's stack is loaded again if it is needed."""
+        self.model = self._stack = self._parts = None
+
+    # Reading activations
+
+    def read(self, inputs: Sequence[Input], sites: Sequence[Site]) -> Iterator[Activations]:
+        """Yield the activations of each batch. Inputs are batched by length, not in their order."""
+        for batch in self._batches_to_read(inputs, sites):
+            yield self._read_batch(self._stack, inputs, batch, sites)
+
+    def read_in_threads(
+        self,
+        inputs: Sequence[Input],
+        sites: Sequence[Site],
+        convert: Callable[[Activations], Result],
+    ) -> Generator[Result, None, None]:
+        """Yield `convert` of each batch that `read` would yield, running several at once on a CPU.
+
+        This pays only for many batches, since each thread needs a copy of the model's modules.
+        """
+        batches = list(self._batches_to_read(inputs, sites))
+
+        def process(stack: Any, batch: list[int]) -> Result:
+            return convert(self._read_batch(stack, inputs, batch, sites))
+
+        return map_in_threads(process, self._stack, batches, self.device)
+
+    def read_all(self, inputs: Sequence[Input], sites: Sequence[Site]) -> list[Tensor]:
+        """Return for each site the vectors [T, D] of all the inputs, in the inputs' order."""
+        by_input: dict[Site, dict[int, Tensor]] = {site: {} for site in sites}
+        for batch in self.read(inputs, sites):
+            sizes = [vectors_in(inputs[index]) for index in batch.indices]
+            for site, vectors in batch.by_site.items():
+                by_input[site].update(zip(batch.indices, vectors.split(sizes), strict=True))
+        order = range(len(inputs))
+        return [torch.cat([by_input[site][index] for index in order]) for site in sites]
+
+    # Editing activations
+
+    def editing(self, site: Site, edit: ActivationEdit) -> AbstractContextManager[object]:
+        """Return a context in which every forward pass applies the edit at that site."""
+        return self._editable_parts().editing(site, edit)
+
+    def require_editable(self, site: Site) -> None:
+        """Raise an error unless an edit at that site gets the activations that `read` gives."""
+        self._editable_parts().require_editable(site)
+
+    def edited_version(self, site: Site, edit: ActivationEdit) -> Version:
+        """Return the version of the model that has this edit."""
+        # The site's own block is still shared, since its output is remembered before the edit.
+        return Version({site.layer + 1: object()}, partial(self.editing, site, edit))
+
+    # Running a task head
+
+    def map_batches(
+        self,
+        process: Callable[[list[int]], Result],
+        lengths: Sequence[int],
+        versions: Sequence[Version] = (),
+        skip: Collection[int] = (),
+        title: str | None = None,
+    ) -> Iterator[tuple[list[int], Result]]:
+        """Batch examples of these lengths, and yield each batch's indices with `process(indices)`.
+
+        `process` runs the model inside `running`, once for each of `versions`. It is called again
+        on smaller batches if memory runs out. With a `title`, the progress is shown.
+        """
+        self.load()
+        remaining = [index for index in range(len(lengths)) if index not in skip]
+        remaining_lengths = [lengths[index] for index in remaining]
+        total = sum(remaining_lengths)
+        done = 0
+
+        def process_anew(batch: list[int]) -> Result:
+            self._shared.forget()
+            return process(batch)
+
+        with ExitStack() as contexts:
+            update = contexts.enter_context(progress(title)) if title else None
+            trial_run = partial(self._first_head_output, trial_sequences(self._frame))
+            contexts.enter_context(self._shared.sharing(versions, trial_run, self.source.name))
+            for positions in self._batcher.batches(remaining_lengths):
+                batch = [remaining[position] for position in positions]
+                for indices, result in self._batcher.run(process_anew, batch, lengths):
+                    tokens = sum(lengths[index] for index in indices)
+                    self.encoded_pieces += tokens
+                    done += tokens
+                    yield indices, result
+                    if update:
+                        update(done, total, "")
+
+    @contextmanager
+    def running(self, version: Version | None = None) -> Iterator[None]:
+        """Make `model` that version, and compute in the runner's precision without gradients."""
+        self.load()
+        precision = autocast(self.device, self.precision)
+        with self._shared.activate(version or Version()), torch.no_grad(), precision:
+            yield
+
+    def _first_head_output(self, sequences: Sequence[PieceIds]) -> Tensor:
+        """Run the whole model, and return its first output for the first sequence."""
+        inputs = self._model_inputs(self._editable_parts().stack, sequences)
+        if getattr(self.model.config.get_text_config(), "use_cache", False):
+            inputs["use_cache"] = False
+        return self.model(**inputs)[0][0]
+
+    def _editable_parts(self) -> Parts:
+        if self._parts is None:
+            self.hold_up_to(self.depth)
+            self._parts = find_parts(self.load(), self.depth, self.source.name)
+        return self._parts
+
+    def _batches_to_read(
+        self, inputs: Sequence[Input], sites: Sequence[Site]
+    ) -> Iterator[list[int]]:
+        """Load the blocks that the sites need, and yield each batch's indices, counting tokens."""
+        deepest = max(site.layer for site in sites)
+        if deepest > self._deepest:
+            self.hold_up_to(deepest)
+        self.load()
+        lengths = [len(model_input) for model_input in inputs]
+        for batch in self._batcher.batches(
+            lengths, lambda previous, index: shares_windows(inputs[previous], inputs[index])
+        ):
+            self.encoded_pieces += sum(map(len, sequences_in([inputs[index] for index in batch])))
+            yield batch
+
+    def _read_batch(
+        self, stack: Any, inputs: Sequence[Input], batch: list[int], sites: Sequence[Site]
+    ) -> Activations:
+        members = [inputs[index] for index in batch]
+        sequences = sequences_in(members)
+
+        def process(rows: list[int]) -> list[Tensor]:
+            return self._forward(stack, [sequences[row] for row in rows], sites)
+
+        lengths = [len(sequence) for sequence in sequences]
+        runs = self._batcher.run(process, list(range(len(sequences))), lengths)
+        parts = [part for _, part in runs]
+        vectors = parts[0] if len(parts) == 1 else list(map(torch.cat, zip(*parts, strict=True)))
+        texts = [text for text in members if isinstance(text, PooledText)]
+        if texts:
+            vectors = pool(texts, vectors)
+        return Activations(batch, dict(zip(sites, vectors, strict=True)))
+
+    @torch.no_grad()
+    def _forward(
+        self, stack: Any, sequences: Sequence[PieceIds], sites: Sequence[Site]
+    ) -> list[Tensor]:
+        """Run one forward pass, and return each site's vectors [T, D] without the padding."""
+        inputs = self._model_inputs(stack, sequences)
+        activations: dict[Site, Tensor] = {}  # [B, T, D]
+        contextual = [site for site in sites if not site.is_lexical]
+        if contextual:
+            with autocast(self.device, self.precision):
+                activations = self._reader.read(stack, inputs, contextual)
+        rows = inputs["attention_mask"].flatten().nonzero().squeeze(1)
+        vectors = []
+        for site in sites:
+            if site.is_lexical:
+                activations[site] = lexical_embeddings(stack, inputs["input_ids"])
+            tokens = activations[site].to(self.device).flatten(0, 1).index_select(0, rows)
+            vectors.append(require_finite(tokens, self.precision))
+        return vectors
+
+    def _model_inputs(self, stack: Any, sequences: Sequence[PieceIds]) -> dict[str, Any]:
+        """Pad the sequences and move them to the device, refusing a token without an embedding."""
+        inputs = model_inputs(sequences, self._pad_id)
+        embeddings = count_embeddings(stack)
+        if inputs["input_ids"].max() >= embeddings:
+            raise ProbingError(
+                f"The tokenizer gives tokens beyond the model's {embeddings:,} embeddings. Name "
+                "the model's own tokenizer with model.tokenizer=."
+            )
+        return to_device(inputs, self.device)
+
+    def _prepare_model(self) -> None:
+        """Place the model that `use_model` was given, and try how it treats padding."""
+        parts = self._editable_parts()
+        for module in [self.model, *self._replacements]:
+            place(module, self.device)
+        block_lists = [parts.blocks()]
+        if self._replacement_stack is not None:
+            block_lists.append(parts.blocks(self._replacement_stack))
+        if self.device.type == "cpu":
+            pack_weights(nn.ModuleList(chain(*block_lists)), self.precision)
+        self._shared = SharedStates(*block_lists)
+        with trial(self.source.name):
+            self._batcher.check_padding(self._first_head_output, self._frame)
+        self._stack = parts.stack
+        self._reader = parts.reader
+
+    def _load_stack(self) -> None:
+        """Load and place the source's stack, and try how it treats padding."""
+        stack, reader, self._deepest = load_readable(self.source, self._deepest, self.device)
+        site = Site(self._deepest)
+
+        def first_output(sequences: Sequence[PieceIds]) -> Tensor:
+            return reader.read(stack, self._model_inputs(stack, sequences), [site])[site][0]
+
+        with probing_trial(self.source):
+            self._batcher.check_padding(first_output, self._frame)
+        if self.device.type == "cpu":
+            pack_weights(stack, self.precision)
+        self.model = self._stack = stack
+        self._reader = reader
