@@ -4,9 +4,8 @@ from contextlib import ExitStack
 from functools import partial
 from tempfile import TemporaryDirectory
 
-from benchmarks.timing import inputs_of, print_ratio, run, settings_of
-from probing.analyses.edge.plan import EdgePlan
-from probing.store.features import Features
+from benchmarks.baselines import task_and_probe
+from benchmarks.timing import print_ratio, run, settings_of
 
 
 def layers(repeats: int) -> None:
@@ -14,15 +13,19 @@ def layers(repeats: int) -> None:
     budget = ("task=dependencies", "data=open", "data.limit=200", "recipe.max_steps=40")
     modes = [["probe=layerwise"], *(["probe=layer", f"probe.layer={n}"] for n in range(13))]
     with ExitStack() as opened:
-        plans = [EdgePlan(inputs_of(settings_of("config", *budget, *mode))) for mode in modes]
-        together, *apart = ((plan, opened.enter_context(plan.open_features())) for plan in plans)
+        fits = []
+        for mode in modes:
+            task, probe = task_and_probe(*budget, *mode)
+            data = opened.enter_context(task.open_datasets())
+            fits.append(partial(probe.fit, data["train"], data["dev"]))
+        together, *apart = fits
 
-        def fit(*ready: tuple[EdgePlan, Features]) -> None:
-            for plan, features in ready:
-                plan.fit(features, plan.tables["train"], plan.tables["dev"], "Training")
+        def one_after_another() -> None:
+            for fit in apart:
+                fit()
 
         title = "13 layers side by side, against one after another"
-        print_ratio(title, partial(fit, together), partial(fit, *apart), repeats)
+        print_ratio(title, together, one_after_another, repeats)
 
 
 def mdl(repeats: int) -> None:

@@ -15,13 +15,14 @@ import torch.nn.functional as F
 from transformers import AutoModel, AutoTokenizer
 
 from benchmarks.timing import inputs_of, settings_of
-from probing.analyses.edge.plan import EdgePlan
+from probing.analyses.edge.estimator import EdgeTask, make_probe, place_targets
 from probing.analyses.probe.source import ModelSource
 from probing.data.batches import Batch
 from probing.models.batching import model_inputs
 from probing.models.loading import quiet_transformers
 from probing.models.pooled import PieceIds
 from probing.models.site import LEXICAL
+from probing.probes.edge_probe import EdgeProbe
 
 DEPENDENCIES = ("task=dependencies", "data=open", "trainer=cpu")  # The baselines run on the CPU.
 JIANT_STEPS = 21_000
@@ -58,16 +59,19 @@ class Baseline:
         )
 
 
-def plan_of(*overrides: str) -> EdgePlan:
-    return EdgePlan(inputs_of(settings_of("config", *DEPENDENCIES, *overrides)))
+def task_and_probe(*overrides: str) -> tuple[EdgeTask, EdgeProbe]:
+    """Return the placed targets and the unfitted probe of a run with these settings."""
+    inputs = inputs_of(settings_of("config", *overrides))
+    task = place_targets(inputs)
+    return task, cast(EdgeProbe, make_probe(task, inputs.build))
 
 
 def one_pass() -> Baseline:
     """transformers alone on the whole corpus, in float32, in batches of 64 sorted by length."""
-    plan = plan_of()
-    model, folder = _plain_model(plan), _source(plan).encoder.model.checkpoint.folder
+    task, _ = task_and_probe(*DEPENDENCIES)
+    model, folder = _plain_model(task), _source(task).encoder.model.checkpoint.folder
     tokenizer = AutoTokenizer.from_pretrained(folder)
-    texts = [" ".join(e.words) for split in plan.corpus.splits.values() for e in split.examples]
+    texts = [" ".join(e.words) for split in task.corpus.splits.values() for e in split.examples]
     ids = sorted(tokenizer(texts)["input_ids"], key=len)
     batches = [model_inputs(ids[at : at + PASS_BATCH]) for at in range(0, len(ids), PASS_BATCH)]
     random.Random(0).shuffle(batches)
@@ -84,9 +88,9 @@ def one_pass() -> Baseline:
 
 def reencoding(modes: Sequence[str], seeds: int) -> Baseline:
     """The same probes, with the float32 encoder run at every step of jiant's schedule."""
-    plans = [plan_of(f"probe={mode}", "recipe=jiant") for mode in modes]
-    model, runs = _plain_model(plans[0]), len(modes) * seeds
-    in_turn = zip(*(_reencoding_steps(plan, model, runs) for plan in plans), strict=False)
+    setups = [task_and_probe(*DEPENDENCIES, f"probe={mode}", "recipe=jiant") for mode in modes]
+    model, runs = _plain_model(setups[0][0]), len(modes) * seeds
+    in_turn = zip(*(_reencoding_steps(*setup, model, runs) for setup in setups), strict=False)
     name = f"re-encoding, extrapolated to {runs} runs of {JIANT_STEPS:,} steps"
     return Baseline(name, (step for steps in in_turn for step in steps))
 
@@ -125,20 +129,21 @@ def _matrix(rows: int, columns: int) -> torch.Tensor:
     return _VALUES[: rows * columns].view(rows, columns)
 
 
-def _source(plan: EdgePlan) -> ModelSource:
-    return cast(ModelSource, plan.source)
+def _source(task: EdgeTask) -> ModelSource:
+    return cast(ModelSource, task.source)
 
 
-def _plain_model(plan: EdgePlan) -> Any:
+def _plain_model(task: EdgeTask) -> Any:
     with quiet_transformers():
         return AutoModel.from_pretrained(
-            _source(plan).encoder.model.checkpoint.folder
+            _source(task).encoder.model.checkpoint.folder
         ).requires_grad_(False)
 
 
-def _reencoding_steps(plan: EdgePlan, model: Any, runs: int) -> Iterator[Slice]:
-    (probe,), sequences = plan.new_probes(), cast(list[PieceIds], _source(plan).sequences)
-    optimizer = torch.optim.Adam(probe.parameters(), 1e-4, amsgrad=True)
+def _reencoding_steps(task: EdgeTask, probe: EdgeProbe, model: Any, runs: int) -> Iterator[Slice]:
+    (network,) = probe.new_networks(dict.fromkeys(task.layers, task.source.width))
+    sequences = cast(list[PieceIds], _source(task).sequences)
+    optimizer = torch.optim.Adam(network.parameters(), 1e-4, amsgrad=True)
     starts = np.cumsum([0, *map(len, sequences)])
 
     def sentences_of(batch: Batch) -> tuple[dict[str, torch.Tensor], tuple[Any, Any]]:
@@ -155,13 +160,13 @@ def _reencoding_steps(plan: EdgePlan, model: Any, runs: int) -> Iterator[Slice]:
         output = model(**inputs, output_hidden_states=True)
         states = dict(enumerate(output.hidden_states))
         states[LEXICAL] = model.embeddings.LayerNorm(model.embeddings.word_embeddings(ids))
-        logits = probe({layer: states[layer][places] for layer in probe.view.layers}, batch.spans)
+        logits = network({layer: states[layer][places] for layer in task.layers}, batch.spans)
         F.binary_cross_entropy_with_logits(logits, batch.gold).backward()
-        torch.nn.utils.clip_grad_norm_(probe.parameters(), 5)
+        torch.nn.utils.clip_grad_norm_(network.parameters(), 5)
         optimizer.step()
         optimizer.zero_grad()
 
-    batches = plan.data().training_batches
+    batches = probe.data_module(task.tables["train"], task.tables["dev"]).training_batches
     epoch = list(islice(batches, batches.steps_per_epoch))
     sizes = [sentences_of(batch)[0]["input_ids"].numel() for batch in epoch]
     total = runs * JIANT_STEPS * sum(sizes) / len(sizes)

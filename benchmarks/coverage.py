@@ -21,7 +21,7 @@ from probing.metrics.outcomes import AUROC
 from probing.models.hardware import torch_settings
 from probing.probes.convex.design import Design
 from probing.probes.convex.heads import Ridge
-from probing.probes.convex.probe import Labels, scores_of
+from probing.probes.convex.linear import Labels, scores_of
 from probing.probes.objectives import Classes, Scored
 from probing.terminal import Notes
 

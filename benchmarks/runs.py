@@ -12,8 +12,7 @@ from unittest.mock import patch
 from benchmarks.baselines import DEPENDENCIES, one_pass, reencoding
 from benchmarks.processes import time_command, time_in_turn
 from benchmarks.timing import SST_2, inputs_of, print_ratio, ratio_line, run, settings_of
-from probing.analyses.edge.run import plan_of as plan_for
-from probing.analyses.probe.preview import estimate
+from probing.analyses.edge.preview import estimate_run
 from probing.pipeline import find_runs
 
 _MODES, _SEEDS, _FEWEST_STEPS_OF_A_MODE = ("top", "mix", "cat"), 3, 50
@@ -100,11 +99,11 @@ def estimates(_: int) -> None:
         with TemporaryDirectory() as scratch, patch.dict(os.environ, PROBING_CACHE=scratch):
             settings = settings_of("config", *case.split(), "data=open", f"output_dir='{scratch}'")
             started = time.perf_counter()
-            cost = estimate(plan_for(inputs_of(settings)))
+            cost = estimate_run(inputs_of(settings))
             checked = time.perf_counter()
             run(settings)
             taken, forecast = time.perf_counter() - checked, cost.forecast
-        said = forecast.piece_seconds * cost.new_pieces + forecast.training_seconds
+        said = forecast.piece_seconds * cost.new_tokens + forecast.training_seconds
         print(ratio_line(f"{case}, said against taken", [checked - started + said], [taken]))
 
 

@@ -3,9 +3,10 @@
 import time
 from itertools import islice
 
-from benchmarks.baselines import floor, plan_of
+from benchmarks.baselines import DEPENDENCIES, floor, task_and_probe
 from benchmarks.timing import ratio_line
 from probing.cli.launch import tune_memory
+from probing.probes.protocol import Dataset
 
 _STEPS, _ROUNDS_IN_A_REPEAT = 50, 4
 
@@ -19,8 +20,9 @@ def steps(repeats: int) -> None:
 def _steps_of(mode: str, rounds: int) -> None:
     """Each check of dev, which has one target here, times the floor of the steps before it."""
     schedule = (f"recipe.check_every={_STEPS}", f"recipe.max_steps={_STEPS * (rounds + 1)}")
-    plan = plan_of(f"probe={mode}", "recipe.patience=1000", *schedule)
-    batches, width = iter(plan.data().training_batches), plan.source.width
+    task, probe = task_and_probe(*DEPENDENCIES, f"probe={mode}", "recipe.patience=1000", *schedule)
+    train, dev = task.tables["train"], task.tables["dev"]
+    batches, width = iter(probe.data_module(train, dev).training_batches), task.source.width
     ours: list[float] = []
     floors: dict[str, list[float]] = {"plain": [], "lean": []}
     resumed = 0.0
@@ -37,8 +39,8 @@ def _steps_of(mode: str, rounds: int) -> None:
             seconds.append((time.perf_counter() - start) / _STEPS)
         resumed = time.perf_counter()
 
-    with plan.open_features() as features:
-        train, dev = plan.tables["train"], plan.tables["dev"]
-        plan.fit(features, train, dev.subset(dev.placed[:1]), "Training", on_check)
+    with task.open_datasets() as data:
+        one_target = Dataset(data["dev"].features, dev.subset(dev.placed[:1]))
+        probe.fit(data["train"], one_target, on_check=on_check)
     for name, seconds in floors.items():
         print(ratio_line(f"a step of {mode}, against the {name} floor", ours[1:], seconds[1:]))

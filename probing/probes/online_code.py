@@ -1,63 +1,156 @@
-"""The coding loop. Each block is coded by a learner that has seen only the blocks before it."""
+"""The online code of Voita and Titov (2020), which measures a minimum description length (MDL).
+
+The training set is cut into blocks. Each block's labels are coded by a probe that has learned only
+from the blocks before it, and the first block is sent in the uniform code.
+"""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import TypeVar
 
 import numpy as np
 
 from probing.data.batches import TargetTable
+from probing.errors import ProbingError
+from probing.probes.protocol import Dataset, TargetProbe, Tensors, ViewFit
 
-Learned = TypeVar("Learned")
-
-
-def ordered(table: TargetTable, seed: int) -> TargetTable:
-    """The targets with their sentences shuffled and numbered anew. The model has no say in it."""
-    _, sentence = np.unique(table.sentence, return_inverse=True)
-    place = np.random.default_rng(seed).permutation(sentence.max() + 1)[sentence]
-    shuffled = replace(table, sentence=place)
-    return shuffled.subset(np.argsort(place, kind="stable"))
+_STRICT_STOPPING_SHARE = 0.1
+# Small prefixes check dev very often, so they stop on a fixed sample of a large dev set.
+_MOST_STOPPING_TARGETS = 5000
 
 
-def between(table: TargetTable, first: int, end: int) -> TargetTable:
-    """The targets of these sentences of an ordered table."""
-    return table.subset(np.flatnonzero((first <= table.sentence) & (table.sentence < end)))
+@dataclass(frozen=True)
+class Transmission:
+    """The training targets in the order in which they are sent, and where the blocks end."""
 
+    table: TargetTable
+    """Its `sentence` is the place in that order."""
+    cuts: Sequence[int]
+    """The size of each prefix, in sentences. The last is the whole table."""
+    multi_label: bool
+    by_unit: bool = False
+    """Whether a "sentence" here is a whole unit, such as a document with its copies."""
 
-def coded_blocks(
-    table: TargetTable,
-    cuts: Sequence[int],
-    learn: Callable[[TargetTable], Callable[[TargetTable], Learned]],
-) -> Iterator[Learned]:
-    """For each block after the first: learn from its prefix, and only then look at the block."""
-    for start, end in pairwise(cuts):
-        yield learn(between(table, 0, start))(between(table, start, end))
+    def between(self, first: int, end: int) -> TargetTable:
+        """Return the targets of the sentences from `first` up to, but without, `end`."""
+        place = self.table.sentence
+        return self.table.subset(np.flatnonzero((first <= place) & (place < end)))
 
+    @property
+    def first_block(self) -> TargetTable:
+        return self.between(0, self.cuts[0])
 
-def uniform_bits(targets: int, labels: int, multi_label: bool) -> float:
-    """
-    >>> uniform_bits(1024, 4, multi_label=False), uniform_bits(1024, 4, multi_label=True)
-    (2048.0, 4096.0)
-    """
-    return targets * (float(labels) if multi_label else math.log2(labels))
+    @property
+    def loss_terms(self) -> int:
+        """How many terms the loss of one target is the mean of: one for each sigmoid."""
+        return self.table.outputs if self.multi_label else 1
 
+    def uniform_bits(self, targets: int) -> float:
+        """Return the cost of so many targets when all labellings are equally likely."""
+        labels = self.table.outputs
+        return targets * (float(labels) if self.multi_label else math.log2(labels))
 
-def frequency_bits(table: TargetTable, cuts: Sequence[int], multi_label: bool) -> float:
-    """The same code from add-one label counts alone: what class imbalance saves by itself."""
+    def frequency_bits(self) -> float:
+        """Return the length of the same code from add-one label counts alone.
 
-    def counts(part: TargetTable) -> np.ndarray:
-        return part.gold.sum(axis=0)[: part.outputs]
-
-    def learn(prefix: TargetTable) -> Callable[[TargetTable], float]:
-        p = (counts(prefix) + 1) / (len(prefix) + (2 if multi_label else prefix.outputs))
-
-        def bits(block: TargetTable) -> float:
-            absent = (len(block) - counts(block)) @ np.log2(1 - p) if multi_label else 0
-            return float(-(counts(block) @ np.log2(p) + absent))
-
+        This is what an imbalance of the classes saves without any model.
+        """
+        bits = self.uniform_bits(len(self.first_block))
+        for start, end in pairwise(self.cuts):
+            prefix = self.between(0, start)
+            block = self.between(start, end)
+            outcomes = 2 if self.multi_label else prefix.outputs
+            shares = (prefix.output_gold.sum(axis=0) + 1) / (len(prefix) + outcomes)  # [K]
+            counts = block.output_gold.sum(axis=0)  # [K]
+            bits -= float(counts @ np.log2(shares))
+            if self.multi_label:
+                bits -= float((len(block) - counts) @ np.log2(1 - shares))
         return bits
 
-    first = uniform_bits(len(between(table, 0, cuts[0])), table.outputs, multi_label)
-    return first + sum(coded_blocks(table, cuts, learn))
+    def probe_bits(self, probe: TargetProbe, data: Dataset[TargetTable]) -> list[float]:
+        """Return the cost of these targets under each view of a fitted probe.
+
+        A target that no window holds is sent in the uniform code.
+        """
+        placed = len(data.table.placed)
+        unplaced_bits = self.uniform_bits(len(data.table) - placed)
+        terms = placed * self.loss_terms
+        losses = [probe.objective.score(logits, data.table).loss for logits in probe.logits(data)]
+        return [unplaced_bits + loss * terms / math.log(2) for loss in losses]
+
+
+def shuffle_sentences(table: TargetTable, seed: int) -> TargetTable:
+    """Shuffle a table's sentences, and number them anew. The model has no say in the order."""
+    _, sentence = np.unique(table.sentence, return_inverse=True)
+    place = np.random.default_rng(seed).permutation(sentence.max() + 1)[sentence]
+    return replace(table, sentence=place).subset(np.argsort(place, kind="stable"))
+
+
+@dataclass(frozen=True)
+class CodedBlock:
+    """One block, as coded by the probe of the sentences before it. Lists have an entry a view."""
+
+    seen_sentences: int
+    targets: int
+    bits: list[float]
+    dev_metrics: list[dict[str, float | None]]
+    fits: Sequence[ViewFit]
+
+
+def online_code(
+    probe: TargetProbe,
+    transmission: Transmission,
+    dev: Dataset[TargetTable],
+    *,
+    strict: bool = False,
+    warm_start: bool = False,
+    blocks_done: int = 0,
+    last_tensors: Sequence[Tensors] = (),
+) -> Iterator[CodedBlock]:
+    """Fit a clone of the probe on each prefix, and yield the block after it as soon as it is coded.
+
+    The training activations come from the features of `dev`. Under `strict`, the end of each
+    prefix, and not dev, says when to stop. Under `warm_start`, each probe starts from the one
+    before it. An interrupted code resumes after `blocks_done` blocks, from `last_tensors`.
+    """
+    cuts = transmission.cuts
+    for number, (start, end) in enumerate(pairwise(cuts[blocks_done:]), start=blocks_done + 2):
+        train, stopping = _prefix_tables(transmission, start, dev.table, strict)
+        fitted = probe.clone().fit(
+            Dataset(dev.features, train),
+            Dataset(dev.features, stopping),
+            title=f"MDL block {number} of {len(cuts)}: {start:,} sentences",
+            warm_start=last_tensors,
+        )
+        if warm_start:
+            last_tensors = [fit.tensors for fit in fitted.fits]
+
+        block = transmission.between(start, end)
+        bits = transmission.probe_bits(fitted, Dataset(dev.features, block))
+        dev_metrics = [
+            probe.objective.score(logits, dev.table).metrics() for logits in fitted.logits(dev)
+        ]
+        yield CodedBlock(start, len(block), bits, dev_metrics, fitted.fits)
+
+
+def _prefix_tables(
+    transmission: Transmission, sentences: int, dev: TargetTable, strict: bool
+) -> tuple[TargetTable, TargetTable]:
+    """Return the targets that a prefix's probe learns from, and those that say when to stop."""
+    if strict:
+        boundary = sentences - max(1, round(_STRICT_STOPPING_SHARE * sentences))
+        train = transmission.between(0, boundary)
+        stopping = transmission.between(boundary, sentences)
+    else:
+        train = transmission.between(0, sentences)
+        sample = np.random.default_rng(0).permutation(dev.placed)[:_MOST_STOPPING_TARGETS]
+        stopping = dev.subset(np.sort(sample))
+    if not (len(train.placed) and len(stopping.placed)):
+        raise ProbingError(
+            f"The first {sentences} sentences have too few targets that fit a window. "
+            "Make the first MDL cut larger."
+        )
+    if transmission.by_unit:  # Otherwise a batch would hold whole documents.
+        train = replace(train, sentence=train.record)
+    return train, stopping

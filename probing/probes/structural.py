@@ -16,7 +16,7 @@ from probing.probes.learner import Learner
 from probing.probes.module import Fitting, ProbeModule
 from probing.probes.pooling import MeanPooler
 from probing.probes.views import ProbeNetwork, View
-from probing.store.features import StoredFeatures
+from probing.store.features import Features, StoredFeatures
 
 
 class StructuralNetwork(ProbeNetwork):
@@ -128,10 +128,12 @@ class TreeProbeModule(ProbeModule):
             and all(len(probe.view.layers) == 1 for probe in probes)
         )
 
-    def evaluate(self, table: TreeTable) -> list[tuple[list[Values], float]]:
+    def evaluate(
+        self, table: TreeTable, features: Features | None = None
+    ) -> list[tuple[list[Values], float]]:
         """For each probe's best snapshot: each tree's distances or depths, and the loss."""
         tallies = [_Predictions() for _ in self.learners]
-        self._tally_best(table, tallies)
+        self._tally_best(table, tallies, features)
         return [
             ([tally.of_tree[tree] for tree in range(len(table.gold))], tally.metrics()[LOSS.name])
             for tally in tallies

@@ -4,8 +4,8 @@ import pytest
 import wandb
 
 import probing
-from probing.analyses.probe.plan import Plan
 from probing.errors import ProbingError
+from probing.probes.edge_probe import EdgeProbe
 from probing.runs.folder import lock_of
 from tests.support.wandb_runs import offline_runs
 from tests.support.wandb_server import hanging_server
@@ -63,13 +63,12 @@ def test_without_credentials_it_logs_offline_and_says_how_to_sync(train, monkeyp
 
 @pytest.mark.slow
 def test_a_sweep_has_a_run_for_each_job_and_outlives_a_failure(train, monkeypatch):
-    def fail_for_seed_1(plan):
-        if plan.settings.seed == 1:
+    def fail_for_seed_1(probe, *_):
+        if probe.seed == 1:
             raise ProbingError("the cause")
-        return False
 
     with monkeypatch.context() as patch:
-        patch.setattr(Plan, "normalize", property(fail_for_seed_1))
+        patch.setattr(EdgeProbe, "check_head_and_pooler", fail_for_seed_1)
         done = train(*SMALL, "logger=wandb", "seed=0,1,2", "-m")
     assert done.code == 1
     assert "Error: the cause" in done.err

@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
-from probing.analyses.analysis import Inputs, Job, Loaders, SectionMaker
+from probing.analyses.analysis import Forecast, Inputs, Job, Loaders, SectionMaker
 from probing.analyses.edge.optional_results import Cuts
 from probing.analyses.edge.result import EdgeData, EdgeResult, EdgeSetup, ScoredLabels
 from probing.analyses.probe.analysis import ProbeAnalysis, prepare_probe
@@ -78,10 +77,15 @@ class EdgeProbing(ProbeAnalysis):
             setup = replace(setup, control_of=real.identity().name)
         return Inputs(setup, corpus, models, found.build, notes)
 
-    def plan(self, inputs: Inputs[EdgeSetup, Corpus]) -> Any:
-        from probing.analyses.edge.run import plan_of
+    def forecast(self, inputs: Inputs[EdgeSetup, Corpus]) -> Forecast:
+        from probing.analyses.edge.preview import estimate_run
 
-        return plan_of(inputs)
+        return estimate_run(inputs).forecast
+
+    def preview(self, inputs: Inputs[EdgeSetup, Corpus]) -> None:
+        from probing.analyses.edge.preview import print_preview
+
+        print_preview(inputs)
 
     def compute(self, inputs: Inputs[EdgeSetup, Corpus], job: Job) -> EdgeResult:
         from probing.analyses.edge.run import compute

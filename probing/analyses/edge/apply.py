@@ -15,7 +15,7 @@ from torch import Tensor
 from probing.analyses.analysis import Builder
 from probing.analyses.edge.analysis import EdgeProbing
 from probing.analyses.edge.result import EdgeResult
-from probing.analyses.probe.run import loading_probe
+from probing.analyses.probe.files import loading_probe
 from probing.data.batches import Indices, gather_spans, pieces_at, single_pieces
 from probing.data.example import span_fault
 from probing.data.typed_words import TypedWords
@@ -26,7 +26,7 @@ from probing.models.placement import UNPLACED, Sequences, framed, place_texts
 from probing.models.pooled import Input
 from probing.models.templates import Texts
 from probing.models.whole_texts import WholeTexts
-from probing.probes.convex.probe import LinearProbe, scores_of
+from probing.probes.convex.linear import LinearProbe, scores_of
 from probing.probes.edge import EdgeNetwork, ProbeShape
 from probing.probes.objectives import OBJECTIVES, Numbers
 from probing.probes.options import FIXED_POOLERS
@@ -69,7 +69,7 @@ def direction(folder: Path, layer: int | None) -> dict[str, Any]:
     if layer is not None and layer not in layers:
         raise ProbingError(f"This run has no probe at layer {layer}. Its layers are {layers}.")
     with loading_probe(folder, layer if result.layers else None) as tensors:
-        probe = LinearProbe.of_tensors(tensors)
+        probe = LinearProbe.from_tensors(tensors)
     mean, spread = result.scoring.units or (0, 1)
     weights = spread * probe.weights.T
     bias = spread * (probe.bias + probe.offset / probe.gain) + mean - weights @ probe.mean
@@ -229,7 +229,7 @@ class SavedProbe:
         self, features: Features, view: View, joined: Indices | None, spans: Indices
     ) -> Iterator[Tensor]:
         with loading_probe(self._folder) as tensors:
-            probe = LinearProbe.of_tensors(tensors)
+            probe = LinearProbe.from_tensors(tensors)
         targets = TargetVectors(spans, joined, str(self._config.fixed_pooler))
         (scores,) = scores_of([probe], targets.blocks(features, view.layers))
         yield probe.outputs(scores, len(self._result.data.labels))

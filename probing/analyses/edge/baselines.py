@@ -1,54 +1,123 @@
-"""What can be scored without the model: the majority, and a text's length or words alone."""
+"""What can be scored without the model: a constant answer, and a text's length or words alone."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+import torch
 from torch import Tensor
 
-from probing.analyses.edge.folds import joined_logits, rounds_of
+from probing.analyses.edge.estimator import EdgeTask, main_metrics
 from probing.analyses.edge.optional_results import Baseline
-from probing.analyses.edge.plan import EdgePlan
-from probing.analyses.edge.surface import Learn, Rows, surface_learners
+from probing.analyses.edge.surface import Learner, Predictor, Rows, SurfaceModels
+from probing.data.batches import TargetTable
+from probing.data.corpus import Corpus
 from probing.metrics.intervals import intervals_of
-from probing.metrics.metric import ACCURACY, LOSS
-from probing.probes.objectives import Scored
+from probing.metrics.metric import LOSS
+from probing.probes.convex.probe import ConvexProbe
+from probing.probes.cross_validation import join_folds
+from probing.probes.objectives import Numbers, Objective, Scored
+from probing.probes.protocol import TargetProbe
 
 
-def baselines(plan: EdgePlan, best: Mapping[str, Scored]) -> dict[str, Baseline]:
-    """Each learns from the probe's own train and dev, and is paired with it."""
-    answers = plan.constant_answers(plan.tables["train"])
-    learners: dict[str, Learn] = {name: partial(_constant, plan, name) for name in answers}
-    metrics = list(dict.fromkeys((plan.objective.headline, ACCURACY)))
-    metrics = [metric for metric in metrics if metric in best["dev"].measured]
-    own, found = {split: of.by_unit for split, of in best.items()}, {}
-    for name, learn in (learners | surface_learners(plan)).items():
-        scored = _score(plan, learn)
-        scores = {
-            split: {key: x for key, x in of.metrics().items() if key != LOSS.name}
-            for split, of in scored.items()
-        }
-        gaps = intervals_of(metrics, own, {split: of.by_unit for split, of in scored.items()})
-        found[name] = Baseline(labels=answers.get(name), metrics=scores, gap_intervals=gaps)
-    return found
+@dataclass(frozen=True)
+class ConstantAnswer:
+    """The answer of a baseline that gives every target the same labels, or the same number."""
+
+    labels: list[str]
+    outputs: Tensor  # [K]
+
+    def logits(self, table: TargetTable) -> Tensor:
+        """Return the answer as logits [N, K] for these targets."""
+        return self.outputs.expand(len(table), -1)
 
 
-def _constant(plan: EdgePlan, name: str, train: Rows, dev: Rows) -> Callable[[Rows], Tensor]:
-    learned = train.table.with_rows_of(dev.table) if plan.corpus.folds else train.table
-    return lambda rows: plan.constant_logits(name, learned, rows.table)
+def constant_answers(
+    corpus: Corpus, objective: Objective, train: TargetTable
+) -> dict[str, ConstantAnswer]:
+    """Return the constant baselines by name. `majority` is always there; for numbers, the mean.
+
+    A majority that F1 leaves out would score 0, so `commonest_scored` is then added.
+    """
+    if isinstance(objective, Numbers):
+        return {"majority": ConstantAnswer([], torch.from_numpy(train.prior()))}
+
+    def always(labels: list[str]) -> ConstantAnswer:
+        outputs = torch.tensor([1.0 if label in labels else -1.0 for label in corpus.labels])
+        return ConstantAnswer(labels, outputs)
+
+    shares = dict(zip(corpus.labels, train.gold.sum(axis=0) / len(train), strict=False))
+    if corpus.multi_label:
+        majority = [label for label, share in shares.items() if share >= 0.5]
+    else:
+        majority = [max(shares, key=shares.__getitem__)]
+    answers = {"majority": always(majority)}
+    if not any(corpus.task.scores(label) for label in majority):
+        commonest = max(filter(corpus.task.scores, shares), key=shares.__getitem__)
+        answers["commonest_scored"] = always([commonest])
+    return answers
 
 
-def _score(plan: EdgePlan, learn: Learn) -> dict[str, Scored]:
-    parts, first = {}, 0
-    for name in plan.corpus.splits:
-        table = plan.tables[name]
-        parts[name] = Rows(table, np.arange(first, first := first + len(table)))
-    predict = learn(parts.pop("train"), parts["dev"])
-    logits = {name: predict(rows) for name, rows in parts.items()}
-    if plan.corpus.folds:
-        whole, of_folds = parts["test"], []
-        for fold in plan.corpus.folds:
-            train, dev, test = map(whole.of_units, (fold.train, fold.dev, fold.test))
-            of_folds.append(learn(train, dev)(test))
-        logits["test"] = joined_logits(rounds_of(plan), of_folds)
-    return {name: plan.objective.score(x, plan.tables[name]) for name, x in logits.items()}
+def score_baselines(
+    probe: TargetProbe, task: EdgeTask, probe_scores: Mapping[str, Scored]
+) -> dict[str, Baseline]:
+    """Fit each baseline on the probe's own train and dev, and pair its scores with the probe's."""
+    corpus, objective = task.corpus, probe.objective
+    answers = constant_answers(corpus, objective, task.tables["train"])
+    learners: dict[str, Learner] = {
+        name: partial(_fit_constant, corpus, objective, name) for name in answers
+    }
+    surface = SurfaceModels(corpus, objective, probe.chosen_by)
+    if corpus.texts:
+        learners |= surface.text_learners()
+    elif isinstance(probe, ConvexProbe):  # A trained probe of spans has `probe=lexical` instead.
+        learners |= surface.span_learners()
+
+    paired_metrics = main_metrics(probe, probe_scores["dev"])
+    probe_counts = {split: scored.by_unit for split, scored in probe_scores.items()}
+    baselines = {}
+    for name, learner in learners.items():
+        metrics, counts = {}, {}
+        for split, scored in _score(learner, task, objective).items():
+            metrics[split] = scored.metrics()
+            del metrics[split][LOSS.name]  # Not every baseline gives probabilities.
+            counts[split] = scored.by_unit
+        baselines[name] = Baseline(
+            labels=answers[name].labels if name in answers else None,
+            metrics=metrics,
+            gap_intervals=intervals_of(paired_metrics, probe_counts, counts),
+        )
+    return baselines
+
+
+def _fit_constant(
+    corpus: Corpus, objective: Objective, name: str, train: Rows, dev: Rows
+) -> Predictor:
+    """Find the named constant answer. In a fold, dev is counted too."""
+    table = train.table.with_rows_of(dev.table) if corpus.folds else train.table
+    answers = constant_answers(corpus, objective, table)
+    answer = answers.get(name, answers["majority"])
+    return lambda rows: answer.logits(rows.table)
+
+
+def _score(learner: Learner, task: EdgeTask, objective: Objective) -> dict[str, Scored]:
+    """Fit one baseline, and score it on dev and test. With folds, test is cross-validated."""
+    rows = {}
+    first = 0
+    for split in task.corpus.splits:
+        table = task.tables[split]
+        rows[split] = Rows(table, np.arange(first, first + len(table)))
+        first += len(table)
+
+    predict = learner(rows.pop("train"), rows["dev"])
+    logits = {split: predict(split_rows) for split, split_rows in rows.items()}
+    if task.corpus.folds:
+        whole = rows["test"]
+        test_rows, fold_logits = [], []
+        for fold in task.corpus.folds:
+            predict = learner(whole.in_units(fold.train), whole.in_units(fold.dev))
+            fold_logits.append(predict(whole.in_units(fold.test)))
+            test_rows.append(whole.table.of_units(fold.test))
+        logits["test"] = join_folds(test_rows, fold_logits)
+    return {split: objective.score(logits[split], task.tables[split]) for split in logits}

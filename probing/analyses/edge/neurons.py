@@ -1,48 +1,76 @@
 """Whether a few coordinates carry a property: probes on the top, the bottom and random ones."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from probing.analyses.edge.convex import ConvexPlan
-from probing.analyses.edge.folds import Round, joined_logits, rounds_of
+from probing.analyses.edge.estimator import EdgeTask
 from probing.analyses.edge.optional_results import NeuronPoint, Neurons
-from probing.store.features import Features
+from probing.data.batches import TargetTable
+from probing.probes.convex.probe import ConvexProbe
+from probing.probes.cross_validation import FoldData, join_folds, split_into_folds
+from probing.probes.protocol import Dataset
+from probing.terminal import Notes
 
 _RANDOM_SETS = 3
 
 
-def neuron_curves(plan: ConvexPlan, features: Features, view: int) -> Neurons:
-    """At one view's layers. Each set is refitted, and dev chooses its penalty."""
-    layers, rounds, headline = plan.views[view].layers, rounds_of(plan), plan.objective.headline
-    width = plan.tables["train"].spans.shape[1] * sum(features.widths()[x] for x in layers)
-    sizes = sorted({*(2**n for n in range(width.bit_length())), plan.head.neurons or 1, width})
-    plan.notes.say("Fitting the top, bottom and random neurons")
-    of_rounds = [list(_logits(plan, features, layers, x, sizes)) for x in rounds]
-    table, points = plan.tables.get("test", plan.tables["dev"]), []
-    for size, *of_size in zip(sizes, *of_rounds, strict=True):
-        logits = (joined_logits(rounds, of_set) for of_set in zip(*of_size, strict=True))
-        top, bottom, *drawn = (plan.objective.score(x, table).value(headline) for x in logits)
-        known = [score for score in drawn if score is not None]
-        points.append(NeuronPoint(size, top, bottom, float(np.mean(known)) if known else None))
+def neuron_curves(
+    probe: ConvexProbe, task: EdgeTask, data: Mapping[str, Dataset[TargetTable]], notes: Notes
+) -> Neurons:
+    """Score probes on sets of coordinates that double in size, at the view that dev chose.
+
+    Each set gets a probe of its own, whose penalty dev chooses.
+    """
+    notes.say("Fitting the top, bottom and random neurons")
+    test = data[task.reported_split]
+    if task.corpus.folds:
+        folds = split_into_folds(test, task.corpus.folds)
+    else:
+        folds = [FoldData(data["train"], data["dev"], test, np.arange(len(test.table)))]
+
+    coordinates = len(probe.linear_maps[probe.best_view].mean)
+    powers_of_two = [2**power for power in range(coordinates.bit_length())]
+    sizes = sorted({*powers_of_two, probe.head.neurons or 1, coordinates})
+    logits_by_fold = [_fit_subsets(probe, fold, sizes, task.settings.seed) for fold in folds]
+
+    test_rows = [fold.test_rows for fold in folds]
+    headline = probe.objective.headline
+    points = []
+    for size in sizes:
+        scores = []
+        for subset_logits in zip(*(logits[size] for logits in logits_by_fold), strict=True):
+            scored = probe.objective.score(join_folds(test_rows, subset_logits), test.table)
+            scores.append(scored.value(headline))
+        top, bottom, *random = scores
+        defined = [score for score in random if score is not None]
+        points.append(NeuronPoint(size, top, bottom, float(np.mean(defined)) if defined else None))
     return Neurons(metric=headline.name, random_sets=_RANDOM_SETS, curves=points)
 
 
-def _logits(
-    plan: ConvexPlan, features: Features, layers: Sequence[int], of: Round, sizes: Sequence[int]
-) -> Iterator[list[Tensor]]:
-    """For each size, those of the top, the bottom and the random sets."""
-    train, dev, test = (plan.part(table, features) for table in (of.train, of.dev, of.test))
-    x, labels = train.design(layers), train.labels(plan.are_exclusive)
-    ranking, draws = labels.ranking(x), np.random.default_rng(plan.settings.seed)
+def _fit_subsets(
+    probe: ConvexProbe, fold: FoldData, sizes: Sequence[int], seed: int
+) -> dict[int, list[Tensor]]:
+    """Return, for each size, the test logits of the top, the bottom and each random set."""
+    view = probe.views[probe.best_view]
+    train, dev, test = map(probe.pool, (fold.train, fold.dev, fold.test))
+    design = train.design(view)
+    labels = probe.labels(train)
+
+    ranking = labels.ranking(design)
     orders = [ranking, ranking.flip(0)]
-    orders += [torch.from_numpy(draws.permutation(x.width)) for _ in range(_RANDOM_SETS)]
+    generator = np.random.default_rng(seed)
+    orders += [torch.from_numpy(generator.permutation(design.width)) for _ in range(_RANDOM_SETS)]
 
-    def logits(kept: Tensor | None) -> Tensor:
-        return test.logits_at(plan.solve(x, labels, dev, layers, kept).probe, layers)
+    def test_logits(neurons: Tensor | None) -> Tensor:
+        return test.logits(probe.choose_penalty(design, labels, dev, view, neurons).linear, view)
 
+    logits = {}
     for size in sizes:
-        is_all = size == x.width
-        yield [logits(None)] * len(orders) if is_all else [logits(of[:size]) for of in orders]
+        if size == design.width:  # All the orders then give the same set.
+            logits[size] = [test_logits(None)] * len(orders)
+        else:
+            logits[size] = [test_logits(order[:size]) for order in orders]
+    return logits

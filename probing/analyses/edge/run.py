@@ -1,20 +1,17 @@
-"""Compute an edge probe's result: encode, fit, score and write."""
+"""An edge probe's run from top to bottom: place the targets, encode, fit, score and write."""
 
-from collections.abc import Iterator
-from dataclasses import replace
-from functools import partial
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
 from typing import Any
 
 from probing.analyses.analysis import Inputs, Job
 from probing.analyses.edge import transfer
-from probing.analyses.edge.baselines import baselines
-from probing.analyses.edge.conditional import ConditionalPlan
-from probing.analyses.edge.convex import ConvexPlan
-from probing.analyses.edge.folds import cross_validate
+from probing.analyses.edge.baselines import score_baselines
+from probing.analyses.edge.estimator import main_metrics, make_probe, place_targets
 from probing.analyses.edge.neurons import neuron_curves
-from probing.analyses.edge.online_code import OnlineCodePlan
-from probing.analyses.edge.plan import EdgePlan
+from probing.analyses.edge.online_code import fit_with_online_code
+from probing.analyses.edge.optional_results import Conditional, FoldScores, Solved
+from probing.analyses.edge.predictions import write_predictions
 from probing.analyses.edge.result import (
     EdgeResult,
     EdgeSetup,
@@ -22,134 +19,171 @@ from probing.analyses.edge.result import (
     LabelScores,
     Scoring,
 )
-from probing.analyses.probe.run import (
-    Fitted,
+from probing.analyses.probe.files import write_counts, write_probes
+from probing.analyses.probe.recording import (
+    ScoredView,
     curve_logger,
-    findings,
     note_shortfalls,
-    write_probes,
+    result_fields,
 )
 from probing.data.corpus import Corpus
-from probing.data.formats import jiant
 from probing.metrics import outcomes
 from probing.metrics.edge import label_scores
-from probing.models.model import Model
-from probing.probes.objectives import Numbers, Scored
-from probing.runs import record
-
-_DECIMALS = 6
-
-
-class _ConvexCodePlan(OnlineCodePlan, ConvexPlan):
-    """The online code, with a convex head as its learner."""
-
-
-class _ConvexConditionalPlan(ConditionalPlan, ConvexPlan):
-    """Dev chooses each probe's penalty by itself."""
-
-
-def plan_of(inputs: Inputs[EdgeSetup, Corpus]) -> EdgePlan:
-    """The one place where a run is given its kind of head, and what it counts in bits."""
-    if inputs.setup.config.probe.given is not None:
-        is_convex = inputs.setup.config.convex_head
-        return _ConvexConditionalPlan(inputs) if is_convex else ConditionalPlan(inputs)
-    if inputs.setup.config.convex_head:
-        return _ConvexCodePlan(inputs) if inputs.setup.mdl else ConvexPlan(inputs)
-    return OnlineCodePlan(inputs) if inputs.setup.mdl else EdgePlan(inputs)
-
-
-def _plan_beside(plan: EdgePlan, inputs: Inputs[EdgeSetup, Corpus], model: Model) -> EdgePlan:
-    """The same run on another model. In another precision, rounding would pass for change."""
-    settings = inputs.setup.config
-    if plan.source.findings()["precision"] == "32":
-        settings = replace(settings, precision="32")
-    return plan_of(replace(inputs, setup=replace(inputs.setup, config=settings), models=[model]))
+from probing.metrics.intervals import over_seeds
+from probing.models.hardware import torch_settings
+from probing.probes.conditional import ConditionalBits, conditional
+from probing.probes.convex.probe import ConvexProbe
+from probing.probes.cross_validation import CrossValidation, cross_validate
+from probing.probes.objectives import Numbers, Objective, Scored
+from probing.probes.protocol import TargetProbe, ViewFit
 
 
 def compute(inputs: Inputs[EdgeSetup, Corpus], job: Job) -> EdgeResult:
-    """A whole run."""
-    plan, corpus = plan_of(inputs), inputs.corpus
-    others = transfer.plans_for(plan, inputs.models[1:], partial(_plan_beside, plan, inputs))
-    tables, objective, found = plan.tables, plan.objective, dict[str, Any]()
-    with plan.torch_settings(), plan.open_features() as features:
-        trained = plan.train(features, job.scratch, curve_logger(plan, job))
-        folds = cross_validate(plan, features) if corpus.folds else None
-        logits = {"dev": trained.logits(tables["dev"])}
-        if "test" in tables:
-            logits["test"] = folds.of_views if folds else trained.logits(tables["test"])
-        on_models = transfer.on_models(plan, features, trained, logits, others)
-        found["transfer"] = [*transfer.on_files(plan, trained), *on_models] or None
-        if isinstance(plan, ConvexPlan) and plan.head.neurons:
-            found["neurons"] = neuron_curves(plan, features, trained.best)
-    note_shortfalls([*trained.kept, *(folds.kept if folds else ())], plan.notes)
+    """Run an edge or convex probe, write its files, and return its result."""
+    setup, corpus, notes = inputs.setup, inputs.corpus, inputs.notes
+    settings = setup.config
 
-    scored = {name: [objective.score(x, tables[name]) for x in of] for name, of in logits.items()}
-    fitted = Fitted.each(trained.kept, scored, lambda of_split: of_split.by_unit)
-    best = fitted[trained.best]
-    if folds:
-        test = objective.score(folds.chosen, tables["test"])
-        best = Fitted(
-            best.kept, {**best.scored, "test": test}, {**best.counts, "test": test.by_unit}
-        )
-    found |= {"baselines": baselines(plan, best.scored), "folds": folds and folds.folds}
-    found |= findings(
-        plan,
-        fitted,
-        best,
-        objective.headline,
-        plan.main_metrics(best.scored["dev"]),
-        FittedEdgeProbe,
-    )
-    found["encoded_pieces"] += sum(x.source.findings()["encoded_pieces"] for x in others)
-    found["intervals"] = {x: of.intervals(of.measured) for x, of in best.scored.items()}
+    # Whatever is wrong with the settings shows here, before anything is encoded.
+    task = place_targets(inputs)
+    probe = make_probe(task, inputs.build)
+    other_models = transfer.prepare_other_models(inputs, task)
+
+    codes = gains = folds = neurons = None
+    with torch_settings(settings.trainer.threads), task.open_datasets() as data:
+        log_check = curve_logger(settings.probe, job)
+        if setup.mdl:
+            codes = fit_with_online_code(probe, inputs, data, job.scratch, log_check)
+        else:
+            probe.fit(data["train"], data["dev"], on_check=log_check)
+
+        if settings.probe.given is not None:
+            bits = conditional(probe, data["train"], data["dev"], data[task.reported_split])
+            note_shortfalls(bits.baseline_fits, notes)
+            gains = _conditional_gains(bits)
+
+        logits = {"dev": probe.logits(data["dev"])}  # For each split and view: [N, K]
+        if corpus.folds:
+            folds = cross_validate(probe, data["test"], corpus.folds)
+            logits["test"] = folds.logits
+        elif "test" in data:
+            logits["test"] = probe.logits(data["test"])
+
+        transfers = transfer.score_on_files(probe, task, data)
+        home_logits = logits[task.reported_split]
+        transfers += transfer.score_on_models(probe, task, data, home_logits, other_models, notes)
+        if isinstance(probe, ConvexProbe) and probe.head.neurons:
+            neurons = neuron_curves(probe, task, data, notes)
+
+    fold_fits = [fit for fold in folds.folds for fit in fold.fits] if folds else []
+    note_shortfalls([*probe.fits, *fold_fits], notes)
+
+    # Score every view. Dev chooses the one that is reported.
+    objective = probe.objective
+    views = []
+    for number, fit in enumerate(probe.fits):
+        scores = {name: objective.score(logits[name][number], task.tables[name]) for name in logits}
+        extra_fields = {
+            "convex": _solved(fit),
+            "mdl": codes[number] if codes else None,
+            "conditional": gains[number] if gains else None,
+        }
+        views.append(ScoredView(number, fit, _metrics(scores), _counts(scores), extra_fields))
+        if number == probe.best_view:
+            best_scores = scores
+    best = views[probe.best_view]
+    if folds:  # Each fold has chosen a view by its own dev.
+        best_scores["test"] = objective.score(folds.chosen_logits, task.tables["test"])
+        best = replace(best, metrics=_metrics(best_scores), counts=_counts(best_scores))
+
+    metrics = main_metrics(probe, best_scores["dev"])
+    fields = result_fields(settings.probe, views, best, metrics, FittedEdgeProbe)
+    # The reported view has an interval for every metric, and not only for the main ones.
+    fields["intervals"] = {
+        split: scored.intervals(scored.measured) for split, scored in best_scores.items()
+    }
+    fields |= task.source.findings(probe.normalize)
+    for other in other_models:
+        fields["encoded_pieces"] += other.task.source.findings()["encoded_pieces"]
+    baselines = score_baselines(probe, task, best_scores)
+
     with job.files() as folder:
-        has_outcomes = objective.headline in (*outcomes.OF_CLASSES, *outcomes.OF_NUMBERS)
-        write_probes(
-            folder, plan, job, fitted, best, corpus.labels, () if has_outcomes else outcomes.KEYS
-        )
-        for name, of_split in best.scored.items():
-            _write_predictions(folder, name, corpus, of_split)
+        write_probes(folder, setup, probe, best.number, corpus.labels)
+        write_counts(folder, setup, views, best, _unneeded_counts(objective))
+        for split, scored in best_scores.items():
+            write_predictions(folder, split, corpus, objective, scored)
+
     return job.result(
         EdgeResult,
-        **found,
+        **fields,
         loss=objective.name,
-        scoring=Scoring(
-            labels=corpus.scored_labels,
-            threshold=objective.threshold,
-            chosen_by=plan.chosen_by.name,
-            headline=objective.headline.name,
-            units=objective.units if isinstance(objective, Numbers) else None,
-        ),
-        per_label={name: _per_label(corpus, of_split) for name, of_split in best.scored.items()},
+        scoring=_scoring(probe, corpus),
+        per_label={split: _per_label(corpus, scored) for split, scored in best_scores.items()},
+        baselines=baselines,
+        folds=_fold_scores(folds, settings.probe.is_per_layer) if folds else None,
+        transfer=transfers or None,
+        neurons=neurons,
+    )
+
+
+def _metrics(scores: Mapping[str, Scored]) -> dict[str, Any]:
+    return {split: scored.metrics() for split, scored in scores.items()}
+
+
+def _counts(scores: Mapping[str, Scored]) -> dict[str, Any]:
+    return {split: scored.by_unit for split, scored in scores.items()}
+
+
+def _unneeded_counts(objective: Objective) -> Sequence[str]:
+    """Return the keys of each target's outcome, which are large, unless the headline needs them."""
+    if objective.headline in (*outcomes.OF_CLASSES, *outcomes.OF_NUMBERS):
+        return ()
+    return outcomes.KEYS
+
+
+def _solved(fit: ViewFit) -> Solved | None:
+    """Return the record of a convex probe's choice of penalty, or None for a trained probe."""
+    return Solved(**asdict(fit.penalty_search)) if fit.penalty_search else None
+
+
+def _conditional_gains(bits: ConditionalBits) -> list[Conditional]:
+    """Return, for each view, the record of the bits that it saves over the given layer."""
+    copy_gain = (bits.alone - bits.with_copy).score
+    gains = []
+    for with_view in bits.with_view:
+        gain = over_seeds([bits.alone - with_view])
+        gains.append(
+            Conditional(with_view.score, bits.alone.score, gain.value, gain.ends, copy_gain)
+        )
+    return gains
+
+
+def _fold_scores(folds: CrossValidation, is_per_layer: bool) -> list[FoldScores]:
+    return [
+        FoldScores(
+            metrics=fold.test.metrics(),
+            targets=len(fold.test.table),
+            layer=fold.best_view if is_per_layer else None,
+            convex=_solved(fold.fits[fold.best_view]),
+        )
+        for fold in folds.folds
+    ]
+
+
+def _scoring(probe: TargetProbe, corpus: Corpus) -> Scoring:
+    """Return the record of how the outputs were read and the probe was chosen."""
+    objective = probe.objective
+    return Scoring(
+        labels=corpus.scored_labels,
+        threshold=objective.threshold,
+        chosen_by=probe.chosen_by.name,
+        headline=objective.headline.name,
+        units=objective.units if isinstance(objective, Numbers) else None,
     )
 
 
 def _per_label(corpus: Corpus, scored: Scored) -> dict[str, LabelScores]:
-    counts = zip(
-        corpus.all_labels, scored.counts.by_label.tolist() if scored.counts else (), strict=False
-    )
-    return {label: LabelScores(**label_scores(*of_label)) for label, of_label in counts}
-
-
-def _write_predictions(folder: Path, split: str, corpus: Corpus, scored: Scored) -> None:
-    """jiant's layout, with the label names added, and a line also for a record without targets."""
-    shares, fold = scored.probabilities.double().numpy(), scored.table.fold
-    # Rounding would tie texts that AUROC tells apart. Words are too many to keep every digit.
-    shares = shares if corpus.texts or shares.shape[1] <= 2 else shares.round(_DECIMALS)
-    predicted, targets = scored.predicted.numpy(), iter(range(len(shares)))
-
-    def predictions(row: int) -> record.Record:
-        own = {} if fold is None else {"fold": int(fold[row])}
-        if corpus.task.is_regression:
-            return {"value": float(shares[row, 0])} | own
-        labels = [corpus.labels[index] for index in predicted[row].nonzero()[0]]
-        return {"proba": shares[row].tolist(), "labels": labels} | own
-
-    def lines() -> Iterator[record.Record]:
-        for example in corpus.splits[split].examples:
-            line = jiant.to_record(example, corpus.multi_label)
-            for target, row in zip(line["targets"], targets, strict=False):
-                target["preds"] = predictions(row)
-            yield line | {"preds": {"label_names": corpus.labels}}
-
-    record.write_predictions(folder, split, lines())
+    """Return each label's precision, recall and F1. Numbers have none."""
+    if scored.counts is None:
+        return {}
+    by_label = zip(corpus.all_labels, scored.counts.by_label.tolist(), strict=False)
+    return {label: LabelScores(**label_scores(*counts)) for label, counts in by_label}

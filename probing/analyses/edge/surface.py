@@ -1,4 +1,4 @@
-"""Probes that read the text and not the model: its length, and a bag of its words."""
+"""Baselines that read the text and not the model: its length, and a bag of its words."""
 
 import re
 import warnings
@@ -13,199 +13,252 @@ from scipy import sparse
 from torch import Tensor
 
 from probing.analyses.edge import many_labels
-from probing.analyses.edge.plan import EdgePlan
 from probing.data.batches import Indices, TargetTable
+from probing.data.corpus import Corpus
 from probing.data.example import Example
+from probing.metrics.metric import Metric
+from probing.probes.objectives import Objective
 
-_STRENGTHS = (0.1, 1.0, 10.0, 100.0)
-_MOST_LABELS_FOR_A_SEARCH = 20  # With more, trying each strength would cost more than the probe.
+_INVERSE_PENALTIES = (0.1, 1.0, 10.0, 100.0)
+_MOST_LABELS_FOR_A_SEARCH = 20  # With more, trying each penalty would cost more than the probe.
 _THRESHOLDS = (0.5, 0.35, 0.2)  # A fixed penalty shrinks the scores of rare labels.
 _SMOOTHING = 0.5
-_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # In Japanese and Chinese, each character is a word here.
 _WORD = re.compile(rf"[^\W{_UNSPACED}]+|\S")
+
+Matrix = Any
+"""A dense array or a sparse matrix of features, with a row for each target."""
 
 
 @dataclass(frozen=True)
 class Rows:
-    """Some targets, and their numbers among those of all the splits."""
+    """Some targets, and their row numbers in a matrix that holds all the splits."""
 
     table: TargetTable
     numbers: Indices
 
-    def of_units(self, units: Sequence[int]) -> Self:
+    def in_units(self, units: Sequence[int]) -> Self:
+        """Return the rows of these units of a fold."""
         targets = self.table.of_units(units)
         return type(self)(self.table.subset(targets), self.numbers[targets])
 
     def with_rows_of(self, other: Self) -> Self:
+        """Return these rows followed by the other's."""
         numbers = np.concatenate([self.numbers, other.numbers])
         return type(self)(self.table.with_rows_of(other.table), numbers)
 
     @property
-    def gold(self) -> Any:
-        return self.table.output_gold
+    def gold(self) -> sparse.csr_array:
+        return self.table.output_gold  # [N, K]
 
 
-Learn = Callable[[Rows, Rows], Callable[[Rows], Tensor]]
-"""From train and dev to what gives any targets their logits."""
+Predictor = Callable[[Rows], Tensor]
+"""A fitted baseline, which gives any targets their logits [N, K]."""
+Learner = Callable[[Rows, Rows], Predictor]
+"""Fits a baseline on train, with its settings chosen on dev."""
 
 
-def surface_learners(plan: EdgePlan) -> dict[str, Learn]:
-    """For whole texts; and for spans beside a convex head. Others have `probe=lexical`."""
-    examples = [e for split in plan.corpus.splits.values() for e in split.examples if e.targets]
-    if plan.corpus.texts:
-        sizes = [[n for x in e.texts for n in (len(x.split()), len(x))] for e in examples]
-        words = _counted(
-            [(n, word) for n, x in enumerate(e.texts) for word in _WORD.findall(x.casefold())]
-            for e in examples
-        )
+@dataclass(frozen=True)
+class SurfaceModels:
+    """Fits the baselines of a corpus. With folds, each is refitted on train and dev together."""
+
+    corpus: Corpus
+    objective: Objective
+    chosen_by: Metric
+
+    def text_learners(self) -> dict[str, Learner]:
+        """Return linear models on a whole text's length, and on the tf-idf of its words."""
+        examples = self._examples()
+        sizes = [_text_sizes(example) for example in examples]
         lengths = np.column_stack([sizes, np.log1p(sizes)])
-        learners = {"length": _linear, "bag_of_words": _linear}
-        if plan.tables["train"].outputs > _MOST_LABELS_FOR_A_SEARCH:
-            if plan.corpus.multi_label:
-                learners["bag_of_words"] = _many_label_sets
-            else:
-                learners = dict.fromkeys(learners, _many_classes)
-        features = {"length": lengths, "bag_of_words": words}
-        return {name: partial(learn, plan, features[name]) for name, learn in learners.items()}
-    if plan.settings.convex_head is None:
-        return {}
-    lengths = _counted(_span_features(examples, lambda words: [len(" ".join(words))]))
-    words = _counted(_span_features(examples, lambda words: map(str.casefold, words)))
-    return {
-        "length": partial(_by_type, plan, lengths),
-        "bag_of_words": partial(_by_type, plan, words),
-    }
+        words = _count_matrix(_text_words(example) for example in examples)
+
+        if len(self.corpus.labels) <= _MOST_LABELS_FOR_A_SEARCH:
+            fit_lengths = fit_words = self._fit_linear
+        elif self.corpus.multi_label:
+            fit_lengths, fit_words = self._fit_linear, self._fit_many_label_sets
+        else:
+            fit_lengths = fit_words = self._fit_many_classes
+        return {"length": partial(fit_lengths, lengths), "bag_of_words": partial(fit_words, words)}
+
+    def span_learners(self) -> dict[str, Learner]:
+        """Return models that count the labels of each span length, and of each word."""
+        examples = self._examples()
+        lengths = _count_matrix(_span_features(examples, lambda span: [len(" ".join(span))]))
+        words = _count_matrix(_span_features(examples, lambda span: map(str.casefold, span)))
+        return {
+            "length": partial(self._fit_label_counts, lengths),
+            "bag_of_words": partial(self._fit_label_counts, words),
+        }
+
+    def _examples(self) -> list[Example]:
+        """Return the examples that have targets, split after split."""
+        splits = self.corpus.splits.values()
+        return [example for split in splits for example in split.examples if example.targets]
+
+    def _fit_label_counts(self, counts: Matrix, train: Rows, dev: Rows) -> Predictor:
+        """Give each feature its labels' shares in train, and a target the mean of its features'."""
+        train_counts = counts[train.numbers]  # [N, V]
+        label_counts = train_counts.T @ train.gold.astype(float)  # [V, K]
+        totals = np.asarray(train_counts.sum(axis=0))  # [1, V]
+        prior = train.table.prior()  # [K]
+
+        def predict(rows: Rows) -> Tensor:
+            features = counts[rows.numbers]
+            weights = features.multiply(1 / features.sum(axis=1))
+            weights = weights.multiply(1 / (totals + _SMOOTHING)).tocsr()  # [n, V]
+            from_prior = _SMOOTHING * np.asarray(weights.sum(axis=1)) * prior
+            shares = (weights @ label_counts).toarray() + from_prior  # [n, K]
+            return self.objective.logits_of(torch.from_numpy(shares))
+
+        return predict
+
+    def _fit_linear(self, matrix: Matrix, train: Rows, dev: Rows) -> Predictor:
+        """Fit a logistic or ridge regression, with the penalty that dev chooses."""
+        scale = _fit_scaler(matrix, train)
+        fitted = {c: self._fit_with_penalty(scale, train, c) for c in _INVERSE_PENALTIES}
+        best = max(fitted, key=lambda c: self._merit(fitted[c](dev), dev))
+        if not self.corpus.folds:
+            return fitted[best]
+        both = train.with_rows_of(dev)
+        return self._fit_with_penalty(_fit_scaler(matrix, both), both, best)
+
+    def _fit_with_penalty(
+        self, scale: Callable[[Rows], Matrix], train: Rows, c: float
+    ) -> Predictor:
+        """Fit a logistic regression to classes, and a ridge regression to label sets or numbers."""
+        from sklearn.linear_model import LogisticRegression, Ridge  # It takes a second to import.
+
+        gold = train.gold
+        if self.corpus.multi_label or gold.dtype != bool:
+            ridge = _fit_quietly(Ridge(1 / c), scale(train), gold.toarray().astype(float))
+            threshold = 0.5 if self.corpus.multi_label else 0.0
+
+            def predict_means(rows: Rows) -> Tensor:
+                means = ridge.predict(scale(rows)).reshape(len(rows.table), -1)
+                return torch.from_numpy(means) - threshold
+
+            return predict_means
+
+        classes = gold.indices
+        if len(set(classes)) < 2:  # scikit-learn refuses a single class.
+            answer = torch.full([gold.shape[1]], -1.0)
+            answer[int(classes[0])] = 1.0
+            return lambda rows: answer.expand(len(rows.table), -1)
+        logistic = _fit_quietly(LogisticRegression(C=c, max_iter=300), scale(train), classes)
+
+        def predict_classes(rows: Rows) -> Tensor:
+            shares = np.zeros((len(rows.table), gold.shape[1]))
+            shares[:, logistic.classes_] = logistic.predict_proba(scale(rows))
+            return self._logits(shares)
+
+        return predict_classes
+
+    def _fit_many_classes(self, matrix: Matrix, train: Rows, dev: Rows) -> Predictor:
+        """Fit one cheap model, and let dev choose only how sharp its probabilities are."""
+        is_words = sparse.issparse(matrix)
+        fit = many_labels.sparse_ridge if is_words else many_labels.linear_discriminant
+
+        score = _fit_scorer(fit, matrix, train)
+        is_trained = train.gold.sum(axis=0) > 0  # [K]
+        dev_rows, dev_classes = dev.gold[:, is_trained].nonzero()
+        gain = many_labels.best_gain(score(dev)[dev_rows][:, is_trained], dev_classes)
+        if self.corpus.folds:
+            both = train.with_rows_of(dev)
+            score = _fit_scorer(fit, matrix, both)
+            is_trained = both.gold.sum(axis=0) > 0
+        return lambda rows: self._logits(many_labels.class_shares(score(rows), gain, is_trained))
+
+    def _fit_many_label_sets(self, matrix: Matrix, train: Rows, dev: Rows) -> Predictor:
+        """Fit a ridge regression for each label, and let dev choose one threshold for all."""
+        score = _fit_scorer(many_labels.sparse_ridge, matrix, train)
+        dev_scores = torch.from_numpy(score(dev))
+        threshold = max(_THRESHOLDS, key=lambda value: self._merit(dev_scores - value, dev))
+        if self.corpus.folds:
+            score = _fit_scorer(many_labels.sparse_ridge, matrix, train.with_rows_of(dev))
+        return lambda rows: torch.from_numpy(score(rows)) - threshold
+
+    def _merit(self, logits: Tensor, dev: Rows) -> tuple[float, float]:
+        return self.objective.score(logits, dev.table).merit(self.chosen_by)
+
+    def _logits(self, shares: Any) -> Tensor:
+        """Turn the classes' probabilities [N, K] into finite logits."""
+        return self.objective.logits_of(torch.from_numpy(shares).double().clamp(1e-12, 1 - 1e-12))
+
+
+def _text_sizes(example: Example) -> list[int]:
+    """Return the number of words and of characters, for each of an example's texts."""
+    sizes = []
+    for text in example.texts:
+        sizes += [len(text.split()), len(text)]
+    return sizes
+
+
+def _text_words(example: Example) -> list[tuple[int, str]]:
+    """Return an example's words, each with the number of its text."""
+    words = []
+    for number, text in enumerate(example.texts):
+        words += [(number, word) for word in _WORD.findall(text.casefold())]
+    return words
 
 
 def _span_features(
-    examples: Iterable[Example], of: Callable[[Sequence[str]], Iterable[object]]
+    examples: Iterable[Example], describe: Callable[[Sequence[str]], Iterable[object]]
 ) -> Iterator[list[object]]:
+    """Yield each target's features: what `describe` says of each span, with the span's number."""
     for example in examples:
         for target in example.targets:
-            spans = enumerate(target.spans)
-            yield [(n, feature) for n, (a, b) in spans for feature in of(example.words[a:b])]
+            features: list[object] = []
+            for number, (start, end) in enumerate(target.spans):
+                features += [(number, feature) for feature in describe(example.words[start:end])]
+            yield features
 
 
-def _counted(rows: Iterable[Sequence[object]]) -> Any:
-    """[N, V]. A row's columns are in order, so that the order of its words leaves no trace."""
-    number: dict[object, int] = {}
-    columns, ends = [], [0]
-    for row in rows:
-        columns += [number.setdefault(feature, len(number)) for feature in row]
-        ends.append(len(columns))
-    counts = sparse.csr_matrix((np.ones(len(columns)), columns, ends), (len(ends) - 1, len(number)))
-    counts.sum_duplicates()
+def _count_matrix(rows: Iterable[Sequence[object]]) -> Matrix:
+    """Return how often each row has each of the V distinct features, as a sparse [N, V]."""
+    column_of: dict[object, int] = {}
+    columns = []
+    row_ends = [0]
+    for features in rows:
+        columns += [column_of.setdefault(feature, len(column_of)) for feature in features]
+        row_ends.append(len(columns))
+    shape = (len(row_ends) - 1, len(column_of))
+    counts = sparse.csr_matrix((np.ones(len(columns)), columns, row_ends), shape)
+    counts.sum_duplicates()  # This also sorts the columns, so that word order leaves no trace.
     return counts
 
 
-def _by_type(plan: EdgePlan, counts: Any, train: Rows, dev: Rows) -> Callable[[Rows], Tensor]:
-    """Each feature has its labels' shares in train, and a target the mean over its features."""
-    seen, prior = counts[train.numbers], train.table.prior()
-    sums, totals = seen.T @ train.gold.astype(float), np.asarray(seen.sum(axis=0)).T
-
-    def logits(rows: Rows) -> Tensor:
-        own = counts[rows.numbers]
-        own = own.multiply(1 / own.sum(axis=1)).multiply(1 / (totals.T + _SMOOTHING)).tocsr()
-        means = (own @ sums).toarray() + _SMOOTHING * np.asarray(own.sum(axis=1)) * prior
-        return plan.objective.logits_of(torch.from_numpy(means))
-
-    return logits
-
-
-def _linear(plan: EdgePlan, x: Any, train: Rows, dev: Rows) -> Callable[[Rows], Tensor]:
-    """On tf-idf or standardised lengths, with the penalty that dev chooses."""
-
-    def merit(predict: Callable[[Rows], Tensor]) -> tuple[float, float]:
-        return plan.objective.score(predict(dev), dev.table).merit(plan.chosen_by)
-
-    fitted = dict(zip(_STRENGTHS, _fits(plan, x, train, _STRENGTHS), strict=True))
-    best = max(fitted, key=lambda c: merit(fitted[c]))
-    if not plan.corpus.folds:
-        return fitted[best]
-    return next(_fits(plan, x, train.with_rows_of(dev), [best]))
-
-
-def _many_classes(plan: EdgePlan, x: Any, train: Rows, dev: Rows) -> Callable[[Rows], Tensor]:
-    """Fit once, and let dev choose only how sharp the probabilities are."""
-    fit = many_labels.sparse_ridge if sparse.issparse(x) else many_labels.linear_discriminant
-
-    def fitted_on(rows: Rows) -> tuple[Callable[[Rows], many_labels.Scores], Any]:
-        features_of = _scaled_on(x, rows)
-        scorer = fit(features_of(rows), rows.gold)
-        return lambda others: scorer(features_of(others)), rows.gold.sum(axis=0) > 0
-
-    scores_of, is_trained = fitted_on(train)
-    rows, classes = dev.gold[:, is_trained].nonzero()
-    gain = many_labels.best_gain(scores_of(dev)[rows][:, is_trained], classes)
-    if plan.corpus.folds:
-        scores_of, is_trained = fitted_on(train.with_rows_of(dev))
-    return lambda rows: _logits(plan, many_labels.class_shares(scores_of(rows), gain, is_trained))
-
-
-def _many_label_sets(plan: EdgePlan, x: Any, train: Rows, dev: Rows) -> Callable[[Rows], Tensor]:
-    """A ridge regression for each label, whose threshold dev chooses for all of them."""
-
-    def fitted_on(rows: Rows) -> Callable[[Rows], Tensor]:
-        features_of = _scaled_on(x, rows)
-        scorer = many_labels.sparse_ridge(features_of(rows), rows.gold)
-        return lambda others: torch.from_numpy(scorer(features_of(others)))
-
-    scores_of = fitted_on(train)
-    on_dev = scores_of(dev)
-    threshold = max(
-        _THRESHOLDS,
-        key=lambda x: plan.objective.score(on_dev - x, dev.table).merit(plan.chosen_by),
-    )
-    if plan.corpus.folds:
-        scores_of = fitted_on(train.with_rows_of(dev))
-    return lambda rows: scores_of(rows) - threshold
-
-
-def _scaled_on(x: Any, train: Rows) -> Callable[[Rows], Any]:
-    """Return what gives any rows their features: tf-idf of counts, or standardised lengths."""
-    from sklearn.feature_extraction.text import TfidfTransformer  # It takes a second to import.
+def _fit_scaler(matrix: Matrix, train: Rows) -> Callable[[Rows], Matrix]:
+    """Return a function that gives any rows' features: tf-idf, or standardised lengths."""
+    from sklearn.feature_extraction.text import TfidfTransformer
     from sklearn.preprocessing import StandardScaler
 
-    scaler = StandardScaler()
-    if sparse.issparse(x):
-        x, scaler = x[:, x[train.numbers].getnnz(axis=0) > 0], TfidfTransformer(sublinear_tf=True)
-    scaler.fit(x[train.numbers])
-    return lambda rows: scaler.transform(x[rows.numbers])
+    if sparse.issparse(matrix):
+        matrix = matrix[:, matrix[train.numbers].getnnz(axis=0) > 0]
+        scaler = TfidfTransformer(sublinear_tf=True)
+    else:
+        scaler = StandardScaler()
+    scaler.fit(matrix[train.numbers])
+    return lambda rows: scaler.transform(matrix[rows.numbers])
 
 
-def _logits(plan: EdgePlan, shares: Any) -> Tensor:
-    return plan.objective.logits_of(torch.from_numpy(shares).double().clamp(1e-12, 1 - 1e-12))
+def _fit_scorer(
+    fit: Callable[[Matrix, Matrix], many_labels.Scorer], matrix: Matrix, train: Rows
+) -> Callable[[Rows], many_labels.Scores]:
+    """Fit one of the models of `many_labels` on scaled features."""
+    scale = _fit_scaler(matrix, train)
+    scorer = fit(scale(train), train.gold)
+    return lambda rows: scorer(scale(rows))
 
 
-def _fits(
-    plan: EdgePlan, x: Any, train: Rows, strengths: Sequence[float]
-) -> Iterator[Callable[[Rows], Tensor]]:
+def _fit_quietly(model: Any, features: Matrix, gold: Any) -> Any:
+    """Fit a scikit-learn model on one thread, without its warnings about convergence."""
     from sklearn.exceptions import ConvergenceWarning
-    from sklearn.linear_model import LogisticRegression, Ridge
     from threadpoolctl import threadpool_limits
 
-    features_of = _scaled_on(x, train)
-    seen, gold = features_of(train), train.gold
-    are_classes = not (plan.corpus.multi_label or plan.corpus.task.is_regression)
-
-    def logits(model: Any, rows: Rows) -> Tensor:
-        features = features_of(rows)
-        if not are_classes:
-            means = torch.from_numpy(model.predict(features).reshape(len(rows.table), -1))
-            return means - 0.5 * plan.corpus.multi_label
-        shares = np.zeros((len(rows.table), gold.shape[1]))
-        shares[:, model.classes_] = model.predict_proba(features)
-        return _logits(plan, shares)
-
-    for c in strengths:
-        model = LogisticRegression(C=c, max_iter=300) if are_classes else Ridge(1 / c)
-        if are_classes and len(set(gold.indices)) < 2:
-            yield lambda rows: plan.constant_logits("majority", train.table, rows.table)
-            continue
-        # Threads that wait for each other cost far more than these small products.
-        with (
-            warnings.catch_warnings(category=ConvergenceWarning, action="ignore"),
-            threadpool_limits(1),
-        ):
-            model.fit(seen, gold.indices if are_classes else gold.toarray().astype(float))
-        yield partial(logits, model)
+    # Threads that wait for each other cost far more than these small products.
+    with (
+        warnings.catch_warnings(category=ConvergenceWarning, action="ignore"),
+        threadpool_limits(1),
+    ):
+        return model.fit(features, gold)

@@ -1,115 +1,140 @@
-"""Whether a property can be read before and after an edit, by a probe on fresh rows."""
+"""Check whether a property can be read before and after an edit, with a convex probe."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from probing.analyses.intervene.measurements import Check, Gap, Readability
 from probing.analyses.intervene.readability import readability_of
 from probing.analyses.intervene.targets import Fresh, count_units, training_rows
-from probing.data.batches import TargetTable, gold_labels, units_of
+from probing.analyses.probe.objective import choose_objective
+from probing.data.batches import TargetTable, single_pieces
 from probing.data.corpus import Corpus
 from probing.metrics.intervals import over_seeds
-from probing.metrics.metric import ACCURACY
+from probing.metrics.metric import ACCURACY, LOSS
 from probing.metrics.outcomes import R2
 from probing.models.states import Affine
-from probing.probes.convex.design import Design
 from probing.probes.convex.heads import ConvexHead, Ridge
-from probing.probes.convex.probe import Labels, LinearProbe, scores_of
-from probing.probes.objectives import Classes, LabelSets, Numbers, Objective
+from probing.probes.convex.linear import LinearProbe
+from probing.probes.convex.probe import ConvexProbe
+from probing.probes.objectives import Classes, Numbers
+from probing.probes.protocol import Dataset
 from probing.probes.vectors import TargetVectors
-from probing.store.features import Features
+from probing.probes.views import Concatenation
+from probing.store.features import Features, GivenFeatures
 
-_FOR_NUMBERS = Ridge(alpha=[10.0**power for power in range(-1, 7)])
+_HEAD_FOR_NUMBERS = Ridge(alpha=[10.0**power for power in range(-1, 7)])
+_ONLY_LAYER = 0  # The check probe is given one layer's pooled vectors, under this number.
 
 
 @dataclass(frozen=True)
 class Reading:
-    """A probe of the intact layer."""
+    """The check probe of a layer that has not been edited."""
 
     vectors: list[Tensor]
+    """The pooled vectors [n, D] of the check's train, dev and test rows."""
     probe: LinearProbe
-    logits: Tensor
+    logits: Tensor  # [N, K] on the test rows.
 
 
 class Checker:
-    """On rows that the edit was fitted on, a probe would score far below chance.
+    """Fits probes on rows that no edit was fitted on. On those, one would score far below chance.
 
-    Probes are chosen and judged by their loss, since accuracy misses a rare class.
+    Probes are chosen and judged by their loss, since accuracy misses a rare class. Each gets its
+    own penalty, so that whatever an edit leaves of the property is found.
     """
 
     def __init__(self, head: ConvexHead, corpus: Corpus, rows: Fresh, pooler: str) -> None:
-        self._rows, self._pooler, self._head = rows, pooler, head
-        self.metric = R2 if corpus.task.is_regression else ACCURACY
-        if corpus.task.is_regression:
-            self._objective: Objective = Numbers(units_of(corpus))
-            self._head = head if isinstance(head, Ridge) else _FOR_NUMBERS
-        else:
-            counted = torch.ones(len(gold_labels(corpus)), dtype=torch.bool)
-            kind = LabelSets if corpus.multi_label else Classes
-            self._objective = kind(counted, corpus.multi_label)
-        prior = self._objective.logits_of(torch.from_numpy(rows.learned.prior()))
-        self._constant = prior.repeat(len(rows.scored), 1)
+        self._train, self._dev, self._test = rows
+        self._pooler = pooler
+        self._objective = choose_objective(corpus, softmax=True)
+        self.metric = ACCURACY
+        if isinstance(self._objective, Numbers):
+            self.metric = R2
+            head = head if isinstance(head, Ridge) else _HEAD_FOR_NUMBERS
+        self._probe = ConvexProbe(
+            views=[Concatenation([_ONLY_LAYER])],
+            head=head,
+            pooler="mean",
+            objective=self._objective,
+            chosen_by=LOSS,
+            always_calibrate=True,
+            show_progress=False,
+        )
+        prior = self._objective.logits_of(torch.from_numpy(self._train.prior()))
+        self._baseline_logits = prior.repeat(len(self._test), 1)
 
     def read(self, features: Features, layer: int) -> Reading:
-        vectors = [self._vectors(table, features, layer) for table in self._rows]
-        return Reading(vectors, *self._probe(vectors, self._rows))
+        """Pool the check's rows at a layer, and fit a probe on them."""
+        tables = [self._train, self._dev, self._test]
+        vectors = [self._pool(table, features, layer) for table in tables]
+        probe, logits = self._fit(tables, vectors)
+        return Reading(vectors, probe, logits)
 
     def check(self, reading: Reading, edit: Affine) -> tuple[Check, Gap, float]:
-        """Return the scores, the lead over the baseline in loss, and the share that stays."""
-        after = reading.logits  # A shift leaves a refitted probe as it was.
+        """Fit a probe on the edited vectors, and compare it with the unedited one.
+
+        Return their scores, the unedited probe's lead in loss over the labels' frequencies, and
+        the share of that lead that is left after the edit.
+        """
+        edited_logits = (
+            reading.logits
+        )  # An edit that only shifts leaves a refitted probe as it was.
         if edit.rank:
-            _, after = self._probe(list(map(edit, reading.vectors)), self._rows)
-        objective, table = self._objective, self._rows.scored
-        logits = (reading.logits, after, self._constant)
-        scores = (objective.score(x, table).value(self.metric) or 0.0 for x in logits)
-        before, edited, trivial = (objective.mean_cost(x, table) for x in logits)
-        lead, left = over_seeds([trivial - before]), (trivial - edited).score
-        return Check(*scores), Gap.of(lead), left / lead.value if lead.value > 0 else 0.0
+            edited = [edit(vectors) for vectors in reading.vectors]
+            _, edited_logits = self._fit([self._train, self._dev, self._test], edited)
+
+        scores, costs = [], []
+        for logits in (reading.logits, edited_logits, self._baseline_logits):
+            scores.append(self._objective.score(logits, self._test).value(self.metric) or 0.0)
+            costs.append(self._objective.mean_cost(logits, self._test))
+        cost_before, cost_after, baseline_cost = costs
+        lead = over_seeds([baseline_cost - cost_before])
+        lead_after = (baseline_cost - cost_after).score
+        return Check(*scores), Gap.of(lead), lead_after / lead.value if lead.value > 0 else 0.0
 
     def readability(
-        self, reading: Reading, fitted: TargetTable, features: Features, layer: int, seed: int
+        self, reading: Reading, edit_rows: TargetTable, features: Features, layer: int, seed: int
     ) -> Readability:
-        """Probe the intact layer with the edit's own rows, which are most of the training data.
+        """Probe the unedited layer with the edit's own rows, which are most of the training data.
 
-        The check's rows choose the penalty, as dev does in `probing.train`.
+        The check's train and dev rows choose the penalty, as dev does in `probing.train`.
         """
-        learned, tuning, scored = reading.vectors
-        width = learned.shape[1]
-        train = training_rows(fitted, width, seed)
-        rows = Fresh(train, self._rows.learned.with_rows_of(self._rows.tuning), self._rows.scored)
-        vectors = [self._vectors(train, features, layer), torch.cat([learned, tuning]), scored]
-        _, logits = self._probe(vectors, rows)
+        train_vectors, dev_vectors, test_vectors = reading.vectors
+        hidden_size = train_vectors.shape[1]
+        train = training_rows(edit_rows, hidden_size, seed)
+        _, logits = self._fit(
+            [train, self._train.with_rows_of(self._dev), self._test],
+            [
+                self._pool(train, features, layer),
+                torch.cat([train_vectors, dev_vectors]),
+                test_vectors,
+            ],
+        )
         if isinstance(self._objective, Classes):
             logits = logits.double().log_softmax(dim=1)
-        return readability_of(logits.numpy(), rows.scored, count_units(train) / width)
+        return readability_of(logits.numpy(), self._test, count_units(train) / hidden_size)
 
-    def _vectors(self, table: TargetTable, features: Features, layer: int) -> Tensor:
-        pooled = TargetVectors(table.spans[table.placed], table.joined, self._pooler)
-        return torch.from_numpy(pooled.array(features, layer))
+    def _pool(self, table: TargetTable, features: Features, layer: int) -> Tensor:
+        """Return a vector for each target that fits a window: [n, D]."""
+        targets = TargetVectors(table.spans[table.placed], table.joined, self._pooler)
+        return torch.from_numpy(targets.array(features, layer))
 
-    def _probe(self, vectors: list[Tensor], rows: Fresh) -> tuple[LinearProbe, Tensor]:
-        """Fit a probe, and return it with its test logits.
-
-        Each probe gets its own penalty, so that what an edit leaves of the property is found.
-        """
-        learned, tuning, scored = vectors
-        are_exclusive, gold = isinstance(self._objective, Classes), _gold(rows.tuning)
-        labels = Labels(_gold(rows.learned), are_exclusive)
-        design = Design(lambda: [learned.clone()], len(learned))
-        probes = [probe for probe, _ in labels.fit(self._head, design, self._head.penalties)]
-        candidates = []
-        for probe, scores in zip(probes, scores_of(probes, [tuning.clone()]), strict=True):
-            is_labels = gold.dtype == torch.bool
-            candidate = probe.calibrated(scores, gold, are_exclusive) if is_labels else probe
-            loss = self._objective.loss(candidate.outputs(scores, gold.shape[1]), gold.double())
-            candidates.append((float(loss), candidate))
-        _, best = min(candidates, key=lambda pair: pair[0])
-        logits, (scores,) = torch.zeros_like(self._constant), scores_of([best], [scored.clone()])
-        logits[rows.scored.placed] = best.outputs(scores, gold.shape[1])
-        return best, logits
+    def _fit(
+        self, tables: Sequence[TargetTable], vectors: Sequence[Tensor]
+    ) -> tuple[LinearProbe, Tensor]:
+        """Fit a probe on train and dev, and return its linear map and its logits on test."""
+        train, dev, test = map(_pooled_dataset, tables, vectors)
+        probe = self._probe.clone().fit(train, dev)
+        return probe.linear_maps[0], probe.logits(test)[0]
 
 
-def _gold(table: TargetTable) -> Tensor:
-    return torch.from_numpy(table.output_gold.toarray())
+def _pooled_dataset(table: TargetTable, vectors: Tensor) -> Dataset[TargetTable]:
+    """Return a dataset in which each placed target reads its own row of `vectors` [n, D]."""
+    rows = np.full(len(table), -1)  # A negative span marks a target that fits no window.
+    rows[table.placed] = np.arange(len(vectors))
+    features = GivenFeatures({_ONLY_LAYER: vectors}, vectors.device)
+    return Dataset(features, replace(table, spans=single_pieces(rows), joined=None))

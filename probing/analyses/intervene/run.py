@@ -46,7 +46,7 @@ from probing.models.parts import Parts, find_parts
 from probing.models.site import Site
 from probing.models.stack import text_stack
 from probing.models.states import Edit, write_eraser
-from probing.probes.convex.probe import LinearProbe
+from probing.probes.convex.linear import LinearProbe
 from probing.runs.folder import writing
 from probing.runs.result import as_record, extended, flat
 from probing.store.features import Features

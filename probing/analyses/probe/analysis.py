@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from probing.analyses.analysis import Analysis, Forecast, Inputs, Loaders, SectionMaker
+from probing.analyses.analysis import Analysis, Inputs, Loaders, SectionMaker
 from probing.analyses.controls import control_for
 from probing.analyses.probe.result import TaskData, TaskSetup
 from probing.analyses.probe.settings import TrainSettings
@@ -58,21 +58,7 @@ def prepare_probe(
 
 
 class ProbeAnalysis(Analysis):
-    """An analysis that trains probes by a `Plan`."""
-
-    def plan(self, inputs: Inputs[Any, Corpus]) -> Any:
-        """Imports torch, which takes seconds."""
-        raise NotImplementedError
-
-    def forecast(self, inputs: Inputs[Any, Corpus]) -> Forecast:
-        from probing.analyses.probe.preview import estimate
-
-        return estimate(self.plan(inputs)).forecast
-
-    def preview(self, inputs: Inputs[Any, Corpus]) -> None:
-        from probing.analyses.probe.preview import print_preview
-
-        print_preview(self.plan(inputs))
+    """The base of the edge and tree analyses, which share some sections of a report."""
 
     @classmethod
     def sections(cls) -> Sequence[SectionMaker]:

@@ -1,4 +1,4 @@
-"""The dry run: what a probe's run would read, and roughly what it would cost."""
+"""The parts of a dry run that all probes share: what a run would read, and what it would cost."""
 
 from bisect import bisect_right
 from dataclasses import dataclass
@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 
 from probing.analyses.analysis import Forecast
-from probing.analyses.probe.plan import Plan
+from probing.analyses.probe.placed import PlacedTask
 from probing.analyses.probe.source import ModelSource
 from probing.data.corpus import Corpus
 from probing.errors import ProbingError, quoted
+from probing.models.hardware import torch_settings
 from probing.models.pooled import Input, PooledText, vectors_in
+from probing.probes.protocol import Probe
 from probing.store.caching import find_missing
 from probing.store.store import readable_size
 from probing.terminal import print_table, results, shown_time
@@ -27,101 +29,113 @@ class Estimate:
     forecast: Forecast
     total_bytes: int
     new_bytes: int
-    new_pieces: int
+    new_tokens: int
 
 
-def estimate(plan: Plan[Any, Any, Any]) -> Estimate:
-    """From its operations, and this machine's speed."""
-    source = _model_source(plan)
-    request = source.request(plan.layers)
-    groups = find_missing(request, source.store)
-    total_bytes = request.total_bytes
-    new_bytes = request.bytes_of(groups)
-    new_pieces = sum(len(request.sequences[i]) for indices in groups.values() for i in indices)
-    fits = not new_bytes or total_bytes <= source.store.budget()
+def estimate(task: PlacedTask[Any], probe: Probe[Any, Any], fits: float = 1) -> Estimate:
+    """Estimate a run's time and disk space on this machine.
 
-    pieces = {hash(ids): len(ids) for ids in request.sequences}
-    count = sum(pieces.values())
-    with plan.torch_settings():
-        piece_seconds = source.encoder.piece_seconds(max(0, *plan.layers))
-        seconds, passes = plan.training_cost(source.encoder.device)
-    seconds += piece_seconds * count * passes * (not fits)
-    forecast = Forecast(pieces, piece_seconds, total_bytes / count, seconds, fits)
-    return Estimate(forecast, total_bytes, new_bytes, new_pieces)
-
-
-def print_preview(plan: Plan[Any, Any, Any]) -> None:
-    """The page of `probing.check`."""
-    results.print(f"\nTask: {plan.corpus.task.name}; {plan.shape}")
-    results.print(f"Corpus: {plan.corpus.origin.description}")
-    _print_counts(plan.corpus)
-    plan.print_baseline()
-    if isinstance(plan.source, ModelSource):
-        _print_targets(plan, plan.source)
-        _print_cost(plan, plan.source)
-
-
-def _model_source(plan: Plan[Any, Any, Any]) -> ModelSource:
-    if not isinstance(plan.source, ModelSource):
+    `fits` is how many times the run pays for fitting the probe on all of train.
+    """
+    source = task.source
+    if not isinstance(source, ModelSource):
         raise ProbingError("A study compares models. For model.features, use probing.train.")
-    return plan.source
+
+    request = source.request(task.layers)
+    unstored = find_missing(request, source.store)
+    total_bytes = request.total_bytes
+    new_bytes = request.bytes_of(unstored)
+    new_tokens = 0
+    for numbers in unstored.values():
+        new_tokens += sum(len(request.sequences[number]) for number in numbers)
+    fits_budget = not new_bytes or total_bytes <= source.store.budget()
+
+    tokens_by_input = {hash(sequence): len(sequence) for sequence in request.sequences}
+    tokens = sum(tokens_by_input.values())
+    with torch_settings(task.settings.trainer.threads):
+        token_seconds = source.encoder.piece_seconds(max(0, *task.layers))
+        train, dev = task.tables["train"], task.tables["dev"]
+        cost = probe.training_cost(train, dev, source.width, source.encoder.device)
+    seconds = fits * cost.seconds
+    if not fits_budget:  # The model then runs again for each pass over the data.
+        seconds += fits * cost.passes * tokens * token_seconds
+    forecast = Forecast(tokens_by_input, token_seconds, total_bytes / tokens, seconds, fits_budget)
+    return Estimate(forecast, total_bytes, new_bytes, new_tokens)
 
 
-def _print_counts(corpus: Corpus) -> None:
+def print_corpus(corpus: Corpus, target_description: str) -> None:
+    """Print the task, and the size and overlap of each split."""
+    results.print(f"\nTask: {corpus.task.name}; {target_description}")
+    results.print(f"Corpus: {corpus.origin.description}")
     rows = []
     for name, split in corpus.splits.items():
-        counts = [split.texts, len(split.examples), split.targets]
-        shared = [
-            f"{corpus.overlap(name, other):,}" if other != name else "-"
+        sizes = [f"{size:,}" for size in (split.texts, len(split.examples), split.targets)]
+        overlaps = [
+            "-" if other == name else f"{corpus.overlap(name, other):,}"
             for other in ("train", "dev")
         ]
-        rows.append([name, *(f"{count:,}" for count in counts), *shared])
-    print_table(
-        ["split", "sentences", "records", "targets", "overlap with train", "with dev"], rows
-    )
+        rows.append([name, *sizes, *overlaps])
+    header = ["split", "sentences", "records", "targets", "overlap with train", "with dev"]
+    print_table(header, rows)
 
 
-def _print_targets(plan: Plan[Any, Any, Any], source: ModelSource) -> None:
-    table, sequences = plan.tables["train"], source.sequences
-    examples = plan.corpus.splits["train"].examples
+def print_tokens_and_cost(task: PlacedTask[Any], probe: Probe[Any, Any], fits: float = 1) -> None:
+    """Print a few targets' tokens and the run's cost. A file of vectors has neither."""
+    if isinstance(task.source, ModelSource):
+        _print_targets(task, task.source)
+        _print_cost(task, task.source, estimate(task, probe, fits))
+
+
+def _print_targets(task: PlacedTask[Any], source: ModelSource) -> None:
+    """Print some evenly spaced training targets, with the tokens that stand for their spans."""
+    table = task.tables["train"]
+    examples = task.corpus.splits["train"].examples
     targets = [(example, target) for example in examples for target in example.targets]
-    starts = [0, *accumulate(map(vectors_in, sequences))]
-    results.print("\nSome training targets, and the pieces that the probe would read:")
-    for index in table.placed[:: max(1, len(table.placed) // _TARGETS_SHOWN)][:_TARGETS_SHOWN]:
-        example, target = targets[index]
+    starts = [0, *accumulate(map(vectors_in, source.sequences))]
+
+    def tokens_in(start: int, stop: int) -> list[str]:
+        ids = []
+        for number in table.pieces_at(np.arange(start, stop)).tolist():
+            sequence = bisect_right(starts, number) - 1
+            ids += _token_ids(source.sequences[sequence], number - starts[sequence])
+        # An input marks the tokens of a pair's second text by inverting their ids.
+        ids = [~token if token < 0 else token for token in ids]
+        return list(source.aligner.tokenizer.convert_ids_to_tokens(ids))
+
+    results.print("\nSome training targets, and the tokens that the probe would read:")
+    stride = max(1, len(table.placed) // _TARGETS_SHOWN)
+    for row in table.placed[::stride][:_TARGETS_SHOWN]:
+        example, target = targets[row]
         results.print(f"  {quoted(' '.join(example.words), 90)}")
         results.print(f"    label {', '.join(target.labels) or '(none)'}")
-        for (first, end), (start, stop) in zip(target.spans, table.spans[index], strict=False):
-            numbers = table.pieces_at(np.arange(start, stop)).tolist()
-            inputs = (bisect_right(starts, number) - 1 for number in numbers)
-            places = zip(inputs, numbers, strict=True)
-            ids = [x for at, n in places for x in _pieces(sequences[at], n - starts[at])]
-            pieces = source.aligner.tokenizer.convert_ids_to_tokens([max(x, ~x) for x in ids])
+        for (first, end), token_span in zip(target.spans, table.spans[row], strict=False):
             words = quoted(" ".join(example.words[first:end]))
-            results.print(f"    [{first}, {end}) {words} -> {quoted(pieces, 120)}")
+            results.print(f"    [{first}, {end}) {words} -> {quoted(tokens_in(*token_span), 120)}")
 
 
-def _pieces(input: Input, place: int) -> list[int]:
-    """Those that the vector at that place stands for."""
-    if isinstance(input, PooledText):
-        return [piece for ids, start, end in input.parts for piece in ids[start:end]]
-    return [input[place]]
+def _token_ids(sequence: Input, position: int) -> list[int]:
+    """Return the ids of the tokens that the vector at this position stands for."""
+    if isinstance(sequence, PooledText):
+        return [token for ids, start, end in sequence.parts for token in ids[start:end]]
+    return [sequence[position]]
 
 
-def _print_cost(plan: Plan[Any, Any, Any], source: ModelSource) -> None:
-    cost, budget = estimate(plan), readable_size(source.store.budget())
-    name = source.request(plan.layers).encoder_name
-    results.print(f"\nEncoder: {name}; {len(plan.layers)} layer(s) read")
+def _print_cost(task: PlacedTask[Any], source: ModelSource, cost: Estimate) -> None:
+    forecast = cost.forecast
+    name = source.request(task.layers).encoder_name
+    results.print(f"\nEncoder: {name}; {len(task.layers)} layer(s) read")
     results.print(
         f"Disk: {readable_size(cost.total_bytes)} of features, of which "
-        f"{readable_size(cost.new_bytes)} are not stored yet; the budget is {budget}."
+        f"{readable_size(cost.new_bytes)} are not stored yet; "
+        f"the budget is {readable_size(source.store.budget())}."
     )
-    forecast = cost.forecast
-    encoding_seconds = forecast.piece_seconds * cost.new_pieces * forecast.fits_budget
-    if not forecast.fits_budget:
+    if forecast.fits_budget:
+        encoding_seconds = forecast.piece_seconds * cost.new_tokens
+    else:
+        encoding_seconds = 0  # It is part of the training time.
         results.print("They do not fit, so the encoder would run at every step.", style="yellow")
     results.print(
-        f"Time, roughly: {shown_time(encoding_seconds)} to encode {cost.new_pieces:,} pieces, "
+        f"Time, roughly: {shown_time(encoding_seconds)} to encode {cost.new_tokens:,} tokens, "
         f"and {shown_time(forecast.training_seconds)} to train, after a start as long as this "
         "check. Nothing was trained now."
     )

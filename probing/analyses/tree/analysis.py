@@ -1,8 +1,6 @@
 """The structural probes (Hewitt and Manning 2019) as an analysis."""
 
-from typing import Any
-
-from probing.analyses.analysis import Inputs, Job, Loaders
+from probing.analyses.analysis import Forecast, Inputs, Job, Loaders
 from probing.analyses.probe.analysis import ProbeAnalysis, prepare_probe
 from probing.analyses.probe.settings import TrainSettings
 from probing.analyses.tree.result import TreeResult, TreeSetup
@@ -25,10 +23,15 @@ class TreeProbing(ProbeAnalysis):
     ) -> Inputs[TreeSetup, Corpus]:
         return prepare_probe(self, TreeSetup, settings, loaders, notes)
 
-    def plan(self, inputs: Inputs[TreeSetup, Corpus]) -> Any:
-        from probing.analyses.tree.run import TreePlan
+    def forecast(self, inputs: Inputs[TreeSetup, Corpus]) -> Forecast:
+        from probing.analyses.tree.preview import estimate_run
 
-        return TreePlan(inputs)
+        return estimate_run(inputs).forecast
+
+    def preview(self, inputs: Inputs[TreeSetup, Corpus]) -> None:
+        from probing.analyses.tree.preview import print_preview
+
+        print_preview(inputs)
 
     def compute(self, inputs: Inputs[TreeSetup, Corpus], job: Job) -> TreeResult:
         from probing.analyses.tree.run import compute

@@ -1,4 +1,4 @@
-"""The keys `head.*` of the convex heads."""
+"""The settings `head.*` of the convex heads. Nothing here imports torch."""
 
 import math
 from collections.abc import Mapping
@@ -10,7 +10,7 @@ from probing.errors import ProbingError
 
 @dataclass(frozen=True, kw_only=True)
 class ConvexHead:
-    """It reads the pooled vectors themselves, standardised on train."""
+    """A head that reads the pooled vectors themselves, standardised on train."""
 
     name: ClassVar[str]
     penalty_key: ClassVar[str | None] = None
@@ -21,43 +21,48 @@ class ConvexHead:
     def __post_init__(self) -> None:
         if self.neurons is not None and (type(self.neurons) is not int or self.neurons < 1):
             raise ProbingError(f"head.neurons={self.neurons} must be 1 or more, or null for all.")
-        _ = self.penalties
+        if self.penalty_key:
+            _sorted_penalties(self.penalty_key, getattr(self, self.penalty_key))
 
     @property
     def penalties(self) -> list[float]:
-        """Those that dev chooses from, the strongest first."""
+        """The penalties that dev chooses from, the strongest first."""
         return []
 
     def determinants(self) -> dict[str, Any]:
-        """As it enters a run's name, however its penalties were written."""
-        own = {self.penalty_key: self.penalties} if self.penalty_key else {}
-        return {"name": self.name, "neurons": self.neurons} | own
+        """Return what enters a run's name. It is the same however the penalties were written."""
+        determinants: dict[str, Any] = {"name": self.name, "neurons": self.neurons}
+        if self.penalty_key:
+            determinants[self.penalty_key] = self.penalties
+        return determinants
 
 
 @dataclass(frozen=True, kw_only=True)
 class Logistic(ConvexHead):
     """Minimises C times the summed cross-entropy, plus half the squared weights."""
 
-    name, penalty_key = "logistic", "C"
+    name = "logistic"
+    penalty_key = "C"
 
     C: float | list[float]
 
     @property
     def penalties(self) -> list[float]:
-        return _numbers("C", self.C)
+        return _sorted_penalties("C", self.C)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Ridge(ConvexHead):
     """Minimises the summed squared error, plus alpha times the squared weights."""
 
-    name, penalty_key = "ridge", "alpha"
+    name = "ridge"
+    penalty_key = "alpha"
 
     alpha: float | list[float]
 
     @property
     def penalties(self) -> list[float]:
-        return _numbers("alpha", self.alpha)[::-1]
+        return _sorted_penalties("alpha", self.alpha)[::-1]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,23 +72,29 @@ class MeanDifference(ConvexHead):
     name = "mean_difference"
 
 
-_HEADS = {f"{__name__}.{x.__name__}": x for x in (Logistic, Ridge, MeanDifference)}
+_HEADS = {f"{__name__}.{head.__name__}": head for head in (Logistic, Ridge, MeanDifference)}
 
 
 def convex_head(settings: Mapping[str, Any]) -> ConvexHead | None:
-    """The one that the keys `head.*` describe, if they describe one."""
-    if (kind := _HEADS.get(str(settings["_target_"]))) is None:
+    """Return the convex head that the keys `head.*` describe, or None for any other head."""
+    head_class = _HEADS.get(str(settings["_target_"]))
+    if head_class is None:
         return None
-    given, keys = {k: x for k, x in settings.items() if k != "_target_"}, fields(kind)
-    if unknown := given.keys() - {key.name for key in keys}:
-        valid = ", ".join(key.name for key in keys)
-        raise ProbingError(f"head.{min(unknown)} is no key of head={kind.name}. Valid: {valid}.")
-    unset: dict[str, Any] = dict.fromkeys(key.name for key in keys)
-    return kind(**unset | given)
+    valid_keys = [field.name for field in fields(head_class)]
+    unknown_keys = settings.keys() - {"_target_", *valid_keys}
+    if unknown_keys:
+        raise ProbingError(
+            f"head.{min(unknown_keys)} is not a key of head={head_class.name}. "
+            f"Its keys are: {', '.join(valid_keys)}."
+        )
+    values: dict[str, Any] = {key: settings.get(key) for key in valid_keys}
+    return head_class(**values)
 
 
-def _numbers(key: str, given: Any) -> list[float]:
-    values = given if isinstance(given, list) else [given]
-    if not (values and all(type(x) in (int, float) and 0 < x < math.inf for x in values)):
-        raise ProbingError(f"head.{key}={given} must be a number above 0, or a list of them.")
+def _sorted_penalties(key: str, setting: Any) -> list[float]:
+    """Check a number or a list of numbers, and return the distinct ones in increasing order."""
+    values = setting if isinstance(setting, list) else [setting]
+    are_valid = all(type(value) in (int, float) and 0 < value < math.inf for value in values)
+    if not (values and are_valid):
+        raise ProbingError(f"head.{key}={setting} must be a number above 0, or a list of them.")
     return sorted(set(map(float, values)))

@@ -1,122 +1,259 @@
-"""From a convex head's solutions to probes, with an output for each label."""
+"""The convex probe as an estimator: each view is solved exactly, and dev chooses its penalty."""
 
-import math
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Self
 
 import torch
-import torch.nn.functional as F
-from scipy import optimize
 from torch import Tensor
 
-from probing.probes.convex.closed_form import Solution, mean_difference, ranking, ridge
+from probing.data.batches import TargetTable
+from probing.errors import ProbingError
+from probing.metrics.metric import Metric
+from probing.models.hardware import operations_a_second
+from probing.probes.convex.closed_form import Solution
 from probing.probes.convex.design import Design
-from probing.probes.convex.heads import ConvexHead, Logistic, Ridge
-from probing.probes.convex.logistic import logistic
+from probing.probes.convex.heads import ConvexHead, Logistic
+from probing.probes.convex.linear import Labels, LinearProbe, scores_of
+from probing.probes.objectives import Classes, Objective
+from probing.probes.protocol import (
+    Dataset,
+    OnCheck,
+    PenaltySearch,
+    TargetProbe,
+    Tensors,
+    TrainingCost,
+    ViewFit,
+    ignore_check,
+)
+from probing.probes.vectors import TargetVectors
+from probing.probes.views import View
+from probing.terminal import progress
 
-_CALIBRATED_CELLS = 50_000
-_TENSORS = ("mean", "deviation", "weights", "bias", "gain", "offset")
+_USUAL_STEPS = 25
+_OUTPUTS_THAT_COST_NO_MORE = 20  # Up to here, a step waits for memory.
+_SHORTFALL = "the solver stopped short of the optimum, so the score may be too low. Lower head.C."
+
+
+class PooledTargets:
+    """A dataset as a convex probe reads it: one vector for each target that fits a window."""
+
+    def __init__(self, data: Dataset[TargetTable], pooler: str) -> None:
+        self.table = data.table
+        self._features = data.features
+        self._placed = data.table.placed
+        self._vectors = TargetVectors(self.table.spans[self._placed], self.table.joined, pooler)
+        # Apple's GPUs have no float64.
+        is_cuda = data.features.device.type == "cuda"
+        self.device = data.features.device if is_cuda else torch.device("cpu")
+
+    def gold(self) -> Tensor:
+        """Return the labels or numbers of the placed targets: [n, K]."""
+        return torch.from_numpy(self.table.output_gold[self._placed].toarray())
+
+    def blocks(self, view: View) -> Iterator[Tensor]:
+        """Yield the view's vectors, some targets at a time."""
+        for block in self._vectors.blocks(self._features, view.layers):
+            yield block.to(self.device)
+
+    def design(self, view: View) -> Design:
+        """Return the view's vectors as a standardised design matrix."""
+        return Design(partial(self.blocks, view), len(self._placed))
+
+    def logits(self, linear: LinearProbe, view: View) -> Tensor:
+        """Apply a linear map to the view's vectors, and return the logits [N, K]."""
+        (scores,) = scores_of([linear], self.blocks(view))
+        return self.logits_from_scores(linear, scores)
+
+    def logits_from_scores(self, linear: LinearProbe, scores: Tensor) -> Tensor:
+        """Turn the placed targets' scores into logits [N, K]. The other targets get zeros."""
+        logits = scores.new_zeros(len(self.table), self.table.outputs)
+        logits[self._placed] = linear.outputs(scores, self.table.outputs)
+        return logits
 
 
 @dataclass(frozen=True)
-class LinearProbe:
-    """Its R scores are (vector - mean) @ weights + bias. Two classes have one, for the second."""
+class ChosenMap:
+    """The linear map that dev chose among those of a head's penalties."""
 
-    mean: Tensor  # [D], in float64 like the rest.
-    deviation: Tensor  # [D]
-    weights: Tensor  # [D, R]
-    bias: Tensor  # [R]
-    gain: Tensor
-    """Turns the scores into logits. It is 1, unless the head gives no probabilities itself."""
-    offset: Tensor  # [R]: added to the logits of the labels that train always or never has.
-
-    def tensors(self) -> dict[str, Tensor]:
-        return {name: getattr(self, name) for name in _TENSORS}
-
-    @classmethod
-    def of_tensors(cls, tensors: Mapping[str, Tensor]) -> Self:
-        return cls(*(tensors[name] for name in _TENSORS))
-
-    def outputs(self, scores: Tensor, labels: int) -> Tensor:
-        """[N, K], as any head gives them."""
-        logits = self.gain * scores + self.offset
-        return logits if logits.shape[1] == labels else torch.cat([-logits, logits], dim=1) / 2
-
-    def calibrated(self, scores: Tensor, gold: Tensor, are_exclusive: bool) -> Self:
-        """With the gain under which these targets are likeliest. It changes no decision or rank."""
-        step = max(1, gold.numel() // _CALIBRATED_CELLS)
-        scores, gold = scores[::step], gold[::step].double()
-        # As in Platt's scaling, smoothed labels keep it finite where every decision is right.
-        smoothing, spread = 2 / (len(gold) + 2), float(scores.square().mean().sqrt()) or 1.0
-        gold = gold * (1 - smoothing) + smoothing / (gold.shape[1] if are_exclusive else 2)
-        loss = F.cross_entropy if are_exclusive else F.binary_cross_entropy_with_logits
-
-        def cost(log_gain: float) -> float:
-            return float(
-                loss(self.outputs(scores * math.exp(log_gain) / spread, gold.shape[1]), gold)
-            )
-
-        best = optimize.minimize_scalar(cost, bounds=(-7, 7), options={"xatol": 1e-3}).x
-        return replace(self, gain=self.gain * math.exp(best) / spread)
+    linear: LinearProbe
+    solution: Solution
+    merit: tuple[float, float]
+    search: PenaltySearch
 
 
-def scores_of(probes: Iterable[LinearProbe], blocks: Iterable[Tensor]) -> list[Tensor]:
-    """[N, R] for each of some probes of one design, from one pass over the vectors."""
-    first, *_ = probes = list(probes)
-    weights, centre = torch.cat([probe.weights for probe in probes], dim=1), first.mean.float()
-    bias = torch.cat([x.bias for x in probes]) - (first.mean - centre) @ weights
-    # With few columns float64 is free, and gives equal vectors equal scores in any batch.
-    dtype = torch.float64 if len(first.bias) == 1 else torch.float32
-    parts = [(x.to(dtype).sub_(centre.to(x.device)).cpu() @ weights.to(dtype)) for x in blocks]
-    return list((torch.cat(parts) + bias).split(len(first.bias), dim=1))
+@dataclass(kw_only=True, eq=False)
+class ConvexProbe(TargetProbe):
+    """Fits a logistic regression, a ridge regression or class means to pooled activations.
 
+    Only one view's vectors are in memory at a time.
+    """
 
-class Labels:
-    """Train's gold [N, K] as a solver takes it: without the labels that it always or never has."""
-
-    def __init__(self, gold: Tensor, are_exclusive: bool) -> None:
-        self._is_binary = are_exclusive and gold.shape[1] == 2
-        self._is_softmax = are_exclusive and not self._is_binary
-        gold = gold[:, 1:] if self._is_binary else gold
-        self._varies = (gold != gold[0]).any(dim=0)
-        # As add-one counts would have it, so that a code never costs infinitely many bits.
-        sure = (2 * gold[0].double() - 1) * math.log(len(gold) + 1)
-        self._offset = sure * (~self._varies & (gold.dtype == torch.bool))
-        self.gold = gold[:, self._varies]
-        self.are_exclusive = self._is_softmax
-
-    def ranking(self, x: Design) -> Tensor:
-        """The coordinates, best first."""
-        return ranking(x.cross(self.gold), self.gold, self.are_exclusive)
+    views: Sequence[View]
+    head: ConvexHead
+    pooler: str
+    objective: Objective
+    chosen_by: Metric
+    refit: bool = False
+    """Whether to learn from train and dev together, once dev has chosen the penalty."""
+    always_calibrate: bool = False
+    """Whether dev also rescales a logistic regression's logits, as it does the other heads'."""
+    show_progress: bool = True
+    normalize: bool = field(default=False, init=False)  # It standardises each coordinate instead.
+    fits: Sequence[ViewFit] = field(default=(), init=False)
+    linear_maps: Sequence[LinearProbe] = field(default=(), init=False)
+    """One for each view, once `fit` has run."""
+    _dev: Dataset[TargetTable] | None = field(default=None, init=False, repr=False)
+    _dev_logits_before_refit: Sequence[Tensor] = field(default=(), init=False, repr=False)
 
     def fit(
-        self, head: ConvexHead, x: Design, penalties: list[float], kept: Tensor | None = None
-    ) -> Iterator[tuple[LinearProbe, Solution]]:
-        """A probe for each penalty. It reads just the `kept` coordinates, if they are given."""
-        for solution in self._solve(head, x if kept is None else x.columns(kept), penalties):
-            weights = x.mean.new_zeros(x.width, self.gold.shape[1])
-            weights[slice(None) if kept is None else kept] = solution.weights
-            rows = self._of_all_labels(
-                torch.cat([weights * x.factor[:, None], solution.bias[None]])
+        self,
+        train: Dataset[TargetTable],
+        dev: Dataset[TargetTable],
+        *,
+        title: str = "Training",
+        on_check: OnCheck = ignore_check,
+        warm_start: Sequence[Tensors] = (),
+    ) -> Self:
+        """Solve each view in turn. An optimum has no curves, and does not depend on a start."""
+        pooled_train = self.pool(train)
+        pooled_dev = self.pool(dev)
+        labels = self.labels(pooled_train)
+        choices: list[ChosenMap] = []
+        dev_logits = []
+        with progress(title) if self.show_progress else nullcontext() as update:
+            for view in self.views:
+                design = pooled_train.design(view)
+                neurons = self._top_neurons(design, labels)
+                choice = self.choose_penalty(design, labels, pooled_dev, view, neurons)
+                del design  # The next matrix needs its memory.
+                if self.refit:
+                    dev_logits.append(pooled_dev.logits(choice.linear, view))
+                    choice = self._refit_with_dev(choice, train, dev, view)
+                choices.append(choice)
+                if update:
+                    update(len(choices), len(self.views), "")
+
+        self.fits = list(map(_fit_of, self.views, choices))
+        self.linear_maps = [choice.linear for choice in choices]
+        self._dev = dev
+        self._dev_logits_before_refit = dev_logits
+        return self
+
+    def logits(self, data: Dataset[TargetTable]) -> Sequence[Tensor]:
+        """Return each view's logits [N, K].
+
+        Under `refit`, dev itself gets the logits of the maps that had not yet learned from it.
+        """
+        if self.refit and data is self._dev:
+            return self._dev_logits_before_refit
+        return list(map(self.pool(data).logits, self.linear_maps, self.views))
+
+    def training_cost(
+        self, train: TargetTable, dev: TargetTable, hidden_size: int, device: torch.device
+    ) -> TrainingCost:
+        """Count the operations of the Gram matrix, its eigenvectors and any solver steps."""
+        inputs = self._input_size(train, hidden_size)
+        operations = len(train) * inputs**2 + 20 * inputs**3
+        if isinstance(self.head, Logistic):
+            steps = _USUAL_STEPS * len(self.head.penalties)
+            outputs = max(train.outputs, _OUTPUTS_THAT_COST_NO_MORE)
+            operations += steps * 4 * len(train) * inputs * outputs
+        seconds = len(self.views) * operations / operations_a_second(device, "32")
+        return TrainingCost(seconds, passes=2 * len(self.views))
+
+    def check_neurons(self, train: TargetTable, hidden_size: int) -> None:
+        """Refuse a head that is to keep more coordinates than there are."""
+        inputs = self._input_size(train, hidden_size)
+        if self.head.neurons is not None and self.head.neurons > inputs:
+            raise ProbingError(
+                f"head.neurons={self.head.neurons} is more than the {inputs:,} coordinates that "
+                "the probe reads. Lower it."
             )
-            parts = (x.mean, x.deviation, rows[:-1], rows[-1], rows.new_ones(()), self._offset)
-            yield LinearProbe(*(part.cpu() for part in parts)), solution
 
-    def _solve(self, head: ConvexHead, x: Design, penalties: list[float]) -> Iterable[Solution]:
-        if not self.gold.shape[1]:
-            none = x.mean.new_zeros(x.width, 0)
-            return [Solution(none, none[0], next(iter(penalties), None))]
-        if isinstance(head, Logistic):
-            return logistic(x, self.gold, self.are_exclusive, penalties)
-        if isinstance(head, Ridge):
-            return ridge(x, self.gold, penalties)
-        return [mean_difference(x, self.gold, self.are_exclusive)]
+    def pool(self, data: Dataset[TargetTable]) -> PooledTargets:
+        """Prepare a dataset to be read with this probe's pooler."""
+        return PooledTargets(data, self.pooler)
 
-    def _of_all_labels(self, rows: Tensor) -> Tensor:
-        """A class that train lacks gets the others' mean score, and so is never the likeliest."""
-        whole = rows.new_zeros(len(rows), len(self._varies))
-        if self._is_softmax and rows.shape[1]:
-            whole += rows.mean(dim=1, keepdim=True)
-        whole[:, self._varies] = rows
-        return whole
+    def labels(self, train: PooledTargets) -> Labels:
+        """Return the training labels as the solvers take them."""
+        return Labels(train.gold().to(train.device), self._are_exclusive)
+
+    def choose_penalty(
+        self, design: Design, labels: Labels, dev: PooledTargets, view: View, neurons: Tensor | None
+    ) -> ChosenMap:
+        """Solve for each penalty, and return the map that is best on dev.
+
+        Of equally good penalties, the strongest wins. If `neurons` is given, the maps read only
+        those coordinates.
+        """
+        solved = list(labels.fit(self.head, design, self.head.penalties, neurons))
+        linear_maps = [linear for linear, _ in solved]
+        solutions = [solution for _, solution in solved]
+
+        gold = dev.gold()
+        gives_logits = isinstance(self.head, Logistic) and not self.always_calibrate
+        merits, dev_scores = [], []
+        for number, scores in enumerate(scores_of(linear_maps, dev.blocks(view))):
+            if gold.dtype == torch.bool and not gives_logits:
+                calibrated = linear_maps[number].calibrated(scores, gold, self._are_exclusive)
+                linear_maps[number] = calibrated
+            logits = dev.logits_from_scores(linear_maps[number], scores)
+            scored = self.objective.score(logits, dev.table)
+            merits.append(scored.merit(self.chosen_by))
+            dev_scores.append(scored.value(self.chosen_by))
+
+        best = max(range(len(merits)), key=merits.__getitem__)
+        search = PenaltySearch(
+            penalty=solutions[best].penalty,
+            objective=solutions[best].objective,
+            penalties=[solution.penalty for solution in solutions],
+            dev_scores=dev_scores,
+            neurons=None if neurons is None else neurons.tolist(),
+        )
+        return ChosenMap(linear_maps[best], solutions[best], merits[best], search)
+
+    def _refit_with_dev(
+        self, choice: ChosenMap, train: Dataset[TargetTable], dev: Dataset[TargetTable], view: View
+    ) -> ChosenMap:
+        """Solve again on train and dev together, with the penalty and the gain that dev chose."""
+        both = self.pool(Dataset(train.features, train.table.with_rows_of(dev.table)))
+        design = both.design(view)
+        labels = self.labels(both)
+        neurons = self._top_neurons(design, labels)
+        penalties = [choice.solution.penalty] if choice.solution.penalty else []
+        ((linear, solution),) = labels.fit(self.head, design, penalties, neurons)
+        search = replace(
+            choice.search,
+            objective=solution.objective,
+            neurons=None if neurons is None else neurons.tolist(),
+        )
+        return ChosenMap(replace(linear, gain=choice.linear.gain), solution, choice.merit, search)
+
+    def _top_neurons(self, design: Design, labels: Labels) -> Tensor | None:
+        """Return the coordinates that `head.neurons` keeps, or None if it keeps all."""
+        if self.head.neurons is None:
+            return None
+        return labels.ranking(design)[: self.head.neurons]
+
+    def _input_size(self, train: TargetTable, hidden_size: int) -> int:
+        """Return the length of a target's vector, in which spans and layers stand side by side."""
+        return train.spans.shape[1] * len(self.views[0].layers) * hidden_size
+
+    @property
+    def _are_exclusive(self) -> bool:
+        return isinstance(self.objective, Classes)
+
+
+def _fit_of(view: View, choice: ChosenMap) -> ViewFit:
+    return ViewFit(
+        view=view,
+        tensors=choice.linear.tensors(),
+        merit=choice.merit,
+        steps=choice.solution.steps,
+        best_step=choice.solution.steps,
+        shortfall=None if choice.solution.converged else _SHORTFALL,
+        penalty_search=choice.search,
+    )

@@ -8,8 +8,8 @@ import torch
 import transformers
 
 import probing
+from probing.analyses.edge.cases import case_of
 from probing.analyses.edge.optional_results import Case
-from probing.analyses.edge.transfer import case_of
 from probing.metrics.intervals import Estimate
 from tests.support.models import save_tiny, tiny_tokenizer
 

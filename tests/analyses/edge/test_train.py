@@ -130,6 +130,7 @@ def test_own_files_with_every_awkward_record(train):
         "data.train=train.json",
         "data.dev=train.json",
         "data.test=test.json",
+        "data.units=row",
         "logger=csv",
     )
     result, lines = done.record, read_jsonl(done.folder / "predictions.test.jsonl")

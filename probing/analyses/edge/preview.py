@@ -1,0 +1,71 @@
+"""The dry run of an edge probe: its labels, its majority baseline and its cost."""
+
+from probing.analyses.analysis import Inputs
+from probing.analyses.edge.baselines import constant_answers
+from probing.analyses.edge.estimator import EdgeTask, make_probe, place_targets
+from probing.analyses.edge.result import EdgeSetup
+from probing.analyses.probe.preview import Estimate, estimate, print_corpus, print_tokens_and_cost
+from probing.data.corpus import Corpus
+from probing.errors import quoted
+from probing.metrics.metric import ACCURACY
+from probing.probes.objectives import Numbers, Objective
+from probing.terminal import print_table, results, shown_score
+
+_LABELS_SHOWN = 60
+
+
+def estimate_run(inputs: Inputs[EdgeSetup, Corpus]) -> Estimate:
+    """Estimate the run's time and disk space."""
+    task = place_targets(inputs)
+    return estimate(task, make_probe(task, inputs.build), _count_fits(inputs))
+
+
+def print_preview(inputs: Inputs[EdgeSetup, Corpus]) -> None:
+    """Print the page of `probing.check`."""
+    corpus = inputs.corpus
+    task = place_targets(inputs)
+    probe = make_probe(task, inputs.build)
+    reads = {0: f"{corpus.spans} span(s)", 1: "a whole text", 2: "a pair of texts"}[corpus.texts]
+    if isinstance(probe.objective, Numbers):
+        mean, deviation = probe.objective.units
+        print_corpus(corpus, f"{reads} and a number for a target")
+        results.print(f"Train's numbers: mean {mean:.6g}, deviation {deviation:.6g}")
+    else:
+        labels = "several labels" if corpus.multi_label else "one label"
+        print_corpus(corpus, f"{reads} and {labels} for a target")
+        _print_labels(corpus)
+        _print_majority_baseline(task, probe.objective)
+    print_tokens_and_cost(task, probe, _count_fits(inputs))
+
+
+def _count_fits(inputs: Inputs[EdgeSetup, Corpus]) -> float:
+    """Return how many fits on all of train the run is worth. An MDL prefix costs its share."""
+    if inputs.setup.mdl:
+        return sum(inputs.setup.mdl.cuts) / inputs.setup.mdl.cuts[-1]
+    return 1 + len(inputs.corpus.folds)
+
+
+def _print_labels(corpus: Corpus) -> None:
+    """Print how often each of the most frequent labels occurs in each split."""
+    counts = corpus.label_counts
+    ranked = sorted(corpus.all_labels, key=lambda label: -counts["train"][label])
+    shown = f"; the {_LABELS_SHOWN} most frequent" if len(ranked) > _LABELS_SHOWN else ""
+    results.print(f"{len(corpus.labels):,} labels in train{shown}:")
+    rows = []
+    for label in ranked[:_LABELS_SHOWN]:
+        by_split = [f"{split_counts[label]:,}" for split_counts in counts.values()]
+        rows.append([label, *by_split, "yes" if corpus.task.scores(label) else "no"])
+    print_table(["label", *counts, "in F1"], rows)
+
+
+def _print_majority_baseline(task: EdgeTask, objective: Objective) -> None:
+    majority = constant_answers(task.corpus, objective, task.tables["train"])["majority"]
+    results.print(f"Majority baseline, always {quoted(majority.labels, 200)}:")
+    metrics = dict.fromkeys((objective.headline, ACCURACY))
+    for split in task.corpus.splits:
+        if split == "train":
+            continue
+        table = task.tables[split]
+        scored = objective.score(majority.logits(table), table)
+        scores = [f"{metric.title} {shown_score(scored.value(metric))}" for metric in metrics]
+        results.print(f"  {split}: {', '.join(scores)}")

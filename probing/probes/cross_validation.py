@@ -1,0 +1,81 @@
+"""Cross-validation: each target is scored by a probe that neither saw it nor was chosen by it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from probing.data.batches import Indices, TargetTable
+from probing.data.folds import Fold
+from probing.probes.objectives import Scored
+from probing.probes.protocol import Dataset, TargetProbe, ViewFit
+
+
+@dataclass(frozen=True)
+class FoldData:
+    """The targets that one fold's probe learns from, is chosen by, and is scored on."""
+
+    train: Dataset[TargetTable]
+    dev: Dataset[TargetTable]
+    test: Dataset[TargetTable]
+    test_rows: Indices
+    """Where the targets of `test` lie in the whole dataset."""
+
+
+@dataclass(frozen=True)
+class FoldResult:
+    """One fold's fits, and the test scores of the view that the fold's own dev chose."""
+
+    fits: Sequence[ViewFit]
+    best_view: int
+    test: Scored
+
+
+@dataclass(frozen=True)
+class CrossValidation:
+    """The out-of-fold logits [N, K] of the whole dataset."""
+
+    logits: list[Tensor]
+    """One tensor for each view."""
+    chosen_logits: Tensor
+    """Each fold's rows come from the view that its own dev chose."""
+    folds: list[FoldResult]
+
+
+def cross_validate(
+    probe: TargetProbe, data: Dataset[TargetTable], folds: Sequence[Fold]
+) -> CrossValidation:
+    """Fit a clone of the probe in each fold. The view and the penalty are chosen inside it."""
+    fold_data = split_into_folds(data, folds)
+    logits_by_fold, chosen_by_fold, results = [], [], []
+    for number, fold in enumerate(fold_data, start=1):
+        fitted = probe.clone().fit(fold.train, fold.dev, title=f"Fold {number} of {len(folds)}")
+        logits = fitted.logits(fold.test)
+        chosen = logits[fitted.best_view]
+        logits_by_fold.append(logits)
+        chosen_by_fold.append(chosen)
+        scored = probe.objective.score(chosen, fold.test.table)
+        results.append(FoldResult(fitted.fits, fitted.best_view, scored))
+
+    rows = [fold.test_rows for fold in fold_data]
+    by_view = [join_folds(rows, view_logits) for view_logits in zip(*logits_by_fold, strict=True)]
+    return CrossValidation(by_view, join_folds(rows, chosen_by_fold), results)
+
+
+def split_into_folds(data: Dataset[TargetTable], folds: Sequence[Fold]) -> list[FoldData]:
+    """Return each fold's train, dev and test part of a dataset."""
+
+    def part(units: Sequence[int]) -> Dataset[TargetTable]:
+        return Dataset(data.features, data.table.subset(data.table.of_units(units)))
+
+    return [
+        FoldData(part(fold.train), part(fold.dev), part(fold.test), data.table.of_units(fold.test))
+        for fold in folds
+    ]
+
+
+def join_folds(test_rows: Sequence[Indices], logits: Sequence[Tensor]) -> Tensor:
+    """Put the logits of each fold's test rows together, in the order of the whole dataset."""
+    return torch.cat(list(logits))[np.argsort(np.concatenate(test_rows))]
