@@ -1,4 +1,4 @@
-"""What the user sees while a command runs: messages, notes and progress."""
+"""What the user sees while a command runs: messages, notes, plain tables and progress bars."""
 
 import re
 import time
@@ -14,30 +14,36 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from rich.table import Column, Table
 from rich.text import Text
 
-# Control characters, and those that reverse the text after them.
+# Control characters, and those that reverse the direction of the text after them.
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-
-
-def _escaped(text: str) -> str:
-    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
-
-
-class _Console(Console):
-    def print(self, *objects: Any, **options: Any) -> None:
-        super().print(*(_escaped(x) if isinstance(x, str) else x for x in objects), **options)
-
-
-# Markup is off: labels, words and paths such as "[SEP]" are the user's text.
-results = _Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
-messages = _Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
-
 _SECONDS_BETWEEN_LOG_LINES = 30
 _BAR_WIDTH = 16
 
 
+def _escaped(text: str) -> str:
+    r"""Replace each character that could control the terminal by its escape, such as `\x1b`."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+class _EscapingConsole(Console):
+    """A console on which the user's labels and paths cannot act as control sequences."""
+
+    def print(self, *objects: Any, **options: Any) -> None:
+        escaped = (_escaped(item) if isinstance(item, str) else item for item in objects)
+        super().print(*escaped, **options)
+
+
+# Markup is off, since labels, words and paths such as "[SEP]" are the user's text.
+_PLAIN_TEXT: dict[str, Any] = {"markup": False, "highlight": False, "emoji": False}
+results = _EscapingConsole(**_PLAIN_TEXT, soft_wrap=True)
+"""Standard output, for what a command was run for."""
+messages = _EscapingConsole(**_PLAIN_TEXT, soft_wrap=True, stderr=True)
+"""Standard error, for progress, notes and errors."""
+
+
 @dataclass(frozen=True)
 class Note:
-    """One thing that a run skipped, substituted or guessed, and how often."""
+    """One thing that a run skipped, substituted or guessed, and how often it did so."""
 
     kind: str
     count: int
@@ -45,33 +51,35 @@ class Note:
 
 
 class Notes:
-    """Whatever a run skipped, substituted or windowed: counted, said once, kept in the record."""
+    """Collects a run's notes for its record, and prints each one when it is first added."""
 
     def __init__(self, silent: bool = False, about: str = "") -> None:
-        """`about` names the task, where the notes of several are printed together."""
-        self._silent, self._opening = silent, f"Note on {about}" if about else "Note"
+        """Start with no notes. `about` names the task, where several print notes together."""
         self.entries: list[Note] = []
+        self._silent = silent
+        self._opening = f"Note on {about}" if about else "Note"
 
     def add(self, kind: str, message: str, count: int = 1) -> None:
-        entry = Note(kind, count, message)
-        if count and entry not in self.entries:
-            self.entries.append(entry)
+        """Keep and print a note, unless its count is 0 or the same note was added before."""
+        note = Note(kind, count, message)
+        if count and note not in self.entries:
+            self.entries.append(note)
             if not self._silent:
                 messages.print(f"{self._opening}: {message}", style="yellow")
 
     def say(self, message: str) -> None:
-        """Without keeping it."""
+        """Print a message that the record does not keep."""
         if not self._silent:
             messages.print(message)
 
 
 def shown_score(score: float | None) -> str:
-    """To four places."""
+    """Return a score to four decimal places, or "undefined" for None."""
     return "undefined" if score is None else f"{score:.4f}"
 
 
 def shown_interval(ends: Sequence[float] | None) -> str:
-    """To three places."""
+    """Return an interval as "low to high" to three decimal places, or a dash if there is none."""
     return f"{ends[0]:.3f} to {ends[1]:.3f}" if ends else "-"
 
 
@@ -84,29 +92,35 @@ def shown_bars(scores: Sequence[float | None], floor: float | None) -> list[str]
 
 
 def shown_time(seconds: float) -> str:
-    """Roughly, in the unit that suits it."""
+    """Return a duration roughly, in seconds, minutes or hours."""
     if seconds < 90:
         return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+    if seconds < 90 * 60:
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds / 3600:.1f} h"
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    """Its cells are plain text."""
-    table = Table(*(Column(name, overflow="fold") for name in header), box=box.SIMPLE_HEAD)
+    """Print rows of plain text as a table on standard output."""
+    columns = (Column(Text(_escaped(name)), overflow="fold") for name in header)
+    table = Table(*columns, box=box.SIMPLE_HEAD)
     for row in rows:
         table.add_row(*(Text(_escaped(cell)) for cell in row))
     results.print(table, soft_wrap=False)
 
 
 Update = Callable[[float, float, str], None]
-"""Takes the work done, the work in all, and a short status."""
+"""Reports progress. It takes the work done so far, the total work, and a short status."""
 
 
 @contextmanager
 def progress(title: str) -> Iterator[Update]:
-    """A bar with the time left; in a log file, a line now and then."""
+    """Show a progress bar with the time left, and yield the function that updates it.
+
+    Where standard error is no terminal, a line is printed now and then in place of the bar.
+    """
     if not messages.is_terminal:
-        yield _log_lines(title)
+        yield _progress_as_lines(title)
         return
     columns = (
         TextColumn(title, markup=False),
@@ -117,21 +131,24 @@ def progress(title: str) -> Iterator[Update]:
     )
     with Progress(*columns, console=messages, refresh_per_second=2) as bar:
         task = bar.add_task("", total=None)
-        yield lambda done, total, status: bar.update(
-            task, completed=done, total=total, description=status
-        )
+
+        def update(done: float, total: float, status: str) -> None:
+            bar.update(task, completed=done, total=total, description=status)
+
+        yield update
 
 
-def _log_lines(title: str) -> Update:
+def _progress_as_lines(title: str) -> Update:
+    """Print the title, and return an update function that prints at most two lines a minute."""
     messages.print(title)
-    start = last = time.monotonic()
+    started = last_printed = time.monotonic()
 
     def update(done: float, total: float, status: str) -> None:
-        nonlocal last
+        nonlocal last_printed
         now = time.monotonic()
-        if done and now - last >= _SECONDS_BETWEEN_LOG_LINES:
-            last = now
-            left = timedelta(seconds=round((now - start) * (total - done) / done))
-            messages.print(f"  {done / total:.0%}, about {left} left  {status}")
+        if done and now - last_printed >= _SECONDS_BETWEEN_LOG_LINES:
+            last_printed = now
+            time_left = timedelta(seconds=round((now - started) * (total - done) / done))
+            messages.print(f"  {done / total:.0%}, about {time_left} left  {status}")
 
     return update

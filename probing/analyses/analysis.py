@@ -1,4 +1,4 @@
-"""What an analysis is, and what it is given. docs/architecture.md shows how to add one."""
+"""The interface of an analysis, and what it is given. docs/architecture.md shows how to add one."""
 
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -20,75 +20,87 @@ from probing.runs.settings import ModelOptions
 from probing.runs.sweep import Sweep
 from probing.terminal import Notes, results
 
-S = TypeVar("S", bound=Setup, covariant=True)
-C = TypeVar("C", covariant=True)
-R = TypeVar("R", bound=Result)
+SetupT = TypeVar("SetupT", bound=Setup, covariant=True)
+CorpusT = TypeVar("CorpusT", covariant=True)
+ResultT = TypeVar("ResultT", bound=Result)
 
 Builder = Callable[..., Any]
-"""Builds an object from its settings, which hold `_target_`, and keyword arguments."""
+"""Builds an object from its settings, which hold `_target_`, and from keyword arguments."""
 SectionMaker = Callable[[Any], Any]
-"""From a report's `Catalogue` to one of its `Section`s."""
+"""Takes a report's `Catalogue`, and returns one `Section` of the report."""
 
 
 @dataclass(frozen=True)
 class Loaders:
-    """How a run gets what its settings name. Those of a study remember what they found."""
+    """The functions by which a run gets what its settings name. A study passes caching ones."""
 
     build: Builder
     corpus: Callable[[Task, DataOptions, Notes, Sequence[str]], Corpus] = load_corpus
-    """Its last argument has the files for transfer."""
+    """Loads a task's corpus. Its last argument lists the files of `transfer.data`."""
     model: Callable[[ModelOptions, str], Model] = ModelOptions.find
+    """Finds a model's files, without loading its weights."""
     sweep: Sweep = field(default_factory=Sweep)
     options: OptionsOf = ModelOptions
+    """Turns a model's name, such as a preset's, into its options."""
     frames: Frames = field(default_factory=dict)
+    """The tables that were passed in memory, by the names that the settings use for them."""
 
 
 @dataclass(frozen=True)
-class Inputs(Generic[S, C]):
-    """What a run starts from. Finding it needs no torch, so a finished run is found quickly."""
+class Inputs(Generic[SetupT, CorpusT]):
+    """What a run starts from. Preparing it needs no torch, so a finished run is found quickly."""
 
-    setup: S
-    corpus: C
+    setup: SetupT
+    corpus: CorpusT
     models: Sequence[Model]
-    """With the edits of any control. None, if a file of vectors stands for the model."""
+    """The models, with any control's edits. It is empty if a file of vectors stands for them."""
     build: Builder
     notes: Notes
 
 
 @dataclass(frozen=True)
 class Job:
-    """A run that is being computed."""
+    """A run that is being computed: where it writes, where it logs, and when it started."""
 
     inputs: Inputs[Setup, object]
     folder: Path
-    """Where its files will be once it has finished."""
+    """Where the run's files will be once it has finished."""
     staged: Path
+    """Where they are written until then."""
     log: Callable[[Point], None]
+    """Adds a point to W&B's curves."""
     started: float
+    """The value of `time.monotonic()` at the run's start."""
 
     @property
     def run_id(self) -> str:
+        """The name that the run's identity gives it."""
         return self.inputs.setup.identity().name
 
     @property
     def scratch(self) -> Path:
-        """A folder that outlives a killed run, and goes when the run finishes."""
+        """A folder that outlives a killed run, and is deleted when the run finishes."""
         return progress_path(self.folder)
 
     @contextmanager
     def files(self) -> Iterator[Path]:
-        """The folder in which to write the result's files. They appear together, or not at all."""
+        """Yield the folder for the result's files, which will appear together or not at all."""
         with writing(self.folder):
             self.staged.mkdir(parents=True, exist_ok=True)
             yield self.staged
 
-    def result(self, kind: type[R], precision: str, encoded_pieces: int, **found: Any) -> R:
-        """The run's setup, with what was found."""
+    def result(
+        self, result_class: type[ResultT], precision: str, encoded_pieces: int, **measured: Any
+    ) -> ResultT:
+        """Return the run's result: its setup, notes and cost, and the fields in `measured`.
+
+        `encoded_pieces` is the number of tokens that went through the model.
+        """
         seconds = round(time.monotonic() - self.started, 1)
         return extended(
             self.inputs.setup,
-            kind,
-            **found,
+            result_class,
+            **measured,
             run_id=self.run_id,
             precision=precision,
             notes=self.inputs.notes.entries,
@@ -98,43 +110,49 @@ class Job:
 
 @dataclass(frozen=True)
 class Forecast:
-    """Roughly what a run would cost."""
+    """A rough estimate of what a run would cost."""
 
     pieces: Mapping[int, int]
-    """Of each of the encoder's inputs, by its hash, since runs share them."""
+    """The number of tokens in each of the model's inputs, by its hash, since runs share inputs."""
     piece_seconds: float
+    """The time that encoding one token takes."""
     piece_bytes: float
+    """The room that one token's stored activations take."""
     training_seconds: float = 0
     fits_budget: bool = True
+    """Whether the activations fit into the feature store's budget."""
 
 
 class Analysis(Protocol):
-    """One kind of run. Nothing outside its folder asks which kind it has."""
+    """One kind of run. No code outside its folder asks which kind a run has.
+
+    The folder's `summary.py` describes a finished run; see `probing.reporting.summary`.
+    """
 
     kind: ClassVar[str]
     version: ClassVar[int]
     """Raised whenever a change moves its results, so that old ones are not taken for new ones."""
     result: ClassVar[type[Result]]
-    """What its records are parsed into. That states the identity, and gives the scores."""
+    """The class that its records are parsed into, which also states a run's identity."""
     panels: ClassVar[Panels] = Panels()
 
     def takes(self, settings: object) -> bool:
-        """Whether a command's settings ask for this analysis."""
+        """Return whether a command's settings ask for this analysis."""
 
     def prepare(self, settings: Any, loaders: Loaders, notes: Notes) -> Inputs[Setup, Any]:
-        """Read the data and find the models, without torch."""
+        """Read the data and find the models, without importing torch."""
 
     def compute(self, inputs: Inputs[Any, Any], job: Job) -> Result:
-        """Write the run's files, and return its result."""
+        """Run the analysis, write its files, and return its result."""
 
     @classmethod
     def sections(cls) -> Sequence[SectionMaker]:
-        """Its part of a report. One that several analyses give is made once."""
+        """Return the makers of its part of a report. One that several analyses list runs once."""
 
     def forecast(self, inputs: Inputs[Any, Any]) -> Forecast | None:
-        """For a study's plan."""
+        """Return the run's estimated cost for a study's plan, or None if there is no estimate."""
         return None
 
     def preview(self, inputs: Inputs[Any, Any]) -> None:
-        """For `probing.check`."""
+        """Print what the run would do, for `probing.check`."""
         results.print(f"\n{inputs.setup.title}\nCorpus: {inputs.setup.data.description}")

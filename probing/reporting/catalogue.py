@@ -1,4 +1,4 @@
-"""All the runs of a report, and their models: told apart by content, named by label."""
+"""The runs of a report and their models, which are told apart by content and named by label."""
 
 import json
 import re
@@ -12,68 +12,70 @@ from typing import cast
 from matplotlib import colormaps, colors
 
 from probing.errors import ProbingError, quoted
-from probing.reporting.conditions import P
+from probing.reporting.conditions import ResultT
 from probing.reporting.content import Style
 from probing.runs.record import Run
 from probing.runs.result import BaseClue, Result
 from probing.runs.settings import ModelOptions
 from probing.runs.superseded import Superseded
 
-# Okabe and Ito's colours, which stay apart for colour-blind readers; markers do in print.
+# Okabe and Ito's colours stay apart for colour-blind readers, and the markers do so in print.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 _MARKERS = "s^Dv<>P"
-_BASE = ("#000000", "o")
 GREY = "#808080"
-_LONGEST_LABEL = 28
+_LONGEST_NAME = 28
 
 ModelKey = tuple[str, str]
-"""The fingerprints of the weights and of the tokenizer."""
+"""The fingerprints of a model's weights and of its tokenizer."""
 
 
 @dataclass(frozen=True)
 class ShownModel:
-    """A model as a report names and draws it."""
+    """A model, with the name, colour and marker that a report gives it."""
 
     key: ModelKey
     style: Style
     options: ModelOptions
-    """As a run had them."""
+    """The options with which one of the runs named it."""
 
     @property
     def name(self) -> str:
         return self.style.name
 
     def in_place_of(self, other: ModelOptions) -> ModelOptions:
-        """Its options with the other's window and template, since only such runs compare."""
+        """Return its options with the other's window and template, since only such runs compare."""
         return replace(self.options, max_length=other.max_length, template=other.template)
 
     @property
     def as_argument(self) -> str:
-        """For a key that takes a model by name."""
+        """The value that names it for a key such as `tuned`: its path, or a list of overrides."""
         keys = ("revision", "tokenizer", "base", "revert", "erase")
-        given = {key: x for key in keys if (x := getattr(self.options, key)) is not None}
-        words = (
-            f"model.{key}={json.dumps(x, ensure_ascii=False, separators=(',', ':'))}"
-            for key, x in ({"path": self.options.path} | given).items()
+        values = {key: getattr(self.options, key) for key in keys}
+        values = {key: value for key, value in values.items() if value is not None}
+        if not values:
+            return self.options.path
+        return " ".join(
+            f"model.{key}={json.dumps(value, ensure_ascii=False, separators=(',', ':'))}"
+            for key, value in ({"path": self.options.path} | values).items()
         )
-        return " ".join(words) if given else self.options.path
 
 
 @dataclass(frozen=True)
 class ShownSeries:
-    """The checkpoints of one training."""
+    """The checkpoints of one training run, which a report draws as one curve."""
 
     style: Style
     steps: Mapping[ModelKey, int]
-    """In order. The base is step 0, unless it is a later state of the same model."""
+    """Each checkpoint's step, in order. The base is step 0, unless it is a later checkpoint."""
 
     @property
     def last(self) -> ModelKey:
+        """The checkpoint with the highest step."""
         return list(self.steps)[-1]
 
 
 class Catalogue:
-    """What each section is made from."""
+    """All the runs and models of a report, from which each analysis makes its sections."""
 
     def __init__(
         self,
@@ -82,43 +84,49 @@ class Catalogue:
         methods: Mapping[str, int],
         superseded: Sequence[Superseded] = (),
     ) -> None:
+        """Name the runs' models. Without `base`, the base model is inferred from the runs."""
         self.runs = runs
         self.superseded = superseded
-        """Runs on an older version of a model, a file or code. They are only listed."""
+        """The runs on an older version of a model, a file or code. They are only listed."""
         self.methods = methods
-        """Today's method version of each kind."""
-        self.models = _name_models([run.result for run in runs], base)
+        """The current method version of each kind of run, in the order of a report."""
+        self.models = _shown_models([run.result for run in runs], base)
         self.is_base_inferred = base is None and len(self.models) > 1
         self.base, *self.others = self.models.values()
-        self.series = _find_series(self.models, self.base)
+        self.series = _shown_series(self.models, self.base)
         self.left_out: list[str] = []
+        """A sentence for each run that a section did not count."""
 
     def without_generated(self) -> "Catalogue":
-        """Return the runs on real text, whose models keep their names and colours."""
+        """Return a catalogue of the runs on real text, whose models keep their styles."""
         real = copy(self)
         real.runs = [run for run in self.runs if not run.result.is_generated]
         real.left_out = []
-        used = {model.key for run in real.runs for model in run.result.models}
-        real.others = [model for model in self.others if model.key in used]
+        used_keys = {model.key for run in real.runs for model in run.result.models}
+        real.others = [model for model in self.others if model.key in used_keys]
         return real
 
     def is_last(self, key: ModelKey) -> bool:
-        """False for a checkpoint that a later one follows. Findings are of the others."""
-        return key == self.base.key or all(key not in x.steps or key == x.last for x in self.series)
+        """Return False for a checkpoint that a later one follows, which gets no findings."""
+        if key == self.base.key:
+            return True
+        return all(key == series.last for series in self.series if key in series.steps)
 
-    def of_kind(self, kind: type[P]) -> list[Run[P]]:
-        return [cast(Run[P], run) for run in self.runs if isinstance(run.result, kind)]
+    def of_kind(self, kind: type[ResultT]) -> list[Run[ResultT]]:
+        """Return the runs whose results are instances of a class."""
+        return [cast(Run[ResultT], run) for run in self.runs if isinstance(run.result, kind)]
 
-    def keep(self, seeds: dict[int, Run[P]], run: Run[P]) -> None:
-        """A second run with the same seed is no second observation."""
-        if (first := seeds.setdefault(run.result.config.seed, run)) is not run:
+    def keep(self, seeds: dict[int, Run[ResultT]], run: Run[ResultT]) -> None:
+        """Add a run to `seeds`, unless its seed is there already: a repeat is no new sample."""
+        first = seeds.setdefault(run.result.config.seed, run)
+        if first is not run:
             self.left_out.append(
                 f"{run.folder.name} ({run.result.title}) repeats {first.folder.name} on "
                 "the same seed, so only the latter counts."
             )
 
     def style(self, key: ModelKey, control: str = "") -> Style:
-        """Of a model, or of the control with that title on it."""
+        """Return a model's style or, given a control's title, that of the control on the model."""
         model = self.models[key]
         if not control:
             return model.style
@@ -127,100 +135,168 @@ class Catalogue:
         return replace(model.style, name=f"{model.name}, {control}", line="--")
 
 
-def _name_models(results: Sequence[Result], base: str | None) -> dict[ModelKey, ShownModel]:
-    """The base comes first."""
-    options: dict[ModelKey, ModelOptions] = {}
-    known_as = defaultdict[ModelKey, set[object]](set)
-    for used in (used for result in results for used in result.models):
-        named = options.get(used.key, used.options), used.options
-        options[used.key] = max(named, key=lambda x: (not x.is_in_memory, bool(x.series)))
-        known_as[used.key].update((used.options.label, used.options.path, " ".join(used.key)))
-    uses = Counter(own.label for own in options.values())
-    names = {
-        key: f"{own.label}" + f" ({key[0][:4]}{key[1][:2]})" * (uses[own.label] > 1)
-        for key, own in options.items()
-    }
-    if base is None:
-        found = _evident_base(results, list(options))
-    else:
-        found = [key for key in options if base in {names[key], *known_as[key]}]
-    if len(found) != 1:
-        cause = f"base={base} names {len(found)} models" if base else "The runs show no base model"
-        raise ProbingError(f"{cause}. Set base= to one of: {quoted(sorted(names.values()), 600)}.")
-    ids = [names[key] for key, own in options.items() if f"/{own.path}".endswith(f"/{names[key]}")]
-    short = short_names(ids, list(names.values()))
-    names = {key: short.get(name, name) for key, name in names.items()}
-    others = sorted(
-        options.keys() - set(found),
-        key=lambda key: (options[key].series or "", options[key].step or 0, names[key]),
-    )
-    styles = {found[0]: Style(names[found[0]], *_BASE)} | {
-        key: Style(names[key], _COLOURS[n % len(_COLOURS)], _MARKERS[n % len(_MARKERS)])
-        for n, key in enumerate(others)
-    }
-    for number, members in enumerate(_by_series({key: options[key] for key in others}).values()):
-        for key, colour in zip(members, shades(len(members)), strict=True):
-            styles[key] = Style(names[key], colour, _MARKERS[number % len(_MARKERS)])
-    # A model that was given in memory has no folder for a command, until its owner saves it.
-    for key in (key for key, own in options.items() if own.is_in_memory):
-        options[key] = replace(options[key], path=f"FOLDER_OF_{key[0][:6]}")
-    return {key: ShownModel(key, style, options[key]) for key, style in styles.items()}
+def shades(count: int) -> list[str]:
+    """Return colours from light to dark, for things that have an order."""
+    positions = (0.85 - 0.8 * index / max(1, count - 1) for index in range(count))
+    return [colors.to_hex(colormaps["viridis"](position)) for position in positions]
 
 
 def short_names(ids: Sequence[str], taken: Sequence[str]) -> dict[str, str]:
-    """A long id loses the words that it shares with a shorter name, or else its middle.
+    """Return a shorter name for each long id, unless that would clash with another name.
+
+    An id loses the start that it shares with a name in `taken`, and then, if need be, its middle.
 
     >>> ids = ["bert-base-uncased", "bert-base-uncased-finetuned-sst-2-english"]
     >>> short_names(ids, ids)
     {'bert-base-uncased-finetuned-sst-2-english': 'sst-2-english'}
     """
-    found = {}
-    for name in (x for x in ids if len(x) > _LONGEST_LABEL):
-        starts = [x for x in taken if re.match(f"{re.escape(x)}[-_.].", name)]
-        rest = name[len(max(starts, key=len)) + 1 :] if starts else name
-        rest = re.sub(r"fine-?tuned[-_](?=.)", "", rest)
-        half = _LONGEST_LABEL // 2
-        found[name] = rest if len(rest) <= _LONGEST_LABEL else f"{rest[: half - 1]}…{rest[-half:]}"
-    uses = Counter([*found.values(), *taken])
-    return {name: short for name, short in found.items() if uses[short] == 1}
+    shortened = {}
+    for name in ids:
+        if len(name) <= _LONGEST_NAME:
+            continue
+        starts = [other for other in taken if re.match(f"{re.escape(other)}[-_.].", name)]
+        short = name[len(max(starts, key=len)) + 1 :] if starts else name
+        short = re.sub(r"fine-?tuned[-_](?=.)", "", short)
+        if len(short) > _LONGEST_NAME:
+            half = _LONGEST_NAME // 2
+            short = f"{short[: half - 1]}…{short[-half:]}"
+        shortened[name] = short
+    uses = Counter([*shortened.values(), *taken])
+    return {name: short for name, short in shortened.items() if uses[short] == 1}
 
 
-def shades(count: int) -> list[str]:
-    """For things that have an order: from light to dark."""
-    shares = (0.85 - 0.8 * number / max(1, count - 1) for number in range(count))
-    return [colors.to_hex(colormaps["viridis"](share)) for share in shares]
+def _shown_models(results: Sequence[Result], base: str | None) -> dict[ModelKey, ShownModel]:
+    """Return all models of the runs with their names and styles, the base first."""
+    options = _options_by_model(results)
+    names = _unique_names(options)
+    base_key = _find_base(results, names, base)
+    # Only a name that was taken from a path is shortened, and never a label that the user chose.
+    ids = [name for key, name in names.items() if f"/{options[key].path}".endswith(f"/{name}")]
+    shortened = short_names(ids, list(names.values()))
+    names = {key: shortened.get(name, name) for key, name in names.items()}
+
+    models = {}
+    for key, style in _styles(options, names, base_key).items():
+        model_options = options[key]
+        if model_options.is_in_memory:  # It has no folder for a command until its owner saves it.
+            model_options = replace(model_options, path=f"FOLDER_OF_{key[0][:6]}")
+        models[key] = ShownModel(key, style, model_options)
+    return models
 
 
-def _by_series(options: Mapping[ModelKey, ModelOptions]) -> dict[str, dict[ModelKey, int]]:
-    """An edited checkpoint is no state of the training."""
-    found = defaultdict[str, dict[ModelKey, int]](dict)
-    for key, own in sorted(options.items(), key=lambda pair: pair[1].step or 0):
-        if own.series and own.step is not None and not own.is_edited:
-            found[own.series][key] = own.step
-    return {name: steps for name, steps in found.items() if len(steps) > 1}
+def _options_by_model(results: Sequence[Result]) -> dict[ModelKey, ModelOptions]:
+    """Return one set of options for each model, preferring those on disk and in a series."""
 
+    def preference(options: ModelOptions) -> tuple[bool, bool]:
+        return not options.is_in_memory, bool(options.series)
 
-def _find_series(models: Mapping[ModelKey, ShownModel], base: ShownModel) -> list[ShownSeries]:
-    found, by_path = [], _by_series({key: model.options for key, model in models.items()})
-    names = Counter(PurePath(path).name for path in by_path)
-    for number, (path, steps) in enumerate(sorted(by_path.items())):
-        name = PurePath(path).name if names[PurePath(path).name] == 1 else path
-        is_start = base.key not in steps and base.options.path != path and 0 not in steps.values()
-        style = Style(name or path, _COLOURS[number % len(_COLOURS)], "o")
-        found.append(ShownSeries(style, ({base.key: 0} if is_start else {}) | steps))
-    return found
-
-
-def _evident_base(results: Sequence[Result], keys: list[ModelKey]) -> list[ModelKey]:
-    """A clue decides if it points at one model. Weak ones count only where no other decides."""
-    parents = {x.lineage.base.weights for result in results for x in result.models if x.lineage}
-    clues = defaultdict[BaseClue, set[ModelKey]](set)
-    clues[BaseClue("is a parent")] = {key for key in keys if key[0] in parents}
+    chosen: dict[ModelKey, ModelOptions] = {}
     for result in results:
-        if clue := result.base_clue:
-            clues[clue].add(result.models[0].key)
-    decisive = {
-        key for clue, of in clues.items() if len(of) == 1 and not clue.is_weak for key in of
-    }
-    weak = {key for clue, of in clues.items() if clue.is_weak for key in of}
-    return keys if len(keys) == 1 else list(decisive or weak)
+        for model in result.models:
+            chosen[model.key] = max(
+                chosen.get(model.key, model.options), model.options, key=preference
+            )
+    return chosen
+
+
+def _unique_names(options: Mapping[ModelKey, ModelOptions]) -> dict[ModelKey, str]:
+    """Return each model's label, with the start of its fingerprints if another shares it."""
+    uses = Counter(model.label for model in options.values())
+    names = {}
+    for key, model in options.items():
+        weights, tokenizer = key
+        suffix = f" ({weights[:4]}{tokenizer[:2]})" if uses[model.label] > 1 else ""
+        names[key] = f"{model.label}{suffix}"
+    return names
+
+
+def _find_base(
+    results: Sequence[Result], names: Mapping[ModelKey, str], base: str | None
+) -> ModelKey:
+    """Return the model that `base` names or, without it, the one that the runs point to."""
+    if base is None:
+        candidates = set(names) if len(names) == 1 else _inferred_bases(results)
+    else:
+        candidates = {
+            model.key
+            for result in results
+            for model in result.models
+            if base
+            in (names[model.key], model.options.label, model.options.path, " ".join(model.key))
+        }
+    if len(candidates) != 1:
+        cause = "The runs show no base model"
+        if base:
+            cause = f"base={base} names {len(candidates)} models"
+        raise ProbingError(f"{cause}. Set base= to one of: {quoted(sorted(names.values()), 600)}.")
+    return candidates.pop()
+
+
+def _inferred_bases(results: Sequence[Result]) -> set[ModelKey]:
+    """Return the models that the runs suggest as the base.
+
+    A clue counts if it points at just one model. Weak clues count only where no other one does.
+    """
+    models = [model for result in results for model in result.models]
+    parents = {model.lineage.base.weights for model in models if model.lineage}
+    keys_by_clue = defaultdict[BaseClue, set[ModelKey]](set)
+    keys_by_clue[BaseClue("is a parent")] = {m.key for m in models if m.key[0] in parents}
+    for result in results:
+        if result.base_clue:
+            keys_by_clue[result.base_clue].add(result.models[0].key)
+    decisive, weak = set[ModelKey](), set[ModelKey]()
+    for clue, keys in keys_by_clue.items():
+        if clue.is_weak:
+            weak |= keys
+        elif len(keys) == 1:
+            decisive |= keys
+    return decisive or weak
+
+
+def _styles(
+    options: Mapping[ModelKey, ModelOptions], names: Mapping[ModelKey, str], base: ModelKey
+) -> dict[ModelKey, Style]:
+    """Return each model's style in the order of a report, which starts with the base in black.
+
+    The checkpoints of a series share a marker, and get darker as the training goes on.
+    """
+    others = sorted(
+        options.keys() - {base},
+        key=lambda key: (options[key].series or "", options[key].step or 0, names[key]),
+    )
+    styles = {base: Style(names[base], "#000000", "o")}
+    for index, key in enumerate(others):
+        colour = _COLOURS[index % len(_COLOURS)]
+        styles[key] = Style(names[key], colour, _MARKERS[index % len(_MARKERS)])
+    all_series = _steps_by_series({key: options[key] for key in others})
+    for index, checkpoints in enumerate(all_series.values()):
+        for key, colour in zip(checkpoints, shades(len(checkpoints)), strict=True):
+            styles[key] = Style(names[key], colour, _MARKERS[index % len(_MARKERS)])
+    return styles
+
+
+def _steps_by_series(options: Mapping[ModelKey, ModelOptions]) -> dict[str, dict[ModelKey, int]]:
+    """Return the steps of the checkpoints, in order, of each series that has more than one.
+
+    An edited checkpoint is left out, since the training never passed through it.
+    """
+    series = defaultdict[str, dict[ModelKey, int]](dict)
+    for key, model in sorted(options.items(), key=lambda item: item[1].step or 0):
+        if model.series and model.step is not None and not model.is_edited:
+            series[model.series][key] = model.step
+    return {path: steps for path, steps in series.items() if len(steps) > 1}
+
+
+def _shown_series(models: Mapping[ModelKey, ShownModel], base: ShownModel) -> list[ShownSeries]:
+    """Return each series among the models, named by its folder, with the base as its step 0."""
+    steps_by_path = _steps_by_series({key: model.options for key, model in models.items()})
+    folder_names = Counter(PurePath(path).name for path in steps_by_path)
+    all_series = []
+    for index, (path, steps) in enumerate(sorted(steps_by_path.items())):
+        folder_name = PurePath(path).name
+        name = folder_name if folder_name and folder_names[folder_name] == 1 else path
+        base_is_in_series = base.key in steps or base.options.path == path
+        if not base_is_in_series and 0 not in steps.values():
+            steps = {base.key: 0} | steps
+        all_series.append(ShownSeries(Style(name, _COLOURS[index % len(_COLOURS)], "o"), steps))
+    return all_series

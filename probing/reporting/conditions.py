@@ -1,4 +1,4 @@
-"""Which runs may be averaged or subtracted, what sets the others apart, and their means."""
+"""Group the runs that may be averaged or subtracted, and compute those means and differences."""
 
 import json
 from collections import defaultdict
@@ -8,55 +8,65 @@ from typing import Any, Generic, TypeVar
 
 from probing.metrics.intervals import Estimate, over_seeds
 from probing.metrics.metric import Metric
-from probing.runs.record import R, Run
+from probing.runs.record import Run
 from probing.runs.result import Result
 from probing.runs.scored import ScoredResult
 
-P = TypeVar("P", bound=Result)
-Seeds = Mapping[int, Run[P]]
-"""Runs that differ in nothing but their seed."""
+ResultT = TypeVar("ResultT", bound=Result)
+ResultT_co = TypeVar("ResultT_co", bound=Result, covariant=True)
+Seeds = Mapping[int, Run[ResultT]]
+"""Runs that differ in nothing but their seed, by that seed."""
 
-_DIFFERENCES_SHOWN = 4
-_DATA = "fingerprints.data"
-_SHOWN_AS = {"method": "method version", "max_length": "model.max_length"}
+_MOST_DIFFERENCES_SHOWN = 4
+_DATA_KEY = "fingerprints.data"
+_SETTING_NAMES = {"method": "method version", "max_length": "model.max_length"}
 
 
 @dataclass(frozen=True, eq=False)
-class Condition(Generic[R]):
-    """Runs whose identities agree in all that they must share."""
+class Condition(Generic[ResultT_co]):
+    """Runs that may be compared, since they differ at most in the model, seed, layer or control."""
 
     title: str
-    runs: Sequence[Run[R]]
+    runs: Sequence[Run[ResultT_co]]
     apart: str | None
-    """Why it is not joined with others of its task."""
+    """How it differs from another condition of the same task, if there is one."""
 
     @property
-    def first(self) -> R:
+    def first(self) -> ResultT_co:
+        """The result of its first run, from which to read what all of them share."""
         return self.runs[0].result
 
 
-def group_runs(runs: Sequence[Run[P]], order: Sequence[str] = ()) -> list[Condition[P]]:
-    """Those of the tasks in `order` come first."""
-    groups, by_title = defaultdict[str, list[Run[P]]](list), defaultdict(list)
+def group_runs(runs: Sequence[Run[ResultT]], order: Sequence[str] = ()) -> list[Condition[ResultT]]:
+    """Group runs into conditions, sorted by title, with those of the tasks in `order` first.
+
+    Conditions that would share a title are numbered, from the one with the most runs down.
+    """
+    runs_by_key = defaultdict[str, list[Run[ResultT]]](list)
     for run in runs:
-        groups[json.dumps(run.result.identity().condition, sort_keys=True)].append(run)
-    for key in sorted(groups, key=lambda key: (-len(groups[key]), key)):
-        result = groups[key][0].result
-        by_title[[*order, result.task_name].index(result.task_name), result.subject].append(key)
+        runs_by_key[json.dumps(run.result.identity().condition, sort_keys=True)].append(run)
+
+    keys_by_title = defaultdict[tuple[int, str], list[str]](list)
+    for key in sorted(runs_by_key, key=lambda key: (-len(runs_by_key[key]), key)):
+        result = runs_by_key[key][0].result
+        rank = order.index(result.task_name) if result.task_name in order else len(order)
+        keys_by_title[rank, result.subject].append(key)
+
     conditions = []
-    for (_, title), keys in sorted(by_title.items()):
+    for (_, title), keys in sorted(keys_by_title.items()):
+        if len(keys) == 1:
+            conditions.append(Condition(title, runs_by_key[keys[0]], apart=None))
+            continue
         settings = [dict(flattened(json.loads(key))) for key in keys]
-        for number, key in enumerate(keys):
-            if len(keys) == 1:
-                conditions.append(Condition(title, groups[key], None))
-            else:
-                apart = _differences(settings[number], settings[0 if number else 1])
-                conditions.append(Condition(f"{title} [{number + 1}]", groups[key], apart))
+        for index, key in enumerate(keys):
+            compared_with = settings[1] if index == 0 else settings[0]
+            apart = _describe_differences(settings[index], compared_with)
+            conditions.append(Condition(f"{title} [{index + 1}]", runs_by_key[key], apart))
     return conditions
 
 
 def flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Nested settings under dotted keys."""
+    """Yield each value of nested settings with its dotted key, such as `probe.mode`."""
     for key, value in values.items():
         if isinstance(value, Mapping):
             yield from flattened(value, f"{prefix}{key}.")
@@ -64,45 +74,55 @@ def flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str
             yield f"{prefix}{key}", value
 
 
-def any_of(runs: Seeds[P]) -> P:
-    """For what they all have in common."""
+def any_of(runs: Seeds[ResultT]) -> ResultT:
+    """Return the result with the lowest seed, from which to read what all the runs share."""
     return runs[min(runs)].result
 
 
-def shared_seeds(a: Seeds[Result], b: Seeds[Result]) -> list[int]:
-    """Those on which the two can be paired."""
-    return sorted(a.keys() & b.keys())
+def shared_seeds(first: Seeds[Result], second: Seeds[Result]) -> list[int]:
+    """Return the seeds that both sets of runs have, on which they can be paired."""
+    return sorted(first.keys() & second.keys())
 
 
 def mean_score(
     runs: Seeds[ScoredResult], metric: Metric, layer: int | None = None, split: str = ""
 ) -> Estimate:
-    """With the error that comes from sentences and from seeds."""
+    """Return the mean score over seeds, with the error that comes from the data and the seeds.
+
+    By default it is that of the probe that dev chose, on the split that the runs report.
+    """
     return over_seeds([run.resampled(metric, layer, split) for run in runs.values()])
 
 
 def difference(
-    a: Seeds[ScoredResult],
-    b: Seeds[ScoredResult],
+    first: Seeds[ScoredResult],
+    second: Seeds[ScoredResult],
     metric: Metric,
     layer: int | None = None,
     split: str = "",
 ) -> Estimate:
-    """a less b, on the seeds that both have."""
-    pairs = ((a[seed], b[seed]) for seed in shared_seeds(a, b))
-    return over_seeds(
-        [x.resampled(metric, layer, split) - y.resampled(metric, layer, split) for x, y in pairs]
-    )
-
-
-def _differences(own: Mapping[str, Any], other: Mapping[str, Any]) -> str:
-    keys = [key for key in sorted(own.keys() | other.keys()) if own.get(key) != other.get(key)]
-    shown = [
-        f"other data or splits (fingerprint {own[key][:12]})"
-        if key == _DATA
-        else f"{_SHOWN_AS.get(key, key)} is {json.dumps(own.get(key))}, "
-        f"not {json.dumps(other.get(key))}"
-        for key in sorted(keys, key=lambda key: not key.endswith((_DATA, ".name", "_target_")))
+    """Return the first runs' mean score minus the second's, paired on their shared seeds."""
+    differences = [
+        first[seed].resampled(metric, layer, split) - second[seed].resampled(metric, layer, split)
+        for seed in shared_seeds(first, second)
     ]
-    more = len(shown) - _DIFFERENCES_SHOWN
-    return "; ".join(shown[:_DIFFERENCES_SHOWN]) + f"; and {more} more" * (more > 0)
+    return over_seeds(differences)
+
+
+def _describe_differences(settings: Mapping[str, Any], other: Mapping[str, Any]) -> str:
+    """Return a list, in words, of the first few flat settings that differ from the other's."""
+    keys = [
+        key for key in sorted(settings.keys() | other.keys()) if settings.get(key) != other.get(key)
+    ]
+    # Other data, or another named option, explains most other differences, so those come first.
+    keys.sort(key=lambda key: not key.endswith((_DATA_KEY, ".name", "_target_")))
+    clauses = []
+    for key in keys[:_MOST_DIFFERENCES_SHOWN]:
+        if key == _DATA_KEY:
+            clauses.append(f"other data or splits (fingerprint {settings[key][:12]})")
+        else:
+            value, other_value = json.dumps(settings.get(key)), json.dumps(other.get(key))
+            clauses.append(f"{_SETTING_NAMES.get(key, key)} is {value}, not {other_value}")
+    if len(keys) > _MOST_DIFFERENCES_SHOWN:
+        clauses.append(f"and {len(keys) - _MOST_DIFFERENCES_SHOWN} more")
+    return "; ".join(clauses)

@@ -148,6 +148,10 @@ class Claim:
     """The score minus the base model's, as a fraction."""
     is_lone: bool = False
     """Whether it is a difference that rests on one seed."""
+    measure: str = ""
+    """The title of the metric that `change` is counted in, such as "F1"."""
+    base_score: float | None = None
+    """The base model's score at this layer, as a fraction."""
 
 
 @dataclass

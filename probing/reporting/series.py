@@ -1,4 +1,4 @@
-"""Curves against the steps of training, for the checkpoints of each series."""
+"""Panels that show a score against the training step, for each series of checkpoints."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -7,22 +7,26 @@ from probing.reporting.catalogue import Catalogue, ModelKey, ShownSeries, shades
 from probing.reporting.content import Panel, Point, Series, Style
 
 TITLE = "Over training"
-"""Of the section to which each analysis adds its curves."""
+"""The title of the section to which each analysis adds these panels."""
 
-_SPAN_FOR_LOG = 100
+# Steps get a log scale if the last is over this many times the first that is not 0.
+_RATIO_FOR_LOG_SCALE = 100
 
 
 def by_step(
     catalogue: Catalogue, title: str, y_label: str, points: Mapping[ModelKey, Point]
 ) -> Panel:
-    """A curve for each series. The base is step 0 or, if it is a later revision, a level line."""
-    curves = [
-        Series(series.style, own)
-        for series in catalogue.series
-        if (own := _at_steps(series.steps, points))
-    ]
-    base = points.get(catalogue.base.key)
-    return _panel(title, y_label, curves, base.y if base else None)
+    """Return a panel with a curve for each series, from one point for each model.
+
+    The base's score is also drawn as a level line, since it may be no step of a series.
+    """
+    curves = []
+    for series in catalogue.series:
+        curve = _curve_over_steps(series, points)
+        if curve:
+            curves.append(Series(series.style, curve))
+    base_point = points.get(catalogue.base.key)
+    return _panel(title, y_label, curves, base_point.y if base_point else None)
 
 
 def by_step_and_layer(
@@ -32,34 +36,43 @@ def by_step_and_layer(
     points: Mapping[ModelKey, Sequence[Point]],
     unit: str = "layer",
 ) -> list[Panel]:
-    """A panel for each series, with a curve for each layer. The points' x is their layer."""
-    layers = sorted({int(point.x) for own in points.values() for point in own})
+    """Return a panel for each series, with a curve for each layer.
+
+    Each model has a point for each layer, whose x is the layer's number. `unit` is the legend's
+    word for a layer.
+    """
+    points_by_layer: dict[int, dict[ModelKey, Point]] = {}
+    for key, model_points in points.items():
+        for point in model_points:
+            points_by_layer.setdefault(int(point.x), {})[key] = point
+    layers = sorted(points_by_layer)
     panels = []
     for series in catalogue.series:
         curves = []
         for layer, colour in zip(layers, shades(len(layers)), strict=True):
-            own = {key: p for key, of in points.items() for p in of if p.x == layer}
-            curves.append(
-                Series(Style(f"{unit} {layer}", colour, "."), _at_steps(series.steps, own))
-            )
-        name = title + f", {series.style.name}" * (len(catalogue.series) > 1)
-        panels.append(_panel(name, y_label, curves))
+            curve = _curve_over_steps(series, points_by_layer[layer])
+            curves.append(Series(Style(f"{unit} {layer}", colour, "."), curve))
+        panel_title = f"{title}, {series.style.name}" if len(catalogue.series) > 1 else title
+        panels.append(_panel(panel_title, y_label, curves))
     return panels
 
 
 def halfway_step(series: ShownSeries, points: Mapping[ModelKey, Point], start: float) -> int:
-    """The first at which a score has come half of its way from `start` to the last checkpoint's."""
-    whole = points[series.last].y - start
-    known = ((step, points[key].y) for key, step in series.steps.items() if key in points)
-    return next(step for step, y in known if (y - start) * whole >= whole**2 / 2)
+    """Return the first step at which a score is halfway from `start` to the last checkpoint's."""
+    total_change = points[series.last].y - start
+    scores = ((step, points[key].y) for key, step in series.steps.items() if key in points)
+    # Multiplying both sides by the total change makes the test hold for a fall as for a rise.
+    return next(step for step, y in scores if (y - start) * total_change >= total_change**2 / 2)
 
 
-def _at_steps(steps: Mapping[ModelKey, int], points: Mapping[ModelKey, Point]) -> list[Point]:
-    own = [replace(points[key], x=step) for key, step in steps.items() if key in points]
-    return own if len(own) > 1 else []
+def _curve_over_steps(series: ShownSeries, points: Mapping[ModelKey, Point]) -> list[Point]:
+    """Return the points of a series' checkpoints with their steps as x, if it has several."""
+    curve = [replace(points[key], x=step) for key, step in series.steps.items() if key in points]
+    return curve if len(curve) > 1 else []
 
 
 def _panel(title: str, y_label: str, curves: list[Series], level: float | None = None) -> Panel:
+    """Return a panel of curves over steps, on a log scale if the steps span a wide range."""
     steps = [float(point.x) for curve in curves for point in curve.points if point.x]
-    is_wide = bool(steps) and max(steps) > _SPAN_FOR_LOG * min(steps)
-    return Panel(title, "step", y_label, curves, level, is_wide)
+    is_wide = bool(steps) and max(steps) > _RATIO_FOR_LOG_SCALE * min(steps)
+    return Panel(title, "step", y_label, curves, reference=level, log_x=is_wide)
