@@ -53,12 +53,12 @@ def test_like_claims_are_joined_and_a_lone_seed_makes_no_headline():
     found = [*claims("a", kept, moved, weakened), *claims("b", kept, kept, weakened)]
     found += claims("c", opening.GAINED, is_lone=True)
     assert [x.text for x in opening.answer([Section("", claims=found)], ["m"], "base")] == [
-        "From base to m, what the probes read has weakened at layer 2 and has only shifted at "
-        "layer 1.",
-        "Weakened (a new probe reads less): a and b at layer 2. The largest change is −2.0 points, "
-        "for a at layer 2.",
-        "Gained (a new probe reads more): c at layer 0 (on one seed, so perhaps by luck). The "
-        "largest change is 0.0 points, for c at layer 0.",
+        "From base to m, the probed information is weaker for a and b at layer 2 and has only "
+        "shifted at layer 1.",
+        "Weakened (a newly trained probe scores lower): a and b at layer 2. The largest change "
+        "is −2.0 points, for a at layer 2.",
+        "Gained (a newly trained probe scores higher): c at layer 0 (on one seed, so perhaps by "
+        "luck). The largest change is 0.0 points, for c at layer 0.",
         "Moved (nine tenths of the lead or more remain, in rotated directions): a at layer 1.",
         "Kept (the base's own probe keeps nine tenths of its lead or more): a at layer 0; b at "
         "layers 0-1.",
@@ -69,13 +69,13 @@ def test_a_layer_with_an_undecided_task_is_not_called_unchanged():
     kept, unsure = opening.KEPT, opening.UNDECIDED
     found = [*claims("a", kept, kept, opening.LOST), *claims("b", kept, unsure, unsure)]
     headline = opening.answer([Section("", claims=found)], ["m"], "base")[0].text
-    assert headline.endswith("has weakened at layer 2 and is kept at layer 0.")
+    assert headline.endswith("is weaker for a at layer 2 and is kept at layer 0.")
 
 
 def test_a_loss_beside_a_gain_names_the_tasks_of_each():
     found = claims("a", opening.KEPT, opening.LOST) + claims("b", opening.GAINED, opening.GAINED)
     headline = opening.answer([Section("", claims=found)], ["m"], "base")[0].text
-    assert headline.endswith("has weakened for a at layer 1 and has grown for b at layers 0-1.")
+    assert headline.endswith("is weaker for a at layer 1 and is stronger for b at layers 0-1.")
 
 
 def test_undecided_layers_are_no_null_result():
@@ -117,8 +117,7 @@ def test_a_planted_change_is_named_by_its_layer_and_its_block():
     given = {key: RIDGE[key] for key in ("data", "data.limit", "precision")}
     report = probing.run_study(base, "tuned", ["pos"], settings=given | small)
     assert report.findings[0] == (
-        "From base to tuned, what the probes read has weakened at layer 3 and is kept at "
-        "layers 0-2."
+        "From base to tuned, information about pos is weaker at layer 3 and is kept at layers 0-2."
     )
     assert any(x.startswith("The new behaviour of tuned lies in block 3:") for x in report.findings)
     page = report.page.read_text()
@@ -138,7 +137,7 @@ def test_a_renumbered_twin_has_lost_and_gained_nothing(tiny_bert, command):
     probing.run_probe(tiny_bert, "pos", settings=RIDGE | {"transfer.models": "twin"})
     probing.compare_models(tiny_bert, "twin", "sample", {"tokens": 200})
     first, moved, similar, _ = opening_of(command)
-    assert "read has only shifted" in first and "at least 0.95 at every layer" in similar
+    assert "has only shifted" in first and "at least 0.95 at every layer" in similar
     assert moved.startswith("Moved") and moved.endswith("pos at layers 0-2.")
 
 

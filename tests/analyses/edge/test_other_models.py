@@ -56,10 +56,10 @@ def test_each_case_is_told_apart(models, command, sample_as_real_text):
     refitted = record["transfer"][-1]["attempts"]["refitted"]
     assert refitted["metrics"] == alone["layers"][2]["metrics"]["test"]
     shown = command("report", "logger=none").out
-    assert "to turned, what the probes read has only shifted at layer 2 and is kept at" in shown
+    assert "has only shifted at layer 2 and is kept at" in shown
     assert "in rotated directions): pos at layer 2." in shown
     assert "Procrustes" in Path("outputs/report/methods.tex").read_text()
-    assert "to robbed, what the probes read has weakened at layer 2" in shown
+    assert "is weaker at layer 2" in shown
     assert (
         "Lost (under half" in shown and Path("outputs/report/figures/lost_or_moved.png").is_file()
     )
