@@ -6,6 +6,7 @@ from functools import partial
 
 from benchmarks import (
     analyses,
+    backward,
     convex,
     coverage,
     edits,
@@ -41,6 +42,7 @@ BENCHMARKS: dict[str, Callable[[int], None]] = {
     "report": reporting.report,
     "presets": presets.presets,
     "steps": steps.steps,
+    "backward": backward.backward_passes,
 }
 
 parser = argparse.ArgumentParser("python -m benchmarks")

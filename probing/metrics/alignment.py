@@ -1,7 +1,7 @@
 """How well one space maps onto another: Procrustes, canonical correlations and neighbours.
 
 X [n, D] and Y [n, E] hold the same n tokens. Independent noise scores far from 0 in all of these
-when n is not much larger than the width, so each score comes with that of shuffled rows.
+when n is not much larger than the hidden size, so each score comes with that of shuffled rows.
 """
 
 import math
@@ -23,7 +23,7 @@ Scores = dict[str, float | None]
 
 @dataclass(frozen=True)
 class Rotation:
-    """The turn and shift that brings one model's vectors closest to another's."""
+    """The orthogonal map and shift that bring one model's vectors closest to another's."""
 
     source_mean: Tensor
     matrix: Tensor
@@ -31,18 +31,22 @@ class Rotation:
 
     @classmethod
     def fit(cls, source: Tensor, target: Tensor) -> Self:
-        """From paired rows. It needs more of them than the vectors have coordinates."""
-        (y, y_mean), (x, x_mean) = _centred(source), _centred(target)
+        """Solve the Procrustes problem on paired rows, which must outnumber the coordinates."""
+        y, y_mean = _centred(source)
+        x, x_mean = _centred(target)
         u, _, vt = torch.linalg.svd(y.T @ x)
         return cls(*(part.to(source.dtype) for part in (y_mean, u @ vt, x_mean)))
 
     def __call__(self, vectors: Tensor) -> Tensor:
-        source, matrix, target = (x.to(vectors.device) for x in vars(self).values())
+        source, matrix, target = (part.to(vectors.device) for part in vars(self).values())
         return torch.addmm(target, vectors - source, matrix)
 
 
 def alignment_scores(x: Tensor, y: Tensor, *, seed: int = 0) -> Scores:
-    """`procrustes`, `svcca`, `pwcca` and `neighbour_overlap`, each also with `_floor`."""
+    """Return `procrustes`, `svcca`, `pwcca` and `neighbour_overlap`.
+
+    Each has a `_floor` too, which is its value for shuffled rows.
+    """
     first, second = _Space(x), _Space(y)
     shuffled = torch.randperm(len(x), generator=torch.Generator().manual_seed(seed)).to(x.device)
     floors = _compare(first, second, shuffled)
@@ -51,48 +55,61 @@ def alignment_scores(x: Tensor, y: Tensor, *, seed: int = 0) -> Scores:
 
 
 class _Space:
+    """One model's vectors, with their principal components and each row's nearest neighbours."""
+
     def __init__(self, rows: Tensor) -> None:
         centred, _ = _centred(rows)
-        squares, axes = (part.flip(-1) for part in torch.linalg.eigh(centred.T @ centred))
+        eigenvalues, axes = (part.flip(-1) for part in torch.linalg.eigh(centred.T @ centred))
         self.varies = bool(centred.norm() > 1e-6 * rows.norm())
         self.norm = float(centred.norm())
-        kept = int((squares > _SMALLEST_VARIANCE * squares.quantile(0.5).clamp(min=0)).sum())
-        kept = min(kept, int((squares > 1e-13 * squares[0]).sum()))
-        self.lengths, self.axes = squares[:kept].sqrt(), axes[:, :kept]
-        self.basis = centred @ (self.axes / self.lengths)  # Orthonormal columns.
-        self.main = int((squares.cumsum(0) < _SVCCA_VARIANCE * squares.sum()).sum()) + 1
+        kept = int(
+            (eigenvalues > _SMALLEST_VARIANCE * eigenvalues.quantile(0.5).clamp(min=0)).sum()
+        )
+        kept = min(kept, int((eigenvalues > 1e-13 * eigenvalues[0]).sum()))
+        self.singular_values = eigenvalues[:kept].sqrt()
+        self.axes = axes[:, :kept]
+        self.basis = centred @ (self.axes / self.singular_values)  # Orthonormal columns.
+        self.svcca_rank = (
+            int((eigenvalues.cumsum(0) < _SVCCA_VARIANCE * eigenvalues.sum()).sum()) + 1
+        )
         self.neighbours = _neighbours(rows)
 
 
 def _compare(x: _Space, y: _Space, order: Tensor) -> Scores:
-    """With Y's rows in that order."""
+    """Return the four scores, with Y's rows taken in that order."""
     if not (x.varies and y.varies):
         return dict.fromkeys(("procrustes", "svcca", "pwcca", "neighbour_overlap"))
     cross = x.basis.T @ y.basis[order]
-    nuclear = torch.linalg.svdvals(x.lengths[:, None] * cross * y.lengths).sum()
+    nuclear = torch.linalg.svdvals(x.singular_values[:, None] * cross * y.singular_values).sum()
     variates, correlations, _ = torch.linalg.svd(cross, full_matrices=False)
-    weights = ((variates.T * x.lengths) @ x.axes.T).abs().sum(dim=1)
-    theirs = order.argsort()[y.neighbours[order]]
-    shared = (x.neighbours[:, :, None] == theirs[:, None]).any(dim=2)
+    weights = ((variates.T * x.singular_values) @ x.axes.T).abs().sum(dim=1)
+    y_neighbours = order.argsort()[y.neighbours[order]]
+    shared = (x.neighbours[:, :, None] == y_neighbours[:, None]).any(dim=2)
     return {
         "procrustes": math.sqrt(max(0.0, 2 - 2 * float(nuclear) / (x.norm * y.norm))),
-        "svcca": float(torch.linalg.svdvals(cross[: x.main, : y.main]).clamp(max=1).mean()),
+        "svcca": float(
+            torch.linalg.svdvals(cross[: x.svcca_rank, : y.svcca_rank]).clamp(max=1).mean()
+        ),
         "pwcca": float(weights @ correlations.clamp(max=1) / weights.sum()),
         "neighbour_overlap": float(shared.double().mean()),
     }
 
 
 def _centred(rows: Tensor) -> tuple[Tensor, Tensor]:
-    mean = (rows := rows.double()).mean(dim=0)
+    """Return the rows less their mean, and that mean, in float64."""
+    rows = rows.double()
+    mean = rows.mean(dim=0)
     return rows - mean, mean
 
 
 def _neighbours(rows: Tensor) -> Tensor:
-    """[n, k] by cosine. Copies of a token tie at layer 0, and then the earlier ones count."""
-    units, found = F.normalize(rows.double(), dim=1), []
+    """Return the indices [n, k] of each row's nearest neighbours by cosine."""
+    normalized = F.normalize(rows.double(), dim=1)
+    neighbours = []
+    # Copies of a token tie at layer 0, and then the earlier ones count.
     ties = 1e-13 * torch.arange(len(rows), device=rows.device, dtype=torch.float64)
     for first in range(0, len(rows), _ROWS_AT_ONCE):
-        cosines = torch.addmm(-ties, units[first : first + _ROWS_AT_ONCE], units.T)
+        cosines = torch.addmm(-ties, normalized[first : first + _ROWS_AT_ONCE], normalized.T)
         cosines.diagonal(first).fill_(-torch.inf)
-        found.append(cosines.topk(min(NEIGHBOURS, len(rows) - 1), dim=1).indices)
-    return torch.cat(found)
+        neighbours.append(cosines.topk(min(NEIGHBOURS, len(rows) - 1), dim=1).indices)
+    return torch.cat(neighbours)

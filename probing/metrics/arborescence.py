@@ -11,14 +11,17 @@ Nodes = NDArray[np.int64]
 
 
 def best_tree(scores: Scores) -> list[int]:
-    """`scores[i, j]` is for word j as the head of word i, and `scores[i, i]` for i as the root.
+    """Return each word's head in the best tree. The root is its own head.
+
+    `scores[i, j]` is for word j as the head of word i, and `scores[i, i]` for i as the root.
 
     >>> best_tree(np.array([[5.0, 0, 1], [0, 9, 0], [0, 2, 4]]))
     [2, 1, 1]
     """
     words = np.arange(len(scores))
     graph = np.full((len(words) + 1,) * 2, -np.inf)  # Node 0 stands above the root.
-    graph[1:, 1:], graph[1:, 0] = scores, scores.diagonal()
+    graph[1:, 1:] = scores
+    graph[1:, 0] = scores.diagonal()
     np.fill_diagonal(graph, -np.inf)
     heads = _arborescence(graph)
     if (heads[1:] == 0).sum() > 1:
@@ -29,25 +32,33 @@ def best_tree(scores: Scores) -> list[int]:
 
 
 def _arborescence(graph: Scores) -> Nodes:
+    """Return each node's head in the best tree below node 0, by contracting cycles one by one."""
     contractions = []
-    while (cycle := _cycle(heads := graph.argmax(axis=1))) is not None:
+    while True:
+        heads = graph.argmax(axis=1)
+        cycle = _find_cycle(heads)
+        if cycle is None:
+            break
         rest = np.setdiff1d(np.arange(len(graph)), cycle)
         entering = graph[np.ix_(cycle, rest)] - graph[cycle, heads[cycle]][:, None]
         leaving = graph[np.ix_(rest, cycle)]
         contractions.append((heads, cycle, rest, entering.argmax(axis=0), leaving.argmax(axis=1)))
         # The cycle becomes one node, the last.
         graph = np.pad(graph[np.ix_(rest, rest)], (0, 1), constant_values=-np.inf)
-        graph[-1, :-1], graph[:-1, -1] = entering.max(axis=0), leaving.max(axis=1)
-    for wider, cycle, rest, entered, left in reversed(contractions):
+        graph[-1, :-1] = entering.max(axis=0)
+        graph[:-1, -1] = leaving.max(axis=1)
+    # Expand the cycles again, and break each where the best arc enters it.
+    for expanded, cycle, rest, entered, left in reversed(contractions):
         to_cycle = heads[:-1] == len(rest)
-        wider[rest] = np.where(to_cycle, cycle[left], rest[np.where(to_cycle, 0, heads[:-1])])
-        wider[cycle[entered[heads[-1]]]] = rest[heads[-1]]
-        heads = wider
+        expanded[rest] = np.where(to_cycle, cycle[left], rest[np.where(to_cycle, 0, heads[:-1])])
+        expanded[cycle[entered[heads[-1]]]] = rest[heads[-1]]
+        heads = expanded
     return heads
 
 
-def _cycle(heads: Nodes) -> Nodes | None:
-    """Node 0 is its own head, so whatever is elsewhere after enough steps lies on a cycle."""
+def _find_cycle(heads: Nodes) -> Nodes | None:
+    """Return the nodes of one cycle, or None if there is none."""
+    # Node 0 is its own head, so whatever is elsewhere after enough steps lies on a cycle.
     above = heads
     for _ in range(len(heads).bit_length()):
         above = above[above]

@@ -12,12 +12,13 @@ THRESHOLD = 0.5
 
 
 def ratio(part: float, whole: float) -> float:
-    """0 if there is no whole."""
+    """Return part / whole, or 0 if the whole is 0."""
     return part / whole if whole else 0.0
 
 
 def f1_score(tp: float, fp: float, fn: float) -> float:
-    """
+    """Return F1 from the true positives, false positives and false negatives.
+
     >>> round(f1_score(tp=2, fp=1, fn=1), 3)
     0.667
     """
@@ -35,14 +36,18 @@ class EdgeCounts:
 
     @classmethod
     def of(cls, predicted: Tensor, gold: Tensor, correct: Tensor, scored: Tensor) -> Self:
-        """`scored` leaves out columns, not targets: a label fired on a gold `Other` is an error."""
-        cells = (predicted & gold, predicted & ~gold, ~predicted & gold)
-        columns = (*(cell & scored for cell in cells), cells[0], predicted ^ gold)
-        by_target = torch.stack([cell.sum(dim=1) for cell in columns], dim=1)
+        """Count the decisions [N, K] against gold.
+
+        `scored` leaves out labels, not targets: predicting a label on a gold `Other` is an error.
+        """
+        tp, fp, fn = predicted & gold, predicted & ~gold, ~predicted & gold
+        columns = (tp & scored, fp & scored, fn & scored, tp, fp | fn)
+        by_target = torch.stack([column.sum(dim=1) for column in columns], dim=1)
         return cls(_confusion(predicted, gold), by_target, correct, scored)
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
+        """Return the counts of several chunks of targets together."""
         return cls(
             torch.stack([part.by_label for part in parts]).sum(dim=0),
             torch.cat([part.by_target for part in parts]),
@@ -51,6 +56,7 @@ class EdgeCounts:
         )
 
     def metrics(self) -> dict[str, float]:
+        """Return micro F1, precision and recall over the scored labels, and the other scores."""
         headline = label_scores(*self.by_label[self.scored].sum(dim=0).tolist())
         return {
             **{key: headline[key] for key in ("f1", "precision", "recall")},
@@ -59,7 +65,7 @@ class EdgeCounts:
         }
 
     def by_sentence(self, sentence: Tensor, sentences: int) -> dict[str, Any]:
-        """What a bootstrap over sentences needs to compute F1 and accuracy again."""
+        """Return the counts for each sentence, from which a bootstrap computes the scores again."""
         ones = torch.ones_like(sentence)
         columns = torch.column_stack([self.by_target, self.correct.long(), ones])
         sums = columns.new_zeros(sentences, columns.shape[1]).index_add_(0, sentence, columns)
@@ -68,7 +74,7 @@ class EdgeCounts:
 
 
 def label_scores(tp: int, fp: int, fn: int) -> dict[str, Any]:
-    """Of one label, or of several together."""
+    """Return precision, recall, F1 and their counts, for one label or for several together."""
     return {
         "precision": ratio(tp, tp + fp),
         "recall": ratio(tp, tp + fn),
@@ -81,7 +87,8 @@ def label_scores(tp: int, fp: int, fn: int) -> dict[str, Any]:
 
 
 def _confusion(predicted: Tensor, gold: Tensor) -> Tensor:
-    # Decisions, never scores: torchmetrics guesses batch by batch whether floats are logits.
+    """Return each label's true positives, false positives and false negatives [K, 3]."""
+    # Pass decisions, never scores: torchmetrics guesses batch by batch whether floats are logits.
     scores = multilabel_stat_scores(
         predicted, gold, gold.shape[1], average=None, validate_args=False
     )

@@ -16,7 +16,7 @@ _SMALLEST_P = _ROUNDING = 1e-12
 
 @dataclass(frozen=True)
 class Estimate:
-    """A number with its error."""
+    """A number with its standard error, from which its interval and its tests follow."""
 
     value: float
     variances: tuple[tuple[float, float], ...] = ()
@@ -25,51 +25,61 @@ class Estimate:
 
     @classmethod
     def of_mean(cls, values: Sequence[float]) -> Self:
+        """Return the mean of independent values, with its t interval."""
         count = len(values)
         variances = ((float(np.var(values, ddof=1)) / count, count - 1),) if count > 1 else ()
         return cls(float(np.mean(values)), variances)
 
     def half_width(self, alpha: float = ALPHA) -> float:
-        """Each part gets its own t multiplier (Banerjee's rule).
+        """Return half the interval's width. Each variance has its own t multiplier (Banerjee).
 
         >>> round(Estimate.of_mean([1, 2, 3]).half_width(), 6)
         2.484138
         """
-        squares = [part * special.stdtrit(free, alpha / 2) ** 2 for part, free in self.variances]
+        squares = [
+            variance * special.stdtrit(freedom, alpha / 2) ** 2
+            for variance, freedom in self.variances
+        ]
         return math.sqrt(sum(squares)) if squares else math.inf
 
     @property
     def interval(self) -> tuple[float, float]:
-        """Within bounds it is Wilson's, for as many independent trials as give this variance."""
-        half, (low, high) = self.half_width(), self.bounds or (math.nan, math.nan)
+        """The 95% interval.
+
+        For a bounded score it is Wilson's, for as many independent trials as give this variance.
+        """
+        half = self.half_width()
+        low, high = self.bounds or (math.nan, math.nan)
         if not (low <= self.value <= high and self.variances):
             return self.value - half, self.value + half
         if math.isinf(high - low):
             return max(low, self.value - half), min(high, self.value + half)
-        p, half = (self.value - low) / (high - low), half / (high - low)
+        p = (self.value - low) / (high - low)
+        half /= high - low
         if half > _ROUNDING and 0 < p < 1:
             k = half**2 / (p * (1 - p))  # z^2 / n
         else:  # All units agree, and each counts as one trial.
             k = special.ndtri(ALPHA / 2) ** 2 / (self.variances[0][1] + 1)
         root = math.sqrt(k * p * (1 - p) + k**2 / 4)
-        ends = [min(1.0, max(0.0, (p + k / 2 + x) / (1 + k))) for x in (-root, root)]
+        ends = [min(1.0, max(0.0, (p + k / 2 + side) / (1 + k))) for side in (-root, root)]
         return float(low + ends[0] * (high - low)), float(low + ends[1] * (high - low))
 
     @property
     def ends(self) -> list[float] | None:
-        """Its interval, as a record holds it."""
+        """The interval as a record holds it, or None if the error is unknown."""
         return list(map(float, self.interval)) if self.variances else None
 
     @property
     def p_zero(self) -> float:
-        """Two-sided, against a true value of 0."""
+        """The two-sided p-value against a true value of 0."""
         return self._p_beyond(abs(self.value))
 
     def p_outside(self, margin: float) -> float:
-        """Against a true value beyond the margin. Under 0.05 just if the interval lies within."""
+        """Return the p-value against a true value beyond the margin: a test of equivalence."""
         return self._p_beyond(margin - abs(self.value))
 
     def _p_beyond(self, distance: float) -> float:
+        """Return the alpha at which the interval reaches exactly this far from the value."""
         if distance <= _SMALLEST_P or not self.variances:
             return 1.0
         if self.half_width(_SMALLEST_P) <= distance:
@@ -81,14 +91,15 @@ class Estimate:
 
 
 def over_seeds(runs: Sequence[Resampled]) -> Estimate:
-    """The mean over the runs, one for each seed.
+    """Return the mean score of runs that differ only in their seed.
 
     Resampling a few seeds would under-cover, so their variance enters a t interval instead.
     """
     scores = np.array([run.score for run in runs])
     replicates = np.stack([run.replicates for run in runs])  # [seeds, replicates]
     replicates = replicates[:, np.isfinite(replicates).all(axis=0)]
-    seeds, units = len(runs), min(run.units for run in runs)
+    seeds = len(runs)
+    units = min(run.units for run in runs)
     if units < 2 or replicates.shape[1] < 2:
         return Estimate(float(scores.mean()))
     size = max(2, min(units, *(run.effective_units for run in runs)))
@@ -105,28 +116,34 @@ def intervals_of(
     counts: Mapping[str, Counts],
     less: Mapping[str, Counts] | None = None,
 ) -> dict[str, dict[str, list[float] | None]]:
-    """By split and metric: of one run's scores, or of their paired gap to those of `less`."""
+    """Return the intervals of a run's scores, or of their paired lead over those of `less`.
+
+    They are keyed by split and then by metric.
+    """
 
     def interval(metric: Metric, split: str) -> list[float] | None:
         if metric.of(counts[split]) is None or (less and metric.of(less[split]) is None):
             return None
-        own = Resampled.of(metric, counts[split])
-        return over_seeds([own - Resampled.of(metric, less[split]) if less else own]).ends
+        score = Resampled.of(metric, counts[split])
+        if less:
+            score -= Resampled.of(metric, less[split])
+        return over_seeds([score]).ends
 
-    return {split: {x.name: interval(x, split) for x in metrics} for split in counts}
+    return {split: {metric.name: interval(metric, split) for metric in metrics} for split in counts}
 
 
 def is_above_zero(ends: Sequence[float] | None) -> bool:
-    """Whether a gap's interval shows it to be positive."""
+    """Return whether a gap's interval shows it to be positive."""
     return ends is not None and ends[0] > 0
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """Corrected for being one family of comparisons.
+    """Return the p-values with Holm's correction for being one family of comparisons.
 
     >>> holm([0.01, 0.04, 0.03])
     [0.03, 0.06, 0.06]
     """
-    order, corrected = np.argsort(p_values), np.empty(len(p_values))
+    order = np.argsort(p_values)
+    corrected = np.empty(len(p_values))
     corrected[order] = np.maximum.accumulate(np.sort(p_values) * np.arange(len(order), 0, -1))
     return corrected.clip(max=1).tolist()

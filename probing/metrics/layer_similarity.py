@@ -1,5 +1,6 @@
 """Compare every layer of two models, from rows that are read a few at a time."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -20,10 +21,13 @@ Read = Callable[[Rows, Sequence[int]], Mapping[int, Tensor]]
 
 _ROWS_AT_ONCE = 512
 _BYTES_OF_SUMS = 600 * 2**20
-_WHOLE = -1
+_ALL_GROUPS = -1
+_TERM_OF_MEASURE = {"rsa": "covariance", "cka": "hsic", "cka_debiased": "unbiased_hsic"}
 
 
 class _Layer(NamedTuple):
+    """A layer of model 0 or 1. With `cosine`, its rows are scaled to length 1, as RSA needs."""
+
     model: int
     number: int
     cosine: bool
@@ -34,7 +38,7 @@ _Pair = tuple[_Layer, _Layer]
 
 @dataclass(frozen=True)
 class LayerSimilarity:
-    """What `compare_layers` finds."""
+    """The similarity of two models, layer by layer and for every pair of layers."""
 
     layers: list[dict[str, Any]]
     """For each layer that both models have: its scores and their intervals."""
@@ -48,117 +52,142 @@ def compare_layers(
     report: Callable[[float], None] = lambda share: None,
     budget: int = _BYTES_OF_SUMS,
 ) -> LayerSimilarity:
-    """`groups` part the rows into independent samples. Sums past `budget` take further passes."""
-    first, second = (range(depth) for depth in depths)
-    shared = range(min(depths))
-    pairs = [_pair(i, j, False) for i in first for j in second]
-    pairs += [_pair(i, i, True) for i in shared]
-    pairs += [(layer, layer) for layer in dict.fromkeys(x for pair in pairs for x in pair)]
+    """Return RSA and CKA of two models, which have `depths` layers.
+
+    `groups` divides the rows into independent samples, whose spread gives the intervals. Sums that
+    exceed `budget` bytes take further passes over the rows. `report` is told the share done.
+    """
+    first_layers, second_layers = range(depths[0]), range(depths[1])
+    shared_layers = range(min(depths))
+    pairs = [_pair(i, j, cosine=False) for i in first_layers for j in second_layers]
+    pairs += [_pair(i, i, cosine=True) for i in shared_layers]
+    layers = dict.fromkeys(layer for pair in pairs for layer in pair)
+    pairs += [(layer, layer) for layer in layers]
+
     # CKA ignores a shift, and sums of nearly centred rows lose less to rounding.
-    start = groups[0][:_ROWS_AT_ONCE]
-    centres = [
-        {number: rows.double().mean(dim=0) for number, rows in read(start, range(depth)).items()}
-        for read, depth in zip(readers, depths, strict=True)
-    ]
-    summer = _Summer(readers, centres, groups, len(pairs), report)
-    for of_pass in summer.passes(sorted(pairs), budget):
-        summer.add_up(of_pass)
+    centres = []
+    for read, depth in zip(readers, depths, strict=True):
+        first_rows = read(groups[0][:_ROWS_AT_ONCE], range(depth))
+        centres.append({number: rows.double().mean(dim=0) for number, rows in first_rows.items()})
+    sums = _CrossProducts(readers, centres, groups, len(pairs), report)
+    for pass_pairs in sums.split_into_passes(sorted(pairs), budget):
+        sums.add_up(pass_pairs)
 
-    def score(i: int, j: int, measure: str, group: int = _WHOLE) -> float | None:
-        x, y = _pair(i, j, measure == "rsa")
-        term = {"rsa": "covariance", "cka": "hsic", "cka_debiased": "unbiased_hsic"}[measure]
-        found = [summer.terms.get((pair, group)) for pair in ((x, y), (x, x), (y, y))]
-        return None if None in found else normalised(*(getattr(of, term) for of in found))
+    def score(i: int, j: int, measure: str, group: int = _ALL_GROUPS) -> float | None:
+        x, y = _pair(i, j, cosine=measure == "rsa")
+        three_terms = [sums.terms.get((pair, group)) for pair in ((x, y), (x, x), (y, y))]
+        if None in three_terms:
+            return None
+        return normalised(*(getattr(term, _TERM_OF_MEASURE[measure]) for term in three_terms))
 
-    def of_layer(i: int) -> dict[str, Any]:
-        found: dict[str, Any] = {key: score(i, i, key) for key in ("rsa", "cka", "cka_debiased")}
+    def layer_scores(layer: int) -> dict[str, Any]:
+        scores: dict[str, Any] = {"layer": layer}
+        scores |= {measure: score(layer, layer, measure) for measure in _TERM_OF_MEASURE}
         # Plain CKA has no interval: its bias grows as samples shrink, which hides their spread.
-        for key in ("rsa", "cka_debiased"):
-            of_groups = [score(i, i, key, group) for group in range(len(groups))]
-            found[f"{key}_interval"] = _interval(found[key], of_groups)
-        return {"layer": i, **found}
+        for measure in ("rsa", "cka_debiased"):
+            by_group = [score(layer, layer, measure, group) for group in range(len(groups))]
+            scores[f"{measure}_interval"] = _interval(scores[measure], by_group)
+        return scores
 
     matrices = {
-        name: [[score(i, j, key) for j in second] for i in first]
-        for name, key in (("plain", "cka"), ("debiased", "cka_debiased"))
+        name: [[score(i, j, measure) for j in second_layers] for i in first_layers]
+        for name, measure in (("plain", "cka"), ("debiased", "cka_debiased"))
     }
-    return LayerSimilarity(list(map(of_layer, shared)), matrices)
+    return LayerSimilarity([layer_scores(layer) for layer in shared_layers], matrices)
 
 
 def _pair(i: int, j: int, cosine: bool) -> _Pair:
+    """Return layer i of the first model with layer j of the second."""
     return _Layer(0, i, cosine), _Layer(1, j, cosine)
 
 
-def _interval(score: float | None, of_groups: Sequence[float | None]) -> list[float] | None:
-    """Disjoint groups repeat no row. A bootstrap would, and a row matches itself in any model."""
-    defined = [value for value in of_groups if value is not None]
-    if score is None or len(defined) < max(2, len(of_groups)):
+def _interval(score: float | None, by_group: Sequence[float | None]) -> list[float] | None:
+    """Return a score's t interval, from its values on disjoint groups of rows.
+
+    A bootstrap would repeat rows, and a row matches itself in any model.
+    """
+    defined = [value for value in by_group if value is not None]
+    if score is None or len(defined) < max(2, len(by_group)):
         return None
     half = Estimate.of_mean(defined).half_width()
     return [max(-1.0, score - half), min(1.0, score + half)]
 
 
-class _Summer:
+class _CrossProducts:
+    """Adds up extended(X).T @ extended(Y) for pairs of layers, and keeps the terms of each."""
+
     def __init__(
         self,
         readers: Sequence[Read],
         centres: Sequence[Mapping[int, Tensor]],
         groups: Sequence[Rows],
-        pairs: int,
+        pair_count: int,
         report: Callable[[float], None],
     ) -> None:
-        self._readers, self._centres, self._groups, self._report = readers, centres, groups, report
-        self._done, self._work = 0, pairs * sum(map(len, groups))
+        self._readers = readers
+        self._centres = centres
+        self._groups = groups
+        self._report = report
+        self._work_done = 0
+        self._total_work = pair_count * sum(map(len, groups))
         self.terms: dict[tuple[_Pair, int], Terms] = {}
-        """Of each pair, for all rows and, if the two layers have one number, for each group."""
+        """By pair and group. Only pairs of equal depth have more groups than `_ALL_GROUPS`."""
 
-    def passes(self, pairs: Sequence[_Pair], budget: int) -> Iterator[list[_Pair]]:
-        of_pass: list[_Pair] = []
-        size = 0
+    def split_into_passes(self, pairs: Sequence[_Pair], budget: int) -> Iterator[list[_Pair]]:
+        """Yield the pairs in lists whose sums fit into `budget` bytes."""
+        pass_pairs: list[_Pair] = []
+        pass_bytes = 0
         for pair in pairs:
             rows, columns = self._shape(pair)
-            own = 8 * rows * columns * (1 + _by_group(pair))
-            if of_pass and size + own > budget:
-                yield of_pass
-                of_pass, size = [], 0
-            of_pass.append(pair)
-            size += own
-        yield of_pass
+            matrices = 2 if _needs_group_scores(pair) else 1
+            pair_bytes = 8 * rows * columns * matrices
+            if pass_pairs and pass_bytes + pair_bytes > budget:
+                yield pass_pairs
+                pass_pairs, pass_bytes = [], 0
+            pass_pairs.append(pair)
+            pass_bytes += pair_bytes
+        yield pass_pairs
 
     def add_up(self, pairs: Sequence[_Pair]) -> None:
+        """Compute the terms of these pairs, in one pass over the rows."""
         totals = {pair: self._centres[0][0].new_zeros(self._shape(pair)) for pair in pairs}
-        of_group = {pair: torch.zeros_like(totals[pair]) for pair in pairs if _by_group(pair)}
+        group_sums = {
+            pair: torch.zeros_like(totals[pair]) for pair in pairs if _needs_group_scores(pair)
+        }
         for number, group in enumerate(self._groups):
-            for rows in np.array_split(group, -(-len(group) // _ROWS_AT_ONCE)):
-                self._add_rows(rows, totals | of_group)
-            for pair, sums in of_group.items():
+            for rows in np.array_split(group, math.ceil(len(group) / _ROWS_AT_ONCE)):
+                self._add_rows(rows, totals | group_sums)
+            for pair, sums in group_sums.items():
                 if len(group) >= FEWEST_ROWS:
                     self.terms[pair, number] = terms(sums)
                 totals[pair] += sums
                 sums.zero_()
-        self.terms |= {(pair, _WHOLE): terms(sums) for pair, sums in totals.items()}
+        self.terms |= {(pair, _ALL_GROUPS): terms(sums) for pair, sums in totals.items()}
 
     def _add_rows(self, rows: Rows, sums: Mapping[_Pair, Tensor]) -> None:
-        wanted = [{x.number for pair in sums for x in pair if x.model == m} for m in (0, 1)]
-        vectors = [
-            read(rows, sorted(layers)) if layers else {}
-            for read, layers in zip(self._readers, wanted, strict=True)
-        ]
+        """Read these rows from both models, and add their products to each pair's sums."""
+        vectors = []
+        for model, read in enumerate(self._readers):
+            numbers = {layer.number for pair in sums for layer in pair if layer.model == model}
+            vectors.append(read(rows, sorted(numbers)) if numbers else {})
 
         @cache
         def prepared(layer: _Layer) -> Tensor:
-            own = vectors[layer.model][layer.number].double()
-            centre = self._centres[layer.model][layer.number]
-            return extended(F.normalize(own, dim=1) if layer.cosine else own - centre)
+            layer_vectors = vectors[layer.model][layer.number].double()
+            if layer.cosine:
+                return extended(F.normalize(layer_vectors, dim=1))
+            return extended(layer_vectors - self._centres[layer.model][layer.number])
 
-        for (x, y), of_pair in sums.items():
-            of_pair.addmm_(prepared(x).T, prepared(y))
-        self._done += len(rows) * len(sums)
-        self._report(self._done / self._work)
+        for (x, y), pair_sums in sums.items():
+            pair_sums.addmm_(prepared(x).T, prepared(y))
+        self._work_done += len(rows) * len(sums)
+        self._report(self._work_done / self._total_work)
 
     def _shape(self, pair: _Pair) -> tuple[int, ...]:
-        return tuple(len(self._centres[x.model][x.number]) + 2 for x in pair)
+        """Return the shape of a pair's matrix of sums."""
+        return tuple(len(self._centres[layer.model][layer.number]) + 2 for layer in pair)
 
 
-def _by_group(pair: _Pair) -> bool:
+def _needs_group_scores(pair: _Pair) -> bool:
+    """Return whether the pair gets an interval, as layers of equal depth do."""
     return pair[0].number == pair[1].number

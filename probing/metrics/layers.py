@@ -9,7 +9,8 @@ _SMALLEST_GAIN = 0.01
 
 
 def centre_of_gravity(weights: Sequence[float]) -> float:
-    """
+    """Return the mean layer under these weights, which start at layer 0.
+
     >>> centre_of_gravity([0.25, 0.25, 0.5])
     1.25
     """
@@ -17,19 +18,25 @@ def centre_of_gravity(weights: Sequence[float]) -> float:
 
 
 def kl_from_uniform(values: Sequence[float]) -> float | None:
-    """In bits, with negative values taken as 0. Undefined if none is positive."""
+    """Return the bits by which the values, as a distribution, differ from the uniform one.
+
+    Negative values count as 0. If none is positive, the result is None.
+    """
     positive = [value for value in values if value > 0]
     shares = [value / sum(positive) for value in positive]
     return sum(share * math.log2(share * len(values)) for share in shares) if shares else None
 
 
 def differential_scores(cumulative: Sequence[float]) -> list[float]:
-    """What each layer from 1 adds to the score of the layers below it."""
+    """Return what each layer from 1 adds to the score of the layers below it."""
     return [after - before for before, after in pairwise(cumulative)]
 
 
 def expected_layer(cumulative: Sequence[float]) -> float | None:
-    """Undefined if the curve hardly rises, or if its dips put the result outside the model."""
+    """Return the mean layer at which a cumulative score gains.
+
+    It is None if the curve hardly rises, or if its dips put the result outside the model.
+    """
     gain = cumulative[-1] - cumulative[0]
     if gain < _SMALLEST_GAIN:
         return None

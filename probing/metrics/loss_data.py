@@ -19,15 +19,19 @@ class Level:
     complexity_is_bound: bool
 
     def shown(self) -> tuple[str, str]:
-        """Both measures, with `>` before a bound."""
+        """Return both measures as text, with `>` before one that is only a lower bound."""
+        surplus = f"{self.surplus_bits:,.0f}"
+        complexity = f"{self.sample_complexity:,}"
         return (
-            "> " * self.surplus_is_bound + f"{self.surplus_bits:,.0f}",
-            "> " * self.complexity_is_bound + f"{self.sample_complexity:,}",
+            f"> {surplus}" if self.surplus_is_bound else surplus,
+            f"> {complexity}" if self.complexity_is_bound else complexity,
         )
 
 
 def level_of(sizes: Sequence[int], losses: Sequence[float], epsilon: float) -> Level:
-    """Each interval is charged at its right end, as in the authors' code.
+    """Return what it takes to reach a loss of epsilon, given the loss at each training size.
+
+    Each interval is charged at its right end, as in the authors' code.
 
     >>> level_of([10, 100, 1000], [0.8, 0.4, 0.1], 0.25).shown()
     ('19', '1,000')

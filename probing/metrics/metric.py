@@ -4,13 +4,14 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
+from operator import itemgetter
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 REPLICATES = 1000
-_MOST_KEPT = 5000  # Units. The weights of a larger split are drawn anew, a few rows at a time.
+_MOST_CACHED_UNITS = 5000  # The resamples of a larger split are drawn anew, a few at a time.
 # Under cross-validation each of two units helps to score the other. Resampling sees only one of
 # those two effects, which at chance is half of the variance.
 _FOLDS_WIDENING = 2**0.5
@@ -48,46 +49,56 @@ class Metric:
         wholes: Callable[[Counts], Any] = lambda counts: counts["targets"],
         worst: float = 0.0,
     ) -> Self:
-        """The sum of parts [n] over the sum of wholes; for [n, G], the mean of G such ratios."""
+        """Return the metric that divides the sum of `parts` [n] by the sum of `wholes` [n].
+
+        If they have G columns, it is the mean of the G ratios that are defined.
+        """
 
         def weighted(counts: Counts, weights: Values) -> Values:
             columns = np.column_stack([parts(counts), wholes(counts)])
-            above, below = np.split(weights @ columns, 2, axis=1)
-            ratios = above / np.where(below > 0, below, 1)
-            return ratios.sum(axis=1) / np.maximum((below > 0).sum(axis=1), 1)
+            numerators, denominators = np.split(weights @ columns, 2, axis=1)
+            ratios = numerators / np.where(denominators > 0, denominators, 1)
+            return ratios.sum(axis=1) / np.maximum((denominators > 0).sum(axis=1), 1)
 
-        return cls(name, title, weighted, lambda c: np.column_stack([wholes(c)]).sum(axis=1), worst)
+        def sizes(counts: Counts) -> Values:
+            return np.column_stack([wholes(counts)]).sum(axis=1)
+
+        return cls(name, title, weighted, sizes, worst)
 
     @classmethod
     def share(cls, name: str, title: str, key: str | None = None) -> Self:
-        """The share of the targets that are right, as counted under `key` or its own name."""
+        """Return the metric that is the share of right targets, counted under `key` or `name`."""
         return cls.ratio(name, title, lambda counts: counts[key or name])
 
     def of(self, counts: Counts) -> float | None:
-        """The score itself, if it is defined."""
+        """Return the score of these counts, or None if it is undefined."""
         assert self.weighted, f"{self.name} has no counts"
         score = float(self.weighted(counts, np.ones((1, len(self.sizes(counts)))))[0])
         return score if np.isfinite(score) else None
 
     def oriented(self, score: float) -> float:
-        """With its sign such that higher is better."""
+        """Return the score with its sign such that higher is better."""
         return score if self.best > self.worst else -score
 
 
-def _f1_wholes(counts: Counts) -> Any:
+def _f1_denominators(counts: Counts) -> Any:
+    """Return 2 TP + FP + FN for each sentence."""
     return np.sum([counts[key] for key in ("tp", "tp", "fp", "fn")], axis=0)
 
 
-def _of_length(counts: Counts) -> Any:
+def _length_indicators(counts: Counts) -> Any:
+    """Return for each sentence a one-hot row of its length, if Spearman counts that length."""
     return np.array(counts["words"])[:, None] == np.array(_SPEARMAN_LENGTHS)
 
 
 LOSS = Metric("loss", "loss", worst=np.inf, best=0.0)
-F1 = Metric.ratio("f1", "F1", lambda counts: 2 * np.array(counts["tp"]), _f1_wholes)
+F1 = Metric.ratio("f1", "F1", lambda counts: 2 * np.array(counts["tp"]), _f1_denominators)
 PRECISION = Metric.ratio(
-    "precision", "precision", lambda c: c["tp"], lambda c: np.add(c["tp"], c["fp"])
+    "precision", "precision", itemgetter("tp"), lambda counts: np.add(counts["tp"], counts["fp"])
 )
-RECALL = Metric.ratio("recall", "recall", lambda c: c["tp"], lambda c: np.add(c["tp"], c["fn"]))
+RECALL = Metric.ratio(
+    "recall", "recall", itemgetter("tp"), lambda counts: np.add(counts["tp"], counts["fn"])
+)
 F1_ALL_LABELS = Metric.ratio(
     "f1_all_labels",
     "F1, all labels",
@@ -100,8 +111,8 @@ ROOT_ACCURACY = Metric.share("root_accuracy", "root accuracy", "correct")
 SPEARMAN = Metric.ratio(
     "spearman",
     "Spearman",
-    lambda counts: _of_length(counts) * np.array(counts["spearman"])[:, None],
-    _of_length,
+    lambda counts: _length_indicators(counts) * np.array(counts["spearman"])[:, None],
+    _length_indicators,
     worst=-1.0,
 )
 """The mean within each length from 5 to 50 words, then over the lengths that occur."""
@@ -117,16 +128,18 @@ class Resampled:
     units: int
     """How many independent units count in the score."""
     bounds: tuple[float, float] | None = None
-    """Of a score that cannot leave them. A difference has none."""
+    """The lowest and highest value that the score can take. A difference has none."""
     effective_units: float = math.inf
     """How many units of one size would be as precise, if that is fewer than `units`."""
 
     @classmethod
     def of(cls, metric: Metric, counts: Counts) -> Self:
+        """Score the counts, and each bootstrap resample of their units."""
         assert metric.weighted, f"{metric.name} has no counts"
         sizes = np.asarray(metric.sizes(counts))
         _, unit_of = np.unique(counts.get("unit_of", np.arange(len(sizes))), return_inverse=True)
-        scores = np.concatenate([metric.weighted(counts, x) for x in _sentence_weights(unit_of)])
+        blocks = [metric.weighted(counts, weights) for weights in _sentence_weights(unit_of)]
+        scores = np.concatenate(blocks)
         low, high = sorted((metric.worst, metric.best))
         if "fold" in counts:
             scores = scores[0] + _FOLDS_WIDENING * (scores - scores[0])
@@ -135,7 +148,7 @@ class Resampled:
         return cls(float(scores[0]), scores[1:], units, (low, high), effective)
 
     def __sub__(self, other: Self) -> Self:
-        """Runs on the same units have the same resamples, so the difference is paired."""
+        """Return the paired difference. Runs on the same units have the same resamples."""
         return type(self)(
             self.score - other.score,
             self.replicates - other.replicates,
@@ -145,7 +158,7 @@ class Resampled:
 
 
 def _effective_units(metric: Metric, counts: Counts, unit_of: NDArray[np.int64]) -> float:
-    """Kish's effective sample size, since a few large units decide most of a score.
+    """Return Kish's effective sample size, since a few large units decide most of a score.
 
     A score that compares classes is as precise as the smaller of the two largest allows.
     """
@@ -155,7 +168,8 @@ def _effective_units(metric: Metric, counts: Counts, unit_of: NDArray[np.int64])
 
     if not metric.weighs_classes_alike:
         return kish(np.bincount(unit_of, metric.sizes(counts)))
-    gold, unit_of_target = np.asarray(counts["gold"]), unit_of[counts["unit"]]
+    gold = np.asarray(counts["gold"])
+    unit_of_target = unit_of[counts["unit"]]
     largest = np.argsort(np.bincount(gold))[-2:]
     effective = [kish(np.bincount(unit_of_target[gold == label])) for label in largest]
     return min(size for size in effective if size)
@@ -163,23 +177,28 @@ def _effective_units(metric: Metric, counts: Counts, unit_of: NDArray[np.int64])
 
 def _sentence_weights(unit_of: NDArray[np.int64]) -> Iterator[Values]:
     """Give each sentence the weight of its unit, in blocks of rows that fit in memory."""
-    units, sentences = int(unit_of.max()) + 1, len(unit_of)
-    rows = max(1, _MOST_KEPT * (REPLICATES + 1) // sentences)
-    for weights in _kept_weights(units) if units <= _MOST_KEPT else _weights(units):
+    units = int(unit_of.max()) + 1
+    rows = max(1, _MOST_CACHED_UNITS * (REPLICATES + 1) // len(unit_of))
+    for weights in (
+        _cached_unit_weights(units) if units <= _MOST_CACHED_UNITS else _unit_weights(units)
+    ):
         for first in range(0, len(weights), rows):
             yield weights[first : first + rows].take(unit_of, axis=1)
 
 
-def _weights(units: int) -> Iterator[Values]:
-    """How often each resample holds each unit, in blocks of rows. Row 0 is the data itself."""
-    draws, rows = np.random.default_rng(0), max(1, _MOST_KEPT * (REPLICATES + 1) // units)
+def _unit_weights(units: int) -> Iterator[Values]:
+    """Yield how often each resample holds each unit, in blocks. Row 0 is the data itself."""
+    rng = np.random.default_rng(0)
+    rows = max(1, _MOST_CACHED_UNITS * (REPLICATES + 1) // units)
     for first in range(0, REPLICATES + 1, rows):
         weights = np.ones((min(rows, REPLICATES + 1 - first), units))
-        for row in weights[first == 0 :]:
-            row[:] = np.bincount(draws.integers(units, size=units), minlength=units)
+        resamples = weights[1:] if first == 0 else weights
+        for row in resamples:
+            row[:] = np.bincount(rng.integers(units, size=units), minlength=units)
         yield weights
 
 
 @lru_cache(maxsize=8)
-def _kept_weights(units: int) -> list[Values]:
-    return list(_weights(units))
+def _cached_unit_weights(units: int) -> list[Values]:
+    """Return the blocks of `_unit_weights`, which every metric of a split needs again."""
+    return list(_unit_weights(units))

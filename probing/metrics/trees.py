@@ -17,7 +17,7 @@ Counts = Mapping[str, Sequence[float]]
 
 
 def spanning_tree(distances: Values, punctuation: NDArray[np.bool_]) -> list[Edge]:
-    """The minimum spanning tree over the words that are not punctuation.
+    """Return the minimum spanning tree over the words that are not punctuation.
 
     >>> spanning_tree(abs(np.arange(4)[:, None] - np.arange(4)), np.array([0, 1, 0, 0], bool))
     [(0, 2), (2, 3)]
@@ -37,19 +37,24 @@ def spanning_tree(distances: Values, punctuation: NDArray[np.bool_]) -> list[Edg
 
 
 def shallowest(depths: Values, punctuation: NDArray[np.bool_]) -> int:
-    """The predicted root. Punctuation is passed over, unless there is nothing else."""
+    """Return the predicted root. Punctuation is passed over, unless there is nothing else."""
     return int(np.argmin(depths if punctuation.all() else np.where(punctuation, np.inf, depths)))
 
 
 def spearman(predicted: Sequence[Values], gold: Sequence[Values]) -> Values:
-    """Of each tree: between two rows, or the mean over two matrices' rows. A constant row is 0."""
-    found, words = np.empty(len(gold)), np.array(list(map(len, gold)))
-    for length in np.unique(words):  # Ranking costs more for a call than for a tree.
-        alike = np.flatnonzero(words == length)
-        for trees in np.array_split(alike, math.ceil(len(alike) / _TREES_AT_ONCE)):
-            ranks = stats.rankdata([[of[x] for x in trees] for of in (predicted, gold)], axis=-1)
+    """Return each tree's rank correlation with gold.
+
+    For a matrix of distances it is the mean over the rows. A constant row counts as 0.
+    """
+    correlations = np.empty(len(gold))
+    lengths = np.array([len(tree) for tree in gold])
+    for length in np.unique(lengths):  # Trees of one length are ranked in one call.
+        same_length = np.flatnonzero(lengths == length)
+        for trees in np.array_split(same_length, math.ceil(len(same_length) / _TREES_AT_ONCE)):
+            both = [[predicted[tree] for tree in trees], [gold[tree] for tree in trees]]
+            ranks = stats.rankdata(both, axis=-1)
             a, b = ranks - ranks.mean(axis=-1, keepdims=True)
             spread = np.sqrt((a * a).sum(axis=-1) * (b * b).sum(axis=-1))
-            of_rows = (a * b).sum(axis=-1) / np.where(spread > 0, spread, 1)
-            found[trees] = of_rows.reshape(len(trees), -1).mean(axis=1)
-    return found
+            by_row = (a * b).sum(axis=-1) / np.where(spread > 0, spread, 1)
+            correlations[trees] = by_row.reshape(len(trees), -1).mean(axis=1)
+    return correlations

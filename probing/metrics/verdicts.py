@@ -62,7 +62,7 @@ class BestLayerDifference(Estimate):
         from_above: Sequence[Estimate],
         candidates: tuple[int, int] = (1, 1),
     ) -> Self:
-        """`chosen` is the plain difference of the two chosen layers."""
+        """Widen `chosen`, the plain difference of the chosen layers, by the other layers' gaps."""
         from_below, from_above = [chosen, *from_below], [chosen, *from_above]
         are_all_known = all(gap.variances for gap in (*from_below, *from_above))
         return cls(

@@ -1,4 +1,4 @@
-"""The LightningModule of edge probes."""
+"""The LightningModule that trains edge probes."""
 
 from collections.abc import Callable, Generator, Mapping, Sequence
 from copy import deepcopy
@@ -26,16 +26,19 @@ _TARGETS_FOR_THE_MEAN = 4096
 _TARGETS_FOR_PERFECT = 1000  # With no error among these, further gains would be below min_gain.
 
 
-class _Logits:
+class _LogitTally:
+    """Gathers a probe's logits over a split."""
+
     def __init__(self, objective: Objective, table: TargetTable) -> None:
-        self._objective, self._table = objective, table
+        self._objective = objective
+        self._table = table
         self.logits = torch.zeros(len(table), table.outputs)
 
     def add(self, output: Tensor, batch: Batch) -> None:
         self.logits[batch.targets] = output.cpu()
 
     def metrics(self) -> dict[str, float]:
-        """An undefined score, such as a constant's correlation, counts as 0."""
+        """Return the scores. One that is undefined, as a constant's correlation is, counts as 0."""
         scored = self._objective.score(self.logits, self._table)
         return {metric.name: scored.value(metric) or 0.0 for metric in self._objective.curves}
 
@@ -52,42 +55,48 @@ class EdgeProbeModule(ProbeModule):
         chosen_by: Metric,
     ) -> None:
         super().__init__(fitting, probes, chosen_by)
-        self._objective, self._dev = objective, dev
-        self._is_written_out = all(map(backprop.is_written_out, probes))
+        self._objective = objective
+        self._dev = dev
+        self._uses_manual_backprop = all(map(backprop.supports, probes))
         self._samplers: dict[Learner, Sampler] = {}
-        is_large = fitting.recipe.schedule == "adaptive" and len(dev) >= _TARGETS_FOR_PERFECT
+        stops_when_perfect = (
+            fitting.recipe.schedule == "adaptive"
+            and len(dev) >= _TARGETS_FOR_PERFECT
+            and chosen_by in (F1, ACCURACY)
+        )
         for learner in self.learners:
-            learner.plateau.trusts_perfect = is_large and chosen_by in (F1, ACCURACY)
+            learner.plateau.trusts_perfect = stops_when_perfect
 
     def logits(self, table: TargetTable, features: Features | None = None) -> list[Tensor]:
-        """[N, K] of each probe's best snapshot."""
-        tallies = [_Logits(self._objective, table) for _ in self.learners]
+        """Return the logits [N, K] of each probe's best snapshot on the table's targets."""
+        tallies = [_LogitTally(self._objective, table) for _ in self.learners]
         self._tally_best(table, tallies, features)
         return [tally.logits for tally in tallies]
 
     def feed(self, batches: TrainingBatches) -> Generator[Any, None, None]:
+        """Return each step's input. Under importance sampling, it is the targets to draw from."""
         if batches.sample_share == 1 or self.features.device.type not in SAMPLES_ON:
             return super().feed(batches)
         sampler = Sampler(len(batches.table.spans), batches.sample_share, self._fitting.seed)
         self._samplers = {learner: deepcopy(sampler) for learner in self.learners}
         return ((batches.table, targets) for targets in batches.targets())
 
-    def _learn(self, active: Sequence[Learner], step: Any, seed: int) -> None:
+    def _set_gradients(self, active: Sequence[Learner], step: Any, seed: int) -> None:
         if not self._samplers:
-            super()._learn(active, step, seed)
+            super()._set_gradients(active, step, seed)
             return
-        (table, targets), fitting = step, self._fitting
-        if len(active) > 1:
+        table, targets = step
+        fitting = self._fitting
+        if len(active) > 1:  # The probes draw overlapping samples, so a live model runs once.
             held = self.features.holding(lambda: table.batch(targets).pieces)
             fitting = replace(fitting, features=held)
         for learner in active:
             kept, weights = self._samplers[learner].draw(targets)
             batch = table.batch(kept)
             layers = fitting.read(batch.pieces, learner.probe.view.layers)
-            gradients = self._descend(
-                learner, batch, layers, seed, torch.from_numpy(weights).float()
-            )
-            self._samplers[learner].note(kept, gradients.square().sum(dim=1).numpy())
+            loss_weights = torch.from_numpy(weights).float()
+            gradients = self._backpropagate(learner, batch, layers, seed, loss_weights)
+            self._samplers[learner].update(kept, gradients.square().sum(dim=1).numpy())
 
     def backward_pass(
         self, active: Sequence[Learner], batch: Batch, layers: Mapping[int, Tensor], seed: int
@@ -103,9 +112,9 @@ class EdgeProbeModule(ProbeModule):
             return
         weights = torch.full_like(batch.gold[:, 0], 1 / len(batch.gold))
         for learner in active:
-            self._descend(learner, batch, layers, seed, weights)
+            self._backpropagate(learner, batch, layers, seed, weights)
 
-    def _descend(
+    def _backpropagate(
         self,
         learner: Learner,
         batch: Batch,
@@ -113,10 +122,13 @@ class EdgeProbeModule(ProbeModule):
         seed: int,
         weights: Tensor,
     ) -> Tensor:
-        """Set the gradients of the weighted sum of losses. Returns each target's own, [N, K]."""
+        """Set the gradients of the weighted sum of the targets' losses.
+
+        Return the gradient of each target's loss in its logits [N, K].
+        """
         probe: Any = learner.probe
         seed_generators(seed, self.device)
-        if self._is_written_out and all(len(span.parts) == 1 for span in batch.spans):
+        if self._uses_manual_backprop and all(len(span.parts) == 1 for span in batch.spans):
             logits, backward = backprop.forward(probe, layers, batch.spans)
         else:
             output = probe(layers, batch.spans)
@@ -126,12 +138,12 @@ class EdgeProbeModule(ProbeModule):
         backward(gradients * weights[:, None])
         return gradients
 
-    def _dev_tally(self) -> _Logits:
-        return _Logits(self._objective, self._dev)
+    def _dev_tally(self) -> _LogitTally:
+        return _LogitTally(self._objective, self._dev)
 
 
 def centre_inputs(probes: Sequence[EdgeNetwork], fitting: Fitting, train: TargetTable) -> None:
-    """The projection's bias could learn this shift, but a large mean costs thousands of steps."""
+    """Make the probes subtract the mean training vector, which would take many steps to learn."""
     means = _mean_vectors(fitting.read, train, train.placed)
     for probe in probes:
         for layer, mean in probe.means().items():
@@ -139,7 +151,7 @@ def centre_inputs(probes: Sequence[EdgeNetwork], fitting: Fitting, train: Target
 
 
 def start_at_prior(probes: Sequence[EdgeNetwork], objective: Objective, train: TargetTable) -> None:
-    """Shift the logits to the labels' shares."""
+    """Offset the logits so that an untrained probe predicts each label's share of train."""
     for probe in probes:
         probe.logit_offset.copy_(objective.logits_of(torch.from_numpy(train.prior()).float()))
 
@@ -147,12 +159,11 @@ def start_at_prior(probes: Sequence[EdgeNetwork], objective: Objective, train: T
 def _mean_vectors(
     read: Callable[[Indices], Mapping[int, Tensor]], table: TargetTable, targets: Indices
 ) -> dict[int, Tensor]:
-    """For each layer, the mean [1, D] over the pieces of evenly spaced targets."""
+    """Return each layer's mean vector [1, D] over the tokens of evenly spaced targets."""
     sums: dict[int, Tensor] = {}
     count = 0
-    for batch in EvaluationBatches(
-        table, targets[:: max(1, len(targets) // _TARGETS_FOR_THE_MEAN)]
-    ):
+    stride = max(1, len(targets) // _TARGETS_FOR_THE_MEAN)
+    for batch in EvaluationBatches(table, targets[::stride]):
         count += len(batch.pieces)
         for layer, vectors in read(batch.pieces).items():
             sums[layer] = vectors.sum(dim=0, keepdim=True) + sums.get(layer, 0)

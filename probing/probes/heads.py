@@ -1,4 +1,4 @@
-"""Heads: from a target's pooled spans [N, width] to one logit for each label [N, K]."""
+"""An edge probe's heads, which map a target's pooled spans [N, width] to logits [N, K]."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, cast
@@ -12,7 +12,7 @@ from probing.probes.dropout import Dropout
 
 
 class MLPHead(nn.Sequential):
-    """The classifier of Tenney et al. (2019)."""
+    """The classifier of Tenney et al. (2019), with one hidden layer."""
 
     def __init__(self, width: int, labels: int, hidden: int = 256, dropout: float = 0.3) -> None:
         if hidden < 1 or not 0 <= dropout < 1:
@@ -34,14 +34,18 @@ class LinearHead(nn.Linear):
 
 
 def apply_head(head: nn.Module, pooled: Sequence[Tensor], rows: Sequence[Tensor | None]) -> Tensor:
-    """`pooled` has the distinct first and second spans, and `rows` each target's among them."""
+    """Return the head's logits [N, K] for each target.
+
+    `pooled` holds the vectors of the distinct first spans and, if there are any, of the distinct
+    second spans. `rows` says which of those each target has.
+    """
     if type(head) is not MLPHead or len(pooled) == 1:
         return head(torch.cat(list(map(rows_of, pooled, rows)), dim=1))
     # The first layer is a sum over the two spans, so a span is multiplied once for all its targets.
-    first, *rest = cast(Iterable[Any], head)
-    left, right = first.weight.split([spans.shape[1] for spans in pooled], dim=1)
+    first_layer, *later_layers = cast(Iterable[Any], head)
+    left, right = first_layer.weight.split([vectors.shape[1] for vectors in pooled], dim=1)
     hidden = rows_of(F.linear(pooled[0], left), rows[0])
-    hidden = hidden + rows_of(F.linear(pooled[1], right, first.bias), rows[1])
-    for layer in rest:
+    hidden = hidden + rows_of(F.linear(pooled[1], right, first_layer.bias), rows[1])
+    for layer in later_layers:
         hidden = layer(hidden)
     return hidden

@@ -1,4 +1,8 @@
-"""The weighted sum of frozen layers. Reading them is its whole cost, so each way reads little."""
+"""The weighted sum of frozen layers, for a scalar mix.
+
+Reading the layers is nearly all of its cost. The backward passes are written by hand, since
+autograd's make a training step a fifth slower; see benchmarks/backward.py.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
@@ -12,10 +16,11 @@ from probing.probes.standardize import Standardizer
 
 
 class HalfLayers(Mapping[int, Tensor]):
-    """A batch's layers from 0, as the store keeps them. Each is standardised when asked for."""
+    """A batch's layers from 0, in float16 as they are stored. Each is standardised when read."""
 
     def __init__(self, halves: Tensor, standardize: Standardizer) -> None:
-        self._halves, self.standardize = halves, standardize  # [L, T, D]
+        self._halves = halves  # [L, T, D]
+        self.standardize = standardize
 
     def __getitem__(self, layer: int) -> Tensor:
         return self.standardize({layer: self._halves[layer].float()})[layer]
@@ -28,74 +33,84 @@ class HalfLayers(Mapping[int, Tensor]):
 
     @cached_property
     def unscaled(self) -> Tensor:
-        """[L, T, D] in float16: all but the scale and the shift, which the weights can carry."""
+        """The layers [L, T, D] in float16, normalised if need be, but not scaled or shifted.
+
+        A mix folds the scale and the shift into its weights.
+        """
         if not self.standardize.normalize:
             return self._halves
         normalize = Standardizer(self.standardize.medians, normalize=True)
-        found = torch.empty_like(self._halves)
+        normalized = torch.empty_like(self._halves)
         for layer in self:
-            found[layer] = normalize({layer: self._halves[layer].float()})[layer]
-        return found
+            normalized[layer] = normalize({layer: self._halves[layer].float()})[layer]
+        return normalized
 
 
 def weighted_sum(weights: Tensor, vectors: Mapping[int, Tensor], layers: Sequence[int]) -> Tensor:
-    """[T, D]. Only a training step is rounded to float16; what is scored never is."""
+    """Return the sum [T, D] of these layers, each times its weight.
+
+    Only a training step is rounded to float16. What is scored never is.
+    """
     if not weights.requires_grad:
-        return _summed(weights, (vectors[layer] for layer in layers))
+        return _accumulate(weights, (vectors[layer] for layer in layers))
     if not isinstance(vectors, HalfLayers):
-        return _Sum.apply(weights, *(vectors[layer] for layer in layers))
+        return _WeightedSum.apply(weights, *(vectors[layer] for layer in layers))
     scales = torch.tensor([vectors.standardize.scales[layer] for layer in layers])
     shifts = torch.stack([vectors.standardize.shifts[layer] for layer in layers])
-    return _HalfSum.apply(weights, vectors.unscaled[: len(layers)], scales, shifts)
+    return _HalfWeightedSum.apply(weights, vectors.unscaled[: len(layers)], scales, shifts)
 
 
-def _summed(weights: Tensor, layers: Iterator[Tensor]) -> Tensor:
+def _accumulate(weights: Tensor, layers: Iterator[Tensor]) -> Tensor:
+    """Add up the weighted layers in place, so that only one need be in memory at a time."""
     total = next(layers) * weights[0]
     for weight, layer in zip(weights[1:], layers, strict=True):
         total.addcmul_(layer, weight)
     return total
 
 
-class _Sum(torch.autograd.Function):
-    """Reads each layer once in each direction, and allocates nothing for it."""
+class _WeightedSum(torch.autograd.Function):
+    """A weighted sum that reads each layer once in each direction, and copies none."""
 
     @staticmethod
     def forward(ctx: Any, weights: Tensor, *layers: Tensor) -> Tensor:
         ctx.save_for_backward(*layers)
-        return _summed(weights, iter(layers))
+        return _accumulate(weights, iter(layers))
 
     @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        flat, layers = gradients[0].reshape(-1), ctx.saved_tensors
-        of_weights = torch.stack([torch.dot(layer.reshape(-1), flat) for layer in layers])
-        return of_weights, *[None] * len(layers)
+    def backward(ctx: Any, *output_grads: Tensor) -> tuple[Tensor | None, ...]:
+        layers = ctx.saved_tensors
+        flat_grad = output_grads[0].reshape(-1)
+        weight_grad = torch.stack([torch.dot(layer.reshape(-1), flat_grad) for layer in layers])
+        return weight_grad, *(None for _ in layers)
 
 
-class _HalfSum(torch.autograd.Function):
-    """Of `halves * scales + shifts`, by two kernels that read float16 and add in float32."""
+class _HalfWeightedSum(torch.autograd.Function):
+    """The weighted sum of `halves * scales + shifts`, read in float16 and added in float32."""
 
     @staticmethod
     def forward(ctx: Any, weights: Tensor, halves: Tensor, scales: Tensor, shifts: Tensor) -> Any:
         ctx.save_for_backward(halves, scales, shifts)
-        layers, pieces, width = halves.shape
-        size = _unless_zero((weights * scales).abs().sum())
-        shares = (weights * scales / size).half()  # Their sum is 1, so nothing overflows.
-        rows = torch.arange(pieces)[:, None] + pieces * torch.arange(layers)  # [T, L]
+        layer_count, token_count, hidden_size = halves.shape
+        # The factors are divided by their norm, so that nothing overflows in float16.
+        norm = float((weights * scales).abs().sum()) or 1.0
+        factors = (weights * scales / norm).half()  # [L]
+        rows = torch.arange(token_count)[:, None] + token_count * torch.arange(layer_count)
         total = F.embedding_bag(
-            rows, halves.view(-1, width), mode="sum", per_sample_weights=shares.repeat(pieces, 1)
+            rows,  # [T, L]
+            halves.view(-1, hidden_size),
+            mode="sum",
+            per_sample_weights=factors.repeat(token_count, 1),
         ).float()
-        shift = (shares.float() * size / scales) @ shifts  # It must cancel the mean as rounded.
-        return torch.add(shift, total, alpha=size, out=total)
+        # The shift uses the rounded factors too, or it would not cancel the layers' means.
+        shift = (factors.float() * norm / scales) @ shifts
+        return torch.add(shift, total, alpha=norm, out=total)
 
     @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        (halves, scales, shifts), flat = ctx.saved_tensors, gradients[0].reshape(-1)
-        size = _unless_zero(flat.dot(flat).sqrt())
-        products = torch.mv(halves.flatten(1), (flat / size).half()).float() * size
+    def backward(ctx: Any, *output_grads: Tensor) -> tuple[Tensor | None, ...]:
+        halves, scales, shifts = ctx.saved_tensors
+        flat_grad = output_grads[0].reshape(-1)
+        norm = float(flat_grad.dot(flat_grad).sqrt()) or 1.0
+        products = torch.mv(halves.flatten(1), (flat_grad / norm).half()).float() * norm
         if not products.isfinite().all():  # The layers lie near the end of float16's range.
-            products = torch.mv(halves.flatten(1).float(), flat)
-        return products * scales + shifts @ gradients[0].sum(dim=0), None, None, None
-
-
-def _unless_zero(size: Tensor) -> float:
-    return float(size) or 1.0
+            products = torch.mv(halves.flatten(1).float(), flat_grad)
+        return products * scales + shifts @ output_grads[0].sum(dim=0), None, None, None

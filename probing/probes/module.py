@@ -1,4 +1,4 @@
-"""The LightningModule: a frozen encoder's features, and the probes that learn from them."""
+"""The LightningModule that trains several probes side by side on a frozen model's features."""
 
 import math
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
@@ -31,14 +31,16 @@ OnCheck = Callable[[int, dict[str, float]], None]
 class Tally(Protocol):
     """Gathers one probe's outputs over a split."""
 
-    def add(self, output: Any, batch: Any) -> None: ...
+    def add(self, output: Any, batch: Any) -> None:
+        """Take in the probe's output on one batch."""
 
-    def metrics(self) -> dict[str, float]: ...
+    def metrics(self) -> dict[str, float]:
+        """Return the scores of all the batches so far."""
 
 
 @dataclass(frozen=True)
 class Fitting:
-    """What the probes of a run share."""
+    """What the probes that train together share: the features, the recipe and the seed."""
 
     features: Features
     recipe: Recipe
@@ -46,30 +48,33 @@ class Fitting:
     seed: int
     on_check: OnCheck
     only_mixes: bool = False
-    """Whether the layers need not be converted, since nothing but a mix reads them."""
+    """Whether every probe reads a mix of layers, which can be summed straight from float16."""
 
-    def read(self, pieces: Indices, layers: Sequence[int] = ()) -> Mapping[int, Tensor]:
-        """Of all the run's layers, or of just these."""
-        return self.fetch(pieces, layers)()
+    def read(self, tokens: Indices, layers: Sequence[int] = ()) -> Mapping[int, Tensor]:
+        """Return these tokens' standardised activations, at these layers or at all of them."""
+        return self.fetch(tokens, layers)()
 
     def fetch(
-        self, pieces: Indices, layers: Sequence[int] = ()
+        self, tokens: Indices, layers: Sequence[int] = ()
     ) -> Callable[[], Mapping[int, Tensor]]:
-        features, layers = self.features, layers or self.features.layers
-        is_lean = self.only_mixes and self.recipe.standardize and features.device.type == "cpu"
-        if is_lean and (halves := features.halves(pieces, layers)) is not None:
-            return lambda: HalfLayers(halves, self.standardize)
-        fetched = features.fetch(pieces, layers)
+        """Do the host's part of `read` now, and return a function that does the device's part."""
+        layers = layers or self.features.layers
+        if self.only_mixes and self.recipe.standardize and self.features.device.type == "cpu":
+            halves = self.features.halves(tokens, layers)
+            if halves is not None:
+                return lambda: HalfLayers(halves, self.standardize)
+        fetched = self.features.fetch(tokens, layers)
         return lambda: self.standardize(fetched())
 
 
 class ProbeModule(pl.LightningModule):
-    """Probes share each batch's features and nothing else, so each equals one trained alone."""
+    """Trains probes that share only each batch's features, so each equals one trained alone."""
 
     def __init__(self, fitting: Fitting, probes: Sequence[ProbeNetwork], chosen_by: Metric) -> None:
         super().__init__()
         only_mixes = all(isinstance(probe.view, ScalarMix) for probe in probes)
-        self.features, self._fitting = fitting.features, replace(fitting, only_mixes=only_mixes)
+        self.features = fitting.features
+        self._fitting = replace(fitting, only_mixes=only_mixes)
         self._step_seeds = torch.Generator().manual_seed(fitting.seed)
         self._dev_tallies: list[Tally] = []
         self.learners = [Learner(probe, fitting.recipe, chosen_by) for probe in probes]
@@ -78,29 +83,35 @@ class ProbeModule(pl.LightningModule):
         self._registered = nn.ModuleList(self.learners)
 
     def _dev_tally(self) -> Tally:
+        """Return an empty tally for one probe's scores on dev."""
         raise NotImplementedError
 
     @property
     def active(self) -> list[Learner]:
+        """The probes that have not yet reached their plateau."""
         return [learner for learner in self.learners if not learner.plateau.reached]
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        groups = [{"params": g} for learner in self.learners for g in learner.parameter_groups()]
+        groups = [
+            {"params": group} for learner in self.learners for group in learner.parameter_groups()
+        ]
         return torch.optim.Adam(groups, amsgrad=self._fitting.recipe.amsgrad, fused=True)
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, _: int) -> Any:
-        return batch  # Each step sends its own.
+        return batch  # Each step moves its own batch.
 
     def feed(self, batches: TrainingBatches) -> Generator[Any, None, None]:
-        """What each training step gets."""
+        """Return the input of each training step: a batch, and the function that reads it."""
         steps = ((batch, self._fitting.fetch(batch.pieces)) for batch in batches)
         return read_ahead(steps) if self.features.device.type in _READS_AHEAD_ON else steps
 
     def training_step(self, chunk: Iterable[Any], _: int) -> None:
-        """Several steps, since Lightning's loop around each would cost a tenth of it."""
-        (optimizer,), active = self.trainer.optimizers, self.active
+        """Take a chunk of steps, since Lightning's loop around each one would add a tenth."""
+        optimizer = self.trainer.optimizers[0]
+        active = self.active
         for step in chunk:
-            self._learn(active, step, int(torch.randint(2**62, (), generator=self._step_seeds)))
+            seed = int(torch.randint(2**62, (), generator=self._step_seeds))
+            self._set_gradients(active, step, seed)
             for learner in active:
                 learner.clip_gradients()
             rates = (rate for learner in self.learners for rate in learner.learning_rates())
@@ -111,9 +122,10 @@ class ProbeModule(pl.LightningModule):
                 learner.finish_step()
             self.steps += 1
 
-    def _learn(self, active: Sequence[Learner], step: Any, seed: int) -> None:
-        batch, layers = step
-        self.backward_pass(active, batch.to(self.device), layers(), seed)
+    def _set_gradients(self, active: Sequence[Learner], step: Any, seed: int) -> None:
+        """Read the activations of one step from `feed`, and backpropagate through each probe."""
+        batch, read_layers = step
+        self.backward_pass(active, batch.to(self.device), read_layers(), seed)
 
     def backward_pass(
         self, active: Sequence[Learner], batch: Any, layers: Mapping[int, Tensor], seed: int
@@ -146,7 +158,7 @@ class ProbeModule(pl.LightningModule):
     def _tally_best(
         self, table: Table, tallies: Sequence[Tally], features: Features | None = None
     ) -> None:
-        """Run each probe's best snapshot over the table, in its own features or in those."""
+        """Run each probe's best snapshot over the table, on the training features or on others."""
         fitting = replace(self._fitting, features=features or self.features)
         self.to(self.features.device)  # Lightning leaves a fitted module on the CPU.
         probes = [learner.best() for learner in self.learners]
@@ -156,7 +168,10 @@ class ProbeModule(pl.LightningModule):
     def _tally(
         self, tallies: Sequence[Tally], probes: Sequence[ProbeNetwork], batch: Any, fitting: Fitting
     ) -> None:
-        layers, batch = fitting.read(batch.pieces), batch.to(self.device)
-        layers = dict(layers) if len(probes) > 1 else layers  # Converted once for all.
+        """Run each probe on one batch, and add its output to its tally."""
+        layers = fitting.read(batch.pieces)
+        if len(probes) > 1:
+            layers = dict(layers)  # Standardise each layer once, and not once for each probe.
+        batch = batch.to(self.device)
         for tally, probe in zip(tallies, probes, strict=True):
             tally.add(probe(layers, batch.spans), batch)

@@ -37,26 +37,28 @@ class Scored:
     """A probe's decisions on a split, and how good they are."""
 
     table: TargetTable
-    probabilities: Tensor  # [N, K]; all 0 for a target that no window holds. Or the numbers.
+    probabilities: Tensor  # [N, K]: 0 for an unplaced target; in a regression, the predictions.
     predicted: Tensor  # [N, K]
     counts: EdgeCounts | None
     loss: float
     outcomes: dict[str, Any]
-    """For each target. See metrics/outcomes.py."""
+    """The gold and predicted value of each target, as metrics/outcomes.py reads them."""
     measured: Sequence[Metric]
-    """Those that it has, besides the loss."""
+    """The metrics that are defined for these targets, besides the loss."""
 
     @cached_property
     def by_unit(self) -> dict[str, Any]:
-        """What its metrics are computed from, and resampled."""
-        unit, fold = self.table.sentence, self.table.fold
-        found = {"targets": np.bincount(unit)} | ({} if fold is None else {"fold": fold})
+        """The counts for each sentence, from which the metrics are computed and resampled."""
+        sentences = self.table.sentence
+        counts: dict[str, Any] = {"targets": np.bincount(sentences)}
+        if self.table.fold is not None:
+            counts["fold"] = self.table.fold
         if self.counts:
-            found |= self.counts.by_sentence(torch.from_numpy(unit), len(found["targets"]))
-        return found | self.outcomes | {"unit_of": self.table.unit_of_sentence}
+            counts |= self.counts.by_sentence(torch.from_numpy(sentences), len(counts["targets"]))
+        return counts | self.outcomes | {"unit_of": self.table.unit_of_sentence}
 
     def value(self, metric: Metric) -> float | None:
-        """None where it is undefined."""
+        """Return the metric's score, or None if it is undefined on this split."""
         if metric is LOSS:
             return self.loss
         if self.counts and metric in _COUNTED:
@@ -64,17 +66,21 @@ class Scored:
         return metric.of(self.by_unit) if metric in self.measured else None
 
     def metrics(self) -> dict[str, float | None]:
+        """Return every score by its name, with the loss."""
         return dict(self._metrics)
 
     def intervals(self, metrics: Sequence[Metric]) -> dict[str, list[float] | None]:
-        """AUROC over many classes and words would take longer to resample than the probe to fit."""
+        """Return the 95% interval of each metric.
+
+        AUROC over many classes and targets gets none, since that would cost more than the probe.
+        """
         scores = self.outcomes.get("score", self.table.sentence)
         is_slow = scores.ndim > 1 and scores.size > _MOST_RESAMPLED_SCORES
         metrics = [metric for metric in metrics if not (is_slow and metric is AUROC)]
         return intervals_of(metrics, {"": self.by_unit})[""]
 
     def merit(self, metric: Metric) -> tuple[float, float]:
-        """Higher is better: by the metric, and then by the loss."""
+        """Return a key that ranks probes by the metric and then by the loss. Higher is better."""
         score = self.value(metric)
         return -np.inf if score is None else metric.oriented(score), -self.loss
 
@@ -84,7 +90,7 @@ class Scored:
 
 
 class Objective(ABC):
-    """What a probe is to predict."""
+    """What a probe predicts, the loss that it learns by, and how its logits are scored."""
 
     name: ClassVar[str]
     threshold: ClassVar[float | None] = None
@@ -93,46 +99,49 @@ class Objective(ABC):
     @property
     @abstractmethod
     def curves(self) -> Sequence[Metric]:
-        """What each check of dev logs."""
+        """The metrics that each check of dev logs."""
 
     def loss(self, logits: Tensor, gold: Tensor) -> Tensor:
+        """Return the mean loss of the targets."""
         return self.losses(logits, gold).mean()
 
     @abstractmethod
     def losses(self, logits: Tensor, gold: Tensor) -> Tensor:
-        """[N]: each target's."""
+        """Return each target's loss [N]."""
 
     @abstractmethod
     def gradients(self, logits: Tensor, gold: Tensor) -> Tensor:
-        """[N, K]: of each target's loss."""
+        """Return the gradient of each target's loss in its logits [N, K]."""
 
     @abstractmethod
     def _costs(self, logits: Tensor, gold: Tensor) -> Tensor:
-        """[N]: each target's bits; for numbers, its squared error."""
+        """Return each target's codelength in bits [N], or in a regression its squared error."""
 
-    def _with_cost(self, table: TargetTable) -> Tensor:
-        """[N]: the targets over which a loss is averaged."""
-        return _placed(table)
+    def _counts_in_loss(self, table: TargetTable) -> Tensor:
+        """Return which targets [N] the loss is averaged over."""
+        return _is_placed(table)
 
     def mean_cost(self, logits: Tensor, table: TargetTable) -> Resampled:
-        gold, counted = torch.from_numpy(table.output_gold.toarray()), self._with_cost(table)
+        """Return the mean of the targets' bits or squared errors, with its bootstrap resamples."""
+        gold = torch.from_numpy(table.output_gold.toarray())
+        counted = self._counts_in_loss(table)
         sums = {"cost": self._costs(logits.double(), gold.double()) * counted, "targets": counted}
-        counts = {key: np.bincount(table.sentence, x.numpy()) for key, x in sums.items()}
+        counts = {key: np.bincount(table.sentence, values.numpy()) for key, values in sums.items()}
         counts["unit_of"] = table.unit_of_sentence
-        return Resampled.of(Metric.ratio("cost", "cost", lambda of: of["cost"]), counts)
+        return Resampled.of(Metric.ratio("cost", "cost", lambda totals: totals["cost"]), counts)
 
     @abstractmethod
     def logits_of(self, means: Tensor) -> Tensor:
-        """The outputs that predict these means of gold's columns."""
+        """Return the logits that predict these means of the gold columns."""
 
     @abstractmethod
     def score(self, logits: Tensor, table: TargetTable) -> Scored:
-        """`logits` has a row for each target; the rows of unplaced targets are not read."""
+        """Score the logits [N, K] against the table. The rows of unplaced targets are not read."""
 
 
 @dataclass(frozen=True)
 class Numbers(Objective):
-    """One real number, learned in units of train's deviation about its mean."""
+    """Regression on one number, which is standardised by train's mean and deviation (`units`)."""
 
     name = "squared_error"
 
@@ -156,20 +165,23 @@ class Numbers(Objective):
         return means
 
     def values(self, logits: Tensor) -> Tensor:
-        """In the data's own units."""
-        return logits.double() * self.units[1] + self.units[0]
+        """Return the predictions in the data's own units."""
+        mean, deviation = self.units
+        return logits.double() * deviation + mean
 
     def score(self, logits: Tensor, table: TargetTable) -> Scored:
-        """An unplaced target is given the mean."""
-        logits, gold = logits.double() * _placed(table)[:, None], table.gold.toarray()
+        """Score the predictions. A target that no window holds is given train's mean."""
+        logits = logits.double() * _is_placed(table)[:, None]
+        gold = table.gold.toarray()
         outcomes = {"unit": table.sentence, "gold": gold[:, 0], "score": logits[:, 0].numpy()}
-        loss, values = float(self.loss(logits, torch.from_numpy(gold))), self.values(logits)
+        loss = float(self.loss(logits, torch.from_numpy(gold)))
+        values = self.values(logits)
         return Scored(table, values, values, None, loss, outcomes, OF_NUMBERS)
 
 
 @dataclass(frozen=True)
 class OverLabels(Objective):
-    """An output for each of a task's labels."""
+    """Classification, with one output for each of a task's labels."""
 
     scored: Tensor  # [all labels]: which of them count in F1.
     multi_label: bool
@@ -182,48 +194,64 @@ class OverLabels(Objective):
     @staticmethod
     @abstractmethod
     def decide(logits: Tensor) -> tuple[Tensor, Tensor]:
-        """Each label's probability, and whether it is predicted."""
+        """Return each label's probability, and whether it is predicted."""
 
     def score(self, logits: Tensor, table: TargetTable) -> Scored:
-        placed = _placed(table)
+        """Score the decisions. A target that no window holds gets no label, and so is a miss."""
+        placed = _is_placed(table)
         probabilities, predicted = self.decide(logits)
         probabilities *= placed[:, None]
         predicted &= placed[:, None]
-        parts, loss = [], 0.0
-        step = max(1, _CELLS_AT_ONCE // len(self.scored))
-        for rows in (slice(start, start + step) for start in range(0, len(table), step)):
-            gold, known = torch.from_numpy(table.gold[rows].toarray()), placed[rows]
+        counts, loss = self._count(logits, predicted, table)
+        if self.multi_label:
+            return Scored(table, probabilities, predicted, counts, loss, {}, _COUNTED)
+
+        is_binary = table.outputs == 2
+        ranking_scores = logits.diff(dim=1)[:, 0] * placed if is_binary else probabilities
+        no_label = len(self.scored)
+        outcomes = {
+            "unit": table.sentence,
+            "gold": table.gold.indices,
+            "predicted": logits.argmax(dim=1).where(placed, no_label).numpy(),
+            "score": ranking_scores.numpy(),
+        }
+        measured = [*_COUNTED, *OF_CLASSES]
+        if not (is_binary and are_pairs(table.sentence, table.gold.indices)):
+            measured.remove(PAIR_ACCURACY)
+        return Scored(table, probabilities, predicted, counts, loss, outcomes, tuple(measured))
+
+    def _count(
+        self, logits: Tensor, predicted: Tensor, table: TargetTable
+    ) -> tuple[EdgeCounts, float]:
+        """Return the hits and misses, and the mean loss. Gold is made dense a chunk at a time."""
+        placed = _is_placed(table)
+        chunk_counts = []
+        total_loss = 0.0
+        chunk_size = max(1, _CELLS_AT_ONCE // len(self.scored))
+        for start in range(0, len(table), chunk_size):
+            rows = slice(start, start + chunk_size)
+            gold = torch.from_numpy(table.gold[rows].toarray())
+            is_placed = placed[rows]
             # Labels that train lacks have no output, so they are never predicted.
             decided = F.pad(predicted[rows], (0, len(self.scored) - table.outputs))
             if self.multi_label:
                 correct = (decided == gold).all(dim=1)
             else:
                 correct = gold.gather(1, logits[rows].argmax(dim=1, keepdim=True)).squeeze(1)
-            parts.append(EdgeCounts.of(decided, gold, correct & known, self.scored))
-            if count := int(known.sum()):
-                mean = self.loss(logits[rows][known], gold[known, : table.outputs].to(logits.dtype))
-                loss += float(mean) * count
-        counts, loss = EdgeCounts.joined(parts), ratio(loss, int(self._with_cost(table).sum()))
-        if self.multi_label:
-            return Scored(table, probabilities, predicted, counts, loss, {}, _COUNTED)
-        is_binary = table.outputs == 2
-        outcomes = {
-            "unit": table.sentence,
-            "gold": table.gold.indices,
-            "predicted": logits.argmax(dim=1).where(placed, len(self.scored)).numpy(),
-            "score": (logits.diff(dim=1)[:, 0] * placed if is_binary else probabilities).numpy(),
-        }
-        has_pairs = is_binary and are_pairs(table.sentence, table.gold.indices)
-        further = [metric for metric in OF_CLASSES if metric is not PAIR_ACCURACY or has_pairs]
-        return Scored(
-            table, probabilities, predicted, counts, loss, outcomes, (*_COUNTED, *further)
-        )
+            chunk_counts.append(EdgeCounts.of(decided, gold, correct & is_placed, self.scored))
+            if is_placed.any():
+                placed_gold = gold[is_placed, : table.outputs].to(logits.dtype)
+                mean_loss = self.loss(logits[rows][is_placed], placed_gold)
+                total_loss += float(mean_loss) * int(is_placed.sum())
+        loss = ratio(total_loss, int(self._counts_in_loss(table).sum()))
+        return EdgeCounts.joined(chunk_counts), loss
 
 
 class LabelSets(OverLabels):
-    """A sigmoid for each label, as in jiant, so a target may get none or several."""
+    """Classification by a sigmoid for each label, as in jiant: a target may get none or several."""
 
-    name, threshold = "sigmoid", THRESHOLD
+    name = "sigmoid"
+    threshold = THRESHOLD
 
     @staticmethod
     def decide(logits: Tensor) -> tuple[Tensor, Tensor]:
@@ -243,7 +271,7 @@ class LabelSets(OverLabels):
 
 
 class Classes(OverLabels):
-    """One distribution over the labels."""
+    """Classification by a softmax over the labels."""
 
     name = "softmax"
 
@@ -252,9 +280,9 @@ class Classes(OverLabels):
         best = logits.argmax(dim=1, keepdim=True)
         return logits.softmax(dim=1), torch.arange(logits.shape[1]) == best
 
-    def _with_cost(self, table: TargetTable) -> Tensor:
-        """A label that train lacks has no output. Its loss of 0 would pass for certainty."""
-        return _placed(table) & torch.from_numpy(table.output_gold.sum(axis=1) > 0)
+    def _counts_in_loss(self, table: TargetTable) -> Tensor:
+        """Leave out labels that train lacks: with no output, their loss of 0 would look certain."""
+        return _is_placed(table) & torch.from_numpy(table.output_gold.sum(axis=1) > 0)
 
     def losses(self, logits: Tensor, gold: Tensor) -> Tensor:
         return F.cross_entropy(logits, gold, reduction="none")
@@ -272,5 +300,6 @@ class Classes(OverLabels):
 OBJECTIVES: dict[str, type[OverLabels]] = {kind.name: kind for kind in (LabelSets, Classes)}
 
 
-def _placed(table: TargetTable) -> Tensor:
+def _is_placed(table: TargetTable) -> Tensor:
+    """Return which targets [N] fit into one of the model's windows."""
     return torch.from_numpy(table.spans[:, 0, 0] >= 0)

@@ -1,7 +1,7 @@
-"""Poolers: from the pieces of each span to one vector.
+"""Poolers, which turn the tokens of each span into one vector.
 
-A pooler is built with `width`, reports `output_width`, and is called with the members' vectors
-[M, D] in the order of the text, each member's span [M], and the number of spans S.
+A pooler is built with `width`, reports `output_width`, and is called with the vectors [M, D] of
+the spans' tokens in the order of the text, the span of each token [M], and the number of spans S.
 """
 
 import torch
@@ -12,22 +12,22 @@ from probing.data.batches import SpanBatch, rows_of
 
 
 def pool_spans(pooler: nn.Module, vectors: Tensor, batch: SpanBatch) -> Tensor:
-    """From the vectors of the spans' pieces to those of the spans [S, D]."""
+    """Return one vector for each span [S, D], from the vectors of the spans' tokens."""
     if len(batch.parts) == 1:
         return pooler(rows_of(vectors, batch.members), batch.span_of_member, batch.count)
 
-    def pool(vectors: Tensor, members: slice, spans: slice) -> Tensor:
-        own = vectors[members] if batch.members is None else vectors[batch.members[members]]
-        return pooler(own, batch.span_of_member[members] - spans.start, spans.stop - spans.start)
+    def pool_part(vectors: Tensor, members: slice, spans: slice) -> Tensor:
+        tokens = vectors[members] if batch.members is None else vectors[batch.members[members]]
+        return pooler(tokens, batch.span_of_member[members] - spans.start, spans.stop - spans.start)
 
-    # Thousands of long spans have gigabytes of members, so the backward pass gathers them again.
+    # Thousands of long spans have gigabytes of tokens, so the backward pass gathers them again.
     return torch.cat(
-        [checkpoint(pool, vectors, *part, use_reentrant=False) for part in batch.parts]
+        [checkpoint(pool_part, vectors, *part, use_reentrant=False) for part in batch.parts]
     )
 
 
 class AttentionPooler(nn.Module):
-    """A learned score for each piece, a softmax within the span, and the weighted sum."""
+    """Weights a span's tokens by the softmax of a learned score, and adds them up."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -46,7 +46,7 @@ class AttentionPooler(nn.Module):
 
 
 class MeanPooler(nn.Module):
-    """The mean of a span's pieces."""
+    """Takes the mean of a span's tokens."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -59,14 +59,14 @@ class MeanPooler(nn.Module):
 
 
 class FirstPooler(MeanPooler):
-    """A span's first piece."""
+    """Takes a span's first token."""
 
     def forward(self, vectors: Tensor, span: Tensor, spans: int) -> Tensor:
         return vectors[torch.searchsorted(span, torch.arange(spans, device=span.device))]
 
 
 class LastPooler(MeanPooler):
-    """A span's last piece, which in a decoder is the only one to have seen them all."""
+    """Takes a span's last token, which in a decoder is the only one to have seen them all."""
 
     def forward(self, vectors: Tensor, span: Tensor, spans: int) -> Tensor:
         ends = torch.searchsorted(span, torch.arange(spans, device=span.device), right=True)
@@ -74,7 +74,7 @@ class LastPooler(MeanPooler):
 
 
 class MaxPooler(MeanPooler):
-    """Each coordinate's maximum over a span's pieces."""
+    """Takes each coordinate's maximum over a span's tokens."""
 
     def forward(self, vectors: Tensor, span: Tensor, spans: int) -> Tensor:
         return vectors.new_zeros(spans, vectors.shape[1]).scatter_reduce(
@@ -83,15 +83,15 @@ class MaxPooler(MeanPooler):
 
 
 class ClsPooler(MeanPooler):
-    """The model's leading special token. A whole text is placed on that piece alone."""
+    """Takes the model's leading special token, which is all that a whole text's span holds."""
 
 
 class EndPooler(MeanPooler):
-    """The input's last piece, such as the end of a template. A whole text is placed on it alone."""
+    """Takes the input's last token, such as a template's end, which is all that the span holds."""
 
 
 def mean_of_spans(vectors: Tensor, spans: SpanBatch) -> Tensor:
-    """From a batch's vectors [T, D] to the mean piece of each target's span [N, D]."""
+    """Return the mean over each target's span [N, D], from a batch's token vectors [T, D]."""
     vectors = rows_of(vectors, spans.pieces)
     if len(spans.span_of_member) > spans.count:
         vectors = MeanPooler(0)(rows_of(vectors, spans.members), spans.span_of_member, spans.count)

@@ -20,7 +20,10 @@ from probing.store.features import Features, StoredFeatures
 
 
 class StructuralNetwork(ProbeNetwork):
-    """||B(h_i - h_j)||^2 for distances, or ||B h_i||^2 for depths. h is the mean of the pieces."""
+    """Predicts the tree distance of two words as ||B(h_i - h_j)||^2, or a depth as ||B h_i||^2.
+
+    A word's vector h is the mean of its tokens.
+    """
 
     def __init__(
         self,
@@ -40,59 +43,52 @@ class StructuralNetwork(ProbeNetwork):
         self.origin = nn.Parameter(torch.zeros(rank)) if has_origin and not pairwise else None
 
     def forward(self, layers: Mapping[int, Tensor], batch: WordBatch) -> list[Tensor]:
+        """Return the distances [B, W, W] or depths [B, W] of each group of sentences."""
         spans = batch.words
-        members = rows_of(self.view(layers), spans.members)
-        words = self.projection(
-            self.pooler(members, spans.span_of_member, spans.count)
-        )  # [S, rank]
+        tokens = rows_of(self.view(layers), spans.members)
+        word_vectors = self.pooler(tokens, spans.span_of_member, spans.count)
+        words = self.projection(word_vectors)  # [words, rank]
         if not self._pairwise:
             depths = (words if self.origin is None else words - self.origin).square().sum(dim=1)
-            return [_at(depths, slots) for slots in batch.slots]
-        return [squared_distances(_at(words, slots)) for slots in batch.slots]
+            return [_by_sentence(depths, slots) for slots in batch.slots]
+        return [squared_distances(_by_sentence(words, slots)) for slots in batch.slots]
 
 
 def squared_distances(words: Tensor) -> Tensor:
-    """From [B, W, rank] to [B, W, W], through the Gram matrix."""
-    return _SquaredDistances.apply(words)
-
-
-class _SquaredDistances(torch.autograd.Function):
-    """The gradient is one product with a graph Laplacian, where autograd would take two."""
-
-    @staticmethod
-    def forward(ctx: Any, words: Tensor) -> Tensor:
-        words = words - words[:, :1]  # A large shared offset would cancel badly.
-        ctx.save_for_backward(words)
-        gram = words @ words.mT
-        norms = gram.diagonal(dim1=1, dim2=2)
-        return (norms[:, :, None] + norms[:, None, :]).sub_(gram, alpha=2).clamp_(min=0)
-
-    @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> Tensor:
-        (words,), weights = ctx.saved_tensors, 2 * (gradients[0] + gradients[0].mT)  # [B, W, W]
-        return (weights.sum(dim=2).diag_embed() - weights) @ words
+    """Return the squared distances [B, W, W] between each sentence's words [B, W, rank]."""
+    words = words - words[:, :1]  # A large shared offset would cancel badly.
+    gram = words @ words.mT
+    norms = gram.diagonal(dim1=1, dim2=2)
+    return (norms[:, :, None] + norms[:, None, :] - 2 * gram).clamp(min=0)
 
 
 def sentence_losses(
     predicted: Sequence[Tensor], gold: Sequence[Tensor], lengths: Sequence[Tensor]
 ) -> Tensor:
-    """Each sentence's mean absolute error over its own W x W distances or W depths."""
+    """Return each sentence's mean absolute error over its W x W distances or its W depths.
+
+    Each argument has one padded tensor for each group of sentences of similar length.
+    """
     losses = []
-    for of_group, wanted, length in zip(predicted, gold, lengths, strict=True):
-        shares = (torch.arange(wanted.shape[1], device=length.device) < length[:, None]).float()
-        shares /= length[:, None]  # [B, W]
-        errors = (of_group - wanted).abs()
+    for group_predicted, group_gold, group_lengths in zip(predicted, gold, lengths, strict=True):
+        positions = torch.arange(group_gold.shape[1], device=group_lengths.device)
+        is_word = positions < group_lengths[:, None]
+        word_weights = is_word.float() / group_lengths[:, None]  # [B, W]
+        errors = (group_predicted - group_gold).abs()
         if errors.ndim == 3:
-            errors = (errors * shares[:, None]).sum(dim=2)
-        losses.append((errors * shares).sum(dim=1))
+            errors = (errors * word_weights[:, None]).sum(dim=2)
+        losses.append((errors * word_weights).sum(dim=1))
     return torch.cat(losses)
 
 
-def _at(values: Tensor, slots: Tensor) -> Tensor:
-    return values.index_select(0, slots.flatten()).unflatten(0, slots.shape)
+def _by_sentence(word_values: Tensor, slots: Tensor) -> Tensor:
+    """Arrange the words' values in padded sentences. `slots` [B, W] holds each word's index."""
+    return word_values.index_select(0, slots.flatten()).unflatten(0, slots.shape)
 
 
-class _Loss:
+class _LossTally:
+    """Gathers a probe's loss over a split."""
+
     def __init__(self) -> None:
         self._losses: list[Tensor] = []
 
@@ -103,25 +99,30 @@ class _Loss:
         return {LOSS.name: float(torch.cat(self._losses).mean())}
 
 
-class _Predictions(_Loss):
+class _PredictionTally(_LossTally):
+    """Gathers a probe's loss, and its distances or depths for each tree."""
+
     def __init__(self) -> None:
         super().__init__()
-        self.of_tree: dict[int, Values] = {}
+        self.by_tree: dict[int, Values] = {}
 
     def add(self, output: list[Tensor], batch: TreeBatch) -> None:
         super().add(output, batch)
-        for group, records, lengths in zip(output, batch.records, batch.lengths, strict=True):
-            for values, tree, n in zip(group.cpu().numpy(), records, lengths.tolist(), strict=True):
-                self.of_tree[tree] = values[(slice(n),) * values.ndim].copy()
+        for group, trees, lengths in zip(output, batch.records, batch.lengths, strict=True):
+            padded_values = group.cpu().numpy()
+            for values, tree, length in zip(padded_values, trees, lengths.tolist(), strict=True):
+                unpadded = values[:length] if values.ndim == 1 else values[:length, :length]
+                self.by_tree[tree] = unpadded.copy()
 
 
 class TreeProbeModule(ProbeModule):
-    """As in the reference, dev loss decides when to stop and which snapshot is kept."""
+    """Trains structural probes. As in the paper, dev loss decides when to stop and what to keep."""
 
     def __init__(self, fitting: Fitting, probes: Sequence[StructuralNetwork]) -> None:
         super().__init__(fitting, probes, LOSS)
-        # Each then reads its own layer. Mixes share one read, and a live encoder needs all threads.
-        self._side_by_side = (
+        # Probes of one layer each can step in parallel threads. Mixes share one read of the
+        # layers, and a model that runs at every step needs all the threads.
+        self._steps_in_parallel = (
             len(probes) > 1
             and isinstance(fitting.features, StoredFeatures)
             and fitting.features.device.type == "cpu"
@@ -131,33 +132,33 @@ class TreeProbeModule(ProbeModule):
     def evaluate(
         self, table: TreeTable, features: Features | None = None
     ) -> list[tuple[list[Values], float]]:
-        """For each probe's best snapshot: each tree's distances or depths, and the loss."""
-        tallies = [_Predictions() for _ in self.learners]
+        """Return each tree's distances or depths, and the loss, for each probe's best snapshot."""
+        tallies = [_PredictionTally() for _ in self.learners]
         self._tally_best(table, tallies, features)
         return [
-            ([tally.of_tree[tree] for tree in range(len(table.gold))], tally.metrics()[LOSS.name])
+            ([tally.by_tree[tree] for tree in range(len(table.gold))], tally.metrics()[LOSS.name])
             for tally in tallies
         ]
 
     def feed(self, batches: TrainingBatches) -> Generator[Any, None, None]:
-        return (batch for batch in batches) if self._side_by_side else super().feed(batches)
+        return (batch for batch in batches) if self._steps_in_parallel else super().feed(batches)
 
     def training_step(self, chunk: Iterable[Any], number: int) -> None:
-        """On a CPU, the layers' probes step side by side. They draw no random numbers."""
-        workers = min(len(self.active), torch.get_num_threads()) if self._side_by_side else 1
+        """Take a chunk of steps. Threads are safe, since these probes draw no random numbers."""
+        workers = min(len(self.active), torch.get_num_threads()) if self._steps_in_parallel else 1
         with sharing_threads(max(1, workers)) as self._pool:
             super().training_step(chunk, number)
 
-    def _learn(self, active: Sequence[Learner], step: Any, seed: int) -> None:
-        if not self._side_by_side:
-            super()._learn(active, step, seed)
+    def _set_gradients(self, active: Sequence[Learner], step: Any, seed: int) -> None:
+        if not self._steps_in_parallel:
+            super()._set_gradients(active, step, seed)
             return
 
-        def learn(learner: Learner) -> None:
+        def set_gradients(learner: Learner) -> None:
             layers = self._fitting.read(step.pieces, learner.probe.view.layers)
             self.backward_pass([learner], step, layers, seed)
 
-        list(self._pool.map(learn, active))
+        list(self._pool.map(set_gradients, active))
 
     def backward_pass(
         self, active: Sequence[Learner], batch: TreeBatch, layers: Mapping[int, Tensor], seed: int
@@ -168,5 +169,5 @@ class TreeProbeModule(ProbeModule):
             loss.backward()
             learner.note_loss(loss)
 
-    def _dev_tally(self) -> _Loss:
-        return _Loss()
+    def _dev_tally(self) -> _LossTally:
+        return _LossTally()

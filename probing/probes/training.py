@@ -1,4 +1,4 @@
-"""Fit a module with a Lightning Trainer."""
+"""Fit a probe's LightningModule with a Lightning Trainer."""
 
 import math
 import time
@@ -46,6 +46,7 @@ class Schedule:
 
     @classmethod
     def of(cls, recipe: Recipe, steps_per_epoch: int, task: str, corpus: str) -> Self:
+        """Return the schedule that a recipe gives for this task and size of data."""
         if recipe.schedule == "jiant":
             every, checks = _JIANT_SCHEDULES.get(corpus, _JIANT_SCHEDULES.get(task, (1000, 250)))
         elif recipe.schedule == "epochs":
@@ -58,10 +59,13 @@ class Schedule:
 
     @property
     def chunks_between_checks(self) -> int:
+        """How many chunks of steps, which Lightning takes for batches, lie between two checks."""
         return math.ceil(min(self.check_every, self.max_steps) / _STEPS_IN_A_CHUNK)
 
     def chunks(self) -> Iterator[int]:
-        """The steps of each. A last, shorter interval has as many, so it too ends on a check.
+        """Yield the number of steps in each chunk.
+
+        A last, shorter interval has as many chunks as the others, so it too ends on a check.
 
         >>> list(Schedule(check_every=21, max_steps=43).chunks())
         [10, 11, 10, 11, 0, 1]
@@ -73,7 +77,7 @@ class Schedule:
 
 
 def batching_of(recipe: Recipe) -> Batching:
-    """The part of a recipe that the DataModule needs."""
+    """Return the part of a recipe that the DataModule needs."""
     return Batching(
         recipe.batch_size,
         recipe.batch_unit,
@@ -84,7 +88,7 @@ def batching_of(recipe: Recipe) -> Batching:
 
 
 def fit(module: ProbeModule, data: ProbeDataModule[Any], schedule: Schedule, title: str) -> None:
-    """Until each probe has reached its plateau, or the schedule ends."""
+    """Train until each probe has reached its plateau, or the schedule ends."""
     with (
         progress(title) as update,
         closing(module.feed(data.training_batches)) as steps,
@@ -106,46 +110,54 @@ def fit(module: ProbeModule, data: ProbeDataModule[Any], schedule: Schedule, tit
 def time_steps(
     probe: ProbeNetwork, batches: TrainingBatches, width: int, device: torch.device
 ) -> tuple[float, float]:
-    """The seconds of a training step, and of one target's forward pass, on made-up vectors."""
+    """Return the seconds of a training step and of one target's forward pass, on dummy vectors."""
     optimizer = torch.optim.Adam(probe.to(device).parameters(), fused=True)
     share = batches.sample_share if device.type in SAMPLES_ON else 1
-    draws, steps, forwards = np.random.default_rng(0), [], []
+    rng = np.random.default_rng(0)
+    step_seconds, forward_seconds = [], []
     for targets in islice(batches.targets(), _TIMED_STEPS):
         started = time.perf_counter()
-        kept = np.sort(draws.permutation(targets)[: math.ceil(share * len(targets))])
+        kept = np.sort(rng.permutation(targets)[: math.ceil(share * len(targets))])
         batch = batches.table.batch(kept).to(device)
         shape = len(batch.pieces), width
-        layers = {x: torch.ones(shape, device=device).half().float() for x in probe.view.layers}
-        found = probe(layers, batch.spans)
-        total = torch.stack(
-            [x.sum() for x in (found if isinstance(found, list) else [found])]
-        ).sum()
-        total.item()
-        forwards.append((time.perf_counter() - started) / len(kept))
+        # Converting from float16 stands in for reading the store.
+        layers = {
+            layer: torch.ones(shape, device=device).half().float() for layer in probe.view.layers
+        }
+        output = probe(layers, batch.spans)
+        groups = output if isinstance(output, list) else [output]
+        total = torch.stack([group.sum() for group in groups]).sum()
+        total.item()  # This waits for the device.
+        forward_seconds.append((time.perf_counter() - started) / len(kept))
         total.backward()
         optimizer.step()
         total.item()
-        steps.append(time.perf_counter() - started)
-    return median(steps), median(forwards)
+        step_seconds.append(time.perf_counter() - started)
+    return median(step_seconds), median(forward_seconds)
 
 
 class _Progress(pl.Callback):
-    """The end is not known ahead, so the bar runs to the earliest step that could be the last."""
+    """Shows a progress bar that runs to the earliest step at which training could stop."""
 
     def __init__(self, update: Update, schedule: Schedule) -> None:
-        self._update, self._schedule = update, schedule
-        self._end, self._status = 0, ""
+        self._update = update
+        self._schedule = schedule
+        self._end = 0
+        self._status = ""
 
     def on_train_start(self, trainer: pl.Trainer, module: Any) -> None:
         self.on_validation_end(trainer, module)
 
     def on_validation_end(self, trainer: pl.Trainer, module: Any) -> None:
         plateaus = [learner.plateau for learner in module.active]
-        checks = max((p.recipe.patience - p.stale_checks for p in plateaus), default=0)
+        checks = max(
+            (plateau.recipe.patience - plateau.stale_checks for plateau in plateaus), default=0
+        )
         self._end = min(
             module.steps + checks * self._schedule.check_every, self._schedule.max_steps
         )
-        if points := [point for learner in module.learners for point in learner.history]:
+        points = [point for learner in module.learners for point in learner.history]
+        if points:
             metric = module.learners[0].chosen_by
             best = max((point[f"dev/{metric.name}"] for point in points), key=metric.oriented)
             self._status = f"best dev {metric.title} {best:.4f}"

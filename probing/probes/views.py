@@ -1,4 +1,4 @@
-"""Layer views: from the encoder's layers to one vector for each piece."""
+"""Views, which turn the model's layers into the one vector for each token that a probe reads."""
 
 from collections.abc import Mapping, Sequence
 
@@ -12,18 +12,19 @@ from probing.probes.options import ProbeOptions
 
 
 class View(nn.Module):
-    """Reads `layers`, and gives one vector for each piece."""
+    """Reads the activations of `layers`, and returns one vector for each token."""
 
     def __init__(self, layers: Sequence[int]) -> None:
         super().__init__()
         self.layers = list(layers)
 
     def width(self, widths: Mapping[int, int]) -> int:
+        """Return the size of its vectors, given each layer's hidden size."""
         raise NotImplementedError
 
 
 class Concatenation(View):
-    """One layer, or several side by side."""
+    """Returns one layer, or several side by side."""
 
     def width(self, widths: Mapping[int, int]) -> int:
         return sum(widths[layer] for layer in self.layers)
@@ -35,7 +36,7 @@ class Concatenation(View):
 
 
 class ScalarMix(View):
-    """gamma * sum over l of softmax(a)_l * h_l."""
+    """Returns a learned mix of the layers h_l: gamma times the sum of softmax(a)_l * h_l."""
 
     def __init__(self, layers: Sequence[int]) -> None:
         super().__init__(layers)
@@ -45,12 +46,13 @@ class ScalarMix(View):
     def width(self, widths: Mapping[int, int]) -> int:
         if len({widths[layer] for layer in self.layers}) > 1:
             raise ProbingError(
-                "This model's layers differ in width, so they cannot be mixed. "
+                "This model's layers differ in hidden size, so they cannot be mixed. "
                 "Use probe=top, probe=layer or probe=layerwise."
             )
         return widths[self.layers[0]]
 
     def weights(self) -> Tensor:
+        """Return each layer's share of the mix [L]."""
         return self.scalars.softmax(dim=0)
 
     def forward(self, vectors: Mapping[int, Tensor]) -> Tensor:
@@ -58,17 +60,18 @@ class ScalarMix(View):
 
 
 def make_views(options: ProbeOptions, blocks: int) -> list[View]:
-    """One for each probe of the run. A given layer comes last."""
-    views = _views(options, blocks)
+    """Return a view for each probe of the run. Each also reads `probe.given`, as its last layer."""
+    views = _views_of_mode(options, blocks)
     if options.given is None:
         return views
     if options.given != "lexical" and options.given > blocks:
         raise ProbingError(f"probe.given={options.given}: this model has layers 0 to {blocks}.")
-    given = LEXICAL if options.given == "lexical" else options.given
-    return [Concatenation([*view.layers, given]) for view in views]
+    baseline_layer = LEXICAL if options.given == "lexical" else options.given
+    return [Concatenation([*view.layers, baseline_layer]) for view in views]
 
 
-def _views(options: ProbeOptions, blocks: int) -> list[View]:
+def _views_of_mode(options: ProbeOptions, blocks: int) -> list[View]:
+    """Return the views that `probe.mode` asks for, in a model of that many blocks."""
     match options.mode:
         case "mix":
             return [ScalarMix(range(blocks + 1))]
@@ -91,12 +94,12 @@ def _views(options: ProbeOptions, blocks: int) -> list[View]:
 
 
 class ProbeNetwork(nn.Module):
-    """Called with the vectors [T, D] of each of its view's layers, and a batch's `spans`."""
+    """A trainable probe. It is called with each layer's activations [T, D] and a batch's spans."""
 
     def __init__(self, view: View) -> None:
         super().__init__()
         self.view = view
 
     def output_weights(self) -> list[nn.Parameter]:
-        """The matrices that learn at the recipe's higher rate."""
+        """Return the matrices that learn at the recipe's higher rate."""
         return []

@@ -109,5 +109,5 @@ def test_a_share_of_independent_trials_gets_wilsons_interval(right):
 def test_a_large_split_gets_the_resamples_of_a_small_one(monkeypatch):
     right = np.random.default_rng(0).integers(2, size=61)
     whole = of_ratio(right, [1] * 61).replicates
-    monkeypatch.setattr("probing.metrics.metric._MOST_KEPT", 7)
+    monkeypatch.setattr("probing.metrics.metric._MOST_CACHED_UNITS", 7)
     assert of_ratio(right, [1] * 61).replicates == pytest.approx(whole)

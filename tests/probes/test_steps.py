@@ -17,7 +17,7 @@ from probing.probes.heads import LinearHead, MLPHead
 from probing.probes.objectives import Classes, LabelSets, Numbers
 from probing.probes.options import ProbeOptions
 from probing.probes.pooling import AttentionPooler, MeanPooler
-from probing.probes.sampling import Sampler, chances
+from probing.probes.sampling import Sampler, keep_probabilities
 from probing.probes.standardize import Standardizer
 from probing.probes.views import Concatenation, ScalarMix
 
@@ -60,12 +60,10 @@ def test_other_parts_are_left_to_autograd():
         pass
 
     probe = probe_of(ScalarMix, 1)
-    assert backprop.is_written_out(probe)
+    assert backprop.supports(probe)
     probe.means()[0].fill_(1)
     others = [{"head": LinearHead}, {"head": OwnHead}, {"pooler": MeanPooler}]
-    assert not any(
-        map(backprop.is_written_out, [probe, *(probe_of(ScalarMix, 1, **x) for x in others)])
-    )
+    assert not any(map(backprop.supports, [probe, *(probe_of(ScalarMix, 1, **x) for x in others)]))
 
 
 @pytest.mark.parametrize(
@@ -86,7 +84,7 @@ def test_each_objectives_gradient_is_that_of_torchs_loss(objective, gold, oracle
 
 @given(st.lists(st.floats(0, 10, width=32), min_size=1, max_size=30), st.floats(0.1, 1))
 def test_chances_have_the_share_as_their_mean_but_for_the_floor(sizes, share):
-    found = chances(np.array(sizes), share)
+    found = keep_probabilities(np.array(sizes), share)
     assert ((found >= 0.05) & (found <= 1)).all()
     assert share - 1e-6 <= found.mean() <= share + 0.05 + 1e-6
     assert (np.diff(found[np.argsort(sizes)]) >= 0).all()
@@ -97,7 +95,7 @@ def test_weighted_samples_have_the_batchs_mean_and_vary_less_than_plain_ones():
     sampler = Sampler(200, 0.4, seed=0)
     kept, weights = sampler.draw(targets)
     assert (len(kept), weights.sum()) == (200, pytest.approx(1))
-    sampler.note(targets, values**2)
+    sampler.update(targets, values**2)
     draws = [sampler.draw(targets) for _ in range(2000)]
     means = [values[kept] @ weights for kept, weights in draws]
     assert np.mean(means) == pytest.approx(values.mean(), rel=0.002)

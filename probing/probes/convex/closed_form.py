@@ -1,4 +1,7 @@
-"""The heads that need no iteration, and the ranking of coordinates."""
+"""The convex probes that have a closed form, and the ranking of coordinates.
+
+Throughout, x is the standardised design matrix [N, D], and R the number of outputs.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,7 +14,7 @@ from probing.probes.convex.design import Design
 
 @dataclass(frozen=True)
 class Solution:
-    """R scores, each linear in the standardised vector."""
+    """A solver's linear map from a standardised vector to R scores."""
 
     weights: Tensor  # [D, R]
     bias: Tensor  # [R]
@@ -23,43 +26,56 @@ class Solution:
 
 
 def ridge(x: Design, targets: Tensor, alphas: Sequence[float]) -> Iterator[Solution]:
-    """One eigendecomposition serves every alpha. Classes are the numbers -1 and 1."""
-    values, vectors = x.spectrum
-    cross, mean = x.cross(targets), targets.sum(dim=0, dtype=torch.float64) / x.rows
+    """Yield the ridge regression for each alpha, all from one eigendecomposition.
+
+    Boolean targets are classes, and count as the numbers -1 and 1.
+    """
+    eigenvalues, eigenvectors = x.spectrum
+    cross = x.cross(targets)  # [D, R]
+    mean = targets.sum(dim=0, dtype=torch.float64) / x.rows
     squares = (targets * targets).sum(dtype=torch.float64) - x.rows * mean.square().sum()
     if targets.dtype == torch.bool:
         cross, mean, squares = 2 * cross, 2 * mean - 1, 4 * squares
-    projected = vectors.T @ cross
+    projected = eigenvectors.T @ cross
     for alpha in alphas:
-        shrunk = projected / (values + alpha)[:, None]
-        yield Solution(vectors @ shrunk, mean, alpha, float(squares - (shrunk * projected).sum()))
+        shrunk = projected / (eigenvalues + alpha)[:, None]
+        objective = float(squares - (shrunk * projected).sum())
+        yield Solution(eigenvectors @ shrunk, mean, alpha, objective)
 
 
 def mean_difference(x: Design, gold: Tensor, are_exclusive: bool) -> Solution:
-    """Each column against the rest, with the boundary midway; or the nearest class's mean."""
-    own, rest = _means(x.cross(gold), gold)
+    """Return the classifier that picks the nearest class mean.
+
+    If the labels are not exclusive, each is set against the rest, with the boundary midway.
+    """
+    with_label, without_label = _class_means(x.cross(gold), gold)
     if are_exclusive:
-        return Solution(own, -own.square().sum(dim=0) / 2)
-    return Solution(own - rest, -((own - rest) * (own + rest)).sum(dim=0) / 2)
+        return Solution(with_label, -with_label.square().sum(dim=0) / 2)
+    difference = with_label - without_label
+    return Solution(difference, -(difference * (with_label + without_label)).sum(dim=0) / 2)
 
 
 def ranking(cross: Tensor, gold: Tensor, are_exclusive: bool) -> Tensor:
-    """The coordinates, best first, by how far apart the classes' means lie; ties by index.
+    """Return the coordinates, best first, by how far apart the class means lie in them.
 
-    For numbers, that is by their correlation. `cross` is `Design.cross(gold)`.
+    In a regression they are ranked by their correlation with the target. Ties go by index.
+    `cross` is `Design.cross(gold)`.
     """
     if gold.dtype != torch.bool:
-        merits = cross.abs().sum(dim=1)
+        separation = cross.abs().sum(dim=1)
     elif are_exclusive:
-        means = _means(cross, gold)[0].sort(dim=1).values
-        classes = means.shape[1]  # In order, each is added or taken away a known number of times.
-        merits = means @ torch.arange(1 - classes, classes, 2).to(means)
+        # This sums the distances of all pairs of means. In sorted order, each mean is added or
+        # subtracted a known number of times.
+        means = _class_means(cross, gold)[0].sort(dim=1).values
+        class_count = means.shape[1]
+        separation = means @ torch.arange(1 - class_count, class_count, 2).to(means)
     else:
-        merits = torch.sub(*_means(cross, gold)).abs().sum(dim=1)
-    return merits.argsort(descending=True, stable=True)
+        with_label, without_label = _class_means(cross, gold)
+        separation = (with_label - without_label).abs().sum(dim=1)
+    return separation.argsort(descending=True, stable=True)
 
 
-def _means(sums: Tensor, gold: Tensor) -> tuple[Tensor, Tensor]:
-    """[D, R] each: of the rows that have each column's label, and of the others."""
+def _class_means(sums: Tensor, gold: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the means [D, R] of the rows that have each label, and of the rows that lack it."""
     counts = gold.sum(dim=0)
-    return sums / counts, -sums / (len(gold) - counts)
+    return sums / counts, -sums / (len(gold) - counts)  # All rows together sum to 0.

@@ -1,4 +1,8 @@
-"""The logistic loss as a function of the weights: on all rows, or estimated from a sample."""
+"""The logistic loss as a function of the weights: on all rows, or estimated from a sample.
+
+Shapes: N rows, D coordinates, R outputs. The last row of the weights [D + 1, R] is the bias, and
+`lam` is the strength of the L2 penalty on the other rows.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -11,78 +15,94 @@ from probing.probes.convex.design import Design
 
 
 @dataclass(frozen=True)
-class Point:
-    """The mean cross-entropy at some weights, whose last row is the bias."""
+class Evaluation:
+    """The mean cross-entropy and its derivatives at some weights, without the penalty."""
 
     weights: Tensor  # [D + 1, R]
     loss: float
-    slope: Tensor  # [D + 1, R]
-    doubts: Tensor  # [R or 1, N]: the diagonal of each row's Hessian in its logits, or its trace.
+    loss_gradient: Tensor  # [D + 1, R]
+    curvatures: Tensor  # [R or 1, N]: the diagonal of each row's Hessian in its logits, or its sum.
     errors: Tensor  # [N]: how far each row's probabilities lie from its labels.
 
     def objective(self, lam: float) -> float:
+        """Return the loss plus the penalty."""
         return self.loss + lam * float(self.weights[:-1].square().sum()) / 2
 
     def gradient(self, lam: float) -> Tensor:
-        return self.slope + lam * F.pad(self.weights[:-1], (0, 0, 0, 1))
+        """Return the gradient of the loss plus the penalty."""
+        return self.loss_gradient + lam * F.pad(self.weights[:-1], (0, 0, 0, 1))
 
 
 @dataclass(frozen=True)
 class CrossEntropy:
-    """Of a softmax, or of a sigmoid for each column of `gold`."""
+    """The loss of a softmax if the labels are exclusive, and otherwise of a sigmoid for each."""
 
     x: Design
     gold: Tensor  # [N, R]
     are_exclusive: bool
-    masses: Tensor  # [N]: each row's share of the mean.
-    doubts_by_label: bool
-    tilt: Tensor | float = 0.0
-    shift: float = 0.0
+    row_weights: Tensor  # [N]: each row's share of the mean.
+    curvature_by_label: bool
+    linear_term: Tensor | float = 0.0
+    constant_term: float = 0.0
+    """These two are added to a sample's loss, to make it match the full loss at one point."""
 
-    def at(self, weights: Tensor) -> Point:
-        """One pass."""
-        x, own = self.x, weights.to(self.x.dtype)
-        matrix, bias = own[:-1].T.contiguous(), own[-1:].T
-        slope, loss = torch.zeros_like(weights.T), (self.tilt * weights).sum() + self.shift
-        doubts, sizes = [], []
-        for at, block in x.blocks():
-            logits, gold = torch.addmm(bias, matrix, block.T), self.gold[at].T.to(x.dtype)
-            masses = self.masses[at]
+    def evaluate(self, weights: Tensor) -> Evaluation:
+        """Return the loss and its derivatives at these weights, from one pass over the rows."""
+        dtype = self.x.dtype
+        matrix = weights[:-1].to(dtype).T.contiguous()  # [R, D]
+        bias = weights[-1:].to(dtype).T
+        loss = (self.linear_term * weights).sum() + self.constant_term
+        gradient = torch.zeros_like(weights.T)
+        curvatures, errors = [], []
+        for rows, block in self.x.blocks():
+            logits = torch.addmm(bias, matrix, block.T)  # [R, n]
+            gold = self.gold[rows].T.to(dtype)
+            row_weights = self.row_weights[rows]
             if self.are_exclusive:
-                logits = logits.log_softmax(dim=0)
-                loss -= (logits * gold).sum(dim=0) @ masses
-                shares = logits.exp_()
+                log_probabilities = logits.log_softmax(dim=0)
+                loss -= (log_probabilities * gold).sum(dim=0) @ row_weights
+                probabilities = log_probabilities.exp_()
             else:
-                loss += F.softplus(logits * (1 - 2 * gold), threshold=40).sum(dim=0) @ masses
-                shares = logits.sigmoid_()
-            doubt = shares * (1 - shares) * masses
-            doubts.append(doubt if self.doubts_by_label else doubt.sum(dim=0, keepdim=True))
-            errors = shares.sub_(gold)
-            sizes.append(errors.abs().sum(dim=0))
-            slope[:, :-1] += errors.mul_(masses) @ block
-            slope[:, -1] += errors.sum(dim=1)
-        return Point(
-            weights, float(loss), slope.T + self.tilt, torch.cat(doubts, dim=1), torch.cat(sizes)
+                loss += F.softplus(logits * (1 - 2 * gold), threshold=40).sum(dim=0) @ row_weights
+                probabilities = logits.sigmoid_()
+            curvature = probabilities * (1 - probabilities) * row_weights
+            if not self.curvature_by_label:
+                curvature = curvature.sum(dim=0, keepdim=True)
+            curvatures.append(curvature)
+            residuals = probabilities.sub_(gold)
+            errors.append(residuals.abs().sum(dim=0))
+            gradient[:, :-1] += residuals.mul_(row_weights) @ block
+            gradient[:, -1] += residuals.sum(dim=1)
+        loss_gradient = gradient.T + self.linear_term
+        return Evaluation(
+            weights, float(loss), loss_gradient, torch.cat(curvatures, dim=1), torch.cat(errors)
         )
 
-    def on_sample(self, importance: Tensor, most: int) -> Self:
-        """An unbiased estimate, from rows that are drawn in proportion to their importance."""
-        rows, chances = sampled(importance, most)
-        masses = (self.masses[rows] / chances).to(self.x.dtype)
-        return replace(self, x=self.x.sample(rows), gold=self.gold[rows], masses=masses)
+    def on_sample(self, importance: Tensor, sample_size: int) -> Self:
+        """Return an unbiased estimate of this loss, from rows drawn by their importance."""
+        rows, probabilities = sample_rows(importance, sample_size)
+        row_weights = (self.row_weights[rows] / probabilities).to(self.x.dtype)
+        return replace(self, x=self.x.sample(rows), gold=self.gold[rows], row_weights=row_weights)
 
-    def touching(self, point: Point) -> tuple[Self, Point]:
-        """Tilted so that it has this point's loss and slope there; and that point on it."""
-        own = self.at(point.weights)
-        tilt = point.slope - own.slope
-        shift = point.loss - own.loss - float((tilt * point.weights).sum())
-        touched = replace(own, loss=point.loss, slope=point.slope)
-        return replace(self, tilt=tilt, shift=shift), touched
+    def matched_to(self, full: Evaluation) -> tuple[Self, Evaluation]:
+        """Correct a sample's loss so that it has the full loss's value and gradient at one point.
+
+        Return the corrected loss, and its evaluation at that point.
+        """
+        sampled = self.evaluate(full.weights)
+        linear_term = full.loss_gradient - sampled.loss_gradient
+        constant_term = full.loss - sampled.loss - float((linear_term * full.weights).sum())
+        corrected = replace(self, linear_term=linear_term, constant_term=constant_term)
+        return corrected, replace(sampled, loss=full.loss, loss_gradient=full.loss_gradient)
 
 
-def sampled(importance: Tensor, most: int) -> tuple[Tensor, Tensor]:
-    """Rows drawn in proportion to it, evenly and so without a seed; and their chances."""
+def sample_rows(importance: Tensor, sample_size: int) -> tuple[Tensor, Tensor]:
+    """Return rows drawn in proportion to their importance, and the probability that each had.
+
+    The draws are evenly spaced, so they need no seed.
+    """
     importance = importance.double() + 1e-30
-    chances = (importance * (most / importance.sum())).clamp(max=1)
-    rows = chances.cumsum(dim=0).floor().diff(prepend=chances.new_zeros(1)).nonzero()[:, 0]
-    return rows, chances[rows]
+    probabilities = (importance * (sample_size / importance.sum())).clamp(max=1)
+    marks = probabilities.cumsum(dim=0).floor()
+    rows = marks.diff(prepend=marks.new_zeros(1)).nonzero()[:, 0]
+    return rows, probabilities[rows]

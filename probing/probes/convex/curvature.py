@@ -1,4 +1,8 @@
-"""Cheap stand-ins for the inverse of the logistic loss's Hessian, from the rows still in doubt."""
+"""Preconditioners for logistic regression: cheap approximations of the inverse Hessian.
+
+Each is estimated from a sample of the rows whose prediction is still uncertain, since only those
+have curvature.
+"""
 
 from collections.abc import Callable
 
@@ -6,65 +10,79 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from probing.probes.convex.cross_entropy import CrossEntropy, Point, sampled
+from probing.probes.convex.cross_entropy import CrossEntropy, Evaluation, sample_rows
 from probing.probes.convex.design import Design, gram, spectrum_of
 
 Preconditioner = Callable[[Tensor], Tensor]
-"""Takes a gradient [D + 1, R], and gives roughly the Hessian's inverse times it."""
+"""Takes a gradient [D + 1, R], and returns roughly the inverse Hessian times it."""
 
-# Rows that are sampled for each column of X: for all labels together, and for one.
-_SHARED_ROWS, _OWN_ROWS = 8, 3
+# These three count rows for each coordinate of the design matrix.
+_SAMPLED_FOR_ALL_LABELS = 8
+_SAMPLED_FOR_ONE_LABEL = 3
+_ROWS_THAT_REPAY_BLOCKS = 30
 _MOST_BLOCK_CELLS = 2**25
-_ROWS_THAT_REPAY_BLOCKS = 30  # For each column.
 
 
-def blocks_repay(x: Design, labels: int) -> bool:
-    """Whether `block_diagonal` fits in memory, and saves passes that cost more than it does."""
-    fits = labels * x.width**2 <= _MOST_BLOCK_CELLS
-    return labels > 1 and fits and x.rows >= _ROWS_THAT_REPAY_BLOCKS * x.width
+def prefers_block_diagonal(x: Design, label_count: int) -> bool:
+    """Return whether `block_diagonal` fits in memory, and saves more time than it costs."""
+    fits = label_count * x.width**2 <= _MOST_BLOCK_CELLS
+    return label_count > 1 and fits and x.rows >= _ROWS_THAT_REPAY_BLOCKS * x.width
 
 
-def kronecker(loss: CrossEntropy, point: Point, lam: float) -> Preconditioner:
-    """One matrix over the coordinates, times one over the labels."""
-    x, doubts = loss.x, point.doubts.sum(dim=0).double() + 1e-12 * loss.masses
-    rows, chances = sampled(doubts, _SHARED_ROWS * x.width)
-    sample, masses = x.take(rows), doubts[rows] / chances
-    own = point.weights.to(x.dtype)
-    logits = torch.addmm(own[-1], sample, own[:-1]).double()
-    shares = logits.softmax(dim=1) if loss.are_exclusive else logits.sigmoid()
-    weighted = shares * (loss.masses[rows] / chances / doubts.sum())[:, None]
-    labels = weighted.sum(dim=0).diag() - weighted.T @ shares
-    a, u = torch.linalg.eigh(labels if loss.are_exclusive else labels.diagonal().diag())
-    a = a.clamp(min=1e-6)
-    centre = (masses.to(x.dtype) @ sample).double() / masses.sum()
-    g, v = spectrum_of(sample.sub_(centre.to(x.dtype)).mul_(masses.sqrt().to(x.dtype)[:, None]))
-    change = 1 / (g[:, None] * a + lam) - 1 / lam
+def kronecker(loss: CrossEntropy, point: Evaluation, lam: float) -> Preconditioner:
+    """Approximate the Hessian as a matrix over the coordinates times one over the labels."""
+    x = loss.x
+    curvatures = point.curvatures.sum(dim=0).double() + 1e-12 * loss.row_weights
+    rows, draw_probabilities = sample_rows(curvatures, _SAMPLED_FOR_ALL_LABELS * x.width)
+    sample = x.take(rows)  # [n, D]
+    sample_weights = curvatures[rows] / draw_probabilities
+
+    weights = point.weights.to(x.dtype)
+    logits = torch.addmm(weights[-1], sample, weights[:-1]).double()
+    predicted = logits.softmax(dim=1) if loss.are_exclusive else logits.sigmoid()
+    weighted = predicted * (loss.row_weights[rows] / draw_probabilities / curvatures.sum())[:, None]
+    label_matrix = weighted.sum(dim=0).diag() - weighted.T @ predicted  # [R, R]
+    if not loss.are_exclusive:
+        label_matrix = label_matrix.diagonal().diag()
+    label_values, label_axes = torch.linalg.eigh(label_matrix)
+    label_values = label_values.clamp(min=1e-6)
+
+    # Centring the sample separates the bias from the other weights.
+    centre = (sample_weights.to(x.dtype) @ sample).double() / sample_weights.sum()
+    sample.sub_(centre.to(x.dtype)).mul_(sample_weights.sqrt().to(x.dtype)[:, None])
+    coordinate_values, coordinate_axes = spectrum_of(sample)
+    # Outside the sample's span the Hessian is lam times the identity; inside, it differs by this.
+    correction = 1 / (coordinate_values[:, None] * label_values + lam) - 1 / lam
 
     def solve(gradient: Tensor) -> Tensor:
-        of_bias = gradient[-1:] @ u
-        of_weights = gradient[:-1] @ u - centre[:, None] * of_bias
-        weights = of_weights / lam + v @ (change * (v.T @ of_weights))
-        bias = of_bias / (masses.sum() * a) - centre @ weights
-        return torch.cat([weights, bias]) @ u.T
+        bias_grad = gradient[-1:] @ label_axes
+        weight_grad = gradient[:-1] @ label_axes - centre[:, None] * bias_grad
+        within_span = coordinate_axes @ (correction * (coordinate_axes.T @ weight_grad))
+        weight_step = weight_grad / lam + within_span
+        bias_step = bias_grad / (sample_weights.sum() * label_values) - centre @ weight_step
+        return torch.cat([weight_step, bias_step]) @ label_axes.T
 
     return solve
 
 
-def block_diagonal(loss: CrossEntropy, point: Point, lam: float) -> Preconditioner:
-    """A matrix for each label, since each is in doubt on other rows."""
+def block_diagonal(loss: CrossEntropy, point: Evaluation, lam: float) -> Preconditioner:
+    """Approximate the Hessian by one matrix for each label, whose uncertain rows are its own."""
     x = loss.x
-    drawn = [sampled(doubts, _OWN_ROWS * x.width) for doubts in point.doubts]
-    union = torch.cat([rows for rows, _ in drawn]).unique()
-    taken, factors = x.take(union), []
-    for doubts, (rows, chances) in zip(point.doubts, drawn, strict=True):
-        sample = F.pad(taken[torch.searchsorted(union, rows)], (0, 1), value=1)
-        hessian = gram([sample.mul_((doubts[rows] / chances).sqrt().to(x.dtype)[:, None])])
-        # More than float32's rounding, which could leave it indefinite.
+    sample_size = _SAMPLED_FOR_ONE_LABEL * x.width
+    samples = [sample_rows(curvatures, sample_size) for curvatures in point.curvatures]
+    all_rows = torch.cat([rows for rows, _ in samples]).unique()
+    vectors = x.take(all_rows)
+    factors = []
+    for curvatures, (rows, probabilities) in zip(point.curvatures, samples, strict=True):
+        sample = F.pad(vectors[torch.searchsorted(all_rows, rows)], (0, 1), value=1)  # [n, D + 1]
+        sample.mul_((curvatures[rows] / probabilities).sqrt().to(x.dtype)[:, None])
+        hessian = gram([sample])
+        # The extra ridge exceeds float32's rounding, which could leave the matrix indefinite.
         hessian.diagonal().add_(lam + 1e-6 * hessian.trace())
         factors.append(torch.linalg.cholesky(hessian).to(x.dtype))
 
     def solve(gradient: Tensor) -> Tensor:
-        parts = zip(gradient.T.to(x.dtype)[..., None], factors, strict=True)
-        return torch.cat([torch.cholesky_solve(*part) for part in parts], dim=1).double()
+        columns = gradient.T.to(x.dtype)[..., None]  # [R, D + 1, 1]
+        return torch.cat(list(map(torch.cholesky_solve, columns, factors)), dim=1).double()
 
     return solve

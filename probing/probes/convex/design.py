@@ -12,7 +12,7 @@ from torch import Tensor
 CONSTANT_VECTOR = 1e-5
 """Below this share of its size, a vector varies only by its rounding."""
 MOST_BYTES = 1_400_000_000
-"""A larger matrix is not held."""
+"""A larger matrix is not held in memory, but read again for each pass."""
 MOST_EXACT_CELLS = 2**23  # Up to here float64 costs little.
 _CELLS_IN_A_BLOCK = 2**20
 _GRAM_BAND = 192
@@ -23,13 +23,15 @@ Blocks = Callable[[], Iterable[Tensor]]
 
 
 class Design:
-    """X [N, D]. Each column has mean 0 and deviation 1 (divisor N); a constant one is all 0."""
+    """The matrix X [N, D], whose columns have mean 0 and deviation 1. A constant one is all 0."""
 
     def __init__(self, read: Blocks, rows: int) -> None:
-        self._read, self.rows = read, rows
+        self._read = read
+        self.rows = rows
         self._held: Tensor | None = None
         first = next(iter(read()))
-        self.width, self.device = first.shape[1], first.device
+        self.width = first.shape[1]
+        self.device = first.device
         cells = rows * self.width
         self.dtype = torch.float64 if cells <= MOST_EXACT_CELLS else torch.float32
         # Sums about a rough centre lose nothing to a large common offset.
@@ -37,10 +39,10 @@ class Design:
         if cells * self.dtype.itemsize <= MOST_BYTES:
             self._held = first.new_empty(rows, self.width, dtype=self.dtype)
         sums = first.new_zeros(2, self.width, dtype=torch.float64)
-        for at, block in self._centred():
+        for block_rows, block in self._centred():
             sums += torch.stack([block.sum(dim=0), block.square().sum(dim=0)])
             if self._held is not None:
-                self._held[at] = block
+                self._held[block_rows] = block
         self._shift, squares = sums / rows
         self.mean = self._centre + self._shift
         self.deviation = (squares - self._shift**2).clamp(min=0).sqrt()
@@ -52,78 +54,89 @@ class Design:
                 self._standardize(block)
 
     def blocks(self) -> Iterator[tuple[slice, Tensor]]:
-        """One pass over X, in blocks that stay in the processor's cache."""
+        """Yield X in blocks of rows that fit the processor's cache, each with its row numbers."""
         if self._held is None:
-            return ((at, self._standardize(block)) for at, block in self._centred())
-        held, step = self._held, max(256, _CELLS_IN_A_BLOCK // self.width)
-        step = step if self.device.type == "cpu" else self.rows
-        return ((slice(at, at + step), held[at : at + step]) for at in range(0, self.rows, step))
+            for rows, block in self._centred():
+                yield rows, self._standardize(block)
+            return
+        on_cpu = self.device.type == "cpu"
+        block_size = max(256, _CELLS_IN_A_BLOCK // self.width) if on_cpu else self.rows
+        for start in range(0, self.rows, block_size):
+            rows = slice(start, start + block_size)
+            yield rows, self._held[rows]
 
     def take(self, rows: Tensor) -> Tensor:
-        """These rows of X, which are in order."""
+        """Return these rows of X. Their numbers must be in ascending order."""
         if self._held is not None:
             return self._held[rows]
-        parts = (
-            x[rows[(at.start <= rows) & (rows < at.stop)] - at.start] for at, x in self.blocks()
-        )
-        return torch.cat(list(parts))
+        parts = []
+        for block_rows, block in self.blocks():
+            is_in_block = (block_rows.start <= rows) & (rows < block_rows.stop)
+            parts.append(block[rows[is_in_block] - block_rows.start])
+        return torch.cat(parts)
 
     def sample(self, rows: Tensor) -> Self:
-        """The design of those rows, held in memory and standardised as all of them are."""
+        """Return the design of these rows, held in memory and standardised as all of them are."""
         part = copy(self)
-        part._held, part.rows = self.take(rows), len(rows)
+        part._held = self.take(rows)
+        part.rows = len(rows)
         part.__dict__.pop("spectrum", None)
         return part
 
     def columns(self, kept: Tensor) -> Self:
-        """The design of those alone."""
+        """Return the design of these columns alone."""
         return type(self)(lambda: (block[:, kept] for _, block in self.blocks()), self.rows)
 
     def cross(self, targets: Tensor) -> Tensor:
-        """The transpose of X times `targets` [N, R], in float64."""
+        """Return X.T @ targets [D, R], in float64."""
         total = self.mean.new_zeros(targets.shape[1], self.width)
-        for at, block in self.blocks():
-            total += targets[at].to(self.dtype).T @ block
+        for rows, block in self.blocks():
+            total += targets[rows].to(self.dtype).T @ block
         return total.T
 
     @cached_property
     def spectrum(self) -> tuple[Tensor, Tensor]:
-        """Of the transpose of X times X: the eigenvalues [r] above 0, and their vectors [D, r]."""
+        """The positive eigenvalues [r] of X.T @ X, and their eigenvectors [D, r]."""
         if self.rows < self.width:
             return spectrum_of(self.take(torch.arange(self.rows, device=self.device)))
-        return _positive_part(gram(block for _, block in self.blocks()))
+        return _positive_eigenpairs(gram(block for _, block in self.blocks()))
 
     def _centred(self) -> Iterator[tuple[slice, Tensor]]:
+        """Read the vectors anew, and yield each block less the rough centre, with its rows."""
         start = 0
         for block in self._read():
-            yield slice(start, start := start + len(block)), block.to(self.dtype).sub_(self._centre)
+            yield slice(start, start + len(block)), block.to(self.dtype).sub_(self._centre)
+            start += len(block)
 
     def _standardize(self, centred: Tensor) -> Tensor:
+        """Standardise a block from `_centred` in place."""
         return centred.sub_(self._shift.to(self.dtype)).mul_(self.factor.to(self.dtype))
 
 
 def gram(blocks: Iterable[Tensor]) -> Tensor:
-    """The transpose of X times X, in float64. Being symmetric, only half of it is multiplied."""
+    """Return X.T @ X in float64, from X's blocks of rows. Only its upper half is multiplied out."""
     total = None
     for block in blocks:
         width = block.shape[1]
-        total = block.new_zeros(width, width, dtype=torch.float64) if total is None else total
-        for a, b in pairwise([*range(0, width, _GRAM_BAND), width]):
-            total[a:b, a:] += block[:, a:b].T @ block[:, a:]
+        if total is None:
+            total = block.new_zeros(width, width, dtype=torch.float64)
+        for start, end in pairwise([*range(0, width, _GRAM_BAND), width]):
+            total[start:end, start:] += block[:, start:end].T @ block[:, start:]
     assert total is not None
     return total.triu() + total.triu(1).T
 
 
 def spectrum_of(x: Tensor) -> tuple[Tensor, Tensor]:
-    """As `Design.spectrum`, through the smaller side of x."""
+    """Return the positive eigenvalues and eigenvectors of x.T @ x, via the smaller Gram matrix."""
     if len(x) >= x.shape[1]:
-        return _positive_part(gram([x]))
+        return _positive_eigenpairs(gram([x]))
     x = x.double()
-    values, vectors = _positive_part(x @ x.T)
+    values, vectors = _positive_eigenpairs(x @ x.T)
     return values, x.T @ (vectors / values.sqrt())
 
 
-def _positive_part(matrix: Tensor) -> tuple[Tensor, Tensor]:
+def _positive_eigenpairs(matrix: Tensor) -> tuple[Tensor, Tensor]:
+    """Return a symmetric matrix's eigenvalues that exceed rounding, and their eigenvectors."""
     values, vectors = torch.linalg.eigh(matrix)
     kept = values > 1e-13 * values[-1].clamp(min=0)
     return values[kept], vectors[:, kept]

@@ -1,0 +1,82 @@
+"""What the hand-written backward passes save: a training step by autograd, against ours.
+
+The batch has the shape of a dependencies batch on BERT-base, with random activations.
+"""
+
+from collections.abc import Mapping
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from benchmarks.timing import print_ratio
+from probing.cli.launch import tune_memory
+from probing.data.batches import gather_spans
+from probing.probes import backprop
+from probing.probes.edge import EdgeNetwork, ProbeShape
+from probing.probes.heads import MLPHead
+from probing.probes.mixing import HalfLayers
+from probing.probes.options import ProbeOptions
+from probing.probes.pooling import AttentionPooler
+from probing.probes.standardize import Standardizer
+from probing.probes.views import Concatenation, ScalarMix, View
+
+_LAYERS = range(13)
+_HIDDEN_SIZE = 768
+_LABELS = 49
+_TARGETS = 200  # About what importance sampling keeps of 32 sentences.
+_STEPS = 50
+
+
+class _AutogradMix(ScalarMix):
+    """A scalar mix whose gradient is left to autograd."""
+
+    def forward(self, vectors: Mapping[int, Tensor]) -> Tensor:
+        weights = self.gamma * self.weights()
+        total = vectors[0] * weights[0]
+        for layer in self.layers[1:]:
+            total.addcmul_(vectors[layer], weights[layer])
+        return total
+
+
+def backward_passes(repeats: int) -> None:
+    """Print how much longer a step takes with autograd, for the probe and for the mix of layers."""
+    tune_memory()
+    rng = np.random.default_rng(0)
+    word_starts = np.cumsum([0, *(1 + (rng.random(2 * _TARGETS) < 0.15))])
+    dependents = rng.choice(2 * _TARGETS, _TARGETS, replace=False)
+    words = np.column_stack([dependents, rng.choice(dependents, _TARGETS)])  # [N, 2]
+    tokens, spans = gather_spans(np.stack([word_starts[words], word_starts[words + 1]], axis=2))
+    standardize = Standardizer(
+        scales=dict.fromkeys(_LAYERS, 1.0), shifts=dict.fromkeys(_LAYERS, torch.zeros(_HIDDEN_SIZE))
+    )
+    layers = HalfLayers(torch.randn(len(_LAYERS), len(tokens), _HIDDEN_SIZE).half(), standardize)
+    logit_grad = torch.randn(_TARGETS, _LABELS)
+
+    def train(view: View, by_hand: bool) -> None:
+        shape = ProbeShape(ProbeOptions(), 2, _LABELS, MLPHead, AttentionPooler)
+        network = EdgeNetwork(view, dict.fromkeys(_LAYERS, _HIDDEN_SIZE), shape)
+        optimizer = torch.optim.Adam(network.parameters(), fused=True)
+        for _ in range(_STEPS):
+            if by_hand:
+                _, backward = backprop.forward(network, layers, spans)
+                backward(logit_grad)
+            else:
+                network(layers, spans).backward(logit_grad)
+            optimizer.step()
+            optimizer.zero_grad()
+
+    top = Concatenation([_LAYERS[-1]])
+    print_ratio(
+        "a step of top, with the probe by autograd",
+        partial(train, top, by_hand=False),
+        partial(train, top, by_hand=True),
+        4 * repeats,
+    )
+    print_ratio(
+        "a step of mix, with the mix by autograd",
+        partial(train, _AutogradMix(_LAYERS), by_hand=True),
+        partial(train, ScalarMix(_LAYERS), by_hand=True),
+        4 * repeats,
+    )
