@@ -1,4 +1,5 @@
 PYTHON ?= python3
+MARKS ?= not slow
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
@@ -8,7 +9,7 @@ run: $(INSTALLED)
 	$(BIN)/python -m probing.train task=srl probe=top $(ARGS)
 
 test: $(INSTALLED)
-	$(BIN)/python -m pytest -q -n 2 --dist loadfile -m "not slow" $(ARGS)
+	$(BIN)/python -m pytest -q -n 2 --dist loadfile -m "$(MARKS)" $(ARGS)
 
 test-slow: $(INSTALLED)
 	$(BIN)/python -m pytest -q -n 2 --dist loadfile -m slow $(ARGS)
