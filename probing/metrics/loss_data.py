@@ -18,25 +18,18 @@ class Level:
     """The fewest targets at which the curve reaches epsilon."""
     complexity_is_bound: bool
 
-    def shown(self) -> tuple[str, str]:
-        """Return both measures as text, with `>` before one that is only a lower bound."""
-        surplus = f"{self.surplus_bits:,.0f}"
-        complexity = f"{self.sample_complexity:,}"
-        return (
-            f"> {surplus}" if self.surplus_is_bound else surplus,
-            f"> {complexity}" if self.complexity_is_bound else complexity,
-        )
-
 
 def level_of(sizes: Sequence[int], losses: Sequence[float], epsilon: float) -> Level:
     """Return what it takes to reach a loss of epsilon, given the loss at each training size.
 
     Each interval is charged at its right end, as in the authors' code.
 
-    >>> level_of([10, 100, 1000], [0.8, 0.4, 0.1], 0.25).shown()
-    ('19', '1,000')
-    >>> level_of([10, 100, 1000], [0.8, 0.4, 0.1], 0.05).shown()
-    ('> 84', '> 1,000')
+    >>> level = level_of([10, 100, 1000], [0.8, 0.4, 0.1], 0.25)
+    >>> round(level.surplus_bits), level.sample_complexity, level.surplus_is_bound
+    (19, 1000, False)
+    >>> level = level_of([10, 100, 1000], [0.8, 0.4, 0.1], 0.05)
+    >>> round(level.surplus_bits), level.surplus_is_bound, level.complexity_is_bound
+    (84, True, True)
     """
     steps = zip(pairwise([0, *sizes]), losses, strict=True)
     surplus = sum((end - start) * max(loss - epsilon, 0) for (start, end), loss in steps)
