@@ -1,4 +1,4 @@
-"""Files that appear whole or not at all."""
+"""Write files so that they appear whole or not at all."""
 
 import os
 import uuid
@@ -24,13 +24,16 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def remove_leftovers(folder: Path) -> None:
-    """Of killed writers, ours and safetensors'. NFS keeps its own hidden files, for open ones."""
+    """Delete the hidden scratch files that killed writers left, both ours and safetensors'.
+
+    The hidden files that NFS keeps for open files are left alone.
+    """
     for path in folder.glob(".*"):
         if not path.name.startswith(".nfs"):
             path.unlink(missing_ok=True)
 
 
 def write_text(path: Path, text: str) -> None:
-    """In UTF-8, with its line ends as given."""
+    """Write a text file atomically, in UTF-8, and without translating its line ends."""
     with replacing(path) as scratch:
         scratch.write_text(text, encoding="utf-8", newline="")

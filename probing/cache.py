@@ -11,56 +11,61 @@ from probing.store.store import FeatureStore, ShardFile, readable_size
 from probing.terminal import print_table, results
 
 
-def _cache(settings: CacheSettings) -> None:
+def _manage_store(settings: CacheSettings) -> None:
+    """Remove or prune what the settings ask for, and then list what is left."""
     store = FeatureStore(environment.cache_dir(), settings.cache.budget_gb)
     if settings.remove is not None:
-        known = {shard.encoder for shard in store.shards()}
-        chosen = {key for key in known if settings.remove == _shown(key)}
+        keys = {shard.encoder for shard in store.shards()}
+        chosen = {key for key in keys if settings.remove == _short_key(key)}
         if not chosen:
-            raise ProbingError(f"remove={settings.remove} is no key that `probing.cache` lists.")
+            raise ProbingError(
+                f"remove={settings.remove} is not in the feature store. "
+                "Run `python -m probing.cache` to list its keys."
+            )
         results.print(f"Freed {readable_size(store.prune(0, chosen))}.")
     if settings.prune:
         store.remove_leftovers()
         results.print(f"Freed {readable_size(store.prune(store.budget()))}.")
-    _list(store)
+    _print_store(store)
 
 
-def _list(store: FeatureStore) -> None:
-    by_encoder = defaultdict(list)
+def _print_store(store: FeatureStore) -> None:
+    """Print a row for each model with stored activations, the most recently used first."""
+    shards_by_key = defaultdict(list)
     for shard in reversed(store.shards()):
-        by_encoder[shard.encoder].append(shard)
-    if by_encoder:
-        held = {path.parent.parent.name for path in store.in_use()}
-        rows = [
-            [
-                _shown(key),
-                store.name_of(key),
-                _layers(shards),
-                readable_size(sum(shard.size for shard in shards)),
-                "in use" if key in held else f"{datetime.fromtimestamp(shards[0].last_used):%F}",
-            ]
-            for key, shards in by_encoder.items()
-        ]
+        shards_by_key[shard.encoder].append(shard)
+    if shards_by_key:
+        keys_in_use = {path.parent.parent.name for path in store.in_use()}
+        rows = []
+        for key, shards in shards_by_key.items():
+            size = readable_size(sum(shard.size for shard in shards))
+            date = f"{datetime.fromtimestamp(shards[0].last_used):%F}"
+            last_used = "in use" if key in keys_in_use else date
+            rows.append(
+                [_short_key(key), store.name_of(key), _list_layers(shards), size, last_used]
+            )
         print_table(["key", "model", "layers", "size", "last used"], rows)
-    size, budget = readable_size(store.size()), readable_size(store.budget())
-    results.print(f"{store.root} holds {size}; the budget is {budget}.")
+    budget = readable_size(store.budget())
+    results.print(f"{store.root} holds {readable_size(store.size())}; the budget is {budget}.")
 
 
-def _shown(key: str) -> str:
-    """With a letter first, or Hydra would read 1234e567 as a number."""
+def _short_key(key: str) -> str:
+    """Return a key as it is listed. It starts with a letter, or 1234e567 would be a number."""
     return f"k{key[:8]}"
 
 
-def _layers(shards: list[ShardFile]) -> str:
+def _list_layers(shards: list[ShardFile]) -> str:
+    """Return the layers that the shards hold, as in "0-12, lexical"."""
     names = {shard.layer for shard in shards}
     numbers = sorted(int(name) for name in names if name.isdecimal())
-    unbroken = len(numbers) > 2 and numbers[-1] - numbers[0] == len(numbers) - 1
-    shown = [f"{numbers[0]}-{numbers[-1]}"] if unbroken else list(map(str, numbers))
+    is_range = len(numbers) > 2 and numbers[-1] - numbers[0] == len(numbers) - 1
+    shown = [f"{numbers[0]}-{numbers[-1]}"] if is_range else [str(number) for number in numbers]
     return ", ".join(shown + [name for name in names if not name.isdecimal()])
 
 
 def main() -> None:
-    launch("cache", _cache)
+    """Run the command with the arguments of this process."""
+    launch("cache", _manage_store)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ from probing.terminal import Notes
 
 
 def _check(settings: TrainSettings) -> None:
+    """Prepare the run that the settings describe, and print its preview."""
     # Imported here, so that --help and typos are answered at once.
     from probing.pipeline import prepare
 
@@ -14,6 +15,7 @@ def _check(settings: TrainSettings) -> None:
 
 
 def main() -> None:
+    """Run the command with the arguments of this process."""
     launch("check", _check)
 
 

@@ -15,6 +15,7 @@ def _dashboard(settings: DashboardSettings) -> None:
 
 
 def main() -> None:
+    """Run the command with the arguments of this process."""
     launch("dashboard", _dashboard)
 
 

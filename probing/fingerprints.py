@@ -1,4 +1,4 @@
-"""Names made from content."""
+"""Digests of files and values, by which models, data and runs are named."""
 
 import hashlib
 import json
@@ -9,13 +9,13 @@ from typing import Any
 
 
 def of_file(path: Path) -> str:
-    """Its sha256."""
+    """Return the SHA-256 of a file's content."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def of_values(values: Iterable[object]) -> str:
-    """The sha256 of JSON-like values, whatever the order of their keys."""
+    """Return the SHA-256 of JSON-like values, whatever the order of their keys."""
     digest = hashlib.sha256()
     for value in values:
         digest.update(json.dumps(value, sort_keys=True).encode() + b"\n")

@@ -11,19 +11,23 @@ from probing.terminal import Notes
 
 
 def _locate(settings: LocateSettings) -> Any:
+    """Run the analysis on the tuned model, or on each checkpoint of a series."""
     # Imported here, so that --help and typos are answered at once.
     from probing.analyses.locate.analysis import for_each_checkpoint
 
-    first, *others = jobs = for_each_checkpoint(settings, loaders_here(), Notes())
-    if not others:
-        return analyse(first)
-    print_jobs(states := [attempt(f"{job.model.label}", partial(analyse, job)) for job in jobs])
-    if failed := sum(state.state not in ("done", "stored") for state in states):
-        raise ProbingError(f"{failed} of the checkpoints failed; the table gives each cause.")
+    jobs = for_each_checkpoint(settings, loaders_here(), Notes())
+    if len(jobs) == 1:
+        return analyse(jobs[0])
+    states = [attempt(f"{job.model.label}", partial(analyse, job)) for job in jobs]
+    print_jobs(states)
+    failures = sum(state.state not in ("done", "stored") for state in states)
+    if failures:
+        raise ProbingError(f"{failures} of the checkpoints failed. The table gives each cause.")
     return None
 
 
 def main() -> None:
+    """Run the command with the arguments of this process."""
     launch("locate", _locate)
 
 

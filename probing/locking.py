@@ -1,4 +1,4 @@
-"""Wait for another process, and say so."""
+"""Wait for a lock that another process holds, and tell the user so."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +10,7 @@ from probing.terminal import messages
 
 @contextmanager
 def holding(lock: BaseFileLock, waiting: str) -> Iterator[None]:
-    """Prints `waiting` if the lock is not had within a second."""
+    """Hold the lock for a block. Print the message `waiting` if that takes over a second."""
     try:
         lock.acquire(timeout=1)
     except Timeout:

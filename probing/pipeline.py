@@ -69,7 +69,7 @@ def run(
             messages.print(f"{folder} is read-only, so its result is shown and not logged.")
             show(found)
             return found
-        use = uses.Use.now(inputs.setup, sources.of_run(inputs.setup, inputs.models), folder)
+        use = uses.Use.now(inputs.setup, sources.list_sources(inputs.setup, inputs.models), folder)
         with claim(folder, kind.table_names):
             found = None if settings.force else _sound_run(folder, kind)
             if found is None:

@@ -11,6 +11,7 @@ def _report(settings: ReportSettings) -> None:
 
 
 def main() -> None:
+    """Run the command with the arguments of this process."""
     launch("report", _report)
 
 

@@ -12,6 +12,7 @@ def _study(settings: StudySettings) -> None:
 
 
 def main() -> None:
+    """Run the command with the arguments of this process."""
     launch("study", _study)
 
 

@@ -1,4 +1,4 @@
-"""Tensors in a safetensors file, with a checksum: a flipped bit would load without complaint."""
+"""Write safetensors files atomically, with a checksum that is verified when they are read."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,48 +14,52 @@ from probing.errors import first_line, refuse_newer
 
 
 class Damaged(ValueError):
-    """The file is cut short, or differs from what was written."""
+    """A tensor file is unreadable, or differs from what was written."""
 
 
-def save(path: Path, tensors: Mapping[str, Tensor], about: dict[str, str] | None = None) -> None:
-    """As they are, for a file that is checked in another way."""
+def save(path: Path, tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None) -> None:
+    """Write tensors without a checksum, for a file that is checked in another way."""
     with atomic.replacing(path) as scratch:
         scratch.touch()
         mode = scratch.stat().st_mode  # safetensors would hide the file from the user's group.
         try:
-            save_file(dict(tensors), scratch, about)
+            save_file(dict(tensors), scratch, metadata)
         except SafetensorError as error:
             raise OSError(f"{path.parent}: {error}") from error
         scratch.chmod(mode)
 
 
-def write(path: Path, tensors: Mapping[str, Tensor], about: Mapping[str, str]) -> None:
-    """With `about` and a checksum as its metadata."""
-    plain, seen = {}, set()
+def write(path: Path, tensors: Mapping[str, Tensor], metadata: Mapping[str, str]) -> None:
+    """Write tensors, with `metadata` and a checksum of both."""
+    plain = {}
+    seen_addresses = set()
     for name, tensor in tensors.items():
-        is_tied = (address := tensor.untyped_storage().data_ptr()) in seen
+        address = tensor.untyped_storage().data_ptr()
+        is_tied = address in seen_addresses  # safetensors refuses tensors that share memory.
         plain[name] = tensor.detach().to("cpu", copy=is_tied).contiguous()
-        seen.add(address)
-    save(path, plain, {**about, "checksum": _checksum(plain, about)})
+        seen_addresses.add(address)
+    save(path, plain, {**metadata, "checksum": _checksum(plain, metadata)})
 
 
 def read(path: Path, newest_format: int = 0) -> tuple[dict[str, Tensor], dict[str, str]]:
-    """Files of the first release have no checksum."""
+    """Return a file's tensors and metadata, after verifying its checksum if it has one."""
     try:
         with safe_open(path, framework="pt") as file:
-            about = dict(file.metadata() or {})
+            metadata = dict(file.metadata() or {})
             tensors = {key: file.get_tensor(key) for key in list(file.keys())}
     except SafetensorError as error:
         raise Damaged(first_line(error)) from error
-    if about.get("format", "").isdecimal():
-        refuse_newer(path, int(about["format"]), newest_format)
-    if (checksum := about.pop("checksum", None)) and checksum != _checksum(tensors, about):
+    if metadata.get("format", "").isdecimal():
+        refuse_newer(path, int(metadata["format"]), newest_format)
+    checksum = metadata.pop("checksum", None)
+    if checksum and checksum != _checksum(tensors, metadata):
         raise Damaged("its checksum does not fit")
-    return tensors, about
+    return tensors, metadata
 
 
-def _checksum(tensors: Mapping[str, Tensor], about: Mapping[str, str]) -> str:
-    digest = xxhash.xxh3_128("".join(about[key] for key in sorted(about)).encode())
+def _checksum(tensors: Mapping[str, Tensor], metadata: Mapping[str, str]) -> str:
+    """Return a digest of the tensors' names, shapes and bytes, and of the metadata's values."""
+    digest = xxhash.xxh3_128("".join(metadata[key] for key in sorted(metadata)).encode())
     for name in sorted(tensors):
         digest.update(f"{name}{tuple(tensors[name].shape)}".encode())
         digest.update(tensors[name].reshape(-1).view(torch.uint8).numpy().data)

@@ -1,4 +1,4 @@
-"""Controls: a run is given one, which may replace its model's weights or its labels."""
+"""Controls, which replace a run's weights or labels by random ones, to give it a baseline."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
@@ -15,7 +15,7 @@ from probing.terminal import Notes
 
 @dataclass(frozen=True)
 class Control:
-    """This one changes nothing."""
+    """The control that changes nothing, and the base class of the others."""
 
     changes_model: ClassVar[bool] = False
     changes_labels: ClassVar[bool] = False
@@ -29,31 +29,40 @@ class Control:
 
     @property
     def title(self) -> str:
-        kept = ", trained embeddings" * self.keep_embeddings
-        return self.name.replace("_", " ") + kept + f", draw {self.seed}" * bool(self.seed)
+        """What tables and reports call this control."""
+        title = self.name.replace("_", " ")
+        if self.keep_embeddings:
+            title += ", trained embeddings"
+        if self.seed:
+            title += f", draw {self.seed}"
+        return title
 
     def methods(self) -> list[Method]:
+        """Return the sentences that describe this control in a paper's methods section."""
         return []
 
     def model(self, model: Model) -> Model:
+        """Return the model on which the run is made."""
         return model
 
     def corpus(self, corpus: Corpus, notes: Notes) -> Corpus:
+        """Return the corpus on which the run is made."""
         return corpus
 
     def determinants(self, versions: Mapping[str, object]) -> dict[str, Any] | None:
+        """Return what this control adds to a run's name, given the libraries' versions."""
         return asdict(self) if self else None
 
 
 @dataclass(frozen=True)
 class RandomEncoder(Control):
-    """The same architecture with freshly drawn weights."""
+    """A control that gives the same architecture freshly drawn weights."""
 
     changes_model = True
     name: str = "random_encoder"
 
     def methods(self) -> list[Method]:
-        kept = ", but for its embeddings" * self.keep_embeddings
+        kept = ", but for its embeddings" if self.keep_embeddings else ""
         return [Method(f"One baseline was the same architecture with random weights{kept}")]
 
     def model(self, model: Model) -> Model:
@@ -64,12 +73,13 @@ class RandomEncoder(Control):
         return model.edited(RandomWeights(self.seed, self.keep_embeddings))
 
     def determinants(self, versions: Mapping[str, object]) -> dict[str, Any]:
+        # What a seed draws depends on these libraries.
         return asdict(self) | {"libraries": [versions["torch"], versions["transformers"]]}
 
 
 @dataclass(frozen=True)
 class RandomLabels(Control):
-    """A random but stable label for each word type."""
+    """A control that gives each word type a random but fixed label."""
 
     changes_labels = True
     name: str = "random_labels"
@@ -87,5 +97,5 @@ _CONTROLS = {kind().name: kind for kind in (RandomEncoder, RandomLabels)}
 
 
 def control_for(options: ControlOptions) -> Control:
-    """The one that the keys `control.*` ask for."""
+    """Return the control that the keys `control.*` ask for."""
     return _CONTROLS[options.name](**asdict(options)) if options.name in _CONTROLS else NO_CONTROL

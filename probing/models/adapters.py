@@ -37,9 +37,10 @@ _CHANGES_BASE_REPEATABLY = ("pissa", "olora")
 def load_adapted(
     name: str, files: Sequence[Path], load_base: Callable[..., Any], head_class: Any = None
 ) -> PreTrainedModel:
-    """`load_base` takes the model class that the adapter was trained in.
+    """Return the base model with the adapter in `files` applied.
 
-    The head is dropped, unless its class is asked for.
+    `load_base` takes the model class that the adapter was trained in. The head is dropped, unless
+    `head_class` asks for it.
     """
     model = adapt(name, files, load_base)
     if head_class is None:
@@ -70,7 +71,8 @@ def adapt(name: str, files: Sequence[Path], load_base: Callable[..., Any]) -> An
         base = _load_base_for(config, saved, load_base)
         replaced = {key.removeprefix(_PREFIX).replace(".base_layer.", ".") for key in saved}
         _widen_changed_weights(base, config, replaced)
-        untrained, stack_keys = _untrained_weights(base, replaced), _keys_in_stack(base)
+        untrained = _untrained_weights(base, replaced)
+        stack_keys = _keys_in_stack(base)
         model = peft.PeftModel(base, config)
 
         trained_whole = _modules_trained_whole(base)
@@ -119,6 +121,7 @@ def merged_weights(module: Any, prefix: str = "") -> Iterator[tuple[str, Tensor]
 
 
 def _require_supported(name: str, config: Any) -> None:
+    """Refuse an adapter that loading would not turn into the model that was trained."""
     if config.peft_type != "LORA" or getattr(config, "alora_invocation_tokens", None):
         raise ProbingError(
             f"model.path={name} is not a plain LoRA adapter. If peft can merge it, "
@@ -160,7 +163,7 @@ def _load_base_for(config: Any, saved: StateDict, load_base: Callable[..., Any])
 
 
 def _widen_changed_weights(base: Any, config: Any, replaced: Collection[str]) -> None:
-    """A large base is in 16 bits, which would round the values that peft writes into it."""
+    """Cast to float32 the weights that peft writes to, which a 16-bit base would round."""
     from peft.tuners.tuners_utils import check_target_module_exists
 
     is_decomposed = str(config.init_lora_weights).lower() in _CHANGES_BASE_REPEATABLY
@@ -195,14 +198,18 @@ def _modules_trained_whole(adapted: nn.Module) -> tuple[str, ...]:
     )
 
 
-def _without_spare_copies(saved: dict[str, Tensor]) -> dict[str, Tensor]:
-    """peft writes a trained embedding table under three names, and reads one of them."""
-    plain = {key: _SPARE_COPY.sub("", key) for key in saved}
-    return {key: x for key, x in saved.items() if plain[key] == key or plain[key] not in saved}
+def _without_spare_copies(saved: StateDict) -> StateDict:
+    """Drop duplicates: peft writes a trained embedding table under three names, and reads one."""
+    kept = {}
+    for key, tensor in saved.items():
+        plain_key = _SPARE_COPY.sub("", key)
+        if plain_key == key or plain_key not in saved:
+            kept[key] = tensor
+    return kept
 
 
 def _saved_vocabulary(base: PreTrainedModel, saved: dict[str, Tensor]) -> int | None:
-    """An adapter that was trained with added tokens carries the enlarged embedding table."""
+    """Return the size of the embedding table that an adapter with added tokens carries, if any."""
     tables = (base.get_input_embeddings(), base.get_output_embeddings())
     names = [name for name, module in base.named_modules() if module in tables]
     endings = tuple(f".{name}{end}" for name in names for end in (".weight", ".base_layer.weight"))

@@ -1,4 +1,4 @@
-"""What a model's config says about it: depth, width, reach and direction."""
+"""What a model's config says about its depth, hidden size, longest input and direction."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -38,26 +38,41 @@ _OFFSET_POSITIONS = {
     "xlm-roberta-xl",
     "xmod",
 }
-# The heads that transformers lists for these say otherwise.
+# The heads that transformers lists for these suggest the wrong direction of attention.
 _BOTH_WAYS = {"blip_text_model", "cpmant", "embedding_gemma2_text", "xlnet"}
 _ONE_WAY = {
-    *(f"{x}_text_model" for x in ("aimv2", "clip", "clipseg", "groupvit", "metaclip_2", "xclip")),
-    *("owlv2_text_model", "owlvit_text_model", "higgs_audio_v2", "imagegpt"),
+    "aimv2_text_model",
+    "clip_text_model",
+    "clipseg_text_model",
+    "groupvit_text_model",
+    "metaclip_2_text_model",
+    "owlv2_text_model",
+    "owlvit_text_model",
+    "xclip_text_model",
+    "higgs_audio_v2",
+    "imagegpt",
 }
 
 
 @dataclass(frozen=True)
 class Architecture:
+    """The facts about a text model that are known without loading its weights."""
+
     blocks: int
     width: int
+    """The hidden size."""
     positions: int | None
+    """The most tokens that an input may have, if there is a limit."""
     vocabulary: int
     left_context_only: bool
     layers_share_a_scale: bool
+    """Whether each block ends in a LayerNorm, so that layers can be mixed as they are."""
     has_segments: bool
+    """Whether it takes token type ids, which tell the two texts of a pair apart."""
 
 
 def load_config(checkpoint: Checkpoint) -> PretrainedConfig:
+    """Return the checkpoint's transformers config, or raise an error that says why it cannot."""
     try:
         return AutoConfig.from_pretrained(
             checkpoint.folder, trust_remote_code=checkpoint.trust_remote_code
@@ -74,32 +89,30 @@ def load_config(checkpoint: Checkpoint) -> PretrainedConfig:
 
 
 def model_class_of(config: Any) -> Any:
-    """The class that holds a checkpoint's text model."""
+    """Return the transformers class that loads the text model of a config."""
     if config.model_type == "dpr":  # AutoModel takes each of DPR's three for the question encoder.
         return getattr(transformers, (config.architectures or ["DPRQuestionEncoder"])[0])
-    if type(config) not in transformers.MODEL_MAPPING and not hasattr(config, "auto_map"):
-        for task in ("CausalLM", "Seq2SeqLM", "ImageTextToText"):
-            if (
-                type(config)
-                in (auto := getattr(transformers, f"AutoModelFor{task}"))._model_mapping
-            ):
-                return auto
-        return getattr(transformers, (config.architectures or [""])[0], transformers.AutoModel)
-    return transformers.AutoModel
+    if type(config) in transformers.MODEL_MAPPING or hasattr(config, "auto_map"):
+        return transformers.AutoModel
+    for task in ("CausalLM", "Seq2SeqLM", "ImageTextToText"):
+        auto_class = getattr(transformers, f"AutoModelFor{task}")
+        if type(config) in auto_class._model_mapping:
+            return auto_class
+    return getattr(transformers, (config.architectures or [""])[0], transformers.AutoModel)
 
 
 def describe(checkpoint: Checkpoint) -> Architecture:
-    """Of its text model, or of an encoder-decoder's encoder."""
+    """Return the architecture of a checkpoint's text model, or of an encoder-decoder's encoder."""
     whole = load_config(checkpoint)
     config = _text_config(whole)
-    kind, blocks = config.model_type, _blocks(config)
+    blocks = _count_blocks(config)
     if not (blocks and all(getattr(config, key, None) for key in ("hidden_size", "vocab_size"))):
         raise ProbingError(
             f"model.path={checkpoint.name} is a '{whole.model_type}' model, which has no stack of "
             "blocks that reads text. Give a text encoder, a decoder or an encoder-decoder."
         )
     positions = getattr(config, "max_position_embeddings", None)
-    if positions and kind in _OFFSET_POSITIONS:
+    if positions and config.model_type in _OFFSET_POSITIONS:
         positions -= 2
     return Architecture(
         blocks=blocks,
@@ -107,20 +120,22 @@ def describe(checkpoint: Checkpoint) -> Architecture:
         positions=positions if positions and positions > 0 else None,
         vocabulary=config.vocab_size,
         left_context_only=_is_causal(whole, config),
-        layers_share_a_scale=kind in _POST_NORM,
+        layers_share_a_scale=config.model_type in _POST_NORM,
         has_segments=(getattr(config, "type_vocab_size", None) or 0) > 1,
     )
 
 
 def _text_config(config: Any) -> Any:
+    """Return the config of the part that reads text, which a composite model nests in its own."""
     for name in ("encoder", "text_config"):
-        if isinstance(inner := getattr(config, name, None), PretrainedConfig):
+        inner = getattr(config, name, None)
+        if isinstance(inner, PretrainedConfig):
             return _text_config(inner)
     return config
 
 
-def _blocks(config: Any) -> int | None:
-    """How many a text goes through."""
+def _count_blocks(config: Any) -> int | None:
+    """Return how many blocks a text goes through, or None if the config does not say."""
     blocks = getattr(config, "num_hidden_layers", None)
     if not isinstance(blocks, int):
         return None
@@ -134,6 +149,7 @@ def _blocks(config: Any) -> int | None:
 
 
 def _is_causal(whole: Any, config: Any) -> bool:
+    """Return whether a token sees only those before it, given the whole and the text config."""
     both_ways = getattr(config, "use_bidirectional_attention", None) in (True, "all")
     if both_ways or getattr(config, "is_causal", None) is False:
         return False

@@ -13,7 +13,7 @@ FORMAT = 1
 
 @dataclass(frozen=True)
 class About:
-    """What an edit of the states must know of its model."""
+    """What an eraser was fitted on, and the special tokens that it must know to be applied."""
 
     model: str
     fingerprints: dict[str, str]
@@ -24,31 +24,30 @@ class About:
 
 
 def file_name(layer: int | str) -> str:
-    """In the folder of an erasure run."""
+    """Return the name of a layer's eraser in the folder of an erasure run."""
     return f"eraser.layer-{layer}.safetensors"
 
 
-def find_eraser(given: str) -> tuple[Path, About]:
-    """`given` is its file, or the folder of a run that has just one."""
-    path = Path(given).expanduser()
-    found = [path] if path.is_file() else sorted(path.glob(file_name("*")))
-    if not found:
+def find_eraser(name: str) -> tuple[Path, About]:
+    """Return an eraser's file and metadata. `name` is that file, or a run that has just one."""
+    path = Path(name).expanduser()
+    files = [path] if path.is_file() else sorted(path.glob(file_name("*")))
+    if not files:
         raise ProbingError(
-            f"model.erase={given} holds no eraser. Give the folder that "
+            f"model.erase={name} holds no eraser. Give the folder that "
             "`python -m probing.intervene intervention=erase` printed."
         )
-    if len(found) > 1:
+    if len(files) > 1:
         raise ProbingError(
-            f"model.erase={given} has an eraser for each of {len(found)} layers. Give the file of "
-            f"one, such as {found[-1]}."
+            f"model.erase={name} has an eraser for each of {len(files)} layers. Give the file of "
+            f"one, such as {files[-1]}."
         )
+    (file,) = files
     try:
-        with safe_open(found[0], framework="numpy") as file:
-            metadata = file.metadata() or {}
-        refuse_newer(found[0], int(metadata["format"]), FORMAT)
-        return found[0], msgspec.json.decode(metadata["about"], type=About)
+        with safe_open(file, framework="numpy") as tensors:
+            metadata = tensors.metadata() or {}
+        refuse_newer(file, int(metadata["format"]), FORMAT)
+        return file, msgspec.json.decode(metadata["about"], type=About)
     except (SafetensorError, ValueError, KeyError) as error:
-        cause = (
-            f"it is no eraser, or is damaged ({first_line(error)}). Repeat its run with force=true."
-        )
-        raise file_error(found[0], None, cause) from error
+        cause = f"it is no eraser, or is damaged ({first_line(error)})."
+        raise file_error(file, None, f"{cause} Repeat its run with force=true.") from error

@@ -39,6 +39,7 @@ def attach_parameter_updates(module: nn.Module) -> None:
 
 
 def _attach(wrapper: Any) -> None:
+    """Add a wrapper's low-rank update to the parameter that it wraps."""
     (adapter,) = wrapper.active_adapters
     weight = wrapper.get_param()
     saved = weight.data

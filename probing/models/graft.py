@@ -5,11 +5,11 @@ adapters and for weights that are kept in 16 bits.
 """
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from copy import copy
 from dataclasses import dataclass
 from operator import attrgetter
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch import nn
@@ -30,14 +30,31 @@ _ATTENTION = re.compile(r"att|mixer", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Moved:
-    """How far one tensor lies from the base's."""
+    """How far one tensor of a tuned model lies from the base's."""
 
     name: str
     role: str
     """`attention`, `feed_forward`, or `norm` for a module without a matrix."""
     change: float
+    """The squared norm of the difference."""
     size: float
-    """Both are squared norms: of the difference, and of the base's tensor."""
+    """The squared norm of the base's tensor."""
+
+
+class _Swap(NamedTuple):
+    """An attribute of a module, and the two values between which it is switched."""
+
+    owner: nn.Module
+    attribute: str
+    tuned: Any
+    base: Any
+
+    @classmethod
+    def at(cls, root: nn.Module, path: str, base: Any) -> "_Swap":
+        """Return the swap of what `root` has at a dotted path for `base`."""
+        owner_path, _, attribute = path.rpartition(".")
+        owner = root.get_submodule(owner_path)
+        return cls(owner, attribute, getattr(owner, attribute), base)
 
 
 class LoadableModel(Protocol):
@@ -53,132 +70,173 @@ class LoadableModel(Protocol):
 
 
 class Graft:
-    """A tuned model, with or without its head, whose blocks can be made the base's."""
+    """A tuned model, with or without its head, whose blocks can be swapped for the base's."""
 
     def __init__(
         self, model: Any, tuned: Checkpoint, base: LoadableModel, dtype: str = "auto"
     ) -> None:
-        self.model, self._names = model, (base.name, tuned.name)
-        self._require_one_shape(base.checkpoint, tuned)
-        stack, self.base_stack = text_stack(model.base_model), base.load_stack()
-        if (kinds := [type(x).__name__ for x in (self.base_stack, stack)])[0] != kinds[1]:
-            raise self._not_kin(f"one is a {kinds[0]} and the other a {kinds[1]}")
-        self.added_pieces = _take_added_rows(self.base_stack, stack)
-        moved, unmatched = self._compare(stack)
+        self.model = model
+        self._base_name = base.name
+        self._tuned_name = tuned.name
+        self._require_same_shape(base.checkpoint, tuned)
+        self._require_same_vocabulary(base.checkpoint, tuned)
+        stack = text_stack(model.base_model)
+        self.base_stack = base.load_stack()
+        base_class, tuned_class = type(self.base_stack).__name__, type(stack).__name__
+        if base_class != tuned_class:
+            raise self._wrong_base(f"one is a {base_class} and the other a {tuned_class}")
+
+        self.added_pieces = _copy_added_embeddings(self.base_stack, stack)
+        """How many tokens the tuning added to the vocabulary."""
+        moved, unmatched = self._compare_weights(stack)
         self.twins = nn.ModuleDict()
-        """Of the head's modules that are tied to the embeddings."""
-        tied = list(self._tie_twins(stack))
+        """Copies of the head's modules that are tied to the embeddings, with the base's table."""
+        tied_swaps = self._swaps_of_tied_modules(stack)
         set_weight_type(nn.ModuleList([model, self.base_stack, self.twins]), dtype)
+
         self.parts = find_parts(stack, describe(tuned).blocks, tuned.name)
-        if lone := [name for name in unmatched if self.parts.block_of(name) is not None]:
-            raise self._not_kin(f"only one of them has '{lone[0]}'")
+        for name in unmatched:
+            if self.parts.block_of(name) is not None:
+                raise self._wrong_base(f"only one of them has '{name}'")
         self.moved = [
-            [x for x in moved if self.parts.block_of(x.name) == block]
+            [tensor for tensor in moved if self.parts.block_of(tensor.name) == block]
             for block in range(self.parts.depth + 1)
         ]
-        self._swaps = [
-            [(*_place(stack, name), attrgetter(name)(self.base_stack)) for name in members]
+        """For each block, how far each of its tensors has moved."""
+        self._swaps_by_block = [
+            [_Swap.at(stack, name, attrgetter(name)(self.base_stack)) for name in members]
             for members in self.parts.members
         ]
-        self._swaps[0] += tied
-        self._require_the_bases_states(stack)
+        self._swaps_by_block[0] += tied_swaps
+        self._require_same_activations(stack)
 
     def revert(self, blocks: Collection[int]) -> None:
-        """These become the base's, and all others the tuned model's."""
-        for block, swaps in enumerate(self._swaps):
-            for owner, name, own, of_base in swaps:
-                setattr(owner, name, of_base if block in blocks else own)
+        """Give these blocks the base's modules, and all other blocks the tuned model's."""
+        for block, swaps in enumerate(self._swaps_by_block):
+            for swap in swaps:
+                setattr(swap.owner, swap.attribute, swap.base if block in blocks else swap.tuned)
 
-    def _not_kin(self, difference: str) -> Inapplicable:
-        base, tuned = self._names
+    def _wrong_base(self, difference: str) -> Inapplicable:
+        """Return the error for two models of which one cannot have been tuned from the other."""
         return Inapplicable(
-            f"{base} is not the base of {tuned}: {difference}. Give the model that it was tuned "
-            "from. Any two models can be compared by probing.similarity."
+            f"{self._base_name} is not the base of {self._tuned_name}: {difference}. "
+            "Give the model that it was tuned from. "
+            "Any two models can be compared by probing.similarity."
         )
 
-    def _require_one_shape(self, base: Checkpoint, tuned: Checkpoint) -> None:
-        shapes = describe(base), describe(tuned)
-        for what, size in (("blocks", attrgetter("blocks")), ("dimensions", attrgetter("width"))):
-            if (a := size(shapes[0])) != (b := size(shapes[1])):
-                raise self._not_kin(f"they have {a} and {b} {what}")
+    def _require_same_shape(self, base: Checkpoint, tuned: Checkpoint) -> None:
+        before, after = describe(base), describe(tuned)
+        if before.blocks != after.blocks:
+            raise self._wrong_base(f"they have {before.blocks} and {after.blocks} blocks")
+        if before.width != after.width:
+            raise self._wrong_base(f"they have {before.width} and {after.width} dimensions")
+
+    def _require_same_vocabulary(self, base: Checkpoint, tuned: Checkpoint) -> None:
         if base.tokenizer_fingerprint == tuned.tokenizer_fingerprint:
             return
-        first, second = (
-            {n: piece for piece, n in load_tokenizer(x, Notes(silent=True)).get_vocab().items()}
-            for x in (base, tuned)
-        )
-        shared = sorted(first.keys() & second.keys())
-        differing = [n for n in shared if first[n] != second[n]]
-        if len(differing) > len(shared) / 100:  # Tuning may give a few spare pieces a use.
-            n = differing[0]
-            raise self._not_kin(
-                f"their vocabularies differ in {len(differing):,} pieces; number {n} is "
-                f"{quoted(first[n])} in one and {quoted(second[n])} in the other"
+        base_tokens, tuned_tokens = _tokens_by_id(base), _tokens_by_id(tuned)
+        shared_ids = sorted(base_tokens.keys() & tuned_tokens.keys())
+        differing = [index for index in shared_ids if base_tokens[index] != tuned_tokens[index]]
+        if len(differing) > len(shared_ids) / 100:  # Tuning may give a few spare tokens a use.
+            index = differing[0]
+            raise self._wrong_base(
+                f"their vocabularies differ in {len(differing):,} tokens; number {index} is "
+                f"{quoted(base_tokens[index])} in one and "
+                f"{quoted(tuned_tokens[index])} in the other"
             )
 
-    def _compare(self, stack: nn.Module) -> tuple[list[Moved], list[str]]:
-        """And the names that only one model has."""
-        of_base, moved, unmatched = dict(merged_weights(self.base_stack)), [], []
-        has_matrix = {name.rpartition(".")[0] for name, x in of_base.items() if x.ndim > 1}
-        seen = set[int]()
-        for name, own in merged_weights(stack):
-            if (before := of_base.pop(name, None)) is None:
-                unmatched.append(name)
-            elif before.shape != own.shape:
-                raise self._not_kin(f"'{name}' is {list(before.shape)} and {list(own.shape)}")
-            elif id(before) not in seen:  # A tied one counts once.
-                seen.add(id(before))
-                role = "attention" if _ATTENTION.search(name) else "feed_forward"
-                role = role if name.rpartition(".")[0] in has_matrix else "norm"
-                sizes = (x.square().sum().item() for x in (own - before.float(), before.float()))
-                moved.append(Moved(name, role, *sizes))
-        return moved, [*unmatched, *of_base]
-
-    def _tie_twins(self, stack: nn.Module) -> Iterator[tuple[nn.Module, str, Any, Any]]:
-        """A tied output matrix is the table of embeddings, and reverts with it."""
-        table, of_base = (word_embeddings(x).weight for x in (stack, self.base_stack))
-        modules = list(self.model.named_modules(remove_duplicate=False))
-        inside = next(name for name, module in modules if module is stack)
-        passed = [f"{inside}."]
-        for name, module in modules if inside else ():
-            # peft ties the rows that it trains by a wrapper, which goes with them.
-            if getattr(rows := getattr(module, "token_adapter", None), "tied_adapter", None):
-                module = rows.get_base_layer()  # type: ignore[union-attr]
-            elif module._parameters.get("weight") is not table:
+    def _compare_weights(self, stack: nn.Module) -> tuple[list[Moved], list[str]]:
+        """Return how far each shared tensor has moved, and the names that only one model has."""
+        base_weights = dict(merged_weights(self.base_stack))
+        modules_with_matrix = {
+            name.rpartition(".")[0] for name, weight in base_weights.items() if weight.ndim > 1
+        }
+        moved, only_in_tuned = [], []
+        counted: set[int] = set()
+        for name, after in merged_weights(stack):
+            before = base_weights.pop(name, None)
+            if before is None:
+                only_in_tuned.append(name)
                 continue
-            if not name.startswith(tuple(passed)):
-                passed.append(f"{name}.")
-                twin = self.twins[str(len(self.twins))] = copy(module)
-                twin._parameters = module._parameters | {"weight": of_base}
-                twin._modules = dict(module._modules)
-                yield *_place(self.model, name), twin
+            if before.shape != after.shape:
+                raise self._wrong_base(f"'{name}' is {list(before.shape)} and {list(after.shape)}")
+            if id(before) in counted:  # A tied tensor counts once.
+                continue
+            counted.add(id(before))
+            if name.rpartition(".")[0] not in modules_with_matrix:
+                role = "norm"
+            else:
+                role = "attention" if _ATTENTION.search(name) else "feed_forward"
+            change = (after - before.float()).square().sum().item()
+            moved.append(Moved(name, role, change, before.float().square().sum().item()))
+        return moved, [*only_in_tuned, *base_weights]
 
-    def _require_the_bases_states(self, stack: nn.Module) -> None:
-        """A config may differ in what no weight shows, such as the scale of the positions."""
-        self.revert(range(len(self._swaps)))
-        with trial(self._names[0]):
+    def _swaps_of_tied_modules(self, stack: nn.Module) -> list[_Swap]:
+        """Return the swaps that revert a tied output layer together with the embeddings.
+
+        Each such layer gets a twin in `self.twins`, which has the base's embedding table.
+        """
+        tuned_table = word_embeddings(stack).weight
+        base_table = word_embeddings(self.base_stack).weight
+        modules = list(self.model.named_modules(remove_duplicate=False))
+        stack_path = next(name for name, module in modules if module is stack)
+        if not stack_path:  # The model is only the stack, so it has no head.
+            return []
+        swaps = []
+        handled_prefixes = [f"{stack_path}."]
+        for name, module in modules:
+            token_adapter: Any = getattr(module, "token_adapter", None)
+            if getattr(token_adapter, "tied_adapter", None):
+                # peft ties the rows that it trains by a wrapper, which is swapped out with them.
+                module = token_adapter.get_base_layer()
+            elif module._parameters.get("weight") is not tuned_table:
+                continue
+            if name.startswith(tuple(handled_prefixes)):
+                continue
+            handled_prefixes.append(f"{name}.")
+            twin = copy(module)
+            twin._parameters = module._parameters | {"weight": base_table}
+            twin._modules = dict(module._modules)
+            self.twins[str(len(self.twins))] = twin
+            swaps.append(_Swap.at(self.model, name, twin))
+        return swaps
+
+    def _require_same_activations(self, stack: Any) -> None:
+        """Check that the tuned model computes what the base does, once all its blocks are reverted.
+
+        Their configs may differ in what no weight shows, such as the scale of the positions.
+        """
+        self.revert(range(len(self._swaps_by_block)))
+        with trial(self._base_name):
             inputs = trial_inputs(torch.device("cpu"))
-            own, due = (run_stack(x, **inputs).last_hidden_state for x in (stack, self.base_stack))
+            reverted = run_stack(stack, **inputs).last_hidden_state
+            expected = run_stack(self.base_stack, **inputs).last_hidden_state
         self.revert(())
-        if not torch.allclose(own, due, atol=1e-4 * float(due.abs().max())):
-            a, b = (x.config.to_dict() for x in (self.base_stack, stack))  # type: ignore[union-attr,operator]
-            keys = sorted(key for key in a.keys() & b.keys() if a[key] != b[key] and key[0] != "_")
-            raise self._not_kin(
-                f"equal weights give other states, and their configs differ in {keys}"
-            )
+        if torch.allclose(reverted, expected, atol=1e-4 * float(expected.abs().max())):
+            return
+        base_config, tuned_config = self.base_stack.config.to_dict(), stack.config.to_dict()
+        keys = [
+            key
+            for key in sorted(base_config.keys() & tuned_config.keys())
+            if base_config[key] != tuned_config[key] and not key.startswith("_")
+        ]
+        raise self._wrong_base(
+            f"equal weights give other activations, and their configs differ in {keys}"
+        )
 
 
-def _place(root: nn.Module, path: str) -> tuple[nn.Module, str, Any]:
-    """Its owner, its name there, and itself."""
-    above, _, name = path.rpartition(".")
-    return (owner := root.get_submodule(above)), name, getattr(owner, name)
+def _tokens_by_id(checkpoint: Checkpoint) -> dict[int, str]:
+    vocabulary = load_tokenizer(checkpoint, Notes(silent=True)).get_vocab()
+    return {index: token for token, index in vocabulary.items()}
 
 
-def _take_added_rows(base: nn.Module, tuned: nn.Module) -> int:
-    """The base has no vector for a piece that tuning added, so that keeps its own."""
-    table, own = word_embeddings(base), word_embeddings(tuned).weight
-    added = len(own) - len(table.weight)
-    if added and own.shape[1:] == table.weight.shape[1:]:
-        rows = torch.cat([table.weight[: len(own)], own[len(table.weight) :]])
-        table.weight.data, table.num_embeddings = rows, len(rows)
+def _copy_added_embeddings(base: nn.Module, tuned: nn.Module) -> int:
+    """Give the base the tuned embeddings of tokens that tuning added, and return their number."""
+    embeddings = word_embeddings(base)
+    base_table, tuned_table = embeddings.weight, word_embeddings(tuned).weight  # [vocabulary, D]
+    added = len(tuned_table) - len(base_table)
+    if added and tuned_table.shape[1:] == base_table.shape[1:]:
+        rows = torch.cat([base_table[: len(tuned_table)], tuned_table[len(base_table) :]])
+        embeddings.weight.data = rows
+        embeddings.num_embeddings = len(rows)
     return max(added, 0)

@@ -26,49 +26,53 @@ def fetch(
     key: str,
     name: str,
     revision: str | None,
-    wanted: Callable[[Sequence[str]], Sequence[str]],
-    is_whole: Callable[[Path], bool],
+    patterns_for: Callable[[Sequence[str]], Sequence[str]],
+    is_complete: Callable[[Path], bool],
 ) -> Path:
-    """The folder of the model's snapshot.
+    """Return the folder of a model's snapshot, after downloading the files that it lacks.
 
-    `wanted` gives the patterns to download from a repository's files, and those that a cached
-    copy must have from none.
+    `patterns_for` takes a repository's files and returns the patterns of those that are needed.
+    `is_complete` tells whether a cached snapshot can be used. Errors name the config `key`.
     """
-    cached = _cached(name, revision, wanted([]), is_whole)
+    cached = _cached_snapshot(name, revision, patterns_for([]), is_complete)
     if cached and constants.HF_HUB_OFFLINE:
         return cached
     try:
-        about = _look_up(name, revision, _SECONDS_IF_CACHED if cached else _SECONDS_OTHERWISE)
+        info = _look_up(name, revision, _SECONDS_IF_CACHED if cached else _SECONDS_OTHERWISE)
     except Exception as error:  # The hub client's errors share no base class.
         if not cached or isinstance(error, RevisionNotFoundError):
-            raise _refusal(key, name, error) from error
+            raise _explain_failure(key, name, error) from error
         messages.print(f"The hub gave no answer on {name} ({first_line(error)}): using the cache.")
         return cached
-    files = [file.rfilename for file in about.siblings or ()]
-    patterns = wanted(files)
+    files = [file.rfilename for file in info.siblings or ()]
+    patterns = patterns_for(files)
     needed = [file for file in files if any(fnmatch(file, pattern) for pattern in patterns)]
-    if cached and cached.name == about.sha and all((cached / file).is_file() for file in needed):
+    if cached and cached.name == info.sha and all((cached / file).is_file() for file in needed):
         return cached
     try:
         return _download(name, revision, needed)
     except Exception as error:
-        raise _refusal(key, name, error) from error
+        raise _explain_failure(key, name, error) from error
 
 
-def _cached(
-    name: str, revision: str | None, patterns: Sequence[str], is_whole: Callable[[Path], bool]
+def _cached_snapshot(
+    name: str, revision: str | None, patterns: Sequence[str], is_complete: Callable[[Path], bool]
 ) -> Path | None:
+    """Return the cached snapshot of a model, if there is a complete one."""
     try:
-        found = snapshot_download(
+        snapshot = snapshot_download(
             name, revision=revision, allow_patterns=list(patterns), local_files_only=True
         )
     except (OSError, ValueError):
         return None
-    return Path(found) if is_whole(Path(found)) else None
+    return Path(snapshot) if is_complete(Path(snapshot)) else None
 
 
 def _look_up(name: str, revision: str | None, seconds: float) -> Any:
-    """In a thread, since the client's timeout bounds neither name resolution nor a slow answer."""
+    """Return the hub's description of a model, or raise TimeoutError after `seconds`.
+
+    It asks in a thread: the client's timeout bounds neither name resolution nor a slow answer.
+    """
     answer: Future[Any] = Future()
 
     def ask() -> None:
@@ -77,7 +81,8 @@ def _look_up(name: str, revision: str | None, seconds: float) -> Any:
         except Exception as error:
             answer.set_exception(error)
 
-    (thread := Thread(target=ask, daemon=True)).start()
+    thread = Thread(target=ask, daemon=True)
+    thread.start()
     thread.join(seconds)
     if not answer.done():
         raise TimeoutError(f"silent for {seconds:g} s")
@@ -105,7 +110,8 @@ def _download(name: str, revision: str | None, files: Sequence[str]) -> Path:
     return snapshots.pop()
 
 
-def _refusal(key: str, name: str, error: BaseException) -> ProbingError:
+def _explain_failure(key: str, name: str, error: BaseException) -> ProbingError:
+    """Return an error that says what to do about a failure of the hub's client."""
     if isinstance(error, GatedRepoError) or isinstance(error.__cause__, GatedRepoError):
         return ProbingError(
             f"{key}: {name} is gated. Ask for access at https://huggingface.co/{name}, and once it "

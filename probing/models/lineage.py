@@ -27,11 +27,12 @@ class Base:
 
 @dataclass(frozen=True)
 class TuningData:
-    """What it was fine-tuned on."""
+    """The data that a model was fine-tuned on."""
 
     corpus: str
     description: str
     is_part: bool
+    """Whether only a part of the corpus was used."""
     seed: int
 
 
@@ -51,16 +52,16 @@ class Lineage:
     run_id: str
     metrics: dict[str, dict[str, float]]
     step: int | None = None
-    """Of a checkpoint in a series."""
+    """The training step, if the model is one checkpoint of a series."""
 
 
 def fingerprints_of(folder: Path) -> dict[str, str]:
-    """Of a model that has just been saved."""
+    """Return the fingerprints of a model that has just been saved in a folder."""
     return Model(Checkpoint(folder.name, folder, folder)).fingerprints
 
 
 def write(folder: Path, lineage: Lineage) -> None:
-    """Into the model's folder."""
+    """Write probing.json into a model's folder."""
     atomic.write_text(folder / FILE_NAME, json.dumps(asdict(lineage), indent=1) + "\n")
 
 
@@ -74,9 +75,9 @@ def read(model: Model, notes: Notes) -> Lineage | None:
     if not path.is_file() or any(edit.label for edit in model.edits):  # It is another model now.
         return None
     try:
-        about = json.loads(path.read_bytes())
-        refuse_newer(path, about["format"], FORMAT)
-        lineage = msgspec.convert(about, Lineage)
+        content = json.loads(path.read_bytes())
+        refuse_newer(path, content["format"], FORMAT)
+        lineage = msgspec.convert(content, Lineage)
     except (ValueError, TypeError, KeyError) as error:
         cause = "it is damaged. Restore it, or delete it to use the model without its history."
         raise file_error(path, None, cause) from error
@@ -94,6 +95,7 @@ def read(model: Model, notes: Notes) -> Lineage | None:
 
 
 def _require_unchanged(checkpoint: Checkpoint, lineage: Lineage, path: Path) -> None:
+    """Refuse a tuned model whose weights, config or tokenizer differ from what was saved."""
     # The recorded fingerprint does not cover a model's own code.
     as_saved = (
         replace(checkpoint, trust_remote_code=False) if checkpoint.trust_remote_code else checkpoint

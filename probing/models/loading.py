@@ -1,4 +1,4 @@
-"""Load an encoder's weights, and refuse a model that would be partly random or left out."""
+"""Load a model's weights, and refuse one that would be partly random or would drop weights."""
 
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -12,27 +12,28 @@ from huggingface_hub import utils as hub_utils
 from transformers import AutoModel, PreTrainedModel
 
 from probing.errors import ProbingError, first_line
-from probing.models.absent_weights import unreported, used_among
+from probing.models.absent_weights import find_unreported, find_used
 from probing.models.architecture import load_config, model_class_of
-from probing.models.checkpoint import ADAPTER_CONFIG, Checkpoint
+from probing.models.checkpoint import Checkpoint
 from probing.models.memory import keeping_saved_type
+from probing.models.model_files import ADAPTER_CONFIG
 from probing.models.quantization import ask_for_dequantization
 from probing.models.rotary import choose_frequencies_by_row
 from probing.models.stack import text_stack, word_embeddings
 from probing.models.state_dicts import StateDict, model_within, read_state_dict
-from probing.models.unused_tensors import unused_within
+from probing.models.unused_tensors import find_unused
 from probing.models.weight_files import SavedTensor
 
 _TYPE_NAMES = {torch.bfloat16: "BF16", torch.float16: "F16"}
 _KEYS_SHOWN = 3
 
 
-class _Missing(ProbingError):
+class _MissingWeights(ProbingError):
     """The encoder would have random weights."""
 
 
 def load_encoder(checkpoint: Checkpoint, load: Callable[[], PreTrainedModel]) -> PreTrainedModel:
-    """The stack of blocks of what `load` gives, frozen."""
+    """Call `load`, and return its model's stack of blocks, frozen and in eval mode."""
     with torch.random.fork_rng(devices=[]), loading(checkpoint):
         stack = text_stack(load())
     kind = checkpoint.config.get("model_type")
@@ -50,7 +51,7 @@ def load_encoder(checkpoint: Checkpoint, load: Callable[[], PreTrainedModel]) ->
 
 @contextmanager
 def loading(checkpoint: Checkpoint) -> Iterator[None]:
-    """Turns whatever goes wrong into one message."""
+    """Turn any failure to load the checkpoint into one message, and refuse changed files."""
     try:
         with quiet_transformers():
             yield
@@ -58,9 +59,10 @@ def loading(checkpoint: Checkpoint) -> Iterator[None]:
         raise
     except Exception as error:  # transformers and peft raise many unrelated types.
         advice = "Check that its files are whole and belong together."
+        if isinstance(error, ImportError):
+            advice = "Install what it needs."
         raise ProbingError(
-            f"model.path={checkpoint.name} cannot be loaded ({first_line(error)}). "
-            + ("Install what it needs." if isinstance(error, ImportError) else advice)
+            f"model.path={checkpoint.name} cannot be loaded ({first_line(error)}). {advice}"
         ) from error
     checkpoint.weights.require_unchanged(checkpoint.name)
 
@@ -72,8 +74,9 @@ def load_pretrained(
     to_train: bool = False,
     **options: Any,
 ) -> PreTrainedModel:
-    """Each weight that the encoder uses must be in the files; `with_head`, the others too.
+    """Load a checkpoint into a model class, with `options` as changes to its config.
 
+    Each weight that the encoder uses must be in the files, and with `with_head` the others too.
     Each tensor that the files hold for the encoder must be used. A model `to_train` is all float32,
     and uses its decoder as well.
     """
@@ -81,19 +84,19 @@ def load_pretrained(
     config.update(options)
     ask_for_dequantization(config)
     if model_class is not AutoModel or to_train:
-        return _load(checkpoint, model_class, config, with_head, to_train)
+        return _load_and_check(checkpoint, model_class, config, with_head, to_train)
     try:
-        return _load(checkpoint, model_class_of(config), config, with_head, to_train)
-    except _Missing as error:
+        return _load_and_check(checkpoint, model_class_of(config), config, with_head, to_train)
+    except _MissingWeights as error:
         # A few architectures name their tensors so that only the class that saved them finds all.
         saved_by = getattr(transformers, str((config.architectures or [""])[0]), None)
         if getattr(saved_by, "config_class", None) is not type(config):
             raise
         refusal = str(error)
     try:
-        return _load(checkpoint, saved_by, config, with_head, to_train)
-    except _Missing:
-        raise _Missing(refusal) from None
+        return _load_and_check(checkpoint, saved_by, config, with_head, to_train)
+    except _MissingWeights:
+        raise _MissingWeights(refusal) from None
 
 
 def require_whole_head(name: str, model: Any) -> None:
@@ -106,29 +109,30 @@ def require_whole_head(name: str, model: Any) -> None:
         )
 
 
-def _load(
+def _load_and_check(
     checkpoint: Checkpoint, model_class: Any, config: Any, with_head: bool, to_train: bool
 ) -> PreTrainedModel:
+    """Load the checkpoint into this class, and refuse missing or unused tensors."""
     model, report, saved = _from_pretrained(checkpoint, model_class, config, to_train)
     not_loaded = [*report["missing_keys"], *(entry[0] for entry in report["mismatched_keys"])]
-    not_loaded += unreported(model)
+    not_loaded += find_unreported(model)
     unexpected = sorted(report["unexpected_keys"])
     base = model.base_model
     stack = base if to_train and config.is_encoder_decoder else text_stack(base)
 
-    missing = used_among(model, stack, not_loaded)
+    missing = find_used(model, stack, not_loaded)
     if missing:
         raise _missing_error(
             checkpoint, missing, [key for key in saved if key in unexpected] or unexpected
         )
     skipped_blocks = _skipped_blocks(checkpoint, config)
-    unused = unused_within(model, stack, unexpected, skipped_blocks)
+    unused = find_unused(model, stack, unexpected, skipped_blocks)
     if unused:
         raise _unused_error(checkpoint, unused)
 
-    # These two are of the head, which may not be needed. An adapter may yet bring absent weights.
+    # What remains concerns the head, which may not be needed, or which an adapter may yet bring.
     model.absent_weights = not_loaded
-    model.unused_head_tensors = unused_within(model, model, unexpected, skipped_blocks)
+    model.unused_head_tensors = find_unused(model, model, unexpected, skipped_blocks)
     if with_head:
         if not_loaded:
             raise ProbingError(
@@ -146,14 +150,15 @@ def _from_pretrained(
 ) -> tuple[Any, dict[str, Any], Mapping[str, SavedTensor]]:
     """Return the model, transformers' report on its keys, and the tensors that the files hold."""
     weights = checkpoint.weights
-    saved, state = weights.headers, None
+    saved = weights.headers
+    state = None
     is_pickled = weights.paths[0].suffix != ".safetensors"
     # Given the folder, transformers would apply an adapter that lies in it.
     is_beside_adapter = (checkpoint.folder / ADAPTER_CONFIG).is_file()
     if checkpoint.state_dict or weights.are_wrapped or is_pickled or is_beside_adapter:
         with torch.device("meta"):
-            empty = _build(checkpoint, model_class, deepcopy(config))
-        state = _own_tensors(checkpoint, empty)
+            empty = _build_model(checkpoint, model_class, deepcopy(config))
+        state = _read_model_tensors(checkpoint, empty)
         saved = {
             key: SavedTensor(_TYPE_NAMES.get(tensor.dtype, "F"), tuple(tensor.shape))
             for key, tensor in state.items()
@@ -185,18 +190,20 @@ def _skipped_blocks(checkpoint: Checkpoint, config: Any) -> int:
 
 def _missing_error(
     checkpoint: Checkpoint, missing: Sequence[str], unexpected: Sequence[str]
-) -> _Missing:
+) -> _MissingWeights:
+    """Return the error for encoder weights that the files do not supply."""
     instead = f" The file has keys such as '{unexpected[0]}'." if unexpected else ""
     advice = "Save the transformers model itself with save_pretrained(), not a wrapper around it."
     if checkpoint.state_dict:
         advice = "Check that model.base is its base."
-    return _Missing(
+    return _MissingWeights(
         f"model.path={checkpoint.name}: {len(missing)} of the encoder's tensors are missing or "
         f"have the wrong shape, such as '{missing[0]}', so they would be random.{instead} {advice}"
     )
 
 
 def _unused_error(checkpoint: Checkpoint, unused: Sequence[str]) -> ProbingError:
+    """Return the error for saved tensors that the encoder has no place for."""
     config, advice = "its config.json", "Correct the config, or save the model again."
     if checkpoint.state_dict:
         config, advice = "model.base", "Name the model that it was trained from."
@@ -208,24 +215,32 @@ def _unused_error(checkpoint: Checkpoint, unused: Sequence[str]) -> ProbingError
 
 
 def _listed(keys: Sequence[str]) -> str:
+    """Return the first few tensor names, and how many more there are."""
     shown = ", ".join(f"'{key}'" for key in keys[:_KEYS_SHOWN])
     return f"{shown} and {len(keys) - _KEYS_SHOWN} more" if len(keys) > _KEYS_SHOWN else shown
 
 
 def initialise(checkpoint: Checkpoint, seed: int) -> PreTrainedModel:
-    """Re-initialising a loaded model changes nothing in transformers, so this builds a new one."""
+    """Return the checkpoint's architecture with random weights.
+
+    Re-initialising a loaded model changes nothing in transformers, so this builds a new one.
+    """
     config = load_config(checkpoint)
     torch.default_generator.manual_seed(seed)
-    model: PreTrainedModel = _build(checkpoint, model_class_of(config), config)
+    model: PreTrainedModel = _build_model(checkpoint, model_class_of(config), config)
     choose_frequencies_by_row(text_stack(model))
     return model
 
 
 @contextmanager
 def quiet_transformers() -> Iterator[None]:
-    """Its loading report lists dropped task heads as if they were faults; we check keys instead."""
+    """Silence the warnings and progress bars of transformers inside the block.
+
+    Its loading report lists dropped task heads as if they were faults. We check the keys instead.
+    """
     logging = transformers.utils.logging
-    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    verbosity = logging.get_verbosity()
+    has_bars = logging.is_progress_bar_enabled()
     hub_has_bars = not hub_utils.are_progress_bars_disabled()  # transformers switches these too.
     logging.set_verbosity_error()
     logging.disable_progress_bar()
@@ -233,26 +248,30 @@ def quiet_transformers() -> Iterator[None]:
         yield
     finally:
         logging.set_verbosity(verbosity)
-        if bars:
+        if has_bars:
             logging.enable_progress_bar()
-        if hub_has_bars == hub_utils.are_progress_bars_disabled():
-            (hub_utils.enable_progress_bars if hub_has_bars else hub_utils.disable_progress_bars)()
+        if hub_has_bars and hub_utils.are_progress_bars_disabled():
+            hub_utils.enable_progress_bars()
+        elif not hub_has_bars and not hub_utils.are_progress_bars_disabled():
+            hub_utils.disable_progress_bars()
 
 
-def _build(checkpoint: Checkpoint, model_class: Any, config: Any) -> Any:
+def _build_model(checkpoint: Checkpoint, model_class: Any, config: Any) -> Any:
+    """Return a model with random weights, from either a concrete class or an Auto class."""
     if issubclass(model_class, PreTrainedModel):
         return model_class(config)
     trusts = checkpoint.trust_remote_code
     return model_class.from_config(config, dtype=torch.float32, trust_remote_code=trusts)
 
 
-def _own_tensors(checkpoint: Checkpoint, empty: Any) -> StateDict:
+def _read_model_tensors(checkpoint: Checkpoint, empty_model: Any) -> StateDict:
+    """Read the saved tensors. From a training script's state dict, take only the model's."""
     state = read_state_dict(checkpoint.weights.paths)
     if not checkpoint.state_dict:
         return state
-    table = word_embeddings(text_stack(empty)).weight
-    names = [
-        next((key for key, x in of.named_parameters(remove_duplicate=False) if x is table), "")
-        for of in (empty, empty.base_model)
-    ]
-    return model_within(checkpoint.name, state, list(filter(None, names)))
+    embeddings = word_embeddings(text_stack(empty_model)).weight
+    embedding_names = []
+    for module in (empty_model, empty_model.base_model):
+        parameters = module.named_parameters(remove_duplicate=False)
+        embedding_names += [name for name, weight in parameters if weight is embeddings][:1]
+    return model_within(checkpoint.name, state, embedding_names)

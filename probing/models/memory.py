@@ -1,5 +1,6 @@
 """Hold no more of a model than a run needs: fewer blocks, 16-bit matrices, or several GPUs."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -17,85 +18,102 @@ from probing.models.weight_files import SavedTensor
 LARGE = 500_000_000
 """A model of more weights than this keeps the 16-bit type of its files."""
 
-_HALVES = {"BF16": torch.bfloat16, "F16": torch.float16}
+_HALF_TYPES = {"BF16": torch.bfloat16, "F16": torch.float16}
 _SHARE_OF_GPU = 0.8  # The rest is for activations.
 
 
 @contextmanager
 def keeping_saved_type(saved: Mapping[str, SavedTensor]) -> Iterator[None]:
-    """While this lasts, a float32 model that is loaded from large 16-bit files maps its matrices.
+    """Inside the block, a large model keeps its matrices in the 16-bit type of its files.
 
-    They are then read only if they are used. Asking transformers for a 16-bit model would also
-    round the rest of it, such as tables of positions.
+    They are then mapped from the disk, and read only if they are used. Asking transformers for a
+    16-bit model would also round the rest of it, such as tables of positions.
     """
-    sizes = {x: sum(t.values for t in saved.values() if t.dtype == x) for x in _HALVES}
-    name = max(sizes, key=sizes.__getitem__)
-    if sizes[name] <= LARGE:
+    values_by_type: Counter[str] = Counter()
+    for tensor in saved.values():
+        if "F" in tensor.dtype:  # A floating-point type.
+            values_by_type[tensor.dtype] += tensor.values
+    half_type = max(_HALF_TYPES, key=lambda name: values_by_type[name])
+    if values_by_type[half_type] <= LARGE:
         yield
         return
     # A larger matrix than this cannot have been saved in another type.
-    others = sum(t.values for t in saved.values() if t.dtype != name and "F" in t.dtype)
+    other_values = values_by_type.total() - values_by_type[half_type]
 
     def plan(model: nn.Module, _: torch.dtype) -> dict[str, torch.dtype]:
-        weights = model.named_parameters(remove_duplicate=False)
-        return {key: _HALVES[name] for key, x in weights if x.ndim > 1 and x.numel() > others}
+        return {
+            key: _HALF_TYPES[half_type]
+            for key, weight in model.named_parameters(remove_duplicate=False)
+            if weight.ndim > 1 and weight.numel() > other_values
+        }
 
     with patch.object(PreTrainedModel, "_get_dtype_plan", plan, create=True):
         yield
 
 
 def drop_blocks_above(stack: nn.Module, depth: int, deepest: int) -> None:
-    """They stay in their list without weights, so that the others compute as they did."""
+    """Free the weights of the blocks above `deepest`, in a stack of `depth` blocks.
+
+    Those blocks stay in their list, so that the others compute as they did.
+    """
     blocks = plain_blocks(stack, depth) or []
     shared = {id(weight) for block in blocks[:deepest] for weight in block.parameters()}
-    for weight in (weight for block in blocks[deepest:] for weight in block.parameters()):
-        if id(weight) not in shared:
-            weight.data = torch.empty(0)
+    for block in blocks[deepest:]:
+        for weight in block.parameters():
+            if id(weight) not in shared:
+                weight.data = torch.empty(0)
 
 
 def set_weight_type(stack: nn.Module, dtype: str) -> None:
-    """The type in memory, as `model.dtype` gives it. The model still computes in float32."""
+    """Hold the weights in the type of `model.dtype`. The model still computes in float32."""
     weights = [weight for weight in stack.parameters() if weight.is_floating_point()]
     is_large = sum(weight.numel() for weight in weights) > LARGE
     for weight in weights:
         if dtype == "bfloat16" and weight.ndim > 1:
             weight.data = weight.data.bfloat16()
-        elif weight.dtype in _HALVES.values() and (dtype != "auto" or not is_large):
+        elif weight.dtype in _HALF_TYPES.values() and (dtype != "auto" or not is_large):
             weight.data = weight.data.float()
     for module in list(stack.modules()):
         for name, weight in list(module.named_parameters(recurse=False)):
-            if weight.dtype in _HALVES.values():
+            if weight.dtype in _HALF_TYPES.values():
                 _widen_when_used(module, name, weight)
 
 
 def place(stack: Any, device: torch.device) -> Any:
-    """Move it to the device. accelerate spreads one that is too large for a GPU over all."""
+    """Move a model to the device, or spread it over all the GPUs if it is too large for one."""
     size = sum(weight.nbytes for weight in stack.parameters())
     if device.type != "cuda":
         return stack.to(device)
     torch.cuda.empty_cache()
-    if size <= _room(0):
+    if size <= _usable_bytes(0):
         return stack.to(device)
 
     import accelerate
 
-    room: dict[int | str, int | str] = {x: _room(x) for x in range(torch.cuda.device_count())}
+    room: dict[int | str, int | str] = {
+        gpu: _usable_bytes(gpu) for gpu in range(torch.cuda.device_count())
+    }
     blocks = [block for name in block_lists(stack) for block in stack.get_submodule(name)]
-    whole = sorted({type(block).__name__ for block in blocks})
-    where = accelerate.infer_auto_device_map(stack, room, no_split_module_classes=whole)
-    if not set(where.values()) <= set(room):
+    block_classes = sorted({type(block).__name__ for block in blocks})
+    device_map = accelerate.infer_auto_device_map(
+        stack, room, no_split_module_classes=block_classes
+    )
+    if not set(device_map.values()) <= set(room):
         raise ProbingError(
             f"The model's weights ({size / 1e9:.1f} GB) do not fit the free memory of the GPUs. "
             "Set model.dtype=bfloat16, probe a lower layer, or set trainer=cpu."
         )
-    return accelerate.dispatch_model(stack, where)
+    return accelerate.dispatch_model(stack, device_map)
 
 
-def _room(gpu: int) -> int:
+def _usable_bytes(gpu: int) -> int:
+    """Return how much of a GPU's free memory the weights may take."""
     return int(torch.cuda.mem_get_info(gpu)[0] * _SHARE_OF_GPU)
 
 
 class _Widen(nn.Module):
+    """A parametrisation that turns the bits of a 16-bit weight into float32."""
+
     def __init__(self, dtype: torch.dtype) -> None:
         super().__init__()
         self._dtype = dtype
@@ -105,6 +123,7 @@ class _Widen(nn.Module):
 
 
 def _widen_when_used(module: Any, name: str, weight: Tensor) -> None:
+    """Keep a module's weight in 16 bits, and cast it to float32 each time that it is read."""
     is_lookup = type(module) is nn.Embedding and module.max_norm is None
     widen = _Widen(weight.dtype)
     # Held as integers, or a model would take its own type, and that of its masks, from them.

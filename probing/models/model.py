@@ -9,37 +9,33 @@ from typing import Any, Protocol, Self
 
 from probing import fingerprints
 from probing.errors import ProbingError, numbered
-from probing.models.checkpoint import (
-    ADAPTER_CONFIG,
-    Checkpoint,
-    essentials,
-    find_checkpoint,
-    holds_full_model,
-)
+from probing.models.checkpoint import Checkpoint, essentials
 from probing.models.eraser_file import About, find_eraser
+from probing.models.model_files import ADAPTER_CONFIG, holds_full_model
+from probing.models.resolving import find_checkpoint
 from probing.models.weight_files import ADAPTER_WEIGHTS, HashedFiles, read_config, weight_files
 
 Load = Callable[..., Any]
-"""Gives a transformers model. It may be given a model class, and options of its config."""
+"""Loads a transformers model. It may be given a model class, and changes to its config."""
 
 
 class Edit(Protocol):
-    """A change to a model's weights or forward pass."""
+    """A change to a model's weights or forward pass. Edits are applied one on top of another."""
 
     @property
     def label(self) -> str:
-        """What it adds to the model's name, if the name does not say it already."""
+        """What the edit adds to the model's name. It is empty if the name says it already."""
 
     def determinants(self, below: Sequence[object]) -> list[object]:
-        """What the edited model is named by, given that of the model below it."""
+        """Return the values that name the edited model, given those of the model `below` it."""
 
     def load(self, checkpoint: Checkpoint, below: Load, *head_class: Any) -> Any:
-        """The edited model; with its head, if that one's class is given."""
+        """Load the model `below` and return it edited, with its head if a class is given for it."""
 
 
 @dataclass(frozen=True)
 class Adapter:
-    """A LoRA adapter, as peft saves it."""
+    """An edit that applies a LoRA adapter, as peft saves it."""
 
     folder: Path
     label: str = ""
@@ -62,7 +58,7 @@ class Adapter:
 
 @dataclass(frozen=True)
 class RandomWeights:
-    """The same architecture, freshly initialised."""
+    """An edit that keeps the architecture and initialises its weights afresh."""
 
     seed: int = 0
     keep_embeddings: bool = False
@@ -72,9 +68,9 @@ class RandomWeights:
         return f"random (seed {self.seed})"
 
     def determinants(self, below: Sequence[object]) -> list[object]:
-        kept = fingerprints.of_values(below) if self.keep_embeddings else None
-        # What a seed draws depends on these libraries.
-        return [below[0], self.seed, kept, [version("torch"), version("transformers")]]
+        embeddings = fingerprints.of_values(below) if self.keep_embeddings else None
+        # The first determinant is the architecture. What a seed draws depends on the libraries.
+        return [below[0], self.seed, embeddings, [version("torch"), version("transformers")]]
 
     def load(self, checkpoint: Checkpoint, below: Load, *head_class: Any) -> Any:
         from probing.models.loading import initialise
@@ -89,7 +85,7 @@ class RandomWeights:
 
 @dataclass(frozen=True)
 class Reverted:
-    """Some blocks have the base's weights. Block 0 is the embeddings."""
+    """An edit that gives some blocks the base's weights. Block 0 is the embeddings."""
 
     base: "Model"
     blocks: tuple[int, ...]
@@ -116,17 +112,18 @@ class Reverted:
 
 @dataclass(frozen=True)
 class Erased:
-    """A stored eraser acts on one layer."""
+    """An edit that applies a stored eraser to the activations of one layer."""
 
     file: Path
     about: About
 
     @classmethod
-    def of(cls, given: str, model: "Model") -> Self:
-        file, about = find_eraser(given)
+    def find(cls, path: str, model: "Model") -> Self:
+        """Return the edit for the eraser at a path, which must have been fitted on this model."""
+        file, about = find_eraser(path)
         if about.fingerprints != replace(model, dtype="auto").fingerprints:
             raise ProbingError(
-                f"model.erase={given} was fitted on {about.model}, and {model.name} has other "
+                f"model.erase={path} was fitted on {about.model}, and {model.name} has other "
                 "weights, edits or another tokenizer. Fit an eraser on this model."
             )
         return cls(file, about)
@@ -156,7 +153,7 @@ class Erased:
 
 @dataclass(frozen=True)
 class Model:
-    """What an analysis runs on. It need not know of the edits."""
+    """A checkpoint with its edits. An analysis runs on this, and need not know of the edits."""
 
     checkpoint: Checkpoint
     edits: tuple[Edit, ...] = ()
@@ -166,30 +163,33 @@ class Model:
     """The checkpoint whose chat template it reads texts with, if that is not its own."""
 
     def edited(self, *edits: Edit) -> Self:
+        """Return this model with further edits on top."""
         return replace(self, edits=(*self.edits, *edits))
 
     @property
     def name(self) -> str:
-        """For messages."""
-        return ", ".join(filter(None, [self.checkpoint.name, *(e.label for e in self.edits)]))
+        """What messages call the model."""
+        return ", ".join([self.checkpoint.name, *(edit.label for edit in self.edits if edit.label)])
 
     @cached_property
     def fingerprint(self) -> str:
-        """Of content, so that a checkpoint overwritten in place is noticed."""
+        """A digest of the content, so that a checkpoint overwritten in place is noticed."""
         determinants = self.checkpoint.determinants()
         for edit in self.edits:
             determinants = edit.determinants(determinants)
-        return fingerprints.of_values(determinants + [self.dtype] * (self.dtype == "bfloat16"))
+        if self.dtype == "bfloat16":
+            determinants.append(self.dtype)
+        return fingerprints.of_values(determinants)
 
     @property
     def fingerprints(self) -> dict[str, str]:
-        """As a record holds them."""
+        """The fingerprints of the weights and of the tokenizer, as a record holds them."""
         return {"weights": self.fingerprint, "tokenizer": self.checkpoint.tokenizer_fingerprint}
 
     def load(self, deepest: int | None = None) -> Any:
-        """The stack of blocks in eval mode, without task head or decoder. It computes in float32.
+        """Return the stack of blocks in eval mode, without task head or decoder.
 
-        The blocks above `deepest` have no weights.
+        It computes in float32. The blocks above `deepest` have no weights.
         """
         from probing.models.architecture import describe
         from probing.models.memory import drop_blocks_above, set_weight_type
@@ -201,13 +201,16 @@ class Model:
         return stack
 
     def load_stack(self) -> Any:
-        """The same, whole, and before its weights are given their type."""
+        """Return the whole stack of blocks, before its weights get the type of `model.dtype`."""
         from probing.models.loading import load_encoder
 
         return load_encoder(self.checkpoint, self._loader())
 
     def load_with_head(self, head_class: Any) -> Any:
-        """Likewise, in an Auto class of transformers. `absent_weights` names any random ones."""
+        """Return the frozen model with its head, loaded by an Auto class of transformers.
+
+        Its attribute `absent_weights` names any weights that the files lack, which are random.
+        """
         from probing.models.loading import load_encoder, require_whole_head
 
         loaded = cache(partial(self._loader(), head_class))
@@ -216,6 +219,7 @@ class Model:
         return loaded().eval().requires_grad_(False)
 
     def _loader(self) -> Load:
+        """Return a function that loads the checkpoint and applies each edit in turn."""
         from probing.models.loading import load_pretrained
 
         load: Load = partial(load_pretrained, self.checkpoint)
@@ -232,7 +236,7 @@ def find_model(
     trust_remote_code: bool = False,
     dtype: str = "auto",
 ) -> Model:
-    """Resolve a hub id, a folder or a file of weights; download what is missing."""
+    """Return the model at a hub id, a folder or a file of weights. Download what is missing."""
     checkpoint, adapter = find_checkpoint(path, revision, tokenizer, base, trust_remote_code)
     if adapter and adapter != checkpoint.folder and holds_full_model(adapter):
         from probing.models.merged_copy import require_one_model

@@ -69,6 +69,7 @@ def ask_for_dequantization(config: Any) -> None:
 
 
 def _settings_in(config: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Return the quantisation settings of a config.json, which are empty if it has none."""
     for part in (config, config.get("text_config")):
         if isinstance(part, Mapping) and isinstance(part.get(_KEY), Mapping) and part[_KEY]:
             return dict(part[_KEY])

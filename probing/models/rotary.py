@@ -38,10 +38,10 @@ def choose_frequencies_by_row(stack: Any) -> None:
 def _longest_short_input(config: Any) -> int | None:
     """Return the length above which the frequencies change, or None if they never do."""
     parameters = getattr(config, "rope_parameters", None) or {}
-    of_layer_types = [value for value in parameters.values() if isinstance(value, Mapping)]
+    per_layer_type = [value for value in parameters.values() if isinstance(value, Mapping)]
     limits = [
         rope.get(_LIMIT) or getattr(config, _LIMIT, None) or config.max_position_embeddings
-        for rope in of_layer_types or [parameters]
+        for rope in per_layer_type or [parameters]
         if rope.get("rope_type", rope.get("type")) in _LONG_ROPE
     ]
     return min(limits, default=None)
@@ -50,7 +50,7 @@ def _longest_short_input(config: Any) -> int | None:
 def _stop_positions_at_padding(
     limit: int, _: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Arguments | None:
-    """Padding repeats its row's last position, so the largest position tells the row's length."""
+    """Make padding repeat its row's last position, so that the largest tells the row's length."""
     mask = kwargs.get("attention_mask")
     if mask is None or mask.shape[-1] <= limit or kwargs.get("position_ids") is not None:
         return None
@@ -73,7 +73,10 @@ def _embed_rows_alone(
 def _refuse_mixed_batch(
     limit: int, _: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> None:
-    """A model's own code may choose its frequencies anywhere, so it cannot be corrected."""
+    """Refuse a batch with rows on both sides of the limit.
+
+    A model's own code may choose its frequencies anywhere, so it cannot be corrected.
+    """
     mask = kwargs.get("attention_mask")
     if mask is not None and mask.sum(dim=-1).min() <= limit < mask.shape[-1]:
         raise ProbingError(

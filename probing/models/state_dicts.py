@@ -23,7 +23,7 @@ _PLAIN_TYPES = {f"builtins.{kind.__name__}" for kind in (dict, list, tuple, int,
 
 
 class _Ignored:
-    """Stands for a saved setting."""
+    """An inert object that takes the place of a saved setting when a pickle is read."""
 
     def __init__(self, *_: object) -> None: ...
 
@@ -31,7 +31,7 @@ class _Ignored:
 
 
 def read_state_dict(paths: Sequence[Path]) -> StateDict:
-    """The tensors of these files, mapped from the disk, and without their wrappers' prefixes."""
+    """Return the tensors of these files, mapped from the disk, and without wrappers' prefixes."""
     state: StateDict = {}
     for path in paths:
         tensors = load_file(path) if path.suffix == ".safetensors" else _unpickled(path)
@@ -43,25 +43,36 @@ def read_state_dict(paths: Sequence[Path]) -> StateDict:
 
 
 def model_within(name: str, state: StateDict, embeddings: Sequence[str]) -> StateDict:
-    """The tensors below the attribute in which a training module kept the model.
+    """Return the tensors of the transformers model within a training module's state dict.
 
-    `embeddings` are the names that the model's word embeddings may have in the model itself.
+    The module kept the model in some attribute, whose name prefixes its keys. That prefix is found
+    from the word embeddings, for which `embeddings` lists the names inside the model itself.
     """
-    for anchor in embeddings:
-        found = {x.data_ptr(): key for key, x in state.items() if f".{key}".endswith(f".{anchor}")}
-        prefixes = sorted(key.removesuffix(anchor) for key in found.values())
+    for suffix in embeddings:
+        # Tied tensors share an address, and so count once.
+        keys_by_address = {
+            tensor.data_ptr(): key
+            for key, tensor in state.items()
+            if f".{key}".endswith(f".{suffix}")
+        }
+        prefixes = sorted(key.removesuffix(suffix) for key in keys_by_address.values())
         if len(prefixes) > 1:
             raise ProbingError(
                 f"model.path={name} holds {len(prefixes)} models, under "
                 f"{' and '.join(map(repr, prefixes))}. Save the state dict of the one that you "
                 "mean to a file of its own, and give that."
             )
-        for prefix in prefixes:
-            return {k.removeprefix(prefix): x for k, x in state.items() if k.startswith(prefix)}
+        if prefixes:
+            return {
+                key.removeprefix(prefixes[0]): tensor
+                for key, tensor in state.items()
+                if key.startswith(prefixes[0])
+            }
     return state
 
 
 def _unpickled(path: Path) -> StateDict:
+    """Return the state dict in a pickle, without running any code that the file names."""
     try:
         is_zip = is_zipfile(path)
         named = torch.serialization.get_unsafe_globals_in_checkpoint(path) if is_zip else []
@@ -78,7 +89,9 @@ def _unpickled(path: Path) -> StateDict:
             "If you trust it, load it yourself and save the model with save_pretrained().",
         ) from error
     if isinstance(saved, Mapping):
-        saved = next((saved[x] for x in _ENTRIES if isinstance(saved.get(x), Mapping)), saved)
-        if tensors := {str(key): x for key, x in saved.items() if isinstance(x, Tensor)}:
+        entries = (saved[key] for key in _ENTRIES if isinstance(saved.get(key), Mapping))
+        state = next(entries, saved)
+        tensors = {str(key): value for key, value in state.items() if isinstance(value, Tensor)}
+        if tensors:
             return tensors
     raise file_error(path, None, "it holds no state dict. Save model.state_dict(), and give that.")

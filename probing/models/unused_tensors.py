@@ -8,7 +8,7 @@ from torch import nn
 
 from probing.models.stack import block_lists
 
-# Older releases saved these. None is learned: they are masks, tables of positions, and copies.
+# Older versions of transformers saved these masks, position tables and copies. None is learned.
 _HARMLESS = re.compile(
     r"""(^|\.)(
         (attn|attention|crossattention|self_attn|self_attention)\.(bias|mask)
@@ -21,7 +21,7 @@ _HARMLESS = re.compile(
 )
 
 
-def unused_within(
+def find_unused(
     model: Any, part: Any, unexpected: Sequence[str], skipped_blocks: int = 0
 ) -> list[str]:
     """Return the `unexpected` keys that were meant for `part` of the model.
@@ -55,12 +55,12 @@ def unused_within(
 
 
 def _spellings(key: str, base_prefix: str) -> list[str]:
-    """A model with a head puts a prefix before the names that its base model has."""
+    """Return a key with and without the prefix that a model with a head gives its base model."""
     return [key, key.removeprefix(f"{base_prefix}."), f"{base_prefix}.{key}"]
 
 
 def _is_excused(model: Any, spellings: Sequence[str]) -> bool:
-    """Whether the model's class lists the tensor as one that it does not need."""
+    """Return whether the model's class lists the tensor as one that it does not need."""
     patterns = model._keys_to_ignore_on_load_unexpected or ()
     return any(re.search(pattern, key) for pattern in patterns for key in spellings)
 

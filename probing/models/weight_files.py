@@ -16,7 +16,7 @@ from probing.errors import ProbingError, file_error
 
 MODEL_WEIGHTS = ("model.safetensors", "pytorch_model.bin")
 ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
-"""Each in the order of preference."""
+"""The names of the weights files, each tuple in the order of preference."""
 INDEX = ".index.json"
 
 # What torch.compile, DDP, FSDP and activation checkpointing add to a tensor's name.
@@ -28,7 +28,7 @@ _SETTLED_NS = 5 * 10**9  # A file system's clock may tick this rarely.
 
 
 def without_wrappers(key: str) -> str:
-    """The name that a tensor has in the model itself.
+    """Return the name that a tensor has in the model itself.
 
     >>> without_wrappers("module._orig_mod.layers.0._checkpoint_wrapped_module.conv_module.bias")
     'layers.0.conv_module.bias'
@@ -45,11 +45,15 @@ class SavedTensor:
 
     @property
     def values(self) -> int:
+        """The number of its elements."""
         return math.prod(self.shape)
 
 
 class HashedFiles:
-    """Files that must stay as they were hashed, or one model's vectors would get another's name."""
+    """Files of weights, which must not change between being hashed and being loaded.
+
+    Otherwise one model's activations would be stored under another's name.
+    """
 
     def __init__(self, paths: Sequence[Path]) -> None:
         self.paths = paths
@@ -57,32 +61,37 @@ class HashedFiles:
 
     @property
     def size(self) -> int:
-        """In bytes."""
+        """The size of all the files, in bytes."""
         return sum(size for _, size, *_ in self._when_found)
 
     @cached_property
     def digests(self) -> list[str]:
-        """Those of large files are kept, so that the jobs of a sweep do not each read them."""
-        changed = max(max(times) for _, _, *times in self._when_found)
-        if self.size < _REMEMBERED_FROM_BYTES or time.time_ns() - changed < _SETTLED_NS:
+        """The SHA-256 of each file.
+
+        Those of large files are kept on disk, so that the jobs of a sweep do not each read them.
+        """
+        last_change = max(max(times) for _, _, *times in self._when_found)
+        if self.size < _REMEMBERED_FROM_BYTES or time.time_ns() - last_change < _SETTLED_NS:
             return list(map(fingerprints.of_file, self.paths))
-        name = fingerprints.of_values([*(str(x.resolve()) for x in self.paths), self._when_found])
-        kept = environment.cache_dir() / "hashes" / f"{name[:24]}.json"
+
+        real_paths = [str(path.resolve()) for path in self.paths]
+        key = fingerprints.of_values([*real_paths, self._when_found])
+        cache_file = environment.cache_dir() / "hashes" / f"{key[:24]}.json"
         with suppress(OSError, ValueError, TypeError):
-            digests, check = json.loads(kept.read_bytes())
-            if check == fingerprints.of_values([name, digests]):
+            digests, checksum = json.loads(cache_file.read_bytes())
+            if checksum == fingerprints.of_values([key, digests]):
                 return digests
         digests = list(map(fingerprints.of_file, self.paths))
         if self._state() == self._when_found:
             with suppress(OSError):
-                check = fingerprints.of_values([name, digests])
-                atomic.write_text(kept, json.dumps([digests, check]))
+                checksum = fingerprints.of_values([key, digests])
+                atomic.write_text(cache_file, json.dumps([digests, checksum]))
         return digests
 
     @cached_property
     def headers(self) -> dict[str, SavedTensor]:
-        """Empty if the files are pickled or damaged; loading them tells which."""
-        found = {}
+        """The type and shape of each tensor. It is empty if the files are pickled or damaged."""
+        tensors = {}
         try:
             for path in self.paths:
                 with path.open("rb") as file:
@@ -91,10 +100,10 @@ class HashedFiles:
                         return {}
                     header = json.loads(file.read(length))
                 for key in header.keys() - {"__metadata__"}:
-                    found[key] = SavedTensor(header[key]["dtype"], tuple(header[key]["shape"]))
+                    tensors[key] = SavedTensor(header[key]["dtype"], tuple(header[key]["shape"]))
         except (ValueError, TypeError, KeyError, AttributeError):
             return {}
-        return found
+        return tensors
 
     @property
     def are_wrapped(self) -> bool:
@@ -102,6 +111,7 @@ class HashedFiles:
         return any(without_wrappers(key) != key for key in self.headers)
 
     def require_unchanged(self, name: str) -> None:
+        """Refuse files that were written since they were found. `name` is the model's."""
         if self._state() != self._when_found:
             raise ProbingError(
                 f"The files of {name} changed during this run. "
@@ -109,12 +119,13 @@ class HashedFiles:
             )
 
     def _state(self) -> list[tuple[int, int, int, int]]:
+        """Return each file's inode, size and two times of change."""
         statuses = map(Path.stat, self.paths)
         return [(s.st_ino, s.st_size, s.st_ctime_ns, s.st_mtime_ns) for s in statuses]
 
 
 def weight_files(folder: Path, names: Sequence[str] = MODEL_WEIGHTS) -> list[Path]:
-    """The one file, or the shards of its index."""
+    """Return the first of the named files that the folder holds, or the shards of its index."""
     for name in names:
         single, index = folder / name, folder / f"{name}{INDEX}"
         shards = _shards(index) if index.is_file() else []
@@ -125,7 +136,8 @@ def weight_files(folder: Path, names: Sequence[str] = MODEL_WEIGHTS) -> list[Pat
             )
         if single.is_file():
             return [single]
-        if absent := [shard.name for shard in shards if not shard.is_file()]:
+        absent = [shard.name for shard in shards if not shard.is_file()]
+        if absent:
             cause = f"its shard {absent[0]} is missing. Copy or download the model again."
             raise file_error(index, None, cause)
         if shards:
@@ -134,18 +146,21 @@ def weight_files(folder: Path, names: Sequence[str] = MODEL_WEIGHTS) -> list[Pat
 
 
 def advice_for(folder: Path) -> str:
-    """What to give in place of a folder that holds no whole model."""
-    steps = sorted((x.name for x in folder.glob("checkpoint-*/")), key=lambda x: (len(x), x))
-    if steps:
-        return f"It is a Trainer's output: give one of its checkpoints ({', '.join(steps)})."
-    patterns = ("*.ckpt", "*.pt", "*.pth", "checkpoints/*.ckpt")
-    if files := sorted(str(x.relative_to(folder)) for of in patterns for x in folder.glob(of)):
-        return f"Give one of its files ({', '.join(files)}), and its base as model.base=."
+    """Return a sentence that says what to give in place of a folder without a whole model."""
+    checkpoints = [path.name for path in folder.glob("checkpoint-*/")]
+    if checkpoints:
+        checkpoints.sort(key=lambda name: (len(name), name))  # By their steps.
+        return f"It is a Trainer's output: give one of its checkpoints ({', '.join(checkpoints)})."
+    files = []
+    for pattern in ("*.ckpt", "*.pt", "*.pth", "checkpoints/*.ckpt"):
+        files += [str(path.relative_to(folder)) for path in folder.glob(pattern)]
+    if files:
+        return f"Give one of its files ({', '.join(sorted(files))}), and its base as model.base=."
     return "Give the folder that save_pretrained() wrote."
 
 
 def read_config(path: Path) -> dict[str, Any]:
-    """A JSON file that transformers or peft wrote."""
+    """Return the content of a JSON config that transformers or peft wrote."""
     try:
         config = json.loads(path.read_bytes())
     except ValueError as error:
@@ -157,7 +172,10 @@ def read_config(path: Path) -> dict[str, Any]:
 
 
 def _shards(index: Path) -> list[Path]:
-    named = read_config(index).get("weight_map")
-    if not isinstance(named, dict) or not all(isinstance(x, str) for x in named.values()):
+    """Return the files that a sharded checkpoint's index lists."""
+    weight_map = read_config(index).get("weight_map")
+    if not isinstance(weight_map, dict) or not all(
+        isinstance(shard, str) for shard in weight_map.values()
+    ):
         raise file_error(index, None, "it lists no shards. Save the model again.")
-    return [index.parent / shard for shard in sorted(set(named.values()))]
+    return [index.parent / shard for shard in sorted(set(weight_map.values()))]

@@ -1,4 +1,4 @@
-"""A run's folder: who may write it, and how a result gets into it whole."""
+"""A run's folder: the lock on it, and the staging by which a result gets into it whole."""
 
 import errno
 import shutil
@@ -18,11 +18,12 @@ SENT_FILE = "wandb.json"
 
 @contextmanager
 def writing(folder: Path) -> Iterator[None]:
-    """Turns a failed write into one message."""
+    """Turn an OSError inside the block into one message that says what to do about `folder`."""
     try:
         yield
     except OSError as error:
-        if blocking := next((path for path in (folder, *folder.parents) if path.is_file()), None):
+        blocking = next((path for path in (folder, *folder.parents) if path.is_file()), None)
+        if blocking:
             advice = f"{blocking} is a file, not a folder. Choose"
         elif isinstance(error, PermissionError) or error.errno == errno.EROFS:
             advice = "Make it writable, or choose"
@@ -35,21 +36,24 @@ def writing(folder: Path) -> Iterator[None]:
 
 @contextmanager
 def claim(folder: Path, tables: Sequence[str] = ()) -> Iterator[None]:
-    """Two processes with one run: the second waits, and then finds the result."""
+    """Hold the lock on a run. A second process with the same run waits, and then finds the result.
+
+    `tables` names the CSV files that are views of the record, and must go when that is replaced.
+    """
     lock = lock_of(folder)
     with ExitStack() as held:
         with writing(folder):
             Path(lock.lock_file).parent.mkdir(parents=True, exist_ok=True)
             waiting = "Waiting for another process that is computing this run"
             held.enter_context(holding(lock, waiting))
-            _move_in(folder, tables)  # What a killed run had finished.
+            _commit_staged(folder, tables)  # A killed run may have staged its whole result.
         yield
 
 
 @contextmanager
 def staging(folder: Path, tables: Sequence[str] = ()) -> Iterator[Path]:
     """Yield a folder to write a result in, which then replaces the one in `folder`."""
-    scratch = _hidden(folder, ".staging")
+    scratch = _hidden_path(folder, ".staging")
     shutil.rmtree(scratch, ignore_errors=True)
     try:
         yield scratch
@@ -58,17 +62,20 @@ def staging(folder: Path, tables: Sequence[str] = ()) -> Iterator[Path]:
         shutil.rmtree(scratch, ignore_errors=True)
         raise
     with writing(folder):
-        _move_in(folder, tables)
+        _commit_staged(folder, tables)
 
 
 def lock_of(folder: Path, purpose: str = "") -> FileLock:
-    """That of computing the run, unless another purpose is given."""
-    return FileLock(_hidden(folder, ".locks").with_name(f"{folder.name}{purpose}.lock"))
+    """Return the lock on computing a run, or on another `purpose`, such as sending it."""
+    return FileLock(_hidden_path(folder, ".locks").with_name(f"{folder.name}{purpose}.lock"))
 
 
 def set_aside(folder: Path) -> Path:
-    """Move it to where reports do not look. It may have been changed on purpose."""
-    places = (_hidden(folder, ".replaced") / str(number) for number in count(1))
+    """Move a run to where reports do not look, and return its new folder.
+
+    It is not deleted, because it may have been changed on purpose.
+    """
+    places = (_hidden_path(folder, ".replaced") / str(number) for number in count(1))
     place = next(place for place in places if not place.exists())
     with writing(folder):
         place.parent.mkdir(parents=True, exist_ok=True)
@@ -76,26 +83,30 @@ def set_aside(folder: Path) -> Path:
 
 
 def progress_path(folder: Path) -> Path:
-    """Where an unfinished run keeps what it needs to resume."""
-    return _hidden(folder, ".progress")
+    """Return the folder in which an unfinished run keeps what it needs to resume."""
+    return _hidden_path(folder, ".progress")
 
 
-def _move_in(folder: Path, tables: Sequence[str]) -> None:
-    """The record is staged last and moved last, so this can be cut off anywhere and repeated."""
-    scratch = _hidden(folder, ".staging")
+def _commit_staged(folder: Path, tables: Sequence[str]) -> None:
+    """Move a completely staged result into the run's folder, if there is one.
+
+    The record is staged last and moved last, so this can be cut off anywhere and repeated.
+    """
+    scratch = _hidden_path(folder, ".staging")
     if not (scratch / FILE_NAME).is_file():
         return
     folder.mkdir(exist_ok=True)
-    views = (folder / f"{name}.csv" for name in tables)  # Of the old record.
-    for stale in (folder / FILE_NAME, folder / SENT_FILE, *views):
+    old_tables = (folder / f"{name}.csv" for name in tables)
+    for stale in (folder / FILE_NAME, folder / SENT_FILE, *old_tables):
         stale.unlink(missing_ok=True)
     for path in sorted(scratch.iterdir(), key=lambda path: path.name == FILE_NAME):
-        if path.is_dir():  # A model's.
+        if path.is_dir():  # A saved model.
             shutil.rmtree(folder / path.name, ignore_errors=True)
         path.replace(folder / path.name)
     scratch.rmdir()
     shutil.rmtree(progress_path(folder), ignore_errors=True)
 
 
-def _hidden(folder: Path, purpose: str) -> Path:
+def _hidden_path(folder: Path, purpose: str) -> Path:
+    """Return the run's place in a hidden folder beside the runs, such as `.staging`."""
     return folder.parent / purpose / folder.name

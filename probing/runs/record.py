@@ -1,4 +1,7 @@
-"""A run's files. result.json is written last, so a folder that has one holds a finished run."""
+"""Read and write a run's files.
+
+result.json, the record, is written last, so a folder that has one holds a finished run.
+"""
 
 import json
 import os
@@ -22,7 +25,7 @@ FORMAT = PREDICTIONS_FORMAT = COUNTS_FORMAT = 1
 FILE_NAME = "result.json"
 COUNTS_FILE = "counts.json"
 _CHECKED_FILES = (COUNTS_FILE, "predictions.*.jsonl", "*.safetensors", "*/*")
-_WITHOUT_RECORDS = ("wandb", "sweeps")
+_FOLDERS_WITHOUT_RECORDS = ("wandb", "sweeps")
 _ROUNDING = 1e-6
 
 Record = dict[str, Any]
@@ -47,20 +50,31 @@ class Run(Generic[R]):
     record: Record
     """The content of result.json, for users and for checking the other files."""
     was_stored: bool = True
+    """False if this process has just computed it."""
     lacks_counts: bool = False
+    """Whether `resampled` found no usable counts, so that its scores have no interval."""
     _resampled: dict[tuple[str, str, int | None], Resampled] = field(default_factory=dict)
 
     def changed_files(self, names: Iterable[str] | None = None) -> list[Path]:
-        """Of these, or of all. Not those that are gone, which may have been deleted for room."""
-        written = self.record["files"]
-        names = written if names is None else names
-        paths = {self.folder / name: written[name] for name in names if name in written}
-        return [p for p, sha in paths.items() if p.is_file() and fingerprints.of_file(p) != sha]
+        """Return the files, among `names` or among all, that differ from what the run wrote.
+
+        A file that is gone does not count, since it may have been deleted to make room.
+        """
+        digests = self.record["files"]
+        changed = []
+        for name in digests if names is None else names:
+            path = self.folder / name
+            if name in digests and path.is_file() and fingerprints.of_file(path) != digests[name]:
+                changed.append(path)
+        return changed
 
     def resampled(
         self: "Run[ScoredResult]", metric: Metric, layer: int | None = None, split: str = ""
     ) -> Resampled:
-        """Its score on resampled units. Without sound counts, that has no error."""
+        """Return a score with its bootstrap replicates, by default on the reported split.
+
+        If counts.json is absent or does not give the recorded score, the replicates do not vary.
+        """
         key = (split or self.result.split, metric.name, layer)
         if key not in self._resampled:
             self._resampled[key] = self._resample(key[0], metric, layer)
@@ -72,11 +86,11 @@ class Run(Generic[R]):
         score = self.result.metrics_at(layer)[split][metric.name]
         assert score is not None, "an undefined score is no measure"
         try:
-            counts = _counts(self)
-            of_probe = counts if layer is None else counts["layers"][layer]
-            found = Resampled.of(metric, of_probe[split])
-            if counts["format"] <= COUNTS_FORMAT and abs(found.score - score) < _ROUNDING:
-                return replace(found, score=score)
+            counts = _read_counts(self)
+            probe_counts = counts if layer is None else counts["layers"][layer]
+            resampled = Resampled.of(metric, probe_counts[split])
+            if counts["format"] <= COUNTS_FORMAT and abs(resampled.score - score) < _ROUNDING:
+                return replace(resampled, score=score)
         except (OSError, ValueError, LookupError, TypeError):
             pass
         self.lacks_counts = True
@@ -84,7 +98,7 @@ class Run(Generic[R]):
 
 
 def read(folder: Path) -> Record | None:
-    """The record, if the run has finished."""
+    """Return the record in a folder, in today's format, or None if the run has not finished."""
     path = folder / FILE_NAME
     if not path.is_file():
         return None
@@ -105,10 +119,11 @@ def read(folder: Path) -> Record | None:
 
 
 def parse(record: Record, kind: type[P], folder: Path) -> Run[P]:
-    """The one place where a record becomes a typed result."""
+    """Turn a record into a run with a typed result of the class `kind`."""
     try:
         result = msgspec.convert(record, kind)
-        result.identity(), result.models
+        # These two fail if a fingerprint is missing, which the types alone do not show.
+        _ = result.identity(), result.models
     except (msgspec.ValidationError, ProbingError, KeyError) as error:
         cause = f"the key {error} is missing" if isinstance(error, KeyError) else error
         raise Incomplete(
@@ -119,13 +134,13 @@ def parse(record: Record, kind: type[P], folder: Path) -> Run[P]:
 
 
 def load(folder: Path, kind: type[P]) -> Run[P] | None:
-    """The folder's run, if it has finished."""
+    """Return the run in a folder, or None if it has not finished."""
     record = read(folder)
     return None if record is None else parse(record, kind, folder)
 
 
 def write(folder: Path, record: Record) -> Record:
-    """Returns the record as a later run would read it."""
+    """Write a record with the digests of the folder's files, and return it as `read` would."""
     paths = sorted(path for pattern in _CHECKED_FILES for path in folder.glob(pattern))
     paths = [path for path in paths if path.is_file()]
     files = {path.relative_to(folder).as_posix(): fingerprints.of_file(path) for path in paths}
@@ -136,7 +151,7 @@ def write(folder: Path, record: Record) -> Record:
 
 
 def write_predictions(folder: Path, split: str, lines: Iterable[Record]) -> None:
-    """Each line has what was predicted under `preds`, which gets the format."""
+    """Write a split's predictions as JSON lines. Each line's `preds` gets the format's number."""
     with (
         atomic.replacing(folder / f"predictions.{split}.jsonl") as scratch,
         scratch.open("w", encoding="utf-8", newline="") as out,
@@ -147,32 +162,34 @@ def write_predictions(folder: Path, split: str, lines: Iterable[Record]) -> None
 
 
 def write_counts(folder: Path, counts: Record) -> None:
-    """For each split, what its metrics are resampled from."""
+    """Write counts.json, which holds what each split's metrics are resampled from."""
     text = json.dumps(
-        {"format": COUNTS_FORMAT, **counts}, allow_nan=False, default=lambda x: x.tolist()
+        {"format": COUNTS_FORMAT, **counts}, allow_nan=False, default=lambda array: array.tolist()
     )
     atomic.write_text(folder / COUNTS_FILE, text + "\n")
 
 
 def folders_below(root: Path) -> Iterator[Path]:
-    """Those that hold a record, however they were copied together."""
+    """Yield every folder below `root` that holds a record, however the runs were gathered."""
     if not root.is_dir():
         raise ProbingError(f"{root} is not a folder. Give the output_dir of your runs.")
-    seen = set()
-    for name, inner, files in os.walk(root, followlinks=True):
+    visited = set()
+    for name, subfolders, files in os.walk(root, followlinks=True):
         folder = Path(name)
-        if (real := folder.resolve()) in seen:
-            inner.clear()
+        if folder.resolve() in visited:  # A link leads here a second time.
+            subfolders.clear()
             continue
-        seen.add(real)
-        skipped = _WITHOUT_RECORDS if "runs" in inner else ()
-        inner[:] = sorted(x for x in inner if not x.startswith(".") and x not in skipped)
+        visited.add(folder.resolve())
+        skipped = _FOLDERS_WITHOUT_RECORDS if "runs" in subfolders else ()
+        subfolders[:] = sorted(
+            child for child in subfolders if not child.startswith(".") and child not in skipped
+        )
         if FILE_NAME in files:
             yield folder
 
 
 @lru_cache(maxsize=32)
-def _counts(run: Run[Any]) -> Record:
+def _read_counts(run: Run[Any]) -> Record:
     return json.loads((run.folder / COUNTS_FILE).read_bytes())
 
 

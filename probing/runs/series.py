@@ -1,56 +1,56 @@
-"""From what a user writes for one model or for many, to the options of each."""
+"""Turn what a user writes for one model, or for a series of checkpoints, into model options."""
 
 import filecmp
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from probing.errors import ProbingError
-from probing.models.checkpoint import (
-    ADAPTER_CONFIG,
-    has_lost_its_base,
-    holds_model,
-    lacks_tokenizer,
-)
+from probing.models.model_files import ADAPTER_CONFIG, holds_model, lacks_tokenizer
+from probing.models.resolving import has_lost_its_base
 from probing.runs.settings import ModelOptions
 from probing.terminal import Notes
 
 OptionsOf = Callable[[str], ModelOptions]
-"""Of a preset, a path, a hub id, or a model's overrides in one string."""
+"""Returns the options of a preset, a path, a hub id, or a model's overrides in one string."""
 Composer = Callable[[str, Sequence[str]], Any]
-"""From a command's config name and overrides to its typed settings."""
+"""Returns a command's typed settings, given its config name and overrides."""
 
 MODEL_OVERRIDES = ("model=", "model.path=")
+"""How a name starts that is really a model's overrides in one string."""
+
 _CHECKPOINT = re.compile(r"checkpoint-\d+")
 
 
 def words_of(overrides: str) -> tuple[str, ...]:
-    """Split at spaces outside quotes, which stay for Hydra to read."""
+    """Split a string of overrides at spaces outside quotes. The quotes stay, for Hydra to read."""
     return tuple(re.findall(r"""(?:[^\s'"]|'[^']*'|"[^"]*")+""", overrides))
 
 
-def names_in(given: Any, key: str) -> list[str]:
-    """A setting that is one name, or a list of them."""
-    names = given if isinstance(given, list) else [given] * (given is not None)
+def names_in(value: Any, key: str) -> list[str]:
+    """Return the model names in the value of a key that takes none, one, or a list of them."""
+    if value is None:
+        return []
+    names = value if isinstance(value, list) else [value]
     if not all(isinstance(name, str | int) and name != "" for name in names):
         raise ProbingError(
-            f"{key}={given} must be a folder, a hub id, a pattern or a list of them."
+            f"{key}={value} must be a folder, a hub id, a pattern or a list of them."
         )
-    return list(map(str, names))
+    return [str(name) for name in names]
 
 
 def one_model(name: str, options_of: OptionsOf) -> ModelOptions:
-    """A hub id may end in @REVISION."""
+    """Return the options of the single model with this name. A hub id may end in @REVISION."""
     repository, _, revision = name.partition("@")
-    is_local = any(Path(x).expanduser().exists() for x in (name, repository))
+    is_local = any(Path(path).expanduser().exists() for path in (name, repository))
     if not revision or is_local or name.startswith((*MODEL_OVERRIDES, ".", "/", "~")):
         return options_of(name)
-    usual = options_of(repository)
-    return ModelOptions(usual.path, revision, f"{usual.label}@{revision}")
+    model = options_of(repository)
+    return ModelOptions(model.path, revision, f"{model.label}@{revision}")
 
 
 def tuned_models(
@@ -58,73 +58,102 @@ def tuned_models(
     base: ModelOptions,
     options_of: OptionsOf,
     notes: Notes,
-    given: Mapping[str, Any] | None = None,
+    shared_keys: Mapping[str, Any] | None = None,
 ) -> list[ModelOptions]:
-    """A Trainer's folder or a pattern stands for its checkpoints. Each series is in step order.
+    """Return the options of every tuned model that the names stand for.
 
-    All get the keys `model.*` that are `given`.
+    A Trainer's folder or a pattern stands for its checkpoints. The checkpoints of one series stay
+    together, in the order of their steps. Every model gets the `model.*` keys in `shared_keys`.
     """
-    models = [replace(x, **given or {}) for name in names for x in _expanded(name, options_of)]
-    groups = [model.series or number for number, model in enumerate(models)]
-    order = sorted(range(len(models)), key=lambda n: (groups.index(groups[n]), models[n].step or 0))
-    return [_completed(models[number], base, notes) for number in order]
+    groups: dict[str | int, list[ModelOptions]] = {}
+    for name in names:
+        for model in _expand_name(name, options_of):
+            model = replace(model, **(shared_keys or {}))
+            groups.setdefault(model.series or len(groups), []).append(model)
+    models = []
+    for group in groups.values():
+        models += sorted(group, key=lambda model: model.step or 0)
+    return [_borrow_missing_parts(model, base, notes) for model in models]
 
 
-def _expanded(name: str, options_of: OptionsOf) -> Iterator[ModelOptions]:
+def _expand_name(name: str, options_of: OptionsOf) -> list[ModelOptions]:
+    """Return the models that one name stands for."""
     path = Path(name).expanduser()
     if name.startswith(MODEL_OVERRIDES):
-        yield options_of(name)
-    elif path.is_dir():
-        yield from _in_folder(name)
-    elif not path.exists() and re.search(r"[*?[]", name):
-        matches = Path(path.anchor).glob(str(path.relative_to(path.anchor)))
-        if not (found := sorted(filter(holds_model, matches))):
-            raise ProbingError(f"No checkpoint matches {name}. Check the pattern.")
-        for model in (_with_step(str(folder)) for folder in found):
-            yield replace(model, series=model.series or (None if model.step is None else name))
-    else:
-        yield one_model(name, options_of)
+        return [options_of(name)]
+    if path.is_dir():
+        return _models_in_folder(name)
+    if not path.exists() and re.search(r"[*?[]", name):
+        return _models_matching(name)
+    return [one_model(name, options_of)]
 
 
-def _in_folder(name: str) -> Iterator[ModelOptions]:
-    """A Trainer may leave its final model beside the checkpoints. It is often one of them."""
+def _models_matching(pattern: str) -> list[ModelOptions]:
+    """Return the checkpoints that match a pattern. Those with a step form one series."""
+    path = Path(pattern).expanduser()
+    matches = Path(path.anchor).glob(str(path.relative_to(path.anchor)))
+    models = [_options_with_step(str(match)) for match in sorted(matches) if holds_model(match)]
+    if not models:
+        raise ProbingError(f"No checkpoint matches {pattern}. Check the pattern.")
+    for model in models:
+        if not model.series and model.step is not None:
+            model.series = pattern
+    return models
+
+
+def _models_in_folder(name: str) -> list[ModelOptions]:
+    """Return the checkpoints in a Trainer's folder, and the model in the folder itself.
+
+    A Trainer may leave its final model beside the checkpoints. That is often a copy of one of
+    them, and then takes its place.
+    """
     folder = Path(name).expanduser()
-    saved = [x for x in folder.iterdir() if _CHECKPOINT.fullmatch(x.name) and holds_model(x)]
-    series = [_with_step(str(Path(name, x.name))) for x in saved]
-    if series and not holds_model(folder):
-        yield from series
-        return
-    final = _with_step(name)
-    if twin := next((x for x in series if _has_same_weights(Path(x.path), folder)), None):
-        series.remove(twin)
-        final = replace(final, step=twin.step, series=twin.series)
-    elif series and final.step is not None:
-        is_last = all(final.step > (x.step or 0) for x in series)
-        final.step, final.series = (final.step, series[0].series) if is_last else (None, None)
-    yield from (*series, final)
+    checkpoints = [
+        _options_with_step(str(Path(name, path.name)))
+        for path in folder.iterdir()
+        if _CHECKPOINT.fullmatch(path.name) and holds_model(path)
+    ]
+    if checkpoints and not holds_model(folder):
+        return checkpoints
+
+    final = _options_with_step(name)
+    for checkpoint in checkpoints:
+        if _has_same_weights(Path(checkpoint.path).expanduser(), folder):
+            checkpoints.remove(checkpoint)
+            return [*checkpoints, replace(final, step=checkpoint.step, series=checkpoint.series)]
+    if checkpoints and final.step is not None:
+        if all(final.step > (checkpoint.step or 0) for checkpoint in checkpoints):
+            final.series = checkpoints[0].series
+        else:  # The step in its Trainer's state does not say where it belongs.
+            final.step = final.series = None
+    return [*checkpoints, final]
 
 
-def _has_same_weights(first: Path, second: Path) -> bool:
-    files = [x for pattern in ("*.safetensors", "*model*.bin") for x in second.glob(pattern)]
-    twins = [(first.expanduser() / x.name, x) for x in files]
-    return bool(twins) and all(a.is_file() and filecmp.cmp(a, b, shallow=False) for a, b in twins)
+def _has_same_weights(checkpoint: Path, final: Path) -> bool:
+    """Return whether a checkpoint has an exact copy of each weights file of the final model."""
+    files = [*final.glob("*.safetensors"), *final.glob("*model*.bin")]
+    for file in files:
+        copy = checkpoint / file.name
+        if not (copy.is_file() and filecmp.cmp(copy, file, shallow=False)):
+            return False
+    return bool(files)
 
 
-def _with_step(path: str) -> ModelOptions:
-    """A renamed checkpoint still has its Trainer's state."""
-    options, folder = ModelOptions(path), Path(path).expanduser()
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        if options.step is None:
-            step = json.loads((folder / "trainer_state.json").read_bytes())["global_step"]
-            options.step = int(step)
+def _options_with_step(path: str) -> ModelOptions:
+    """Return a checkpoint's options. If its name has no step, its Trainer's state may have one."""
+    options = ModelOptions(path)
+    if options.step is None:
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            state = json.loads((Path(path).expanduser() / "trainer_state.json").read_bytes())
+            options.step = int(state["global_step"])
     return options
 
 
-def _completed(model: ModelOptions, base: ModelOptions, notes: Notes) -> ModelOptions:
-    """A Trainer saves a tokenizer only if it is given it."""
+def _borrow_missing_parts(model: ModelOptions, base: ModelOptions, notes: Notes) -> ModelOptions:
+    """Give a tuned model the base or the tokenizer that its own files do not supply."""
     folder = Path(model.path).expanduser()
-    if folder.is_file():
-        return replace(model, base=model.base or base.path)  # A state dict brings no config.
+    if folder.is_file():  # A state dict brings no config.
+        return replace(model, base=model.base or base.path)
     is_adapter = (folder / ADAPTER_CONFIG).is_file()
     if is_adapter and not model.base and has_lost_its_base(folder):
         notes.add(
@@ -132,12 +161,16 @@ def _completed(model: ModelOptions, base: ModelOptions, notes: Notes) -> ModelOp
             f"an adapter's own base is not here, or is quantised, so it is put on {base.path}.",
         )
         model = replace(model, base=base.path)
+
+    # A Trainer saves a tokenizer only if it is given one.
     if model.tokenizer or not lacks_tokenizer(folder):
         return model
-    is_above = _CHECKPOINT.fullmatch(folder.name) and not lacks_tokenizer(folder.parent)
-    if is_adapter and not is_above:  # It has that of its base.
+    if _CHECKPOINT.fullmatch(folder.name) and not lacks_tokenizer(folder.parent):
+        tokenizer = str(folder.parent)
+    elif is_adapter:  # It uses the tokenizer of its base anyway.
         return model
-    tokenizer = str(folder.parent) if is_above else base.tokenizer or base.path
+    else:
+        tokenizer = base.tokenizer or base.path
     notes.add(
         "borrowed_tokenizer", f"a checkpoint has no tokenizer, and takes that of {tokenizer}."
     )

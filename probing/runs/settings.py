@@ -22,21 +22,22 @@ _ERASER = re.compile(r"erase-(\w+)-(?:[^/]*/eraser\.)?layer-(\d+)")
 
 
 def check_seed(key: str, seed: int) -> None:
-    """Refuse what numpy and torch cannot both take."""
+    """Refuse a seed that numpy and torch cannot both take."""
     if not 0 <= seed <= _LARGEST_SEED:
         raise ProbingError(f"{key}={seed} must be between 0 and {_LARGEST_SEED}.")
 
 
 def require_positive(prefix: str, options: object, *keys: str) -> None:
-    """Of those keys that are set."""
+    """Refuse any of the keys `prefix.KEY` whose value is set, but not positive and finite."""
     for key in keys:
-        if (value := getattr(options, key)) is not None and not 0 < value < math.inf:
+        value = getattr(options, key)
+        if value is not None and not 0 < value < math.inf:
             raise ProbingError(f"{prefix}.{key}={value} must be above 0, and finite.")
 
 
 @dataclass
 class ModelOptions:
-    """The keys `model.*`."""
+    """The keys `model.*`, which name a model and the edits to make to it."""
 
     path: str
     revision: str | None = None
@@ -57,77 +58,84 @@ class ModelOptions:
     """The folder of an erasure run, or one of its erasers; or a list, to be applied in turn."""
     series: str | None = None
     step: int | None = None
-    """Of a checkpoint that was saved during training. Like the label, they name no run."""
+    """The series and the step of a saved checkpoint. Like the label, they name no run."""
 
     def __post_init__(self) -> None:
-        self.path = self.path if self.features is None else self.features
         one_of("model.dtype", self.dtype, ("auto", "float32", "bfloat16"))
-        if not self.label:
-            parts = PurePath(self.path).parts or (self.path,)
-            # Every fine-tuning run has a checkpoint-500, so that name alone says nothing.
-            is_common = parts[-1].startswith("checkpoint-") or parts[-1].endswith(".ckpt")
-            self.label = "/".join(parts[-2:]) if is_common else parts[-1]
+        if self.features is not None:
+            self.path = self.features
         if self.step is None:
             self._take_step_from_name()
         if self.revert is not None:
-            blocks = self.revert if isinstance(self.revert, list) else [self.revert]
-            if not all(type(block) is int and block >= 0 for block in blocks):
-                raise ProbingError(
-                    f"model.revert={self.revert} must be a block's number, or a list such as "
-                    "[5,6]. Block 0 is the embeddings."
-                )
-            self.revert = sorted(set(blocks)) or None
-        if (
-            self.revert
-            and (edit := f", {numbered('block', self.revert)} reverted") not in self.label
-        ):
-            self.label += edit
-        for named in (_ERASER.search(PurePath(path).as_posix()) for path in self.erasers):
-            edit = f", {named[1]} erased at layer {named[2]}" if named else ", erased"
-            self.label += edit * (edit not in self.label)
+            self.revert = _checked_blocks(self.revert)
+        self.label = self.label or _default_label(self.path)
+        for edit in self._describe_edits():
+            # `replace` runs this again, on a label that names the edits already.
+            if f", {edit}" not in self.label:
+                self.label += f", {edit}"
+
+    def _describe_edits(self) -> list[str]:
+        """Return a phrase for each edit. An eraser's path tells its task and its layer."""
+        edits = []
+        if self.revert:
+            edits.append(f"{numbered('block', self.revert)} reverted")
+        for path in self.erasers:
+            match = _ERASER.search(PurePath(path).as_posix())
+            edits.append(f"{match[1]} erased at layer {match[2]}" if match else "erased")
+        return edits
 
     @property
     def is_in_memory(self) -> bool:
+        """Whether the model was passed to a function as an object, and saved only for its run."""
         return IN_MEMORY in str(self.label)
 
     @property
     def full_name(self) -> str:
+        """The path or the hub id, with the revision if there is one."""
         return f"{self.path}@{self.revision}" if self.revision else self.path
 
     @property
     def erasers(self) -> list[str]:
-        given = self.erase if isinstance(self.erase, list) else [self.erase]
-        return [str(path) for path in given if path is not None]
+        """The paths in `erase`, in the order in which they are applied."""
+        paths = self.erase if isinstance(self.erase, list) else [self.erase]
+        return [str(path) for path in paths if path is not None]
 
     def _take_step_from_name(self) -> None:
+        """Set `step` and `series` from a revision or name like `step3k` or `checkpoint-500`."""
         path = PurePath(self.path)
-        if found := _STEP.search(self.revision or ""):
-            series = self.path
-        elif found := _STEP.search(path.name):
-            series = str(
-                path.parent / _LIGHTNING_FIELD.sub("", _STEP.sub("", path.name)).strip("-_.")
-            )
-        else:
+        revision_match = _STEP.search(self.revision or "")
+        match = revision_match or _STEP.search(path.name)
+        if not match:
             return
-        self.step, self.series = int(found[1]) * (1000 if found[2] else 1), self.series or series
+        number, in_thousands = match.groups()
+        self.step = int(number) * 1000 if in_thousands else int(number)
+        if revision_match:
+            self.series = self.series or self.path
+        else:
+            common_name = _LIGHTNING_FIELD.sub("", _STEP.sub("", path.name)).strip("-_.")
+            self.series = self.series or str(path.parent / common_name)
 
     @property
     def is_edited(self) -> bool:
+        """Whether blocks are reverted or erasers applied."""
         return bool(self.revert or self.erasers)
 
     def refuse_edits(self, key: str = "model") -> None:
-        """For a command that needs the checkpoint as it is."""
+        """Refuse edits, for a command that needs the checkpoint as it is."""
         if self.is_edited:
             raise ProbingError(f"This command cannot take {key}.revert or {key}.erase.")
 
     def refuse_probe_keys(self, key: str = "model") -> None:
-        """For a command that would ignore them."""
+        """Refuse the keys that only probes read, for a command that would ignore them."""
         for name in ("template", "features"):
             if getattr(self, name) is not None:
                 raise ProbingError(f"{key}.{name} is only for probing.train. Leave it out here.")
 
     def find(self, key: str = "model") -> Model:
-        """`key` is the name of these settings, for messages."""
+        """Return the model with its edits, without loading it.
+
+        `key` is what the command calls these settings, such as `other`. Errors use that name.
+        """
         try:
             model = find_model(
                 self.path,
@@ -140,26 +148,51 @@ class ModelOptions:
             if self.revert:
                 model = model.edited(Reverted(self._base_of(model), tuple(self.revert)))
             for path in self.erasers:
-                model = model.edited(Erased.of(path, model))
+                model = model.edited(Erased.find(path, model))
             return model
         except ProbingError as error:
-            named = re.sub(r"\bmodel\.(?=path|tokenizer|base|revert|erase)", f"{key}.", str(error))
-            raise ProbingError(named) from error
+            message = re.sub(
+                r"\bmodel\.(?=path|tokenizer|base|revert|erase)", f"{key}.", str(error)
+            )
+            raise ProbingError(message) from error
 
     def _base_of(self, model: Model) -> Model:
-        """The one that is named, or else the one that the checkpoint names."""
+        """Return the model to revert to: an adapter's base, `model.base`, or that of probing.json."""
         if any(isinstance(edit, Adapter) for edit in model.edits):
             return Model(model.checkpoint)
         history = None if self.base else lineage.read(model, Notes(silent=True))
-        if not (path := self.base or (history and history.base.path)):
+        path = history.base.path if history else self.base
+        if not path:
             raise ProbingError("model.revert needs the model that it was tuned from: model.base=.")
         try:
             base = find_model(path, trust_remote_code=self.trust_remote_code)
         except ProbingError as error:
             raise ProbingError(str(error).replace("model.path", "model.base")) from error
         if history and history.base.weights != base.fingerprint:
-            raise ProbingError(f"{path} has changed since the tuning. Name the base: model.base=.")
+            raise ProbingError(
+                f"{path} has changed since the tuning. "
+                "Name the model that this one was tuned from: model.base=HUB_ID_OR_FOLDER."
+            )
         return base
+
+
+def _default_label(path: str) -> str:
+    """Return what tables call the model at a path, unless `model.label` is given."""
+    parts = PurePath(path).parts or (path,)
+    # Every fine-tuning run has a checkpoint-500, so that name alone says nothing.
+    is_common = parts[-1].startswith("checkpoint-") or parts[-1].endswith(".ckpt")
+    return "/".join(parts[-2:]) if is_common else parts[-1]
+
+
+def _checked_blocks(revert: Any) -> list[int] | None:
+    """Return the value of `model.revert` as a sorted list, or None if it is empty."""
+    blocks = revert if isinstance(revert, list) else [revert]
+    if not all(type(block) is int and block >= 0 for block in blocks):
+        raise ProbingError(
+            f"model.revert={revert} must be a block's number, or a list such as [5,6]. "
+            "Block 0 is the embeddings."
+        )
+    return sorted(set(blocks)) or None
 
 
 @dataclass
@@ -207,7 +240,7 @@ class CacheOptions:
 
     budget_gb: float | None = None
     layers_for: list[str] | None = None
-    """Layer modes whose layers a probe's run stores too, if it has to encode."""
+    """Further values of `probe.mode`, whose layers a run stores too if it has to run the model."""
 
     def __post_init__(self) -> None:
         for mode in self.layers_for or ():
@@ -218,7 +251,7 @@ class CacheOptions:
 
 @dataclass(kw_only=True)
 class RunSettings:
-    """What every command that computes results has."""
+    """The keys that every command which computes results has."""
 
     logger: LoggerOptions = field(default_factory=LoggerOptions)
     precision: str = "auto"

@@ -16,14 +16,9 @@ from typing import Any
 from probing import fingerprints
 from probing.data import jiant_folder
 from probing.errors import ProbingError
-from probing.models.checkpoint import (
-    ADAPTER_CONFIG,
-    Checkpoint,
-    essentials,
-    holds_model,
-    lacks_tokenizer,
-)
+from probing.models.checkpoint import Checkpoint, essentials
 from probing.models.model import Adapter, Erased, Model, Reverted
+from probing.models.model_files import ADAPTER_CONFIG, holds_model, lacks_tokenizer
 from probing.models.weight_files import ADAPTER_WEIGHTS, HashedFiles, read_config, weight_files
 from probing.runs import user_code
 from probing.runs.result import Setup
@@ -59,7 +54,7 @@ class Source:
     is_on_disk: bool = True
     """False for a hub id or a notebook's class, which only a later run can show to have changed."""
     stamp: str = field(default="", compare=False)
-    """Of the files' sizes and times. While it holds, they need not be read again."""
+    """A digest of the files' sizes and times. While it holds, they are not read again."""
     checkpoints: tuple[str, ...] = field(default=(), compare=False)
     """For a training, all that its folder held."""
 
@@ -69,16 +64,16 @@ class Source:
         return self.checkpoints or (self.content,)
 
 
-def of_run(setup: Setup, models: Sequence[Model]) -> list[Source]:
+def list_sources(setup: Setup, models: Sequence[Model]) -> list[Source]:
     """List the sources of a run that has just been prepared."""
-    sources = [*_files(setup.config), *_code(setup.config)]
+    sources = [*_data_sources(setup.config), *_code_sources(setup.config)]
     for used in setup.models:
         if used.options.is_in_memory:  # Its folder is temporary, so nothing can replace it.
             continue
         trainings = [training_of(used.options)]
         for model in models:
             if model.checkpoint.name == used.options.path:
-                sources += _of_model(model, used.options)
+                sources += _model_sources(model, used.options)
                 if model.chat_source:  # The checkpoint that lent its template may be deleted.
                     trainings.append(training_of(ModelOptions(model.chat_source.name)))
         sources += [training for training in trainings if training.checkpoints]
@@ -97,7 +92,10 @@ def training_of(options: ModelOptions) -> Source:
 
 
 def series_of(checkpoint: str) -> str:
-    """Tell apart the trainings that share a folder. A final model goes with `checkpoint-N`."""
+    """Return the series of a checkpoint's name, which tells apart trainings in one folder.
+
+    A final model belongs to the same series as `checkpoint-N`.
+    """
     return ModelOptions(checkpoint).series or _FINAL_MODEL
 
 
@@ -108,12 +106,13 @@ def versions_on_disk(source: Source, path: Path) -> tuple[str, ...]:
             return _checkpoints_in(path)
         if source.stamp and source.stamp == _stamp(_files_of(source.kind, path)):
             return (source.content,)
-        return (_read(source.kind, path).content,)
+        return (_read_source(source.kind, path).content,)
     except (ProbingError, OSError):
         return ()
 
 
 def _checkpoints_in(folder: Path) -> tuple[str, ...]:
+    """Return the names of the checkpoints in a training's folder, and of any final model."""
     names = [
         path.name
         for path in sorted(folder.iterdir())
@@ -122,7 +121,7 @@ def _checkpoints_in(folder: Path) -> tuple[str, ...]:
     return (*names, _FINAL_MODEL) if holds_model(folder) else tuple(names)
 
 
-def _files(settings: Any) -> Iterator[Source]:
+def _data_sources(settings: Any) -> Iterator[Source]:
     """Yield the user's data. Names of corpora and of tables in memory are no paths."""
     data = getattr(settings, "data", None)
     names = [getattr(data, key, None) for key in ("train", "dev", "dev_mismatched", "test")]
@@ -139,7 +138,8 @@ def _files(settings: Any) -> Iterator[Source]:
         yield from _if_present(Kind.FILE, Path(name))
 
 
-def _code(settings: Any) -> Iterator[Source]:
+def _code_sources(settings: Any) -> Iterator[Source]:
+    """Yield the user's own modules and notebook classes that the settings name."""
     code = user_code.find(settings)
     for path in code.files.values():
         yield from _if_present(Kind.CODE, path)
@@ -147,14 +147,14 @@ def _code(settings: Any) -> Iterator[Source]:
         yield Source(Kind.CODE, target, digest, is_on_disk=False)
 
 
-def _of_model(model: Model, options: ModelOptions) -> Iterator[Source]:
+def _model_sources(model: Model, options: ModelOptions) -> Iterator[Source]:
     """Yield a model's parts, each under the path or the hub id that the user gave for it."""
     checkpoint = model.checkpoint
-    given = filter(None, (options.path, options.base, options.tokenizer))
-    written_as = {Path(name).expanduser().resolve(): name for name in given}
+    typed_names = filter(None, (options.path, options.base, options.tokenizer))
+    written_as = {Path(name).expanduser().resolve(): name for name in typed_names}
     adapters = [edit.folder for edit in model.edits if isinstance(edit, Adapter)]
     is_from_hub = not Path(options.path).expanduser().exists()
-    for source in _parts_of(model):
+    for source in _model_parts(model):
         path = Path(source.path)
         if is_from_hub and path == (adapters[0] if adapters else checkpoint.folder):
             yield Source(source.kind, options.full_name, source.content, is_on_disk=False)
@@ -162,29 +162,31 @@ def _of_model(model: Model, options: ModelOptions) -> Iterator[Source]:
             yield replace(source, path=written_as.get(path.resolve(), source.path))
 
 
-def _parts_of(model: Model) -> Iterator[Source]:
+def _model_parts(model: Model) -> Iterator[Source]:
+    """Yield the weights, the tokenizer, the chat template, any code and the edits of a model."""
     checkpoint, tokenizer = model.checkpoint, model.checkpoint.tokenizer_folder
-    yield _read(Kind.MODEL, checkpoint.state_dict or checkpoint.folder, checkpoint.weights)
+    yield _read_source(Kind.MODEL, checkpoint.state_dict or checkpoint.folder, checkpoint.weights)
     yield Source(Kind.TOKENIZER, str(tokenizer), checkpoint.tokenizer_fingerprint)
     yield from _if_present(Kind.CHAT_TEMPLATE, (model.chat_source or checkpoint).tokenizer_folder)
     if checkpoint.trust_remote_code:
         for path in sorted(checkpoint.folder.glob("*.py")):
-            yield _read(Kind.CODE, path)
+            yield _read_source(Kind.CODE, path)
     for edit in model.edits:
         if isinstance(edit, Adapter):
-            yield _read(Kind.ADAPTER, edit.folder)
+            yield _read_source(Kind.ADAPTER, edit.folder)
         elif isinstance(edit, Erased):
-            yield _read(Kind.FILE, edit.file)
+            yield _read_source(Kind.FILE, edit.file)
         elif isinstance(edit, Reverted):
-            yield from _parts_of(edit.base)
+            yield from _model_parts(edit.base)
 
 
 def _if_present(kind: Kind, path: Path) -> Iterator[Source]:
+    """Yield the source at a path, or nothing if the path cannot be read."""
     with suppress(OSError):
-        yield replace(_read(kind, path.expanduser()), path=str(path))
+        yield replace(_read_source(kind, path.expanduser()), path=str(path))
 
 
-def _read(kind: Kind, path: Path, hashed: HashedFiles | None = None) -> Source:
+def _read_source(kind: Kind, path: Path, hashed: HashedFiles | None = None) -> Source:
     """Hash what is at a path. `hashed` has the weights, if a run has read them already."""
     if kind is Kind.TOKENIZER:
         if not path.is_dir() or lacks_tokenizer(path):
@@ -206,6 +208,7 @@ def _read(kind: Kind, path: Path, hashed: HashedFiles | None = None) -> Source:
 
 
 def _files_of(kind: Kind, path: Path) -> list[Path]:
+    """Return the files that make up the source at a path."""
     if path.is_file():
         return [path]
     if kind is Kind.MODEL:
@@ -227,6 +230,7 @@ def _files_of(kind: Kind, path: Path) -> list[Path]:
 
 
 def _stamp(files: Sequence[Path]) -> str:
+    """Return a short digest of the files' sizes and times, which changes when any is written."""
     statuses = ((file.name, file.stat()) for file in files)
     return fingerprints.of_values(
         [name, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns]

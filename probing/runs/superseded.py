@@ -32,6 +32,8 @@ def separate(runs: Sequence[Run[Result]]) -> tuple[list[Run[Result]], list[Super
     versions = _Versions(uses_by_run)
     reasons: dict[Run[Result], str | None] = {}
     renamed = {run: run for run in runs}
+
+    # A run is current if any command that asked for it read sources that are still the same.
     for run, run_uses in uses_by_run.items():
         current = [use for use in run_uses if not versions.change_since(use, run.folder)]
         if current:
@@ -42,11 +44,13 @@ def separate(runs: Sequence[Run[Result]]) -> tuple[list[Run[Result]], list[Super
             latest = max(run_uses, key=lambda use: use.time)
             reasons[run] = versions.change_since(latest, run.folder)
 
+    # A run without sources.json is judged by the current runs that have one.
     tracked = [renamed[run].result for run in runs if uses_by_run[run] and run not in reasons]
     for run in runs:
         if not uses_by_run[run]:
             reasons[run] = _change_without_sources(run, tracked, versions)
 
+    # Of two runs that measure the same, the one with the newer method wins.
     newest = _newest_methods([renamed[run].result for run in runs])
     for run in runs:
         result = renamed[run].result
@@ -54,8 +58,14 @@ def separate(runs: Sequence[Run[Result]]) -> tuple[list[Run[Result]], list[Super
         if not reasons.get(run) and version > int(result.versions["method"]):
             reasons[run] = f"a run of method version {version} repeats it"
 
-    superseded = [Superseded(run, reason) for run in runs if (reason := reasons.get(run))]
-    return [renamed[run] for run in runs if not reasons.get(run)], superseded
+    current_runs, superseded = [], []
+    for run in runs:
+        reason = reasons.get(run)
+        if reason:
+            superseded.append(Superseded(run, reason))
+        else:
+            current_runs.append(renamed[run])
+    return current_runs, superseded
 
 
 class _Versions:
@@ -85,9 +95,11 @@ class _Versions:
         return None
 
     def count_absent(self, use: Use, folder: Path) -> int:
+        """Count the sources of a use that are not on this disk."""
         return sum(not self._read(source, use, folder) for source in use.sources)
 
     def _read(self, source: Source, use: Use, folder: Path) -> tuple[str, ...]:
+        """Return the versions of a source that are on disk now. Each path is read only once."""
         if not source.is_on_disk:
             return ()
         place = _place(source, use, folder)
@@ -97,6 +109,7 @@ class _Versions:
 
 
 def _place(source: Source, use: Use, folder: Path) -> tuple[Kind, str]:
+    """Return what identifies a source across runs: its kind, and its full path or its hub id."""
     return source.kind, str(use.locate(source, folder)) if source.is_on_disk else source.path
 
 
@@ -121,17 +134,20 @@ def _change_without_sources(
         if model.key not in current.get(_model_name(model.options), {model.key}):
             return f"the model {model.options.full_name} has changed"
         use = Use(0, str(Path.cwd()), str(Path.cwd()), [sources.training_of(model.options)], {})
-        if reason := versions.change_since(use, run.folder):
+        reason = versions.change_since(use, run.folder)
+        if reason:
             return reason
     return None
 
 
 def _model_name(options: ModelOptions) -> str:
+    """Return a string of all the options that say which model is meant."""
     parts = (options.tokenizer, options.base, options.dtype, options.revert, options.erasers)
     return repr((options.full_name, *parts))
 
 
 def _newest_methods(results: Sequence[Result]) -> dict[Hashable, int]:
+    """Return the highest method version among the runs of each request."""
     newest: dict[Hashable, int] = {}
     for result in results:
         for request in _requests(result):

@@ -49,7 +49,8 @@ class UserCode:
 
 def find(settings: object) -> UserCode:
     """Find the code of every `_target_` in a command's settings, however deeply it is nested."""
-    code, visited = UserCode(), set[str]()
+    code = UserCode()
+    visited: set[str] = set()
     for target in _targets(vars(settings)):
         package = target.partition(".")[0]
         if package in _NOT_USER_CODE:
@@ -94,6 +95,7 @@ def reload_edited(code: UserCode) -> None:
 
 
 def _was_edited(name: str, digest: str) -> bool:
+    """Return whether a module's file has changed since this process last used or imported it."""
     if name in _digests_when_named:
         return _digests_when_named[name] != digest
     spec = getattr(sys.modules.get(name), "__spec__", None)
@@ -109,6 +111,7 @@ def _was_edited(name: str, digest: str) -> bool:
 
 
 def _targets(value: object) -> Iterator[str]:
+    """Yield every dotted `_target_` in nested mappings and lists."""
     if isinstance(value, Mapping):
         if "." in str(value.get("_target_")):
             yield str(value["_target_"])
@@ -119,6 +122,7 @@ def _targets(value: object) -> Iterator[str]:
 
 
 def _is_interactive(package: str) -> bool:
+    """Return whether a module is the running script or a notebook, which has no file."""
     if package not in sys.modules:
         return False
     return package == "__main__" or getattr(sys.modules[package], "__spec__", None) is None
@@ -126,7 +130,8 @@ def _is_interactive(package: str) -> bool:
 
 def _spec_of(name: str) -> ModuleSpec | None:
     """Find a module without importing the packages above it."""
-    if loaded := getattr(sys.modules.get(name), "__spec__", None):
+    loaded = getattr(sys.modules.get(name), "__spec__", None)
+    if loaded:
         return loaded
     parent, _, last = name.rpartition(".")
     try:
@@ -182,7 +187,7 @@ def _imports(path: Path, package: str) -> Iterator[str]:
 
 
 class _Description:
-    """What an object in a notebook does: its bytecode, and the globals that this refers to."""
+    """A description of an object in a notebook: its bytecode, and the globals that it uses."""
 
     def __init__(self, module: str) -> None:
         self.parts: list[str] = []
@@ -191,6 +196,7 @@ class _Description:
         self._visited: set[int] = set()
 
     def add(self, value: Any) -> None:
+        """Append a value's description to `parts`, and any module that it needs to `imported`."""
         if isinstance(value, _PLAIN_TYPES):
             self.parts.append(repr(value))
         elif isinstance(value, tuple):
@@ -232,6 +238,7 @@ class _Description:
             self._add_code(function.__code__, function.__globals__)
 
     def _add_code(self, code: CodeType, namespace: Mapping[str, Any]) -> None:
+        """Add a function's bytecode, its constants and the globals that it loads."""
         self.add((code.co_code, code.co_names))
         for constant in code.co_consts:
             if isinstance(constant, CodeType):

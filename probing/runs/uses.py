@@ -31,6 +31,7 @@ class Use:
 
     @classmethod
     def now(cls, setup: Setup, sources: list[Source], folder: Path) -> "Use":
+        """Return the use that this process is making of the run in `folder`."""
         names = as_record(setup)
         del names["versions"]
         directory = Path.cwd()
@@ -48,15 +49,17 @@ class Use:
 
 
 @dataclass(frozen=True)
-class _Stored:
+class _SourcesFile:
+    """The content of sources.json."""
+
     format: int
     uses: list[Use]
 
 
 def read(folder: Path) -> list[Use]:
-    """Return a run's uses, first the one that its record describes. Older runs have none."""
+    """Return a run's uses, first the one that its record describes. Without the file, none."""
     try:
-        stored = msgspec.json.decode((folder / FILE_NAME).read_bytes(), type=_Stored)
+        stored = msgspec.json.decode((folder / FILE_NAME).read_bytes(), type=_SourcesFile)
     except (OSError, ValueError, RecursionError):  # The run's command writes it again.
         return []
     return stored.uses if stored.format <= FORMAT else []
@@ -80,8 +83,9 @@ def write_found(use: Use, folder: Path) -> None:
 
 
 def _is_repeat(use: Use, other: Use) -> bool:
+    """Return whether two uses read the same sources from the same working directory."""
     return (use.directory, use.sources) == (other.directory, other.sources)
 
 
 def _write(folder: Path, uses: list[Use]) -> None:
-    atomic.write_text(folder / FILE_NAME, msgspec.json.encode(_Stored(FORMAT, uses)).decode())
+    atomic.write_text(folder / FILE_NAME, msgspec.json.encode(_SourcesFile(FORMAT, uses)).decode())

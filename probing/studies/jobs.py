@@ -1,4 +1,4 @@
-"""A study's jobs, in an order that needs one model's features at a time."""
+"""Expand a study's settings into jobs, in an order that needs one model's activations at a time."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -9,14 +9,8 @@ from typing import Any, TypeVar
 
 from probing.analyses.analysis import Builder, Loaders
 from probing.analyses.probe.settings import TrainSettings, TransferOptions
-from probing.data.corpus import Corpus
-from probing.data.options import DataOptions, SourceOptions
-from probing.data.probe_corpus import load_corpus
-from probing.data.task import Task
+from probing.data.options import SourceOptions
 from probing.errors import ProbingError
-from probing.models.chat_source import first_chat_source
-from probing.models.checkpoint import Checkpoint
-from probing.models.model import Model
 from probing.pipeline import run
 from probing.reporting.summary import summarize
 from probing.runs import series
@@ -24,60 +18,39 @@ from probing.runs.record import Run
 from probing.runs.result import Result
 from probing.runs.series import Composer
 from probing.runs.settings import ModelOptions
+from probing.studies.corpus_cache import CorpusCache
+from probing.studies.models import StudyModels
 from probing.studies.settings import StudySettings
-from probing.terminal import Notes, messages
+from probing.terminal import messages
 
 Options = TypeVar("Options", bound=SourceOptions)
 
-_MOST_TARGETS_KEPT = 2_000_000  # About a gigabyte.
-
-
-class _Corpora:
-    """Reads each task's corpus once for the many jobs that use it."""
-
-    def __init__(self) -> None:
-        self._kept: dict[str, tuple[Corpus, Notes]] = {}
-
-    def __call__(
-        self, task: Task, data: DataOptions, notes: Notes, transfer: Sequence[str]
-    ) -> Corpus:
-        key = repr((task, data, transfer))
-        if key not in self._kept:
-            while self._targets() > _MOST_TARGETS_KEPT:
-                del self._kept[next(iter(self._kept))]
-            said = Notes(about=task.label_for(data.train))
-            self._kept[key] = load_corpus(task, data, said, transfer), said
-        corpus, said = self._kept[key]
-        notes.entries += said.entries
-        return corpus
-
-    def _targets(self) -> int:
-        return sum(s.targets for corpus, _ in self._kept.values() for s in corpus.splits.values())
-
-
-_SHARED = ("trainer", "cache", "output_dir", "force")
+_KEYS_PASSED_TO_JOBS = ("trainer", "cache", "output_dir", "force")
 _DATA_SIZE = re.compile(r"\+*data\.(limit|subsample)=")
 _SET_BY_THE_STUDY = re.compile(
-    r"\W*(trainer|cache|output_dir|force|logger|precision|seed|control=|control\.name|mdl=|probe=|probe\.mode"
-    r"|model(?!\.max_length))"
+    r"\W*(trainer|cache|output_dir|force|logger|precision|seed|control=|control\.name|mdl="
+    r"|probe=|probe\.mode|model(?!\.max_length))"
 )
+_RANDOM_ENCODER = "control=random_encoder"
 
 
 @dataclass(frozen=True)
 class StudyJob:
-    """One run, and what the plan calls it."""
+    """One run of a study."""
 
     encoder: str
-    what: str
+    """The label of the model, under which the plan lists the job."""
+    description: str
     settings: Any
 
     @property
     def name(self) -> str:
-        return f"{self.encoder}: {self.what} seed={self.settings.seed}"
+        """What the terminal calls the job."""
+        return f"{self.encoder}: {self.description} seed={self.settings.seed}"
 
 
 class Study:
-    """The jobs that a study's settings stand for."""
+    """The jobs that a study's settings stand for, and the loaders that they share."""
 
     def __init__(
         self,
@@ -86,211 +59,195 @@ class Study:
         build: Builder,
         options_of: Callable[[str, Composer], ModelOptions],
     ) -> None:
-        self.settings, self._found = settings, dict[str, Model]()
-        self._compose, self._named = cache(compose), dict[str, ModelOptions]()
-
-        def options(name: str) -> ModelOptions:
-            return replace(self._named.get(name) or options_of(name, self._compose))
-
-        self._chat_source: Checkpoint | None = None
-        self.loaders = Loaders(build, _Corpora(), self._find, options=options)
-        self._base, *tuned = self._distinct(_with_one_template(self._models()))
-        self._chat_source = first_chat_source([self._find(model) for model in (*tuned, self._base)])
+        self.settings = settings
+        self._compose = cache(compose)
+        self._models = StudyModels(settings, lambda name: options_of(name, self._compose))
+        self._base = self._models.base
+        self.loaders = Loaders(
+            build, CorpusCache(), self._models.find, options=self._models.options_of
+        )
         group = settings.logger.group or f"study of {self._base.label}"
         self.logger = replace(settings.logger, group=group)
-        self.base_fingerprints = " ".join(self._find(self._base).fingerprints.values())
+        self.base_fingerprints = " ".join(self._models.find(self._base).fingerprints.values())
+
         self.jobs: list[StudyJob] = []
         for is_random in (False, True):
-            self.jobs += [
-                *self._probes(self._base, is_random),
-                *self._by_layer(self._base, is_random),
-            ]
-        for model in tuned:
-            self.jobs += [*self._probes(model), *self._by_layer(model)]
-            self.jobs += [*self._comparisons(model), *self._locating(model)]
-
-    def _find(self, options: ModelOptions, key: str = "model") -> Model:
-        """Once for each model, so that its weights are hashed once."""
-        name = repr(replace(options, label=None, max_length=None, template=None))
-        if name not in self._found:
-            self._found[name] = options.find(key)
-        model = self._found[name]
-        if model.chat_source is not self._chat_source:
-            model = self._found[name] = replace(model, chat_source=self._chat_source)
-        return model
-
-    def _models(self) -> list[ModelOptions]:
-        study, options_of = self.settings, self.loaders.options
-        base, names = (
-            series.one_model(study.base, options_of),
-            series.names_in(study.tuned, "tuned"),
-        )
-        models = [base, *series.tuned_models(names, base, options_of, Notes())]
-        labels = [model.label for model in models]
-        return [replace(m, label=m.full_name) if labels.count(m.label) > 1 else m for m in models]
-
-    def _distinct(self, models: Sequence[ModelOptions]) -> list[ModelOptions]:
-        """A series may start with the base itself, or save one state twice."""
-        found: dict[str, ModelOptions] = {}
-        for model in models:
-            if (first := found.setdefault(self._find(model).fingerprint, model)) is not model:
-                if model.step is None:
-                    raise ProbingError(
-                        "Two of base and tuned have the same weights. Name each model once."
-                    )
-                messages.print(f"{model.label} has the weights of {first.label}, and is left out.")
-        return list(found.values())
+            self.jobs += self._probe_jobs(self._base, is_random)
+            self.jobs += self._convex_jobs(self._base, is_random)
+        for model in self._models.tuned:
+            self.jobs += self._probe_jobs(model)
+            self.jobs += self._convex_jobs(model)
+            self.jobs += self._similarity_jobs(model)
+            self.jobs += self._locate_jobs(model)
 
     def run(self, job: StudyJob) -> Run[Result]:
-        return run(
-            job.settings, self.loaders, lambda done: messages.print(summarize(done).headline)
-        )
+        """Run one job, and print its scores in one line."""
+        return run(job.settings, self.loaders, lambda done: messages.print(summarize(done).headline))
 
-    def _probes(self, model: ModelOptions, is_random: bool = False) -> Iterator[StudyJob]:
-        study, edge_tasks = self.settings, 0
-        encoder = f"{model.label}" + ", random" * is_random
+    def _probe_jobs(self, model: ModelOptions, is_random: bool = False) -> Iterator[StudyJob]:
+        """Yield the probes of every task on a model, or on its architecture with random weights."""
+        study = self.settings
+        edge_tasks = 0
         for task in study.tasks:
-            usual = self._probe(task, "")
-            is_tree, is_convex = usual.task.is_tree, usual.convex_head is not None
-            edge_tasks += not is_tree
-            analyses = ["probe=layerwise"]
-            if not is_tree:
-                analyses = self._analyses(edge_tasks, model, is_random, is_convex)
-            for analysis in analyses:
-                probe = self._probe(
-                    task,
-                    analysis + " control=random_encoder" * is_random,
-                    () if is_tree else study.edge_overrides,
-                )
-                own = _reaching(model, probe)
+            plain = self._probe_settings(task)
+            size_overrides: Sequence[str] = ()
+            if plain.task.is_tree:
+                variants = ["probe=layerwise"]
+            else:
+                edge_tasks += 1
+                is_convex = plain.convex_head is not None
+                variants = self._edge_variants(edge_tasks, model, is_random, is_convex)
+                size_overrides = study.edge_overrides
+            for variant in variants:
+                overrides = f"{variant} {_RANDOM_ENCODER}" if is_random else variant
+                probe = self._probe_settings(task, overrides, size_overrides)
                 for seed in study.seeds:
                     settings = replace(
-                        probe, model=own, seed=seed, precision=study.precision, **self._shared()
+                        probe,
+                        model=_with_max_length(model, probe.model),
+                        seed=seed,
+                        precision=study.precision,
+                        **self._shared_keys(),
                     )
-                    yield StudyJob(encoder, f"{task} {analysis}", settings)
+                    yield StudyJob(_encoder_label(model, is_random), f"{task} {variant}", settings)
 
-    def _analyses(
+    def _edge_variants(
         self, rank: int, model: ModelOptions, is_random: bool, is_convex: bool
     ) -> list[str]:
-        """Of the edge task of that rank. The first stores the others' layers."""
-        study, is_trained = self.settings, not is_random
-        whole = "probe=layerwise" if is_convex else "probe=mix"  # A convex head learns no mix.
-        is_due = {
-            whole: True,
-            "probe=top": True,
-            "probe=lexical": is_trained and model is self._base,
-            "probe=layerwise": is_convex or rank <= study.layerwise_tasks,
-            f"{whole} mdl={study.mdl_cuts}": is_trained and rank <= study.mdl_tasks,
-            "probe=top control=random_labels": is_trained and rank <= study.control_tasks,
-        }
-        return [analysis for analysis in is_due if is_due[analysis]]
+        """Return the overrides of each probe for the study's edge task number `rank`, from 1.
 
-    def _probe(self, task: str, analysis: str, of_size: Sequence[str] = ()) -> TrainSettings:
-        """Compose the settings of one probe on a task: a name, a file, or overrides."""
-        data, is_file = self.settings.data, _is_file(task)
-        task_words: Sequence[str] = ("task=custom", "data.train=.")
-        if not is_file:
-            task_words = series.words_of(task) if "=" in task else [f"task={task}"]
-        given = (*self.settings.overrides, *task_words)
-        for word in filter(_SET_BY_THE_STUDY.match, given):
-            raise ProbingError(
-                f"{word} would be ignored, since the study sets that for each job. Use the study's "
-                "own key, or for a model: \"base='model.path=NAME model.revision=BRANCH'\"."
-            )
-        usual = [f"data.source={data.source}"]
-        if not any(map(_DATA_SIZE.match, given)):
+        The first probe reads all layers, so it stores the activations that the others need.
+        """
+        study = self.settings
+        all_layers = "probe=layerwise" if is_convex else "probe=mix"  # A convex head learns no mix.
+        variants = [all_layers, "probe=top"]
+        if not is_random and model is self._base:
+            variants.append("probe=lexical")
+        if not is_convex and rank <= study.layerwise_tasks:
+            variants.append("probe=layerwise")
+        if not is_random and rank <= study.mdl_tasks:
+            variants.append(f"{all_layers} mdl={study.mdl_cuts}")
+        if not is_random and rank <= study.control_tasks:
+            variants.append("probe=top control=random_labels")
+        return variants
+
+    def _probe_settings(
+        self, task: str, overrides: str = "", size_overrides: Sequence[str] = ()
+    ) -> TrainSettings:
+        """Compose the settings of one probe on a task, which is a name, a file, or overrides."""
+        is_file = _is_file(task)
+        if is_file:
+            task_words = ["task=custom", "data.train=."]  # The path is put in after composing.
+        else:
+            task_words = list(series.words_of(task)) if "=" in task else [f"task={task}"]
+        user_words = [*self.settings.overrides, *task_words]
+        for word in user_words:
+            if _SET_BY_THE_STUDY.match(word):
+                raise ProbingError(
+                    f"{word} would be ignored, since the study sets that for each job. Use the "
+                    "study's own key, or for a model: "
+                    "\"base='model.path=NAME model.revision=BRANCH'\"."
+                )
+
+        data = self.settings.data
+        data_words = [f"data.source={data.source}"]
+        if not any(map(_DATA_SIZE.match, user_words)):
             if data.subsample is not None:
-                usual.append(f"data.subsample={data.subsample}")
+                data_words.append(f"data.subsample={data.subsample}")
             elif data.limit is not None:
-                usual.append(f"data.limit={data.limit}")
-        probe = self._compose("config", (*usual, *of_size, *given, *analysis.split()))
+                data_words.append(f"data.limit={data.limit}")
+        probe = self._compose(
+            "config", (*data_words, *size_overrides, *user_words, *overrides.split())
+        )
         probe_data = replace(probe.data, train=task) if is_file else probe.data
         return replace(probe, data=_drawn_at_random(probe_data))
 
-    def _comparisons(self, model: ModelOptions) -> Iterator[StudyJob]:
+    def _convex_jobs(self, model: ModelOptions, is_random: bool = False) -> Iterator[StudyJob]:
+        """Yield a convex probe of each layer. For a tuned model, also transfer the base's to it."""
         study = self.settings
-        usual = self._compose("similarity", ("other.path=.", f"pool={study.pool}"))
-        for text in (
-            ["sample"] * bool(study.texts) if study.data.source == "sample" else study.texts
-        ):
-            # A comparison reads plain text.
-            base, other = replace(self._base, template=None), replace(model, template=None)
-            settings = replace(usual, model=base, other=other, text=text, **self._shared())
-            yield StudyJob(f"{model.label}", f"similarity text={text}", settings)
-
-    def _by_layer(self, model: ModelOptions, is_random: bool = False) -> Iterator[StudyJob]:
-        """A convex probe of each layer; and for a tuned model, the base's probes on it."""
-        study, encoder = self.settings, f"{model.label}" + ", random" * is_random
+        encoder = _encoder_label(model, is_random)
         convex = self._compose("config", (f"head={study.convex_head}",))
-        tasks = [task for task in study.tasks if not self._probe(task, "").task.is_tree]
-        for task in tasks[: study.convex_tasks]:
-            usual = self._probe(task, "control=random_encoder" * is_random)
+        edge_tasks = [task for task in study.tasks if not self._probe_settings(task).task.is_tree]
+        for task in edge_tasks[: study.convex_tasks]:
+            plain = self._probe_settings(task, _RANDOM_ENCODER if is_random else "")
+            with_head = plain if plain.convex_head else convex
             settings = replace(
-                usual,
-                model=_reaching(model, usual),
-                head=(usual if usual.convex_head else convex).head,
-                pooler=(usual if usual.convex_head else convex).pooler,
+                plain,
+                model=_with_max_length(model, plain.model),
+                head=with_head.head,
+                pooler=with_head.pooler,
                 probe=convex.probe,
                 seed=study.seeds[0],
                 precision=study.precision,
-                **self._shared(),
+                **self._shared_keys(),
             )
-            if not usual.convex_head:  # It has been run with its own.
+            if not plain.convex_head:  # Otherwise `_probe_jobs` has yielded this run.
                 yield StudyJob(encoder, f"{task} head={study.convex_head}", settings)
-            if model is not self._base and not usual.data.folds:
-                transfer = TransferOptions(models=[self._name_of(model)])
-                settings = replace(settings, model=_reaching(self._base, usual), transfer=transfer)
+            if model is not self._base and not plain.data.folds:
+                transfer = TransferOptions(models=[self._models.name_of(model)])
+                base = _with_max_length(self._base, plain.model)
+                settings = replace(settings, model=base, transfer=transfer)
                 yield StudyJob(encoder, f"{task} transfer from the base", settings)
 
-    def _locating(self, model: ModelOptions) -> Iterator[StudyJob]:
+    def _similarity_jobs(self, model: ModelOptions) -> Iterator[StudyJob]:
+        """Yield a comparison of a tuned model with the base on each of the study's texts."""
         study = self.settings
-        if not study.locate_texts or any(x.is_edited or x.template for x in (model, self._base)):
+        defaults = self._compose("similarity", ("other.path=.", f"pool={study.pool}"))
+        texts = ["sample"] if study.texts and study.data.source == "sample" else study.texts
+        for text in texts:
+            # A comparison reads plain text, without a template.
+            base, other = replace(self._base, template=None), replace(model, template=None)
+            settings = replace(defaults, model=base, other=other, text=text, **self._shared_keys())
+            yield StudyJob(f"{model.label}", f"similarity text={text}", settings)
+
+    def _locate_jobs(self, model: ModelOptions) -> Iterator[StudyJob]:
+        """Yield the job that locates a tuned model's change, if the study asks for one."""
+        study = self.settings
+        if not study.locate_texts:
             return
-        usual = ["base=.", "tuned=.", f"data.source={study.data.source}"]
+        if any(options.is_edited or options.template for options in (model, self._base)):
+            return  # `locate` takes only checkpoints as they are.
+        words = ["base=.", "tuned=.", f"data.source={study.data.source}"]
         if not any(map(_DATA_SIZE.match, study.locate_overrides)):
-            usual.append(f"data.subsample={study.locate_texts}")
-        own = self._compose("locate", (*usual, *study.locate_overrides))
-        model = replace(model, max_length=model.max_length or own.model.max_length)
-        base = self._name_of(self._base)
-        data = _drawn_at_random(own.data)
-        settings = replace(own, base=base, tuned=None, model=model, data=data, **self._shared())
+            words.append(f"data.subsample={study.locate_texts}")
+        defaults = self._compose("locate", (*words, *study.locate_overrides))
+        settings = replace(
+            defaults,
+            base=self._models.name_of(self._base),
+            tuned=None,
+            model=_with_max_length(model, defaults.model),
+            data=_drawn_at_random(defaults.data),
+            **self._shared_keys(),
+        )
         yield StudyJob(f"{model.label}", "locate", settings)
 
-    def _name_of(self, model: ModelOptions) -> str:
-        """For a key that takes a model by name. Ours stands for all of its options."""
-        name = f"model.path={model.path} ({self._find(model).fingerprint[:12]})"
-        self._named[name] = model
-        return name
+    def _shared_keys(self) -> dict[str, Any]:
+        """Return the settings that every job takes from the study."""
+        shared = {key: getattr(self.settings, key) for key in _KEYS_PASSED_TO_JOBS}
+        return shared | {"logger": self.logger}
 
-    def _shared(self) -> dict[str, Any]:
-        return {key: getattr(self.settings, key) for key in _SHARED} | {"logger": self.logger}
+
+def _encoder_label(model: ModelOptions, is_random: bool) -> str:
+    return f"{model.label}, random" if is_random else f"{model.label}"
 
 
 def _is_file(task: str) -> bool:
-    """A task's name has no dot or slash. A path may hold `=`, if it exists."""
+    """Return whether an entry of `tasks` is a path, and not a task's name or its overrides.
+
+    A name has no dot or slash. A path may hold `=`, if it exists.
+    """
     if "=" in task:
         return not re.match(r"[+~]*(task|data)\b[\w.]*=", task) and Path(task).expanduser().exists()
     return bool(re.search(r"[./\\]", task))
 
 
-def _with_one_template(models: Sequence[ModelOptions]) -> list[ModelOptions]:
-    """Give every model the template that any of them names, since only such runs compare."""
-    named = {model.template for model in models if model.template}
-    if len(named) > 1:
-        raise ProbingError(
-            "base and tuned name different values of model.template. Name one, for the base."
-        )
-    template = named.pop() if named else None
-    return [replace(model, template=template) for model in models]
-
-
 def _drawn_at_random(data: Options) -> Options:
-    """Users' own files are often sorted by label, so a study never takes just their first rows."""
+    """Turn a limit on the user's own file into a random sample, since files are often sorted."""
     if data.limit and (data.train or data.test):
         return replace(data, limit=None, subsample=data.limit)
     return data
 
 
-def _reaching(model: ModelOptions, probe: TrainSettings) -> ModelOptions:
-    """With the length that the study's overrides give, unless it has its own."""
-    return replace(model, max_length=model.max_length or probe.model.max_length)
+def _with_max_length(model: ModelOptions, overridden: ModelOptions) -> ModelOptions:
+    """Give a model the `max_length` of the study's overrides, unless it has its own."""
+    return replace(model, max_length=model.max_length or overridden.max_length)

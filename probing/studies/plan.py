@@ -1,4 +1,4 @@
-"""What a study will run, and roughly how much time and disk that takes."""
+"""Print what a study will run, and roughly how much time and disk that takes."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -16,38 +16,43 @@ _SECONDS_TO_START_AND_WRITE = 3
 
 
 @dataclass
-class _Cost:
+class _EncoderCost:
+    """The estimated cost of all the jobs on one encoder."""
+
     jobs: int = 0
-    finished: int = 0
+    finished_jobs: int = 0
     seconds: float = 0
-    size: float = 0
-    encoded: set[int] = field(default_factory=set)
+    stored_bytes: float = 0
+    encoded_inputs: set[int] = field(default_factory=set)
+    """The hashes of the inputs that the jobs so far encode. Later jobs find them stored."""
+
+    def add(self, forecast: Forecast) -> None:
+        """Add the cost of a job that is still to be run."""
+        new_tokens = sum(
+            tokens for key, tokens in forecast.pieces.items() if key not in self.encoded_inputs
+        )
+        self.encoded_inputs |= forecast.pieces.keys()
+        self.seconds += forecast.training_seconds + new_tokens * forecast.piece_seconds
+        self.seconds += _SECONDS_TO_START_AND_WRITE
+        self.stored_bytes += new_tokens * forecast.piece_bytes
 
 
 def print_plan(study: Study) -> None:
-    """Reads all the data, so that a bad file stops the study before anything is computed."""
+    """Print the cost of the study for each encoder.
+
+    This reads all the data, so that a bad file stops the study before anything is computed.
+    """
     messages.print("Planning")
-    # A forecast serves for every seed and model, which have about the same size.
-    costs, forecasts = defaultdict[str, _Cost](_Cost), dict[str, Forecast]()
-    for job in study.jobs:
-        cost = costs[job.encoder]
-        cost.jobs += 1
-        try:
-            analysis, inputs = prepare(job.settings, study.loaders, Notes(silent=True))
-        except Inapplicable:  # It says so when its turn comes.
-            continue
-        if not job.settings.force and (folder_of(inputs.setup) / FILE_NAME).is_file():
-            cost.finished += 1
-        elif forecast := forecasts.get(job.what) or analysis.forecast(inputs):
-            forecasts[job.what] = forecast
-            new = sum(count for key, count in forecast.pieces.items() if key not in cost.encoded)
-            cost.encoded |= forecast.pieces.keys()
-            cost.seconds += forecast.training_seconds + new * forecast.piece_seconds
-            cost.seconds += _SECONDS_TO_START_AND_WRITE
-            cost.size += new * forecast.piece_bytes
+    costs, forecasts = _estimate(study)
     rows = [
-        [name, f"{c.jobs}", f"{c.finished}", shown_time(c.seconds), readable_size(int(c.size))]
-        for name, c in costs.items()
+        [
+            encoder,
+            f"{cost.jobs}",
+            f"{cost.finished_jobs}",
+            shown_time(cost.seconds),
+            readable_size(int(cost.stored_bytes)),
+        ]
+        for encoder, cost in costs.items()
     ]
     print_table(["encoder", "jobs", "finished", "time, roughly", "features, at most"], rows)
     budget = FeatureStore(environment.cache_dir(), study.settings.cache.budget_gb).budget()
@@ -55,9 +60,34 @@ def print_plan(study: Study) -> None:
         f"In all, roughly {shown_time(sum(cost.seconds for cost in costs.values()))}. The feature "
         f"store stays within {readable_size(budget)}, by dropping what was used longest ago."
     )
-    if too_large := [what for what, forecast in forecasts.items() if not forecast.fits_budget]:
+    too_large = [job for job, forecast in forecasts.items() if not forecast.fits_budget]
+    if too_large:
         results.print(
             f"Caution: the features of {len(too_large)} probes, such as {too_large[0]}, do not fit "
             "that, so their encoder runs at every step. Raise cache.budget_gb if the disk allows.",
             style="yellow",
         )
+
+
+def _estimate(study: Study) -> tuple[dict[str, _EncoderCost], dict[str, Forecast]]:
+    """Return the cost by encoder, and the forecast by the description of a job.
+
+    One forecast serves for every seed and model, since those have about the same size.
+    """
+    costs: dict[str, _EncoderCost] = defaultdict(_EncoderCost)
+    forecasts: dict[str, Forecast] = {}
+    for job in study.jobs:
+        cost = costs[job.encoder]
+        cost.jobs += 1
+        try:
+            analysis, inputs = prepare(job.settings, study.loaders, Notes(silent=True))
+        except Inapplicable:  # The job says so when its turn comes.
+            continue
+        if not job.settings.force and (folder_of(inputs.setup) / FILE_NAME).is_file():
+            cost.finished_jobs += 1
+            continue
+        forecast = forecasts.get(job.description) or analysis.forecast(inputs)
+        if forecast:
+            forecasts[job.description] = forecast
+            cost.add(forecast)
+    return costs, forecasts

@@ -19,7 +19,7 @@ class StudyData:
     source: str = "auto"
     limit: int | None = None
     subsample: int | None = None
-    """It replaces the limit."""
+    """If it is set, it takes the place of `limit`."""
 
 
 @dataclass

@@ -8,9 +8,9 @@ from typing import Any
 
 from probing import fingerprints
 from probing.errors import ProbingError, one_of
-from probing.models.checkpoint import ADAPTER_CONFIG, POOLING_CONFIG, SENTENCE_CONFIG
 from probing.models.heads.label_order import without_prefix
 from probing.models.model import Adapter, Model
+from probing.models.model_files import ADAPTER_CONFIG, POOLING_CONFIG, SENTENCE_CONFIG
 from probing.models.weight_files import read_config
 
 PARSER_FILE = "parser.safetensors"
