@@ -5,7 +5,7 @@ from itertools import islice
 
 from benchmarks.baselines import DEPENDENCIES, floor, task_and_probe
 from benchmarks.timing import ratio_line
-from probing.cli.launch import tune_memory
+from probing.cli.process import tune_memory
 from probing.probes.protocol import Dataset
 
 _STEPS, _ROUNDS_IN_A_REPEAT = 50, 4

@@ -1,4 +1,4 @@
-"""Run any analysis: name the run, find its result or compute it, and log it."""
+"""Run any analysis: name the run, find its stored result or compute it, and log it."""
 
 import os
 import pkgutil
@@ -26,23 +26,60 @@ from probing.terminal import Notes, messages
 
 
 class UnknownKind(ProbingError):
-    """A record of an analysis that is neither built in nor named."""
+    """A record is of an analysis that is neither built in nor named by the user."""
 
 
 @dataclass(frozen=True)
-class Found:
-    """The runs below a folder. Of the copies of one run, only the most complete."""
+class FolderContents:
+    """What `find_runs` read below a folder."""
 
     runs: list[Run[Result]]
     left_out: list[Exception]
+    """For each record that could not be read, the error that says why."""
+
+
+def run(
+    settings: RunSettings, loaders: Loaders, show: Callable[[Run[Result]], None] = lambda _: None
+) -> Run[Result]:
+    """Return the run that the settings describe, and compute it unless it is stored.
+
+    `show` is called with the run before any upload is waited for.
+    """
+    started = time.monotonic()
+    with Tracker(settings, loaders.sweep) as tracker:
+        analysis, inputs = prepare(settings, loaders, Notes())
+        folder = folder_of(inputs.setup)
+
+        is_read_only = folder.is_dir() and not os.access(folder, os.W_OK)
+        if is_read_only and not settings.force:
+            stored = _load_verified(folder, analysis.result)
+            if stored:
+                messages.print(f"{folder} is read-only, so its result is shown and not logged.")
+                show(stored)
+                return stored
+
+        use = uses.Use.now(inputs.setup, sources.list_sources(inputs.setup, inputs.models), folder)
+        with claim(folder, analysis.result.table_names):
+            finished = None if settings.force else _load_or_set_aside(folder, analysis.result)
+            if finished is None:
+                tracker.start(inputs.setup)
+                finished = _compute(analysis, inputs, tracker, started, use)
+            else:
+                with suppress(OSError):  # A full disk must not withhold a stored result.
+                    uses.write_found(use, folder)
+            tracker.keep(finished)
+        show(finished)
+        tracker.send(finished)
+    return finished
 
 
 def prepare(settings: Any, loaders: Loaders, notes: Notes) -> tuple[Analysis, Inputs[Setup, Any]]:
-    """The analysis that the settings ask for, and its inputs."""
+    """Return the analysis that the settings ask for, and its inputs. This needs no torch."""
     user_code.reload_edited(user_code.find(settings))
-    if own := getattr(settings, "analysis", None):
-        analysis: Analysis = loaders.build(own)
-        _check_custom(type(analysis), own["_target_"])
+    custom_config = getattr(settings, "analysis", None)
+    if custom_config:
+        analysis: Analysis = loaders.build(custom_config)
+        _check_custom(type(analysis), custom_config["_target_"])
     else:
         analysis = next(analysis for analysis in registry.analyses() if analysis.takes(settings))
     inputs = analysis.prepare(settings, loaders, notes)
@@ -51,77 +88,58 @@ def prepare(settings: Any, loaders: Loaders, notes: Notes) -> tuple[Analysis, In
 
 
 def folder_of(setup: Setup) -> Path:
-    """Where the run lies, or will."""
+    """Return the folder in which a run lies, or will lie once it has finished."""
     name = f"{setup.prefix}-{setup.identity().name}"
     return Path(setup.config.output_dir).expanduser() / "runs" / name
 
 
-def run(
-    settings: RunSettings, loaders: Loaders, show: Callable[[Run[Result]], None] = lambda _: None
-) -> Run[Result]:
-    """A whole run, from its settings. `show` gets it before any upload is waited for."""
-    started = time.monotonic()
-    with Tracker(settings, loaders.sweep) as tracker:
-        analysis, inputs = prepare(settings, loaders, Notes())
-        folder, kind = folder_of(inputs.setup), analysis.result
-        is_read_only = folder.is_dir() and not os.access(folder, os.W_OK)
-        if not settings.force and is_read_only and (found := _checked(folder, kind)):
-            messages.print(f"{folder} is read-only, so its result is shown and not logged.")
-            show(found)
-            return found
-        use = uses.Use.now(inputs.setup, sources.list_sources(inputs.setup, inputs.models), folder)
-        with claim(folder, kind.table_names):
-            found = None if settings.force else _sound_run(folder, kind)
-            if found is None:
-                tracker.start(inputs.setup)
-                found = _compute(analysis, inputs, tracker, started, use)
-            else:
-                with suppress(OSError):  # A full disk must not withhold a stored result.
-                    uses.write_found(use, folder)
-            tracker.keep(found)
-        show(found)
-        tracker.send(found)
-    return found
-
-
 def with_custom(custom: Iterable[type[CustomAnalysis] | str]) -> list[type[Analysis]]:
-    """The built-in analyses, and these classes or names. A record never names code to run."""
-    known = [type(analysis) for analysis in registry.analyses()]
-    for given in custom:
+    """Return the classes of the built-in analyses, and then the user's, given as classes or names.
+
+    The user must name them, because a record is never trusted to name code that is to be run.
+    """
+    classes = [type(analysis) for analysis in registry.analyses()]
+    for entry in custom:
         try:
-            found = pkgutil.resolve_name(given) if isinstance(given, str) else given
+            custom_class = pkgutil.resolve_name(entry) if isinstance(entry, str) else entry
         except (ImportError, AttributeError, ValueError) as error:
             raise ProbingError(
-                f"analyses: {given} cannot be imported ({error}). Check the name and PYTHONPATH."
+                f"analyses: {entry} cannot be imported ({error}). Check the name and PYTHONPATH."
             ) from error
-        _check_custom(found, given)
-        known.append(found)
-    return known
+        _check_custom(custom_class, entry)
+        classes.append(custom_class)
+    return classes
 
 
 def find_runs(
     root: Path, analyses: Iterable[type[Analysis]] = (), checked: Sequence[str] = ()
-) -> Found:
-    """Each record is parsed by its own analysis. The `checked` files must be as it wrote them."""
-    kinds = {analysis.kind: analysis.result for analysis in analyses or with_custom(())}
-    by_id, left_out = dict[str, Run[Result]](), list[Exception]()
+) -> FolderContents:
+    """Read every run below a folder. Of several copies of one run, the most complete is kept.
+
+    A run is left out if one of its files named in `checked` differs from what it wrote.
+    """
+    result_classes = {analysis.kind: analysis.result for analysis in analyses or with_custom(())}
+    runs_by_id: dict[str, Run[Result]] = {}
+    left_out: list[Exception] = []
     for folder in records.folders_below(root):
         try:
-            found = _read(folder, kinds)
-            for path in found.changed_files(checked):
-                cause = "this result is damaged: it differs from what its run wrote. "
-                raise file_error(path, None, cause + "Repeat its command with force=true.")
-            first = by_id.setdefault(found.result.run_id, found)
-            if first is not found and _file_count(folder) > _file_count(first.folder):
-                by_id[found.result.run_id] = found
+            stored = _load_any_kind(folder, result_classes)
+            changed = stored.changed_files(checked)
+            if changed:
+                cause = "this result is damaged: it differs from what its run wrote."
+                raise file_error(changed[0], None, f"{cause} Repeat its command with force=true.")
+            other_copy = runs_by_id.get(stored.result.run_id)
+            if other_copy is None or _count_files(folder) > _count_files(other_copy.folder):
+                runs_by_id[stored.result.run_id] = stored
         except (ProbingError, OSError) as error:
             left_out.append(error)
-    return Found(list(by_id.values()), left_out)
+    return FolderContents(list(runs_by_id.values()), left_out)
 
 
 def _compute(
     analysis: Analysis, inputs: Inputs[Setup, Any], tracker: Tracker, started: float, use: uses.Use
 ) -> Run[Result]:
+    """Compute a run in a staging folder, and move its files into place together."""
     folder = folder_of(inputs.setup)
     if inputs.setup.config.force:  # Not even an interrupted run's progress is kept.
         shutil.rmtree(progress_path(folder), ignore_errors=True)
@@ -134,53 +152,65 @@ def _compute(
 
 
 def _refuse_mixed_corpora(setup: Setup, sweep: Sweep) -> None:
-    """One table would set scores on generated text beside real ones."""
-    if getattr(getattr(setup.config, "data", None), "source", None) == "auto":
-        own = "the generated sample" if setup.data.corpus == "sample" else "a real corpus"
-        if (first := sweep.settle("corpora", own)) != own:
-            raise ProbingError(
-                f"{setup.task_name} would use {own}, but an earlier job uses {first}: not every "
-                "corpus could be downloaded. Run this again with a network, or set data=sample."
-            )
+    """Refuse a sweep in which only some jobs fall back to the generated sample.
+
+    Its table would set scores on generated text beside real ones.
+    """
+    data = getattr(setup.config, "data", None)
+    if getattr(data, "source", None) != "auto":
+        return
+    corpus = "the generated sample" if setup.data.corpus == "sample" else "a real corpus"
+    first_corpus = sweep.settle("corpora", corpus)
+    if corpus != first_corpus:
+        raise ProbingError(
+            f"{setup.task_name} would use {corpus}, but an earlier job uses {first_corpus}: not "
+            "every corpus could be downloaded. Run this again with a network, or set data=sample."
+        )
 
 
-def _read(folder: Path, kinds: dict[str, type[Result]]) -> Run[Result]:
+def _check_custom(candidate: object, name: object) -> None:
+    """Refuse a user's class, which they called `name`, unless it is a complete CustomAnalysis."""
+    if not (isinstance(candidate, type) and issubclass(candidate, CustomAnalysis)):
+        raise ProbingError(f"{name} is no CustomAnalysis. docs/python.md shows how to write one.")
+    candidate.check({analysis.kind for analysis in registry.analyses()})
+
+
+def _load_any_kind(folder: Path, result_classes: dict[str, type[Result]]) -> Run[Result]:
+    """Return the run in a folder, parsed by the result class of the kind that its record names."""
     record = records.read(folder) or {}
-    if (kind := str(record.get("kind"))) not in kinds:
+    kind = str(record.get("kind"))
+    if kind not in result_classes:
         cause = (
             f"its kind, {quoted(kind)}, is not known. If it is an analysis of your own, name its "
             "class with analyses=[module.Class]; if a later release made it, upgrade."
         )
         raise UnknownKind(file_error(folder / records.FILE_NAME, None, cause))
-    return records.parse(record, kinds[kind], folder)
+    return records.parse(record, result_classes[kind], folder)
 
 
-def _check_custom(found: object, name: object) -> None:
-    if not (isinstance(found, type) and issubclass(found, CustomAnalysis)):
-        raise ProbingError(f"{name} is no CustomAnalysis. docs/python.md shows how to write one.")
-    found.check({analysis.kind for analysis in registry.analyses()})
-
-
-def _checked(folder: Path, kind: type[Result]) -> Run[Result] | None:
-    if (found := records.load(folder, kind)) is None:
+def _load_verified(folder: Path, result_class: type[Result]) -> Run[Result] | None:
+    """Return the stored run if there is one, or raise `Damaged` if its files have changed."""
+    stored = records.load(folder, result_class)
+    if stored is None:
         return None
-    for path in found.changed_files():
+    for path in stored.changed_files():
         cause = f"{path}: it differs from what its run wrote."
-        if not found.result.tolerates(path):
+        if not stored.result.tolerates(path):
             raise Damaged(cause)
         messages.print(f"Caution: {cause} force=true makes it again.", style="yellow")
-    found.result.require_whole(folder)
-    return found
+    stored.result.require_whole(folder)
+    return stored
 
 
-def _sound_run(folder: Path, kind: type[Result]) -> Run[Result] | None:
+def _load_or_set_aside(folder: Path, result_class: type[Result]) -> Run[Result] | None:
+    """Return the stored run if it is sound. A damaged one is moved away, to be computed again."""
     try:
-        return _checked(folder, kind)
+        return _load_verified(folder, result_class)
     except Damaged as error:
         place = set_aside(folder)
         messages.print(f"{error}\nThe run is computed again; its files are now in {place}.")
         return None
 
 
-def _file_count(folder: Path) -> int:
+def _count_files(folder: Path) -> int:
     return len(list(folder.iterdir()))

@@ -7,7 +7,8 @@ from typing import Any
 
 from probing import study
 from probing.analyses.analysis import Loaders
-from probing.cli.composing import build, compose_settings, override, path_of
+from probing.cli.composing import build, compose_settings, path_of
+from probing.cli.overrides import override
 from probing.errors import ProbingError
 from probing.pipeline import run
 from probing.runs.settings import ModelOptions

@@ -1,12 +1,11 @@
-"""Between override strings and typed settings, outside a command's own launch."""
+"""Compose a command's typed settings from override strings, and list the built-in options."""
 
-import json
 import pkgutil
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
-from pathlib import Path, PurePath
+from pathlib import Path
 from string import Template
 from typing import Any
 
@@ -14,7 +13,6 @@ import hydra
 from hydra import compose, initialize_config_dir
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
-from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
@@ -29,14 +27,13 @@ from probing.runs.settings import ModelOptions
 _PACKAGE = Path(__file__).resolve().parent.parent
 # A wheel carries conf/ inside the package; a checkout has it beside.
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf/config.yaml").is_file() else _PACKAGE.parent / "conf"
+# conf/multirun is a symlink, which git checks out as a plain file on Windows.
 _UNLINKED_SWEEPS = [] if (CONF / "multirun").is_dir() else [*CONF.parent.glob("multirun/*.yaml")]
 CONFIG_ERRORS = (HydraException, OmegaConfBaseException, YAMLError)
 
-_READ_AS_VALUES = ("null", "true", "false", "inf", "nan")
-
 
 def register() -> None:
-    """The schemas and, in a checkout without symlinks, the sweeps."""
+    """Tell Hydra of the commands' schemas, and of what it cannot find in conf/ by itself."""
     _register_schemas()
     OmegaConf.register_new_resolver("probing_usage", _usage, replace=True)
     OmegaConf.register_new_resolver("probing_options", _listed_options, replace=True)
@@ -68,23 +65,21 @@ def _usage(config_name: str) -> str:
 
 
 def with_model_paths(words: Sequence[str]) -> list[str]:
-    """`model=` names a preset. A folder or a hub id is meant as `model.path=`."""
+    """Rewrite `model=` as `model.path=` where its value is a folder or a hub id, not a preset."""
     if any(re.match(r"--config-dir|-cd|hydra\.searchpath", word) for word in words):
-        return list(words)  # The user's own presets may be named like those.
-
-    def is_path(name: str) -> bool:
-        name = name.strip("'\"")
-        return name not in options_of("model") and ("/" in name or Path(name).is_dir())
-
-    return [
-        f"model.path={value}" if key == "model" and is_path(value) else word
-        for word in words
-        for key, _, value in [word.partition("=")]
-    ]
+        return list(words)  # The user's own presets may be named like paths.
+    rewritten = []
+    for word in words:
+        key, _, value = word.partition("=")
+        name = value.strip("'\"")
+        if key == "model" and name not in options_of(key) and ("/" in name or Path(name).is_dir()):
+            word = f"model.path={value}"
+        rewritten.append(word)
+    return rewritten
 
 
 def typed(config: DictConfig) -> Any:
-    """The settings that a composed config stands for."""
+    """Return a composed config as its dataclass, after checking its keys and values."""
     settings = OmegaConf.to_object(config)
     refuse_unknown_keys(settings, config)
     for model in vars(settings).values():
@@ -94,7 +89,7 @@ def typed(config: DictConfig) -> Any:
 
 
 def compose_here(config_name: str, overrides: Sequence[str]) -> Any:
-    """Inside a command, so that its --config-dir counts."""
+    """Return typed settings from the Hydra of the running command, so its --config-dir counts."""
     try:
         config = hydra.compose(config_name, list(overrides), return_hydra_config=True)
         refuse_shadowed_options(CONF, config.hydra)
@@ -106,7 +101,7 @@ def compose_here(config_name: str, overrides: Sequence[str]) -> Any:
 
 
 def compose_settings(config_name: str, overrides: Sequence[str]) -> Any:
-    """The typed settings that a command would get from these overrides."""
+    """Return the typed settings that a command would get from these overrides."""
     register()
     with _no_other_hydra(), hydra.initialize_config_dir(str(CONF), version_base="1.3"):
         return compose_here(config_name, overrides)
@@ -114,23 +109,23 @@ def compose_settings(config_name: str, overrides: Sequence[str]) -> Any:
 
 @contextmanager
 def _no_other_hydra() -> Iterator[None]:
-    """The caller may be a Hydra application itself."""
-    theirs = GlobalHydra.instance().hydra
+    """Set aside the caller's own Hydra for the block, since a process can have only one."""
+    callers_hydra = GlobalHydra.instance().hydra
     GlobalHydra.instance().clear()
     try:
         yield
     finally:
-        GlobalHydra.instance().hydra = theirs
+        GlobalHydra.instance().hydra = callers_hydra
 
 
 def path_of(model: str) -> str:
-    """A preset's hub id. A folder of the same name wins."""
+    """Return a preset's hub id, or any other name as it is. A folder of the same name wins."""
     presets = options_of("model")
     return model if model not in presets or Path(model).exists() else str(presets[model]["path"])
 
 
 def model_options(name: str, compose: Composer = compose_settings) -> ModelOptions:
-    """Of a preset, a path, a hub id, or a model's overrides in one string."""
+    """Return the options of a preset, a path, a hub id, or a model's overrides in one string."""
     if name.startswith(MODEL_OVERRIDES):
         return compose("config", words_of(name)).model
     return ModelOptions(path_of(name))
@@ -138,48 +133,31 @@ def model_options(name: str, compose: Composer = compose_settings) -> ModelOptio
 
 @cache
 def options_of(group: str) -> dict[str, dict[str, Any]]:
-    """The built-in ones of a config group, by name."""
-    found = {path.stem: safe_load(path.read_bytes()) for path in _files_of(group)}
-    return {name: option.get(group, option) for name, option in found.items()}
+    """Return the keys and values of each built-in option of a config group, by its name."""
+    options = {}
+    for path in _option_files(group):
+        content = safe_load(path.read_bytes())
+        options[path.stem] = content.get(group, content)  # A global file nests them in the group.
+    return options
 
 
 def groups() -> dict[str, list[str]]:
-    """The names of each config group's built-in options."""
+    """Return the names of the built-in options of each config group."""
     names = {path.name for path in CONF.iterdir() if path.is_dir()} | {"multirun"}
-    return {x: [path.stem for path in _files_of(x)] for x in sorted(names - {"hydra"})}
+    names.remove("hydra")
+    return {group: [path.stem for path in _option_files(group)] for group in sorted(names)}
 
 
 def _listed_options() -> str:
-    """For the help. Hydra's own list leaves out the search path."""
+    """Return a line of options for each group, for the help."""
     return "".join(f"{group}: {', '.join(names)}\n" for group, names in groups().items())
 
 
-def _files_of(group: str) -> list[Path]:
+def _option_files(group: str) -> list[Path]:
     files = list((CONF / group).glob("*.yaml"))
-    return sorted(files + _UNLINKED_SWEEPS * (group == "multirun"), key=lambda path: path.stem)
-
-
-def override(key: str, value: object) -> str:
-    """
-    >>> override("data.train", "a, b.csv"), override("mdl.sizes", [4, 8]), override("task", "pos")
-    ('data.train="a, b.csv"', 'mdl.sizes=[4,8]', 'task=pos')
-    """
-    return f"{key}={_written(value)}"
-
-
-def _written(value: object) -> str:
-    if isinstance(value, str | PurePath):
-        text = re.sub(r"(\\*)\$\{", r"\1\1\\${", str(value))
-        is_plain = re.fullmatch(r"(?!_|\.\d)[A-Za-z_./][\w./-]*", text, re.ASCII)
-        quoted = QuotedString(text, Quote.double).with_quotes()
-        return text if is_plain and text.lower() not in _READ_AS_VALUES else quoted
-    if isinstance(value, Mapping):
-        return "{" + ",".join(f"{key}:{_written(part)}" for key, part in value.items()) + "}"
-    if hasattr(value, "tolist"):  # numpy's.
-        return _written(value.tolist())
-    if isinstance(value, Sequence):
-        return f"[{','.join(map(_written, value))}]"
-    return json.dumps(value)
+    if group == "multirun":
+        files += _UNLINKED_SWEEPS
+    return sorted(files, key=lambda path: path.stem)
 
 
 def build(settings: dict[str, Any], **arguments: Any) -> Any:
@@ -194,7 +172,10 @@ def build(settings: dict[str, Any], **arguments: Any) -> Any:
 
 
 def help_page(conf: Path, config_name: str) -> str:
-    """A bare --help. Hydra's own takes over a second, as it copies all configs for each group."""
+    """Return the text of a bare --help.
+
+    Hydra's own takes over a second, because it copies all configs for each group.
+    """
     with initialize_config_dir(str(conf), version_base="1.3"):
         config = compose(config_name, return_hydra_config=True)
     settings = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])

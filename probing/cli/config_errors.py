@@ -27,7 +27,7 @@ _LAUNCHER_PACKAGES = {
 
 
 def explain(error: BaseException) -> str:
-    """An error of Hydra's, in the user's words."""
+    """Return a message in the user's terms for an error of Hydra, OmegaConf or YAML."""
     if isinstance(error, MissingConfigException) and error.missing_cfg_file and error.options:
         group, _, option = error.missing_cfg_file.rpartition("/")
         if group == "hydra/launcher" and option in _LAUNCHER_PACKAGES:
@@ -56,23 +56,28 @@ def explain(error: BaseException) -> str:
 
 
 def refuse_unknown_keys(settings: Any, config: DictConfig, prefix: str = "") -> None:
-    """`+data.trian=x` passes Hydra's schema, and would then be ignored."""
+    """Refuse a key such as `+data.trian=x`, which passes Hydra's schema and would be ignored."""
     keys = [field.name for field in dataclasses.fields(settings)]
     for key in map(str, config):
         if key not in keys:
             raise ProbingError(f"{prefix}{key} is not a setting. {_choices(key, keys)}")
-        if dataclasses.is_dataclass(part := getattr(settings, key)):
+        part = getattr(settings, key)
+        if dataclasses.is_dataclass(part):
             refuse_unknown_keys(part, config[key], f"{prefix}{key}.")
 
 
 def refuse_shadowed_options(conf: Path, hydra_config: Any) -> None:
-    """Hydra silently takes our file over a user's file of the same name."""
+    """Refuse a user's file that is named like a chosen built-in option. Hydra would ignore it."""
     for folder in _searched_folders(hydra_config):
         for group, option in hydra_config.runtime.choices.items():
-            ours, theirs = (root / group / f"{option}.yaml" for root in (conf, folder))
-            if ours.is_file() and theirs.is_file() and ours.read_bytes() != theirs.read_bytes():
+            built_in, users = (root / group / f"{option}.yaml" for root in (conf, folder))
+            if (
+                built_in.is_file()
+                and users.is_file()
+                and built_in.read_bytes() != users.read_bytes()
+            ):
                 raise ProbingError(
-                    f"{theirs} would be ignored, because {group}={option} is built in. Rename it."
+                    f"{users} would be ignored, because {group}={option} is built in. Rename it."
                 )
 
 
@@ -88,16 +93,18 @@ def _searched_folders(hydra_config: Any) -> Iterator[Path]:
 
 
 def _deepest_config_error(error: BaseException | None) -> OmegaConfBaseException | None:
-    found = None
+    """Return the last OmegaConf error in a chain of causes, preferring one that names its key."""
+    deepest = None
     seen = set()
     while error is not None and id(error) not in seen:
         seen.add(id(error))
-        if isinstance(error, OmegaConfBaseException) and (found is None or error.full_key):
-            found = error
+        if isinstance(error, OmegaConfBaseException) and (deepest is None or error.full_key):
+            deepest = error
         error = error.__cause__ or error.__context__
-    return found
+    return deepest
 
 
-def _choices(given: str, valid: Sequence[str]) -> str:
-    close = difflib.get_close_matches(given, valid, n=1)
+def _choices(typed: str, valid: Sequence[str]) -> str:
+    """Return a sentence that lists the valid names, and suggests the closest."""
+    close = difflib.get_close_matches(typed, valid, n=1)
     return (f"Did you mean {close[0]}? " if close else "") + f"Valid: {', '.join(valid)}."

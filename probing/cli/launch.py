@@ -1,11 +1,7 @@
 """Run a command under Hydra, so that a user's mistake ends in one message and no traceback."""
 
-import atexit
-import ctypes
-import gc
 import io
 import os
-import platform
 import re
 import signal
 import sys
@@ -33,32 +29,35 @@ from probing.cli.composing import (
     with_model_paths,
 )
 from probing.cli.config_errors import explain, refuse_shadowed_options
+from probing.cli.process import tune_memory
 from probing.cli.sweeps import JobState
 from probing.errors import Inapplicable, ProbingError, first_line
 from probing.runs.settings import RunSettings
 from probing.runs.sweep import Sweep
 from probing.terminal import messages
 
-Command = Callable[[Any], Any]
-"""Takes the typed settings, and may return its finished `Run`."""
+Handler = Callable[[Any], Any]
+"""Does a command's work. It takes the typed settings, and may return its finished `Run`."""
 
-_AGENTS_HYPHENS = r"^--(?!(cfg|config-(dir|name|path)|package|info)=)(?=[^=]+=)"
-_FAILED, _INTERRUPTED = 1, 130
+# A W&B agent writes --key=value. This matches those hyphens, but not the ones of Hydra's flags.
+_AGENT_HYPHENS = r"^--(?!(cfg|config-(dir|name|path)|package|info)=)(?=[^=]+=)"
+_EXIT_FAILED = 1
+_EXIT_INTERRUPTED = 130
 _USER_ERRORS = (ProbingError, OSError, *CONFIG_ERRORS)
 
 
-def launch(name: str, handler: Command | None = None) -> None:
+def launch(name: str, handler: Handler | None = None) -> None:
     """Run a command: call `handler` with each job's typed settings, or else run its analysis."""
     config_name = registry.commands()[name].config_name
-    command = handler or analyse
-    if os.environ.get("WANDB_SWEEP_ID"):  # Its agent writes --key=value.
-        sys.argv[1:] = [re.sub(_AGENTS_HYPHENS, "", word) for word in sys.argv[1:]]
+    handler = handler or analyse
+    if os.environ.get("WANDB_SWEEP_ID"):
+        sys.argv[1:] = [re.sub(_AGENT_HYPHENS, "", word) for word in sys.argv[1:]]
     arguments = sys.argv[1:] = with_model_paths(sys.argv[1:])
 
-    @wraps(command)
+    @wraps(handler)
     def job(config: DictConfig) -> None:
         # Launchers pickle this function by value, so it must hold no more than these names.
-        _run_job(command, config, arguments)
+        _run_job(handler, config, arguments)
 
     register()
     if arguments in (["--help"], ["-h"]):
@@ -68,6 +67,7 @@ def launch(name: str, handler: Command | None = None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     # Makes Hydra raise to us, instead of printing a traceback and exiting.
     os.environ["HYDRA_FULL_ERROR"] = "1"
+    # A scheduler's SIGTERM then ends the run as cleanly as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         try:
@@ -76,16 +76,17 @@ def launch(name: str, handler: Command | None = None) -> None:
             sweeps.print_finished_sweep()
     except KeyboardInterrupt:
         messages.print("Interrupted. Finished runs and stored features are kept.")
-        sys.exit(_INTERRUPTED)
+        sys.exit(_EXIT_INTERRUPTED)
     except Exception as error:
-        if (cause := _cause(error) or _launchers_cause(error)) is None:
+        cause = _explain_user_error(error) or _explain_launcher_error(error)
+        if cause is None:
             raise
         messages.print(f"Error: {cause}", style="red")
-        sys.exit(_FAILED)
+        sys.exit(_EXIT_FAILED)
 
 
 def analyse(settings: RunSettings) -> Any:
-    """The command that runs whichever analysis the settings ask for."""
+    """Run whichever analysis the settings ask for, and print its summary."""
     # Imported here, so that --help and typos are answered at once.
     from probing.pipeline import run
     from probing.reporting.summary import summarize
@@ -95,7 +96,7 @@ def analyse(settings: RunSettings) -> Any:
 
 
 def loaders_here() -> Any:
-    """Those of a command's job."""
+    """Return the loaders for the job that Hydra is running now."""
     from probing.analyses.analysis import Loaders
 
     hydra_config = HydraConfig.get()
@@ -104,7 +105,8 @@ def loaders_here() -> Any:
     return Loaders(build, sweep=sweep, options=model_options)
 
 
-def _run_job(command: Command, config: DictConfig, arguments: Sequence[str]) -> None:
+def _run_job(handler: Handler, config: DictConfig, arguments: Sequence[str]) -> None:
+    """Run one job. In a sweep, also record how it ended, for the table at the end."""
     hydra_config = HydraConfig.get()
     tune_memory()
 
@@ -113,7 +115,7 @@ def _run_job(command: Command, config: DictConfig, arguments: Sequence[str]) -> 
         settings = typed(config)
         if in_sweep:
             sweeps.join_sweep(settings, hydra_config, arguments)
-        return command(settings)
+        return handler(settings)
 
     if hydra_config.mode != RunMode.MULTIRUN:
         run(in_sweep=False)
@@ -128,14 +130,18 @@ def _run_job(command: Command, config: DictConfig, arguments: Sequence[str]) -> 
 
 
 def attempt(name: str, job: Callable[[], Any], may_skip: bool = False) -> JobState:
-    """Run one job of many, whose failure must not stop the others."""
+    """Run one job of many, whose failure must not stop the others, and return how it ended.
+
+    With `may_skip`, an analysis that does not suit its models counts as skipped, not as failed.
+    """
     try:
         outcome = job()
     except Exception as error:
         if may_skip and isinstance(error, Inapplicable):
             messages.print(f"Skipped: {error}", style="yellow")
             return JobState(name, "skipped", str(error))
-        if (cause := _cause(error)) is None:  # A fault of ours, or of the user's own code.
+        cause = _explain_user_error(error)
+        if cause is None:  # A fault of ours, or of the user's own code.
             traceback.print_exc()
             cause = f"{type(error).__name__}: {first_line(error)}"
         messages.print(f"Error: {cause}", style="red")
@@ -148,7 +154,8 @@ def attempt(name: str, job: Callable[[], Any], may_skip: bool = False) -> JobSta
     return JobState(name, state, summarize(outcome).headline)
 
 
-def _cause(error: Exception) -> str | None:
+def _explain_user_error(error: Exception) -> str | None:
+    """Return the message for an error that the user can mend, or None for any other."""
     if isinstance(error, CONFIG_ERRORS):
         return explain(error)
     if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
@@ -159,7 +166,8 @@ def _cause(error: Exception) -> str | None:
     return str(error) if isinstance(error, _USER_ERRORS) else None
 
 
-def _launchers_cause(error: Exception) -> str | None:
+def _explain_launcher_error(error: Exception) -> str | None:
+    """Return the message for a failure of Slurm or joblib, or None for any other error."""
     if isinstance(error, RuntimeError) and 'detect "srun"' in str(error):
         return "Slurm's srun is not on PATH. Start this on a login node, or use launcher=joblib."
     if type(error).__module__.startswith(("submitit", "joblib")):
@@ -168,20 +176,3 @@ def _launchers_cause(error: Exception) -> str | None:
             "Check hydra.launcher.*, such as its memory. The same command runs what is missing."
         )
     return None
-
-
-_OBJECTS_BETWEEN_COLLECTIONS = 100_000
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-_BYTES_KEPT, _LARGEST_BLOCK_KEPT = 512 * 2**20, 32 * 2**20
-
-
-def tune_memory() -> None:
-    """For a command's process. A program that calls the functions keeps its own ways."""
-    # By default, Python searches a growing corpus for cycles again and again while it is read.
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    atexit.register(gc.freeze)  # Nor need it search torch's and transformers' modules at the end.
-    # glibc hands each step's tensors back to the system, and the next step faults them in again.
-    if platform.libc_ver()[0] == "glibc":
-        library = ctypes.CDLL(None)
-        library.mallopt(_M_TRIM_THRESHOLD, _BYTES_KEPT)
-        library.mallopt(_M_MMAP_THRESHOLD, _LARGEST_BLOCK_KEPT)

@@ -17,17 +17,21 @@ from probing.terminal import messages
 
 
 def run_study(settings: StudySettings, compose: Composer) -> Report | None:
-    """None under `plan_only`. A failed job stops no other, and is raised after the report."""
+    """Print the plan, run the jobs, and return the report. Under `plan_only`, return None.
+
+    A failed job stops no other. It is raised as an error once the report is written.
+    """
     study = Study(settings, compose, build, model_options)
     print_plan(study)
     if settings.plan_only:
         return None
-    states, report = [], None
+    states = []
     for number, job in enumerate(study.jobs, 1):
         messages.print(f"\nJob {number} of {len(study.jobs)}: {job.name}", style="bold")
         states.append(attempt(job.name, partial(study.run, job), may_skip=True))
     print_jobs(states)
     failed = sum(state.state == "failed" for state in states)
+    report = None
     if failed < len(states):
         options = ReportSettings(settings.output_dir, study.base_fingerprints, study.logger)
         report = write_report(options, study.loaders.sweep, compose)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Glob
 from hydra.experimental.callback import Callback
 from omegaconf import DictConfig
 
@@ -29,14 +30,16 @@ class JobState:
 
 
 def print_jobs(jobs: Sequence[JobState]) -> None:
-    """The table at the end of a sweep or a study."""
+    """Print the table of jobs that ends a sweep or a study."""
     if not jobs:
         return
-    shared = set.intersection(*(set(job.name.split()) for job in jobs)) if len(jobs) > 1 else set()
-    rows = [
-        [str(n), " ".join(x for x in job.name.split() if x not in shared), job.state, job.detail]
-        for n, job in enumerate(jobs, 1)
-    ]
+    words_of_all_jobs: set[str] = set()
+    if len(jobs) > 1:
+        words_of_all_jobs = set.intersection(*(set(job.name.split()) for job in jobs))
+    rows = []
+    for number, job in enumerate(jobs, start=1):
+        distinct_words = [word for word in job.name.split() if word not in words_of_all_jobs]
+        rows.append([str(number), " ".join(distinct_words), job.state, job.detail])
     print_table(["job", "what", "state", "scores, or the cause"], rows)
     states = Counter(job.state for job in jobs)
     results.print(f"{len(jobs)} jobs: " + ", ".join(f"{n} {state}" for state, n in states.items()))
@@ -45,7 +48,10 @@ def print_jobs(jobs: Sequence[JobState]) -> None:
 
 
 class SweepFolder(Callback):
-    """Hydra calls no hook at the end of a sweep in which a job failed, so this keeps its folder."""
+    """A Hydra callback that remembers a sweep's folder.
+
+    Hydra calls no hook at the end of a sweep in which a job failed, so the table is printed later.
+    """
 
     started: ClassVar[list[Path]] = []
 
@@ -54,34 +60,40 @@ class SweepFolder(Callback):
 
 
 def write_state(hydra_config: Any, state: JobState) -> None:
-    """For the launching process, which may be on another machine."""
+    """Write a job's state for the launching process, which may be on another machine."""
     path = Path(hydra_config.runtime.output_dir) / "jobs" / f"{int(hydra_config.job.num):06}.json"
     with suppress(OSError):  # The job reports a full disk itself.
         atomic.write_text(path, json.dumps(asdict(state)))
 
 
 def print_finished_sweep() -> None:
-    """From the states that its jobs wrote."""
+    """Print the table of this process's sweep, from the states that its jobs wrote."""
     while SweepFolder.started:
         paths = sorted(SweepFolder.started.pop().glob("jobs/*.json"))
         print_jobs([JobState(**json.loads(path.read_bytes())) for path in paths])
 
 
 def join_sweep(settings: Any, hydra_config: Any, arguments: Sequence[str]) -> None:
-    """One W&B group for the sweep, and one pass of the encoder for all its layer modes."""
-    if logger := getattr(settings, "logger", None):
+    """Change a job's settings so that it shares its work with the rest of its sweep.
+
+    All jobs log to one W&B group, and the first to run the model stores the layers of every mode.
+    """
+    logger = getattr(settings, "logger", None)
+    if logger:
         name = hydra_config.runtime.choices.get("multirun")
         logger.group = logger.group or name or f"sweep {Path(hydra_config.sweep.dir).name[:19]}"
     if isinstance(settings, TrainSettings) and settings.cache.layers_for is None:
         axes = dict(hydra_config.sweeper.get("params") or {})
         axes |= dict(word.split("=", 1) for word in arguments if "=" in word)
-        modes = _values(axes.get("probe.mode") or axes.get("probe") or settings.probe.mode)
-        is_swept = len(modes) > 1 or len(_values(axes.get("probe.layer", 0))) > 1
+        modes = _swept_values(axes.get("probe.mode") or axes.get("probe") or settings.probe.mode)
+        is_swept = len(modes) > 1 or len(_swept_values(axes.get("probe.layer", 0))) > 1
         settings.cache.layers_for = [mode for mode in modes if is_swept and mode in MODES]
 
 
-def _values(axis: object) -> list[str]:
+def _swept_values(axis: object) -> list[str]:
+    """Return the values that the right side of an override stands for, as in `top,mix`."""
     override = OverridesParser.create().parse_override(f"key={axis}")
-    if override.is_choice_sweep() and override.value_type.name == "GLOB_CHOICE_SWEEP":  # type: ignore[union-attr]
-        return override.value().filter(list(MODES))  # type: ignore[union-attr]
+    value = override.value()
+    if isinstance(value, Glob):
+        return value.filter(list(MODES))
     return list(override.sweep_string_iterator()) if override.is_sweep_override() else [str(axis)]

@@ -157,7 +157,7 @@ class ModelOptions:
             raise ProbingError(message) from error
 
     def _base_of(self, model: Model) -> Model:
-        """Return the model to revert to: an adapter's base, `model.base`, or that of probing.json."""
+        """Return the model to revert to: an adapter's base, `model.base`, or probing.json's."""
         if any(isinstance(edit, Adapter) for edit in model.edits):
             return Model(model.checkpoint)
         history = None if self.base else lineage.read(model, Notes(silent=True))

@@ -82,7 +82,9 @@ class Study:
 
     def run(self, job: StudyJob) -> Run[Result]:
         """Run one job, and print its scores in one line."""
-        return run(job.settings, self.loaders, lambda done: messages.print(summarize(done).headline))
+        return run(
+            job.settings, self.loaders, lambda done: messages.print(summarize(done).headline)
+        )
 
     def _probe_jobs(self, model: ModelOptions, is_random: bool = False) -> Iterator[StudyJob]:
         """Yield the probes of every task on a model, or on its architecture with random weights."""

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from omegaconf import OmegaConf
 
 import probing
-from probing.cli.composing import override
+from probing.cli.overrides import override
 from tests.support.models import save_tiny
 from tests.support.reading import read_jsonl, write
 

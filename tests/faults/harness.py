@@ -16,7 +16,7 @@ from pathlib import Path
 
 import pytest
 
-from probing.pipeline import Found, find_runs
+from probing.pipeline import FolderContents, find_runs
 from probing.reporting.summary import summarize
 
 _CONTEXT = multiprocessing.get_context("forkserver")
@@ -108,7 +108,7 @@ def _main(command, arguments, folder, environment, pipe, faults):
 def scores(folder="."):
     """Of each finished run, by its name."""
     root = Path(folder, "outputs")
-    found = find_runs(root) if root.is_dir() else Found([], [])
+    found = find_runs(root) if root.is_dir() else FolderContents([], [])
     assert not found.left_out
     return {
         (run.result.run_id, number, key): value
