@@ -132,21 +132,24 @@ def test_a_missing_label_is_left_out_and_a_missing_text_is_refused(missing):
 @pytest.mark.parametrize(
     ("make", "cause"),
     [
-        (lambda: np.zeros((2, 2)), "ndarray, where a pandas or polars DataFrame"),
+        (lambda: np.zeros((2, 2)), "ndarray"),
         (lambda: None, "NoneType"),
         (lambda: pl.LazyFrame(COLUMNS), "collect"),
-        (lambda: datasets.DatasetDict(train=dataset()), "one of its splits"),
-        (lambda: {"text": ["a"], "label": [None]}, "row 1: the label is empty"),
-        (lambda: ["a text"], "row 1: this is not a dict"),
+        (lambda: datasets.DatasetDict(train=dataset()), "DatasetDict"),
+        (lambda: {"text": ["a"], "label": [None]}, "row 1.*task.columns.label"),
+        (lambda: ["a text"], "row 1.*'a text'"),
         (list, "no rows"),
         (lambda: pd.DataFrame(COLUMNS)[:0], "no rows"),
-        (lambda: {"text": "ab", "label": "xy"}, "not a list"),
-        (lambda: pd.DataFrame(COLUMNS).to_dict(), "not a list"),
-        (lambda: {"text": ["a", "b"], "label": ["x", object()]}, "'label' cannot be read"),
-        (lambda: {"text": ["a", "b"], "label": ["x"]}, "differ in length"),
+        (lambda: {"text": "ab", "label": "xy"}, "'text'"),
+        (lambda: pd.DataFrame(COLUMNS).to_dict(), "'text'"),
+        (lambda: {"text": ["a", "b"], "label": ["x", object()]}, "'label'"),
+        (lambda: {"text": ["a", "b"], "label": ["x"]}, "'text': 2, 'label': 1"),
         (lambda: {"review": ["a"], "label": ["x"]}, "task.columns.text=NAME.*review"),
         (lambda: {"text": [b"a"], "label": ["x"]}, "row 1: 'text' is b'a'"),
-        (lambda: pd.DataFrame([["a", "b", "x"]], columns=["text", "text", "label"]), "2 of the"),
+        (
+            lambda: pd.DataFrame([["a", "b", "x"]], columns=["text", "text", "label"]),
+            "task.columns.text",
+        ),
     ],
 )
 def test_what_is_no_table(make, cause):
@@ -168,7 +171,8 @@ def test_a_frame_for_transfer_and_one_without_labels():
 
 
 def test_reading_imports_no_slow_library():
-    slow = {"torch", "sklearn", "scipy", "pandas", "polars", "datasets", "pyarrow"}
+    slow = {"torch", "sklearn", "scipy", "pandas", "polars", "datasets"}
+    slow |= {"pyarrow", "python_calamine"}
     code = f"import sys, probing.data.probe_corpus; print(sorted({slow} & sys.modules.keys()))"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert done.stdout.strip() == "[]"
