@@ -1,4 +1,4 @@
-"""The open parts of MNLI and SQuAD."""
+"""Load the openly licensed parts of MNLI and SQuAD."""
 
 from probing.data.corpora import catalog
 from probing.data.corpora.download import fetch
@@ -10,11 +10,11 @@ from probing.data.text_file import TextFile
 
 
 def taxinli(reading: Reading) -> list[Example]:
-    """TaxiNLI's pairs, with their MNLI labels."""
+    """Return TaxiNLI's pairs, with their MNLI labels."""
     file = TextFile(fetch(catalog.TAXINLI) / "taxinli10k.tsv")
     return read_texts(file, reading)
 
 
 def squad_dev() -> list[Example]:
-    """The questions of SQuAD's dev set."""
+    """Return the questions of SQuAD's dev set."""
     return squad.read(TextFile(fetch(catalog.SQUAD) / "dev-v1.1.json"))
