@@ -28,7 +28,7 @@ def comparison(repeats: int) -> None:
     aligners = [load_aligner(checkpoint, describe(checkpoint)) for checkpoint in checkpoints]
     examples = load_texts(settings.text, False, None, notes).test.examples
     texts = [example.words_by_text for example in examples]
-    sides = draw_sample(texts, aligners, settings, notes).sides
+    sides = draw_sample(texts, aligners, settings, notes).by_model
 
     def whole_run() -> None:
         with TemporaryDirectory() as empty, patch.dict(os.environ, PROBING_CACHE=empty):

@@ -1,4 +1,4 @@
-"""The one place where words become pieces."""
+"""Turn words and texts into tokens, and keep track of which tokens belong to each word."""
 
 import re
 from bisect import bisect_right
@@ -6,54 +6,23 @@ from collections.abc import Iterable, Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, pairwise
 from typing import Any, Self
 
 from probing.data.typed_words import text_of
 from probing.errors import ProbingError
 from probing.models.architecture import Architecture
-from probing.models.chat import ChatTemplate
+from probing.models.chat import ChatTemplate, render_chat_template
 from probing.models.checkpoint import Checkpoint
-from probing.models.pooled import PieceIds, in_second_segment
-from probing.models.tokenizer import load_tokenizer, markers_of
+from probing.models.pooled import PieceIds
+from probing.models.special_tokens import Frame, PairFrame, find_frame, find_pair_frame
+from probing.models.tokenizer import load_tokenizer, marker_tokens
 from probing.terminal import Notes
-
-
-@dataclass(frozen=True)
-class PairTemplate:
-    prefix: PieceIds
-    middle: PieceIds
-    suffix: PieceIds
-    marks_second: bool
-    """Whether the second text's pieces have a segment embedding of their own."""
-
-    @classmethod
-    def of(cls, tokenizer: Any, has_segments: bool) -> Self:
-        encoded = tokenizer("a", "a", return_token_type_ids=True)
-        second = [has_segments and kind == 1 for kind in encoded["token_type_ids"]]
-        pieces = zip(encoded["input_ids"], second, strict=True)
-        ids = tuple(in_second_segment(piece) if marked else piece for piece, marked in pieces)
-        a, b = _places_of_texts(tokenizer, encoded)
-        return cls(ids[: a[0]], ids[a[-1] + 1 : b[0]], ids[b[-1] + 1 :], second[b[0]])
-
-    @property
-    def specials(self) -> int:
-        return len(self.prefix) + len(self.middle) + len(self.suffix)
-
-    def join(self, first: PieceIds, second: PieceIds) -> tuple[PieceIds, int, int]:
-        """The input, and where each text starts in it."""
-        second = tuple(map(in_second_segment, second)) if self.marks_second else second
-        opening = self.prefix + first + self.middle
-        return opening + second + self.suffix, len(self.prefix), len(opening)
-
 
 _TRIAL_WORDS = ("Taller", "trees", "sat", "here", ".")
 _UNSTATED_LENGTH = 10**6  # Tokenizers report about 1e30 when they do not know.
 _FALLBACK_LENGTH = 512
 _SHORTEST_WINDOW = 4
-
-Frame = tuple[PieceIds, PieceIds]
-"""The tokens that stand before and after a text in the model's input."""
 
 
 class RenderedIds(tuple[int, ...]):
@@ -65,33 +34,36 @@ class RenderedIds(tuple[int, ...]):
 
 @dataclass(frozen=True)
 class AlignedWords:
-    """Word w has the pieces `ids[starts[w]:starts[w + 1]]`, and always at least one."""
+    """A tokenised text. Word w has the tokens `ids[starts[w]:starts[w + 1]]`, and at least one."""
 
     ids: PieceIds
     starts: Sequence[int]
     substituted: int
-    """How many words had no pieces of their own, and stand as the unknown token."""
+    """How many words gave no tokens, and stand as the unknown token."""
 
     @property
     def words(self) -> int:
+        """The number of words."""
         return len(self.starts) - 1
 
-    def with_words_cut_to(self, pieces: int) -> Self:
-        """Itself, if no word is longer."""
-        if len(self.ids) <= pieces or all(b - a <= pieces for a, b in pairwise(self.starts)):
+    def with_words_cut_to(self, limit: int) -> Self:
+        """Keep only the first `limit` tokens of each word. Return self if no word is longer."""
+        if len(self.ids) <= limit:
             return self
-        words = [self.ids[a : min(b, a + pieces)] for a, b in pairwise(self.starts)]
-        flat = type(self.ids)(piece for ids in words for piece in ids)
-        return type(self)(flat, [0, *accumulate(map(len, words))], self.substituted)
+        words = [self.ids[start:end][:limit] for start, end in pairwise(self.starts)]
+        starts = [0, *accumulate(map(len, words))]
+        if starts[-1] == len(self.ids):
+            return self
+        return type(self)(type(self.ids)(chain(*words)), starts, self.substituted)
 
     def first_words(self, count: int) -> Self:
-        return type(self)(
-            self.ids[: self.starts[count]], self.starts[: count + 1], self.substituted
-        )
+        """Return the text cut to its first `count` words."""
+        ids = self.ids[: self.starts[count]]
+        return type(self)(ids, self.starts[: count + 1], self.substituted)
 
 
 class Aligner:
-    """Gives words the ids that they have in running text."""
+    """A tokenizer that gives each word the tokens which it has in running text."""
 
     def __init__(
         self,
@@ -100,19 +72,30 @@ class Aligner:
         has_segments: bool = False,
         chat: ChatTemplate | None = None,
     ) -> None:
-        self.tokenizer, self.max_length, self._has_segments = tokenizer, max_length, has_segments
+        self.tokenizer = tokenizer
+        self.max_length = max_length
         self.chat = chat
-        self.prefix, self.suffix = _special_tokens(tokenizer)
+        self.prefix, self.suffix = find_frame(tokenizer)
         self.capacity = self.room_beside(len(self.prefix) + len(self.suffix))
+        """How many of a text's tokens fit in one input."""
         stand_ins = (tokenizer.unk_token_id, tokenizer.eos_token_id, tokenizer.pad_token_id, 0)
-        self.unknown = next(piece for piece in stand_ins if piece is not None)
-        markers = markers_of(tokenizer)
+        self.unknown = next(token for token in stand_ins if token is not None)
+        """The token that stands for a word or a text that gives no tokens."""
+
+        self._has_segments = has_segments
+        markers = marker_tokens(tokenizer)
         self._special = set(tokenizer.all_special_ids) - {tokenizer.unk_token_id, *markers.values()}
-        self._marker = re.compile("|".join(map(re.escape, markers)) or "(?!)")
-        self._known: dict[str, PieceIds] = {}
-        self._space, self._first_space = self._space_before_words(), ""
+        self._marker_pattern = re.compile("|".join(map(re.escape, markers)) or "(?!)")
+        self._word_cache: dict[str, PieceIds] = {}
+        self._space = self._find_space_before_words()
+        self._first_space = ""
         self._rendered_frame = self._frame_for_rendered_texts()
-        self._frame_start = self._rendered_frame[0]  # Unlike the frame, `within` leaves it.
+        self._rendered_start = self._rendered_frame[0]  # Unlike the frame, `within` leaves it.
+
+    @cached_property
+    def pairs(self) -> PairFrame:
+        """The special tokens around a pair of texts."""
+        return find_pair_frame(self.tokenizer, self._has_segments)
 
     def reaching(self, max_length: int) -> Self:
         """Return the same aligner, with inputs of at most that many tokens."""
@@ -126,24 +109,74 @@ class Aligner:
     def within(
         self, prefix: PieceIds, suffix: PieceIds, after_a_space: bool, is_chat: bool = False
     ) -> Self:
-        """Return the same aligner, with these tokens around each input for the special tokens.
+        """Return the same aligner, with these tokens around each text for the special tokens.
 
         A chat template does not go around a text that has been through it already.
         """
         framed = copy(self)
         framed.prefix, framed.suffix = prefix, suffix
         framed.capacity = self.room_beside(len(prefix) + len(suffix))
-        framed._first_space = self._space * after_a_space
+        framed._first_space = self._space if after_a_space else ""
         if not is_chat:
             framed._rendered_frame = prefix, suffix
         return framed
+
+    def align(self, sentences: Iterable[Sequence[str]]) -> list[AlignedWords]:
+        """Tokenise lists of words. A rendered conversation is read whole, as it was typed."""
+        sentences = list(sentences)
+        spaced = [_with_spaces(words, self._space, self._first_space) for words in sentences]
+        distinct = dict.fromkeys(chain.from_iterable(spaced))
+        new_words = [word for word in distinct if word not in self._word_cache]
+        self._word_cache.update(zip(new_words, self._tokenize_plain(new_words), strict=True))
+        aligned = []
+        for sentence, words in zip(sentences, spaced, strict=True):
+            if self.chat and self.is_rendered(text_of(sentence)):
+                aligned.append(self._join_words(self._rendered_words(sentence), RenderedIds))
+            else:
+                aligned.append(self._join_words([self._word_cache[word] for word in words], tuple))
+        return aligned
+
+    def pieces(self, texts: list[str]) -> list[PieceIds]:
+        """Tokenise each text as it was typed, without its `frame`. A text may have no tokens.
+
+        A special token's spelling is ordinary text, except in a rendered conversation.
+        """
+        plain = iter(self._tokenize_plain([text for text in texts if not self.is_rendered(text)]))
+        return [
+            self._tokenize_rendered(text)[0] if self.is_rendered(text) else next(plain)
+            for text in texts
+        ]
 
     def frame(self, ids: PieceIds) -> Frame:
         """Return what goes around a text, or around any part of it. `ids` are all its tokens."""
         return self._rendered_frame if isinstance(ids, RenderedIds) else (self.prefix, self.suffix)
 
+    def fitted(self, first: PieceIds, second: PieceIds | None = None) -> tuple[PieceIds, bool]:
+        """Truncate a text or a pair to one input, and tell whether it lost any tokens.
+
+        In a pair, the longer text loses them first.
+        """
+        if second is None:
+            prefix, suffix = self.frame(first)
+            room = self.room_beside(len(prefix) + len(suffix))
+            return prefix + first[:room] + suffix, len(first) > room
+        room = self.max_length - self.pairs.specials
+        half = (room + 1) // 2 if len(first) > len(second) else room // 2
+        first_kept = first[: max(room - len(second), half)]
+        ids, _, _ = self.pairs.join(first_kept, second[: room - len(first_kept)])
+        return ids, len(first) + len(second) > room
+
+    def room_beside(self, other_tokens: int) -> int:
+        """Return how many of a text's tokens fit in one input beside that many others."""
+        room = self.max_length - other_tokens
+        if room < _SHORTEST_WINDOW:
+            raise ProbingError(
+                f"A max_length of {self.max_length} leaves no room for words. Raise it."
+            )
+        return room
+
     def is_rendered(self, text: str) -> bool:
-        """Whether the text has been through the chat template already."""
+        """Tell whether the text has been through the chat template already."""
         return self.chat is not None and self.chat.is_rendered(text)
 
     def missing_chat_tokens(self) -> list[str]:
@@ -151,83 +184,38 @@ class Aligner:
         added = {token.content for token in self.tokenizer.added_tokens_decoder.values()}
         return [token for token in self.chat.tokens if token not in added] if self.chat else []
 
-    def room_beside(self, pieces: int) -> int:
-        """What an input holds of a text, beside so many special tokens or pieces of a template."""
-        if self.max_length - pieces < _SHORTEST_WINDOW:
-            raise ProbingError(
-                f"A max_length of {self.max_length} leaves no room for words. Raise it."
-            )
-        return self.max_length - pieces
-
-    def pieces(self, texts: list[str]) -> list[PieceIds]:
-        """Tokenise each text as it was typed, without its `frame`. A text may have no tokens.
-
-        A special token's spelling is ordinary text, except in a rendered conversation.
-        """
-        plain = iter(self._plain_pieces([text for text in texts if not self.is_rendered(text)]))
-        return [
-            self._rendered(text)[0] if self.is_rendered(text) else next(plain) for text in texts
-        ]
-
-    def fitted(self, first: PieceIds, second: PieceIds | None = None) -> tuple[PieceIds, bool]:
-        """One input, and whether it lost pieces. The longer text loses them first."""
-        if second is None:
-            prefix, suffix = self.frame(first)
-            room = self.room_beside(len(prefix) + len(suffix))
-            return prefix + first[:room] + suffix, len(first) > room
-        room = self.max_length - self.pairs.specials
-        kept = first[: max(room - len(second), (room + (len(first) > len(second))) // 2)]
-        ids, _, _ = self.pairs.join(kept, second[: room - len(kept)])
-        return ids, len(first) + len(second) > room
-
     def holds_special(self, ids: Iterable[int]) -> bool:
+        """Tell whether any of these is a special token, not counting markers or the unknown one."""
         return not self._special.isdisjoint(ids)
 
-    @cached_property
-    def pairs(self) -> PairTemplate:
-        return PairTemplate.of(self.tokenizer, self._has_segments)
-
-    def align(self, sentences: Iterable[Sequence[str]]) -> list[AlignedWords]:
-        """Tokenise lists of words. A rendered conversation is read whole, as it was typed."""
-        given = list(sentences)
-        spelled = [self._spell(words, self._space, self._first_space) for words in given]
-        new = list({word: None for words in spelled for word in words if word not in self._known})
-        self._known.update(zip(new, self._plain_pieces(new), strict=True))
-        aligned = []
-        for sentence, words in zip(given, spelled, strict=True):
-            if self.chat and self.is_rendered(text_of(sentence)):
-                aligned.append(self._joined(self._rendered_words(sentence), RenderedIds))
-            else:
-                aligned.append(self._joined([self._known[word] for word in words], tuple))
-        return aligned
-
     def count_unknown(self, aligned: AlignedWords) -> int:
-        """The pieces that the vocabulary lacks."""
+        """Return how many of a text's tokens stand for something that the vocabulary lacks."""
         return max(aligned.ids.count(self.tokenizer.unk_token_id) - aligned.substituted, 0)
 
-    def _joined(self, words: Sequence[PieceIds], kind: type[PieceIds]) -> AlignedWords:
+    def _join_words(self, words: Sequence[PieceIds], ids_type: type[PieceIds]) -> AlignedWords:
         """Join the tokens of the words. A word without any stands as the unknown token."""
         filled = [ids or (self.unknown,) for ids in words]
-        flat = kind(token for ids in filled for token in ids)
-        return AlignedWords(flat, [0, *accumulate(map(len, filled))], words.count(()))
+        starts = [0, *accumulate(map(len, filled))]
+        return AlignedWords(ids_type(chain.from_iterable(filled)), starts, words.count(()))
 
     def _frame_for_rendered_texts(self) -> Frame:
-        """Keep the tokenizer's start token only if the template writes it too."""
+        """Keep the tokenizer's start token only if the chat template writes it too."""
         if self.chat is None or self.missing_chat_tokens():  # To this model it is ordinary text.
             return self.prefix, self.suffix
-        opening = self._parse(self.chat.prompt or self.chat.start_token).input_ids
+        opening = self._encode_with_specials(self.chat.prompt or self.chat.start_token).input_ids
         writes_prefix = tuple(opening[: len(self.prefix)]) == self.prefix
         return (self.prefix if writes_prefix else ()), ()
 
-    def _parse(self, text: str, **options: Any) -> Any:
+    def _encode_with_specials(self, text: str, **options: Any) -> Any:
+        """Encode a text in which a special token's spelling means that token."""
         return self.tokenizer(
             text, add_special_tokens=False, split_special_tokens=False, verbose=False, **options
         )
 
-    def _rendered(self, text: str) -> tuple[RenderedIds, list[int]]:
+    def _tokenize_rendered(self, text: str) -> tuple[RenderedIds, list[int]]:
         """Return a rendered text's tokens, and where each ends in it if the tokenizer can tell."""
-        encoded = self._parse(text, return_offsets_mapping=self.tokenizer.is_fast)
-        start = self._frame_start
+        encoded = self._encode_with_specials(text, return_offsets_mapping=self.tokenizer.is_fast)
+        start = self._rendered_start
         first = len(start) if tuple(encoded.input_ids[: len(start)]) == start else 0
         ends = [end for _, end in encoded.get("offset_mapping", ())]
         return RenderedIds(encoded.input_ids[first:]), ends[first:]
@@ -241,60 +229,69 @@ class Aligner:
                 "the texts without the template."
             )
         text = text_of(sentence)
-        ids, token_ends = self._rendered(text)
-        word_starts, position = [], 0
+        ids, token_ends = self._tokenize_rendered(text)
+        word_starts = []
+        position = 0
         for word in sentence:
             word_starts.append(text.index(word, position))
             position = word_starts[-1] + len(word)
         edges = [0, *(bisect_right(token_ends, start) for start in word_starts[1:]), len(ids)]
         return [ids[start:end] for start, end in pairwise(edges)]
 
-    def _plain_pieces(self, texts: list[str]) -> list[PieceIds]:
-        return list(map(self._as_plain_text, self._tokenize(texts)))
+    def _tokenize_plain(self, texts: list[str]) -> list[PieceIds]:
+        """Tokenise texts so that no special token is among the results."""
+        return list(map(self._spell_out_specials, self._call_tokenizer(texts)))
 
-    @staticmethod
-    def _spell(words: Sequence[str], space: str, first: str = "") -> list[str]:
-        return [word and (space if index else first) + word for index, word in enumerate(words)]
-
-    def _tokenize(self, texts: list[str]) -> list[list[int]]:
+    def _call_tokenizer(self, texts: list[str]) -> list[list[int]]:
+        """Tokenise texts in one batch, and again alone where a marker must stay one token."""
         if not texts:
             return []
         encode = partial(self.tokenizer, add_special_tokens=False, verbose=False)
-        return [
-            encode(text, split_special_tokens=False).input_ids if self._marker.search(text) else ids
-            for text, ids in zip(texts, encode(texts).input_ids, strict=True)
-        ]
+        all_ids = encode(texts).input_ids
+        for index, text in enumerate(texts):
+            if self._marker_pattern.search(text):
+                all_ids[index] = encode(text, split_special_tokens=False).input_ids
+        return all_ids
 
-    def _space_before_words(self) -> str:
-        """Byte-level tokenizers need each word's space; a few others add one themselves."""
-        running_text = self._tokenize([" ".join(_TRIAL_WORDS)])[0]
+    def _find_space_before_words(self) -> str:
+        """Return what must precede a word for it to get the tokens that it has in running text.
+
+        Byte-level tokenizers need a space, and a few others add one themselves.
+        """
+        running_text = self._call_tokenizer([" ".join(_TRIAL_WORDS)])[0]
         for space in (" ", ""):
-            pieces = self._tokenize(self._spell(_TRIAL_WORDS, space))
-            if [piece for ids in pieces for piece in ids] == running_text:
+            words = self._call_tokenizer(_with_spaces(_TRIAL_WORDS, space))
+            if list(chain.from_iterable(words)) == running_text:
                 return space
         raise ProbingError(
-            "This tokenizer joins pieces across words, so spans cannot be aligned to it. "
-            "Use another model."
+            "This tokenizer makes tokens that reach across words, so spans cannot be aligned to "
+            "it. Use another model."
         )
 
-    def _as_plain_text(self, ids: Sequence[int]) -> PieceIds:
-        """XLM-R and T5 read `</s>` as the special token even when told not to: spell it out."""
+    def _spell_out_specials(self, ids: Sequence[int]) -> PieceIds:
+        """Replace each special token by the ordinary tokens that spell it.
+
+        XLM-R and T5 read `</s>` as the special token even when they are told not to.
+        """
         if not self.holds_special(ids):
             return tuple(ids)
         plain: list[int] = []
-        for piece in ids:
-            if piece in self._special:
-                spelling = self.tokenizer.convert_ids_to_tokens(piece)
-                parts = [*self._pieces_of(spelling[:1]), *self._pieces_of(spelling[1:])]
+        for token in ids:
+            if token in self._special:
+                spelling = self.tokenizer.convert_ids_to_tokens(token)
+                parts = self._tokenize_fragment(spelling[:1]) + self._tokenize_fragment(
+                    spelling[1:]
+                )
                 plain += [self.unknown if part in self._special else part for part in parts]
             else:
-                plain.append(piece)
+                plain.append(token)
         return tuple(plain)
 
-    def _pieces_of(self, part: str) -> list[int]:
+    def _tokenize_fragment(self, fragment: str) -> list[int]:
+        """Tokenise a part of a word, without adding the mark of a word's start if possible."""
         if self.tokenizer.is_fast:
-            return [token.id for token in self.tokenizer.backend_tokenizer.model.tokenize(part)]
-        return self._tokenize([part])[0]
+            return [token.id for token in self.tokenizer.backend_tokenizer.model.tokenize(fragment)]
+        return self._call_tokenizer([fragment])[0]
 
 
 def load_aligner(
@@ -304,15 +301,15 @@ def load_aligner(
     notes: Notes | None = None,
     chat_source: Checkpoint | None = None,
 ) -> Aligner:
-    """Load the model's tokenizer, with the model's own reach unless `max_length` is given.
+    """Load the model's tokenizer, for inputs as long as the model takes or of `max_length`.
 
     `chat_source` is the checkpoint whose chat template takes the place of the model's own.
     """
     tokenizer = load_tokenizer(checkpoint, notes or Notes(silent=True), split_special_tokens=True)
     if tokenizer.vocab_size > architecture.vocabulary:
         raise ProbingError(
-            f"The tokenizer has {tokenizer.vocab_size:,} pieces but {checkpoint.name} embeds only "
-            f"{architecture.vocabulary:,}. Name the model's own with model.tokenizer=."
+            f"The tokenizer has {tokenizer.vocab_size:,} tokens but {checkpoint.name} embeds only "
+            f"{architecture.vocabulary:,}. Name the model's own tokenizer with model.tokenizer=."
         )
     if max_length is None:
         stated = (tokenizer.model_max_length, architecture.positions)
@@ -321,27 +318,18 @@ def load_aligner(
     elif architecture.positions and max_length > architecture.positions:
         raise ProbingError(
             f"model.max_length={max_length} is too long: "
-            f"{checkpoint.name} reads at most {architecture.positions} pieces."
+            f"{checkpoint.name} reads at most {architecture.positions} tokens."
         )
-    chat = ChatTemplate.of(tokenizer, checkpoint.name)
+    chat = render_chat_template(tokenizer, checkpoint.name)
     if chat_source and chat_source.tokenizer_folder != checkpoint.tokenizer_folder:
         lender = load_tokenizer(chat_source, Notes(silent=True))
-        borrowed = ChatTemplate.of(lender, chat_source.name)
+        borrowed = render_chat_template(lender, chat_source.name)
         chat = borrowed.also_recognising(chat) if borrowed else chat
     return Aligner(tokenizer, max_length, architecture.has_segments, chat)
 
 
-def _special_tokens(tokenizer: Any) -> tuple[PieceIds, PieceIds]:
-    """What the tokenizer puts before and after one text."""
-    encoded = tokenizer("a")
-    ids, (own, *_) = encoded["input_ids"], _places_of_texts(tokenizer, encoded)
-    return tuple(ids[: own[0]]), tuple(ids[own[-1] + 1 :])
-
-
-def _places_of_texts(tokenizer: Any, encoded: Any) -> list[list[int]]:
-    """Where the pieces of each "a" lie in an encoding of one or two."""
-    if tokenizer.is_fast:
-        return [[at for at, of in enumerate(encoded.sequence_ids()) if of == n] for n in (0, 1)]
-    ids, own = encoded["input_ids"], tokenizer("a", add_special_tokens=False)["input_ids"]
-    starts = [at for at in range(len(ids)) if ids[at : at + len(own)] == own]
-    return [list(range(start, start + len(own))) for start in starts]
+def _with_spaces(words: Sequence[str], space: str, first_space: str = "") -> list[str]:
+    """Put `space` before each word, but `first_space` before the first. Empty words stay empty."""
+    return [
+        (space if index else first_space) + word if word else "" for index, word in enumerate(words)
+    ]

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from probing.models.pooled import PieceIds
+from probing.models.special_tokens import Frame
 
 _SHORTEST_SHARE = 0.7  # Of the longest example in the batch, so that little is padding.
 _PADDING_TOLERANCE = 1e-4
@@ -80,9 +81,7 @@ class Batcher:
     max_tokens: int
     ignores_padding: bool = True
 
-    def check_padding(
-        self, first_output: Callable[[list[PieceIds]], Tensor], frame: tuple[PieceIds, PieceIds]
-    ) -> None:
+    def check_padding(self, first_output: Callable[[list[PieceIds]], Tensor], frame: Frame) -> None:
         """Find out whether padding changes a sequence's output, and if so never pad.
 
         Convolutions and Fourier layers (ConvBERT, FNet) read past the attention mask.
@@ -126,7 +125,7 @@ class Batcher:
         yield from self.run(process, batch[middle:], lengths)
 
 
-def trial_sequences(frame: tuple[PieceIds, PieceIds]) -> list[PieceIds]:
+def trial_sequences(frame: Frame) -> list[PieceIds]:
     """Return a short sequence and a longer one, each between the frame's special tokens."""
     prefix, suffix = frame
     return [(*prefix, *range(5, end), *suffix) for end in (9, 13)]

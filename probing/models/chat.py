@@ -1,4 +1,4 @@
-"""What a run needs of a chat template, as a value that a result can record.
+"""Describe what a run needs of a chat template, as a value that a result can record.
 
 Nothing here imports torch or transformers.
 """
@@ -50,48 +50,18 @@ class ChatTemplate:
     tokens: list[str]
     """The tokenizer's added tokens that it writes."""
 
-    @classmethod
-    def of(cls, tokenizer: Any, model: str, today: datetime.date = FIXED_DATE) -> Self | None:
-        """Render the tokenizer's template. Return None if it has none."""
-        if not tokenizer.chat_template:
-            return None
-        renderer = _Renderer(tokenizer, today)
-        prompt = renderer.render(("user", _SLOT), opens_reply=True)
-        failure = renderer.failure
-        padded = renderer.render(("user", f" {_SLOT} "), opens_reply=True)
-        dialogue = renderer.render(("user", _SLOT), ("assistant", _OTHER_TURN))
-        with_system = renderer.render(("system", _SLOT), ("user", _OTHER_TURN))
-        conversations = [text for text in (prompt, dialogue, with_system) if text]
-
-        added = [token.content for token in tokenizer.added_tokens_decoder.values()]
-        written = [token for token in added if token.strip() and token in "".join(conversations)]
-        start_token = _start_token(tokenizer, dialogue or prompt or "")
-        headers = [text.partition(_SLOT)[0].lstrip() for text in conversations]
-        headers = [header.removeprefix(start_token) for header in headers]
-        markers = [marker for header in headers for marker in _markers(header, written)]
-        return cls(
-            model=model,
-            prompt=prompt,
-            failure=failure,
-            trims=padded == prompt,
-            date=today.isoformat() if renderer.asks_for_date else None,
-            start_token=start_token,
-            turn_markers=list(dict.fromkeys(markers)),
-            has_preamble=any(_is_preamble(header, written) for header in headers),
-            tokens=written,
-        )
-
     def also_recognising(self, other: "ChatTemplate | None") -> Self:
         """Return this template, with the other one's turn markers added to its own."""
         markers = [*self.turn_markers, *(other.turn_markers if other else ())]
         return replace(self, turn_markers=list(dict.fromkeys(markers)))
 
     def is_rendered(self, text: str) -> bool:
-        """Whether the text has been through the template already: it opens with a turn marker."""
+        """Tell whether the text has been through the template: it opens with a turn marker."""
         return bool(self.turn_markers) and self._opening.match(text) is not None
 
     @cached_property
     def _opening(self) -> re.Pattern[str]:
+        """The pattern of a rendered conversation's start, up to its first turn marker."""
         start = re.escape(self.start_token)
         if self.prompt and self.prompt[0].isspace():
             start = rf"\s*{start}"
@@ -100,6 +70,42 @@ class ChatTemplate:
             before_marker += rf"|{start}.*?"
         markers = "|".join(map(re.escape, self.turn_markers))
         return re.compile(f"(?:{before_marker})(?:{markers})", re.DOTALL)
+
+
+def render_chat_template(
+    tokenizer: Any, model: str, today: datetime.date = FIXED_DATE
+) -> ChatTemplate | None:
+    """Render a few conversations with the named model's template, and describe what it writes.
+
+    Return None if the tokenizer has no chat template.
+    """
+    if not tokenizer.chat_template:
+        return None
+    renderer = _Renderer(tokenizer, today)
+    prompt = renderer.render(("user", _SLOT), opens_reply=True)
+    failure = renderer.failure
+    padded = renderer.render(("user", f" {_SLOT} "), opens_reply=True)
+    dialogue = renderer.render(("user", _SLOT), ("assistant", _OTHER_TURN))
+    with_system = renderer.render(("system", _SLOT), ("user", _OTHER_TURN))
+    conversations = [text for text in (prompt, dialogue, with_system) if text]
+
+    added = [token.content for token in tokenizer.added_tokens_decoder.values()]
+    written = [token for token in added if token.strip() and token in "".join(conversations)]
+    start_token = _start_token(tokenizer, dialogue or prompt or "")
+    headers = [text.partition(_SLOT)[0].lstrip() for text in conversations]
+    headers = [header.removeprefix(start_token) for header in headers]
+    markers = [marker for header in headers for marker in _turn_markers(header, written)]
+    return ChatTemplate(
+        model=model,
+        prompt=prompt,
+        failure=failure,
+        trims=padded == prompt,
+        date=today.isoformat() if renderer.asks_for_date else None,
+        start_token=start_token,
+        turn_markers=list(dict.fromkeys(markers)),
+        has_preamble=any(_is_preamble(header, written) for header in headers),
+        tokens=written,
+    )
 
 
 class _Renderer:
@@ -115,7 +121,10 @@ class _Renderer:
         self.failure: str | None = None
 
     def render(self, *turns: tuple[str, str], opens_reply: bool = False) -> str | None:
-        """Return None if the template refuses these turns, as many refuse a system's turn."""
+        """Render (role, content) turns, or return None if the template refuses them.
+
+        Many templates refuse a system turn, for example.
+        """
         try:
             source = self._tokenizer.get_chat_template()
             self.asks_for_date = "strftime_now" in source
@@ -132,9 +141,12 @@ class _Renderer:
 
 
 def _start_token(tokenizer: Any, dialogue: str) -> str:
-    """SmolLM2's `bos_token` opens every turn, which makes it a turn marker and no start token."""
+    """Return the token that opens a rendered dialogue just once, or "" if there is none.
+
+    SmolLM2's `bos_token` opens every turn, which makes it a turn marker and no start token.
+    """
     candidates = (tokenizer.bos_token, tokenizer.cls_token, tokenizer.eos_token)
-    token = next((x for x in candidates if x and dialogue.lstrip().startswith(x)), None)
+    token = next(filter(dialogue.lstrip().startswith, filter(None, candidates)), None)
     if token is None:
         return ""
     between_turns = dialogue.partition(_SLOT)[2].partition(_OTHER_TURN)[0]
@@ -142,14 +154,15 @@ def _start_token(tokenizer: Any, dialogue: str) -> str:
     return "" if opens_every_turn else token
 
 
-def _markers(header: str, tokens: Sequence[str]) -> list[str]:
+def _turn_markers(header: str, tokens: Sequence[str]) -> list[str]:
     """Find the markers in what stands before the first turn's text.
 
     They are its first added token, and its first line if that opens with ordinary text, as
     `[INST]` and `<|user|>` are to some tokenizers.
     """
     header = header.strip()
-    present = sorted((x for x in tokens if x in header), key=lambda x: (header.index(x), -len(x)))
+    present = [token for token in tokens if token in header]
+    present.sort(key=lambda token: (header.index(token), -len(token)))
     markers = present[:1]
     if header and not header.startswith(tuple(tokens)):
         markers.append(header.splitlines()[0].strip())
@@ -157,6 +170,8 @@ def _markers(header: str, tokens: Sequence[str]) -> list[str]:
 
 
 def _is_preamble(header: str, tokens: Sequence[str]) -> bool:
-    """Whether a bare system prompt, or text such as a date, comes before the first marker."""
+    """Tell whether a bare system prompt, or text such as a date, precedes the first marker."""
     header = header.strip()
-    return not header or (any(x in header for x in tokens) and not header.startswith(tuple(tokens)))
+    if not header:
+        return True
+    return any(token in header for token in tokens) and not header.startswith(tuple(tokens))

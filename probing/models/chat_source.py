@@ -1,4 +1,4 @@
-"""Which model's chat template a run takes. Nothing here loads a tokenizer."""
+"""Choose the model whose chat template a run takes. Nothing here loads a tokenizer."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -48,6 +48,7 @@ def chat_fingerprints(model: Model) -> dict[str, str]:
 
 
 def _template_text(checkpoint: Checkpoint) -> str:
+    """Return the source of a checkpoint's chat template, or "" if it has none."""
     file = checkpoint.tokenizer_folder / _TEMPLATE_FILE
     if file.is_file():
         return file.read_text(encoding="utf-8", errors="replace")

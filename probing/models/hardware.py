@@ -1,4 +1,4 @@
-"""Choose the device, the threads and the encoder's precision."""
+"""Choose the device and the number of threads, and find out what the hardware can do."""
 
 import gc
 import os
@@ -21,7 +21,7 @@ _CUDA_12_DRIVER, _BEYOND_CUDA_12_6 = 525, 10.0
 
 
 def choose_device(accelerator: str = "auto", notes: Notes | None = None) -> torch.device:
-    """`auto` takes a CUDA GPU, else Apple's, else the CPU."""
+    """Return the device for `trainer.accelerator`. `auto` tries CUDA, Apple's GPU and the CPU."""
     if accelerator == "cpu":
         return torch.device("cpu")
     if accelerator != "mps" and _cuda_works():
@@ -38,22 +38,25 @@ def choose_device(accelerator: str = "auto", notes: Notes | None = None) -> torc
 
 
 def announce(device: torch.device, precision: str, notes: Notes) -> None:
-    """The line in which a run says where it computes."""
+    """Print the line that says on which device and in which precision a run computes."""
     name = f" ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else ""
     notes.say(f"Device: {device.type}{name}, precision {precision}")
 
 
 def room_for_features(device: torch.device) -> int:
-    """In bytes. A CPU needs no copy, since it reads the store's mapped files."""
+    """Return how many bytes of features may be copied to the device.
+
+    A CPU gets none, since it reads the store's mapped files directly.
+    """
     if device.type != "cuda":
         return 0
-    gc.collect()  # A sweep's last job may still hold its own.
+    gc.collect()  # A sweep's last job may still hold its features.
     torch.cuda.empty_cache()
     return int(torch.cuda.mem_get_info(device)[0] * _SHARE_FOR_FEATURES)
 
 
 def operations_a_second(device: torch.device, precision: str) -> float:
-    """In a large matrix product."""
+    """Measure the device's floating-point operations per second in a large matrix product."""
     size = 4096 if device.type == "cuda" else 768
     dtype = torch.bfloat16 if precision == "bf16" else torch.float32
     matrix = torch.ones(size, size, device=device, dtype=dtype)
@@ -67,7 +70,7 @@ def operations_a_second(device: torch.device, precision: str) -> float:
 
 @contextmanager
 def torch_settings(threads: int | None) -> Iterator[None]:
-    """A run leaves the caller's thread count and random state as it found them."""
+    """Use that many CPU threads, and restore the caller's thread count and random state after."""
     before = torch.get_num_threads()
     gpus = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
     torch.set_num_threads(threads or before)
@@ -80,12 +83,13 @@ def torch_settings(threads: int | None) -> Iterator[None]:
 
 @contextmanager
 def sharing_threads(workers: int) -> Iterator[ThreadPoolExecutor]:
-    """A pool whose workers share out the CPU's threads.
+    """Give a pool of workers that divide torch's threads among them.
 
-    Threads that share one small operation wait for each other at its end. These do not.
+    Threads that share one small operation wait for each other at its end, and workers do not.
     """
-    with torch_settings(each := max(1, torch.get_num_threads() // workers)):
-        pool = ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(each,))
+    threads = max(1, torch.get_num_threads() // workers)
+    with torch_settings(threads):
+        pool = ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(threads,))
         try:
             yield pool
         finally:
@@ -93,38 +97,41 @@ def sharing_threads(workers: int) -> Iterator[ThreadPoolExecutor]:
 
 
 def has_native_bf16(device: torch.device) -> bool:
-    """Emulated bf16 is several times slower than float32."""
+    """Tell whether the device computes in bf16. Emulating it is far slower than float32."""
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return device.type == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
 
 
 def _cuda_works() -> bool:
-    """A build may see a GPU that is older than all its kernels."""
+    """Tell whether torch sees a CUDA GPU that is not older than all the kernels of its build."""
     if not torch.cuda.is_available():
         return False
-    built = [int(x) for name in torch.cuda.get_arch_list() for x in re.findall(r"sm_(\d+)", name)]
+    built = re.findall(r"sm_(\d+)", " ".join(torch.cuda.get_arch_list()))
     major, minor = torch.cuda.get_device_capability()
-    return 10 * major + minor >= min(built, default=0)
+    return 10 * major + minor >= min(map(int, built), default=0)
 
 
 def _advice_on_unused_gpu() -> str | None:
-    """What would let PyTorch use an NVIDIA GPU that the driver sees."""
+    """Say how to make PyTorch use an NVIDIA GPU that the driver sees, if there is one."""
     if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1", "NoDevFiles"):
         return None
     query = ["nvidia-smi", "--query-gpu=name,driver_version,compute_cap", "--format=csv,noheader"]
     try:
         listed = subprocess.run(query, capture_output=True, text=True, timeout=10, check=True)
         name, version, stated = listed.stdout.splitlines()[0].rsplit(", ", 2)
-        driver, capability = int(version.split(".")[0]), float(stated)
+        driver = int(version.split(".")[0])
+        capability = float(stated)
     except (OSError, subprocess.SubprocessError, ValueError, IndexError):
         return None
     needs_13 = capability >= _BEYOND_CUDA_12_6
     takes_13 = needs_13 or (driver >= _CUDA_13_DRIVER and capability >= _CUDA_13_CAPABILITY)
-    least = _CUDA_13_DRIVER if needs_13 else _CUDA_12_DRIVER
-    first = f"Update the driver to {least} or later, and run" if driver < least else "Run"
+    least_driver = _CUDA_13_DRIVER if needs_13 else _CUDA_12_DRIVER
+    action = "Run"
+    if driver < least_driver:
+        action = f"Update the driver to {least_driver} or later, and run"
     return (
-        f"PyTorch {torch.__version__} cannot use the {name} (driver {version}). {first} "
+        f"PyTorch {torch.__version__} cannot use the {name} (driver {version}). {action} "
         "`pip install --force-reinstall torch --index-url "
         f"https://download.pytorch.org/whl/{'cu130' if takes_13 else 'cu126'}`"
     )

@@ -12,14 +12,19 @@ _MOST_BYTES = 2 * 2**30
 
 
 def pack_weights(model: nn.Module, precision: str) -> int:
-    """Otherwise each batch casts and reorders every matrix again. Returns how many are packed."""
+    """Make the model's linear layers use packed weights, and return how many of them do.
+
+    Otherwise each batch would cast and reorder every matrix again.
+    """
     dtype = torch.bfloat16 if precision == "bf16" else torch.float32
-    packed, room = 0, _MOST_BYTES
+    packed = 0
+    total_bytes = 0
     # These are the operators of torch.compile. A build that lacks them keeps its usual path.
     with suppress(AttributeError, RuntimeError), torch.no_grad():
         for layer in (module for module in model.modules() if type(module) is nn.Linear):
-            size = layer.weight.numel() * dtype.itemsize  # 0 in a block that is not held.
-            if size and (room := room - size) > 0:
+            size = layer.weight.numel() * dtype.itemsize  # It is 0 in a block that is not loaded.
+            total_bytes += size
+            if size and total_bytes < _MOST_BYTES:
                 layer.forward = _packed_forward(layer.weight, layer.bias, dtype)  # type: ignore[method-assign,assignment]
                 packed += 1
     return packed
@@ -28,7 +33,7 @@ def pack_weights(model: nn.Module, precision: str) -> int:
 def _packed_forward(
     weight: Tensor, bias: Tensor | None, dtype: torch.dtype
 ) -> Callable[[Tensor], Tensor]:
-    """A plain function, which the copies of a model share."""
+    """Return a layer's new forward pass, as a plain function that copies of the model share."""
     packed = torch.ops.mkldnn._reorder_linear_weight(weight.to(dtype).contiguous(), _USUAL_ROWS)
     cast_bias = None if bias is None else bias.to(dtype)
 
@@ -38,9 +43,10 @@ def _packed_forward(
         )
 
     def forward(input: Tensor) -> Tensor:
-        due = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else input.dtype
+        is_autocast = torch.is_autocast_enabled("cpu")
+        wanted = torch.get_autocast_dtype("cpu") if is_autocast else input.dtype
         # The model may keep this product in another precision.
-        return product(input) if due == dtype else nn.functional.linear(input, weight, bias)
+        return product(input) if wanted == dtype else nn.functional.linear(input, weight, bias)
 
     product(torch.zeros(1, weight.shape[1]))  # A missing kernel must fail now.
     return forward

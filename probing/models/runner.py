@@ -36,6 +36,7 @@ from probing.models.pooled import (
 from probing.models.runner_loading import load_readable, probing_trial
 from probing.models.shared_states import SharedStates, Version
 from probing.models.site import Site
+from probing.models.special_tokens import Frame
 from probing.models.stack import count_embeddings, lexical_embeddings, text_stack
 from probing.models.threads import map_in_threads
 from probing.terminal import progress
@@ -76,14 +77,14 @@ class Runner:
         self._reader: LayerReader
         self._parts: Parts | None = None
         self._pad_id = 0
-        self._frame: tuple[PieceIds, PieceIds] = ((), ())
+        self._frame: Frame = ((), ())
         self._replacement_stack: Any = None
         self._replacements: list[nn.Module] = []
         self._shared = SharedStates()
 
     # Holding the model
 
-    def use_model(self, model: Any, pad_id: int, frame: tuple[PieceIds, PieceIds]) -> None:
+    def use_model(self, model: Any, pad_id: int, frame: Frame) -> None:
         """Run this loaded model, which may have a task head, in place of the source's stack.
 
         `frame` holds the special tokens before and after a text, without which some heads fail.

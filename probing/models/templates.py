@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 from probing.data.example import Span
 from probing.errors import ProbingError
-from probing.models.alignment import Aligner, Frame
+from probing.models.alignment import Aligner
 from probing.models.pooled import PieceIds
+from probing.models.special_tokens import Frame
 
 Texts = tuple[str, ...]
 """One text, or a pair."""

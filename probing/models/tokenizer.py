@@ -22,7 +22,10 @@ _BERT_SETTINGS = {
 
 
 def load_tokenizer(checkpoint: Checkpoint, notes: Notes, **options: Any) -> Any:
-    """`options` are those of `from_pretrained`."""
+    """Load a checkpoint's tokenizer as its files describe it.
+
+    `options` are passed to `from_pretrained`.
+    """
     file = checkpoint.tokenizer_folder / "tokenizer.json"
 
     def load(**more: Any) -> Any:
@@ -35,7 +38,7 @@ def load_tokenizer(checkpoint: Checkpoint, notes: Notes, **options: Any) -> Any:
         with quiet_transformers():
             tokenizer = load()
             if tokenizer.is_fast and file.is_file():
-                _follow_file(tokenizer, Tokenizer.from_file(str(file)), checkpoint, notes)
+                _use_saved_backend(tokenizer, Tokenizer.from_file(str(file)), checkpoint, notes)
             elif "do_lower_case" not in checkpoint.tokenizer_config and _loses_capitals(tokenizer):
                 tokenizer = load(do_lower_case=False)
                 notes.add(
@@ -53,55 +56,72 @@ def load_tokenizer(checkpoint: Checkpoint, notes: Notes, **options: Any) -> Any:
             f"{advice} another with model.tokenizer=HUB_ID_OR_FOLDER."
         ) from error
     if checkpoint.lowers_text:
-        _lower_first(tokenizer, checkpoint)
+        _lower_case_first(tokenizer, checkpoint)
     return tokenizer
 
 
-def markers_of(tokenizer: Any) -> dict[str, int]:
-    """Tokens that were added for texts to hold, such as `[E1]`, as against `[SEP]` or `<pad>`."""
+def marker_tokens(tokenizer: Any) -> dict[str, int]:
+    """Return the ids of the tokens that were added for texts to hold, by their spelling.
+
+    `[E1]` is such a marker, and `[SEP]` and `<pad>` are not.
+    """
     roles = ("bos", "eos", "unk", "sep", "pad", "cls", "mask")
     with_role = {getattr(tokenizer, f"{role}_token_id", None) for role in roles}
-    with_role.update(set(tokenizer("")["input_ids"]))
+    with_role.update(tokenizer("")["input_ids"])
     return {
-        token.content: piece
-        for piece, token in tokenizer.added_tokens_decoder.items()
-        if piece not in with_role and not _SENTINEL.fullmatch(token.content)
+        token.content: token_id
+        for token_id, token in tokenizer.added_tokens_decoder.items()
+        if token_id not in with_role and not _SENTINEL.fullmatch(token.content)
     }
 
 
-def _follow_file(tokenizer: Any, own: Any, checkpoint: Checkpoint, notes: Notes) -> None:
-    """A tokenizer class takes only the vocabulary from tokenizer.json, and assumes the rest."""
-    built, config = tokenizer.backend_tokenizer, checkpoint.tokenizer_config
-    settings: list[tuple[Any, str, str]] = []
-    if isinstance(own.normalizer, normalizers.BertNormalizer):
-        settings += [(own.normalizer, key, name) for key, name in _BERT_SETTINGS.items()]
-    if isinstance(own.pre_tokenizer, pre_tokenizers.ByteLevel):
-        settings += [(own.pre_tokenizer, "add_prefix_space", "add_prefix_space")]
-    for part, key, name in settings:
-        if isinstance(value := config.get(key), bool) and value != getattr(part, name):
-            setattr(part, name, value)
-            message = f"the tokenizer files of {checkpoint.name} disagree, and {key}={value} of "
-            notes.add("tokenizer_settings", message + "tokenizer_config.json is used.")
-    if isinstance(own.model, models.BPE):
-        own.model.dropout = None
-    known = {token.content for token in own.get_added_tokens_decoder().values()}
+def _use_saved_backend(tokenizer: Any, saved: Any, checkpoint: Checkpoint, notes: Notes) -> None:
+    """Make a fast tokenizer follow `saved`, which is its tokenizer.json as that was written.
+
+    A transformers class takes only the vocabulary from that file, and assumes the rest.
+    """
+    _apply_config(saved, checkpoint, notes)
+    if isinstance(saved.model, models.BPE):
+        saved.model.dropout = None
+    built = tokenizer.backend_tokenizer
+    known = {token.content for token in saved.get_added_tokens_decoder().values()}
     added = sorted(built.get_added_tokens_decoder().items())
-    own.add_tokens([token for _, token in added if token.content not in known])
-    own.post_processor = built.post_processor
-    own.encode_special_tokens = built.encode_special_tokens
-    own.no_padding()
-    own.no_truncation()
-    tokenizer._tokenizer = own
+    saved.add_tokens([token for _, token in added if token.content not in known])
+    saved.post_processor = built.post_processor
+    saved.encode_special_tokens = built.encode_special_tokens
+    saved.no_padding()
+    saved.no_truncation()
+    tokenizer._tokenizer = saved
+
+
+def _apply_config(saved: Any, checkpoint: Checkpoint, notes: Notes) -> None:
+    """Let tokenizer_config.json override tokenizer.json where transformers does, and say so."""
+    settings: list[tuple[Any, str, str]] = []
+    if isinstance(saved.normalizer, normalizers.BertNormalizer):
+        settings += [(saved.normalizer, key, name) for key, name in _BERT_SETTINGS.items()]
+    if isinstance(saved.pre_tokenizer, pre_tokenizers.ByteLevel):
+        settings.append((saved.pre_tokenizer, "add_prefix_space", "add_prefix_space"))
+    for component, key, attribute in settings:
+        value = checkpoint.tokenizer_config.get(key)
+        if isinstance(value, bool) and value != getattr(component, attribute):
+            setattr(component, attribute, value)
+            notes.add(
+                "tokenizer_settings",
+                f"the tokenizer files of {checkpoint.name} disagree, and {key}={value} of "
+                "tokenizer_config.json is used.",
+            )
 
 
 def _loses_capitals(tokenizer: Any) -> bool:
+    """Tell whether the tokenizer lower-cases its input although its vocabulary is cased."""
     if not getattr(tokenizer, "do_lower_case", False):
         return False
-    words = [piece for piece in tokenizer.get_vocab() if piece.isalpha()]
+    words = [token for token in tokenizer.get_vocab() if token.isalpha()]
     return sum(word != word.lower() for word in words) > _SHARE_WITH_CAPITALS * len(words)
 
 
-def _lower_first(tokenizer: Any, checkpoint: Checkpoint) -> None:
+def _lower_case_first(tokenizer: Any, checkpoint: Checkpoint) -> None:
+    """Make the tokenizer lower-case each text, as sentence-transformers does for this model."""
     if not tokenizer.is_fast:
         raise ProbingError(
             f"{checkpoint.name} lower-cases its texts, which its slow tokenizer cannot. Lower-case "

@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any
 
 from probing.errors import ProbingError
-from probing.models.chat import ChatTemplate
+from probing.models.chat import ChatTemplate, render_chat_template
 from probing.models.model import Model
 
 Record = dict[str, Any]
@@ -80,7 +80,7 @@ def unrecorded_chat_template(
             "Pass the model as it was then as model=, or train the probe again."
         )
     day = datetime.date.fromtimestamp(record_path.stat().st_mtime)
-    template = ChatTemplate.of(tokenizer, model.name, day)
+    template = render_chat_template(tokenizer, model.name, day)
     if template is None:
         return None
     # Without turn markers, no text is taken for a conversation that is already rendered.

@@ -12,7 +12,7 @@ from probing.data.typed_words import TypedWords
 from probing.errors import ProbingError
 from probing.models.alignment import Aligner, load_aligner
 from probing.models.architecture import describe
-from probing.models.chat import ChatTemplate
+from probing.models.chat import render_chat_template
 from probing.models.checkpoint import Checkpoint
 from probing.models.placement import Sequences, framed, place_words
 from probing.models.whole_texts import WholeTexts
@@ -41,7 +41,7 @@ TEMPLATES = {
 def aligner_with(template, max_length=512):
     tokenizer = chat_tokenizer(template)
     tokenizer.split_special_tokens = True
-    return Aligner(tokenizer, max_length, chat=ChatTemplate.of(tokenizer, "tiny"))
+    return Aligner(tokenizer, max_length, chat=render_chat_template(tokenizer, "tiny"))
 
 
 def whole_input(aligner, *texts, template=None, notes=None):
@@ -96,7 +96,7 @@ def test_the_date_is_written_as_transformers_writes_it_on_that_day(pattern, monk
         f"  {{% if strftime_now is defined %}}{{% set day = strftime_now('{pattern}') %}}"
         "{% endif %}\n{{ 'On ' + day }}" + TURNS
     )
-    prompt = ChatTemplate.of(tokenizer, "tiny").prompt
+    prompt = render_chat_template(tokenizer, "tiny").prompt
     monkeypatch.setattr(chat_template_utils, "datetime", OnThatDay)
     turn = [{"role": "user", "content": "{text}"}]
     assert prompt == tokenizer.apply_chat_template(turn, tokenize=False, add_generation_prompt=True)

@@ -13,7 +13,7 @@ from probing.data.task import Task
 from probing.errors import ProbingError
 from probing.models.alignment import Aligner
 from probing.models.placement import UNPLACED, place_targets
-from probing.models.windows import WordWindows
+from probing.models.windows import WordWindows, centred_windows, sliding_windows
 from probing.terminal import Notes
 from tests.support.models import tiny_tokenizer
 
@@ -42,7 +42,7 @@ def test_a_late_target_of_a_long_text_goes_through_a_window():
 
 
 def test_a_split_whose_targets_all_overflow_is_an_error():
-    with pytest.raises(ProbingError, match="All 1 dev targets"):
+    with pytest.raises(ProbingError, match="f, line 3"):
         place(["the"] * 600, (0, 1), second=(599, 600))
 
 
@@ -72,6 +72,25 @@ def test_any_target_that_can_fit_gets_a_window_that_fits(sizes, capacity, data):
     else:
         assert window[0] <= first < end <= window[1]
         assert starts[window[1]] - starts[window[0]] <= capacity
+
+
+@given(st.integers(1, 80), st.integers(4, 20), st.integers(1, 25))
+def test_sliding_windows_cover_the_text_and_stop_at_its_end(length, size, stride):
+    windows = sliding_windows(length, size, stride)
+    assert {token for window in windows for token in range(*window)} == set(range(length))
+    assert [end == length for _, end in windows] == [False] * (len(windows) - 1) + [True]
+    assert [token for window in sliding_windows(length, size) for token in range(*window)] == list(
+        range(length)
+    )
+
+
+@given(st.integers(1, 80), st.integers(4, 20))
+def test_centred_windows_are_full_and_give_each_token_once(length, size):
+    tokens = []
+    for (start, end), (low, high) in centred_windows(length, size):
+        assert start <= low <= high <= end and end - start == min(size, length)
+        tokens += range(low, high)
+    assert tokens == list(range(length))
 
 
 def test_the_window_with_the_most_context_is_chosen():

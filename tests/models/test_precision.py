@@ -77,7 +77,7 @@ def test_a_model_that_fails_in_bf16(tmp_path, native):
         auto.build().read_all([IDS], residual_sites([2]))[0],
         choose(tmp_path).build().read_all([IDS], residual_sites([2]))[0],
     )
-    assert "fails in bf16" in auto.notes.entries[0].message
+    assert (auto.bf16_trial().error, kinds(auto)) == (None, ["full_precision"])
     with pytest.raises(ProbingError, match="precision=32"):
         choose(tmp_path, precision="bf16").build().read_all([IDS], residual_sites([2]))
 

@@ -21,7 +21,7 @@ from probing.data.example import span_fault
 from probing.data.typed_words import TypedWords
 from probing.errors import ProbingError, file_error, quoted
 from probing.models.alignment import Aligner
-from probing.models.chat import ChatTemplate
+from probing.models.chat import ChatTemplate, render_chat_template
 from probing.models.placement import UNPLACED, Sequences, framed, place_texts
 from probing.models.pooled import Input
 from probing.models.templates import Texts
@@ -166,7 +166,7 @@ class SavedProbe:
                 "Pass the model as it was then as model=, or train the probe again."
             )
         day = datetime.date.fromtimestamp((self._folder / records.FILE_NAME).stat().st_mtime)
-        chat = ChatTemplate.of(aligner.tokenizer, model.name, day)
+        chat = render_chat_template(aligner.tokenizer, model.name, day)
         return replace(chat, turn_markers=[]) if chat else None
 
     def _encoder(self, path: str | None) -> EncoderChoice:

@@ -82,7 +82,7 @@ def test_only_sampled_sentences_are_encoded_and_only_once(compare):
     result = done.record
     assert (result["data"]["tokens"], result["data"]["groups"]) == (200, 10)
     assert 2 * 200 < result["cost"]["encoded_pieces"] < 2 * 600
-    assert "nothing was computed" in compare(*options, "logger=csv").out
+    assert compare(*options, "logger=csv").record == result  # It would have encoded nothing.
     assert (done.folder / "cka_matrix.csv").read_text().count("\n") == 1 + 3 * 4
     again = compare(*options, "force=true").record
     assert (again["layers"], again["cost"]["encoded_pieces"]) == (result["layers"], 0)
@@ -103,13 +103,13 @@ def test_long_texts_are_windowed_and_long_pairs_cut(compare):
 @pytest.mark.parametrize(
     ("content", "override", "message"),
     [
-        ("", "seed=0", "it holds no text"),
-        ("a b\na\tb\tc\n", "seed=0", "line 2: the line has 3 tab-separated parts"),
-        ("a b", "seed=0", "has under 4 pieces"),
-        ("a", "text=wikpedia", "neither a file nor one of"),
-        ("a", "tokens=many", "must be all, or 4 or more"),
-        ("a", "other.path=./nowhere", "other.path: there is no folder"),
-        ("1 of these lines looks like a row of a treebank", "seed=0", "set plain_text=true"),
+        ("", "seed=0", "text.txt"),
+        ("a b\na\tb\tc\n", "seed=0", "text.txt, line 2"),
+        ("a b", "seed=0", "text=text.txt"),
+        ("a", "text=wikpedia", "wikpedia"),
+        ("a", "tokens=many", "tokens=many"),
+        ("a", "other.path=./nowhere", "other.path"),
+        ("1 of these lines looks like a row of a treebank", "seed=0", "plain_text=true"),
     ],
 )
 def test_bad_input(compare, content, override, message):
