@@ -1,96 +1,157 @@
-"""The fine-tuned models' own scores, and the freeze and truncation curves."""
+"""The report's section on the fine-tuned models' own scores, and on freezing and truncation."""
 
+from collections.abc import Iterator
 from dataclasses import asdict, replace
 from itertools import product
+from typing import NamedTuple
 
 from probing.analyses.finetune.result import FinetuneResult
-from probing.reporting import content
 from probing.reporting.catalogue import Catalogue, ModelKey, ShownModel
 from probing.reporting.conditions import (
     Condition,
+    Seeds,
     any_of,
     difference,
     group_runs,
     mean_score,
     shared_seeds,
 )
-from probing.reporting.content import Missing, Panel, Section, Series
-from probing.reporting.table import Cell, Table
+from probing.reporting.content import (
+    Missing,
+    Panel,
+    Section,
+    Series,
+    percent,
+    score_cell,
+    score_point,
+    score_values,
+)
+from probing.reporting.table import Cell, Row, Table
 from probing.runs.record import Run
 
-_AXES = {"freeze": "frozen blocks (0: only the embeddings)", "truncate": "blocks kept"}
+_X_LABELS = {"freeze": "frozen blocks (0: only the embeddings)", "truncate": "blocks kept"}
+_MOST_ROWS_UNFOLDED = 20
 
-Variants = dict[tuple[ModelKey, int | None, int | None], dict[int, Run[FinetuneResult]]]
-"""By model, `freeze` and `truncate`."""
+
+class _Variant(NamedTuple):
+    """A model, and the ablations under which it was tuned."""
+
+    model: ModelKey
+    freeze: int | None = None
+    truncate: int | None = None
+
+
+_RunsByVariant = dict[_Variant, dict[int, Run[FinetuneResult]]]
 
 
 def section(catalogue: Catalogue) -> Section:
-    """A row for each split and measure, and a curve for each ablation."""
+    """Return the section, with a row for each split and measure, and a curve for each ablation."""
     conditions = group_runs(catalogue.of_kind(FinetuneResult))
-    found, rows, values, panels = Section("Fine-tuning", conditions=conditions), [], [], []
+    section = Section("Fine-tuning", conditions=conditions)
+    rows, values, panels = [], [], []
     for condition in conditions:
-        variants: Variants = {}
-        for run in sorted(
-            condition.runs,
-            key=lambda x: [-1 if n is None else n for n in x.result.ablations.values()],
-        ):
-            key = (run.result.models[0].key, run.result.config.freeze, run.result.config.truncate)
-            catalogue.keep(variants.setdefault(key, {}), run)
-        for (model, *_), runs in variants.items():
-            result, whole = any_of(runs), variants.get((model, None, None), {})
-            is_paired = runs is not whole and shared_seeds(runs, whole)
-            if lacking := sorted(runs.keys() - whole.keys()):
-                config = asdict(replace(result.config, freeze=None, truncate=None))
-                what = f"{condition.title}, {catalogue.models[model].name}, with no ablation"
-                found.missing.append(Missing(what, config, lacking, "finetune"))
-            ablation = ", ".join(f"{k} {n}" for k, n in result.ablations.items() if n is not None)
-            names = {"task": condition.title, "model": catalogue.models[model].name}
-            names["ablation"] = ablation or "none"
-            for split, measure in product(result.metrics, result.measures):
-                score = mean_score(runs, measure, split=split)
-                trivial = result.baseline[split].get(measure.name)
-                own = names | {"split": split, "measure": measure.title}
-                baseline = Cell("–" if trivial is None else content.percent(trivial))
-                gap = difference(runs, whole, measure, split=split) if is_paired else None
-                change = content.score_cell(gap, signed=True) if gap else Cell("–")
-                rows.append([*map(Cell, own.values()), content.score_cell(score), change, baseline])
-                values.append(
-                    {**own, "seeds": len(runs), "baseline": trivial}
-                    | content.score_values("score", score)
-                    | content.score_values("difference", gap, signed=True)
-                )
-        for base in catalogue.models.values():
-            panels += [_curve(condition, base, variants, axis) for axis in _AXES]
+        variants = _runs_by_variant(catalogue, condition)
+        for variant, runs in variants.items():
+            model_name = catalogue.models[variant.model].name
+            unablated = variants.get(_Variant(variant.model), {})
+            unpaired_seeds = sorted(runs.keys() - unablated.keys())
+            if unpaired_seeds:
+                config = asdict(replace(any_of(runs).config, freeze=None, truncate=None))
+                what = f"{condition.title}, {model_name}, with no ablation"
+                section.missing.append(Missing(what, config, unpaired_seeds, "finetune"))
+            for cells, row in _score_rows(condition.title, model_name, runs, unablated):
+                rows.append(cells)
+                values.append(row)
+        for model, ablation in product(catalogue.models.values(), _X_LABELS):
+            panels.append(_ablation_panel(condition, model, variants, ablation))
+
     caption = "Bands are 95% intervals. The level line is the model with nothing frozen or cut."
-    found.add_figure("ablations", "Freezing and truncation", caption, panels)
+    section.add_figure("ablations", "Freezing and truncation", caption, panels)
     if rows:
-        header = ["task", "model", "ablation", "split", "measure", "score", "Δ", "trivial baseline"]
-        caption = (
+        section.parts.append(_table(rows, values))
+    return section
+
+
+def _runs_by_variant(catalogue: Catalogue, condition: Condition[FinetuneResult]) -> _RunsByVariant:
+    """Group a task's runs by model and ablation. Those with no ablation come first."""
+
+    def ablation_order(run: Run[FinetuneResult]) -> list[int]:
+        return [-1 if blocks is None else blocks for blocks in run.result.ablations.values()]
+
+    variants: _RunsByVariant = {}
+    for run in sorted(condition.runs, key=ablation_order):
+        config = run.result.config
+        variant = _Variant(run.result.models[0].key, config.freeze, config.truncate)
+        catalogue.keep(variants.setdefault(variant, {}), run)
+    return variants
+
+
+def _score_rows(
+    task: str, model: str, runs: Seeds[FinetuneResult], unablated: Seeds[FinetuneResult]
+) -> Iterator[tuple[list[Cell], Row]]:
+    """Yield the cells and the unrounded values of one variant, for each split and measure."""
+    result = any_of(runs)
+    ablations = [f"{key} {blocks}" for key, blocks in result.ablations.items() if blocks is not None]
+    is_paired = runs is not unablated and shared_seeds(runs, unablated)
+    for split, measure in product(result.metrics, result.measures):
+        names = {
+            "task": task,
+            "model": model,
+            "ablation": ", ".join(ablations) or "none",
+            "split": split,
+            "measure": measure.title,
+        }
+        score = mean_score(runs, measure, split=split)
+        change = difference(runs, unablated, measure, split=split) if is_paired else None
+        baseline = result.baseline[split].get(measure.name)
+        cells = [
+            *map(Cell, names.values()),
+            score_cell(score),
+            score_cell(change, signed=True) if change else Cell("–"),
+            Cell("–" if baseline is None else percent(baseline)),
+        ]
+        row = {
+            **names,
+            "seeds": len(runs),
+            "baseline": baseline,
+            **score_values("score", score),
+            **score_values("difference", change, signed=True),
+        }
+        yield cells, row
+
+
+def _table(rows: list[list[Cell]], values: list[Row]) -> Table:
+    """Return the table of downstream scores that has these rows."""
+    return Table(
+        "finetuning",
+        title="Downstream scores",
+        caption=(
             "In percent, with 95% intervals from resampling the examples. Δ is an ablation's "
             "paired difference from the model with none."
-        )
-        found.parts.append(
-            Table(
-                "finetuning", "Downstream scores", caption, header, rows, values, 5, len(rows) > 20
-            )
-        )
-    return found
+        ),
+        header=["task", "model", "ablation", "split", "measure", "score", "Δ", "trivial baseline"],
+        rows=rows,
+        values=values,
+        text_columns=5,
+        is_folded=len(rows) > _MOST_ROWS_UNFOLDED,
+    )
 
 
-def _curve(
-    condition: Condition[FinetuneResult], model: ShownModel, variants: Variants, axis: str
+def _ablation_panel(
+    condition: Condition[FinetuneResult], model: ShownModel, variants: _RunsByVariant, ablation: str
 ) -> Panel:
-    first = condition.first
-    measure, points = first.measures[0], []
-    for (key, freeze, truncate), runs in variants.items():
-        blocks, other = (freeze, truncate) if axis == "freeze" else (truncate, freeze)
-        if key == model.key and blocks is not None and other is None:
-            points.append(content.score_point(blocks, mean_score(runs, measure)))
-    whole = variants.get((model.key, None, None))
+    """Return a model's main score against the number of blocks, under this one ablation alone."""
+    measure = condition.first.measures[0]
+    points = []
+    for variant, runs in variants.items():
+        blocks = getattr(variant, ablation)
+        if blocks is not None and variant == _Variant(model.key, **{ablation: blocks}):
+            points.append(score_point(blocks, mean_score(runs, measure)))
+    unablated = variants.get(_Variant(model.key))
     return Panel(
         condition.title,
-        _AXES[axis],
-        f"{first.split} {measure.title} (%)",
+        _X_LABELS[ablation],
+        f"{condition.first.split} {measure.title} (%)",
         [Series(model.style, points)],
-        100 * mean_score(whole, measure).value if whole else None,
+        reference=100 * mean_score(unablated, measure).value if unablated else None,
     )

@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import Self
 
 from probing.metrics.intervals import Estimate
-from probing.runs.result import Score, optional, scores_of
+from probing.runs.result import optional
 
 
 class Verdict(StrEnum):
@@ -21,7 +21,10 @@ class Verdict(StrEnum):
 
 @dataclass(frozen=True)
 class Check:
-    """Test accuracy (for numbers, R²) of a probe that is fitted to rows that the edit never saw."""
+    """The test accuracy (for numbers, R²) of the check probe, before and after the edit.
+
+    The check probe is fitted to rows that the edit never saw. `majority` is its baseline.
+    """
 
     before: float
     after: float
@@ -30,7 +33,10 @@ class Check:
 
 @dataclass(frozen=True)
 class Arms:
-    """One measure of the model. The controls' are means over their draws."""
+    """One measure of the model: intact, under the edit, and under each of the two control edits.
+
+    A control's value is the mean over its draws.
+    """
 
     intact: float
     edited: float
@@ -45,25 +51,23 @@ class Gap:
     value: float
     interval: list[float] | None
     variances: list[tuple[float, float]]
-    """From the texts, and from how much one more draw of the control could differ."""
+    """The variance from the texts and that from the draws, each with its degrees of freedom."""
 
     @classmethod
     def of(cls, estimate: Estimate) -> Self:
-        variances = [(float(part), free) for part, free in estimate.variances]
-        return cls(estimate.value + 0.0, estimate.ends, variances)
+        """Return an estimate in the form that the record stores."""
+        variances = [(float(variance), degrees) for variance, degrees in estimate.variances]
+        return cls(estimate.value + 0.0, estimate.ends, variances)  # Adding 0.0 turns -0.0 into 0.0.
 
     @property
     def estimate(self) -> Estimate:
+        """The gap in the form that gives p-values, and intervals at other levels."""
         return Estimate(self.value, tuple(self.variances))
 
     @property
     def p_above_zero(self) -> float:
         """The two-sided p-value if the gap is positive, and otherwise 1."""
         return self.estimate.p_zero if self.value > 0 else 1.0
-
-    def shown(self) -> str:
-        ends = " ({:+.3f} to {:+.3f})".format(*self.interval) if self.interval else ""
-        return f"{self.value:+.3f}{ends}"
 
 
 @dataclass(frozen=True)
@@ -87,84 +91,65 @@ class Curve:
 
 @dataclass(frozen=True, kw_only=True)
 class Dose:
-    """One size of the edit."""
+    """What the edit does at one size."""
 
     amount: float
     """Its rank, its strength, or its number of neurons."""
     behaviour: Arms
     gaps: dict[str, Gap]
+    """How much more the edit does than each control, by the control's name."""
     edit_share: Arms
-    """The mean squared edit of a vector, over the vectors' variance."""
+    """The mean squared change of the activations, divided by their variance."""
     kl_bits: Arms | None = optional()
     label_probability: Arms | None = optional()
     change: Gap | None = optional()
-    """From the intact model, in the units of the gaps."""
+    """The change from the intact model, in the units of the gaps."""
     margin: float | None = optional()
     """A smaller change counts as none. None if there were too few texts to show that."""
-
-    def scores(self) -> list[Score]:
-        names = ("behaviour", "edit_share", "kl_bits", "label_probability")
-        groups = {name: vars(getattr(self, name)) for name in names if getattr(self, name)}
-        groups["gap"] = _gap_scores(self.gaps)
-        return scores_of(groups, headline="edited")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Layer(Dose):
-    """With the figures of its largest dose."""
+    """All that is measured at one layer. The fields of `Dose` are those of the largest dose."""
 
     layer: int
     probe: Check
     lead: Gap
-    """Of the probe over the baseline before the edit: in bits a target, or in squared error."""
+    """The check probe's lead over its baseline before the edit, in bits or in squared error."""
     lead_left: float
-    """The share of that which stays; the larger, if two kinds of position are checked."""
+    """The share of the lead that the edit leaves; the larger, if two positions are checked."""
     readability: Readability | None = optional()
-    """Measured only where `lead` leaves doubt."""
+    """A second test of whether the property is there, made only where `lead` leaves doubt."""
     probe_at_head: Check | None = optional()
-    """At the mask, or at the token that a classifier reads, which has an eraser of its own."""
+    """The check at the mask, or at the token that a classifier reads, which has its own eraser."""
     verdict: Verdict
     doses: list[Dose] | None = optional()
     curve: Curve | None = optional()
-    """Of a classifier that is steered towards one of its own labels, at several strengths."""
+    """Set for a classifier that is steered towards one of its labels, at several strengths."""
 
     @property
     def all_doses(self) -> list[Dose]:
+        """Every dose that was tried, also if there was only one."""
         return self.doses or [self]
 
     @property
     def clearest_dose(self) -> Dose:
         """The dose that beats both controls most surely; of equals, the largest."""
-        return min(self.all_doses, key=lambda x: (p_beyond(x.gaps), -abs(x.amount), -x.amount))
+        return min(
+            self.all_doses, key=lambda dose: (p_beyond(dose.gaps), -abs(dose.amount), -dose.amount)
+        )
 
     @property
     def deciding_gaps(self) -> dict[str, Gap]:
+        """The gaps that the verdict rests on: the whole curve's, or else the clearest dose's."""
         return (self.curve or self.clearest_dose).gaps
 
     @property
     def least_gap(self) -> Gap:
-        """To the control that is least surely beaten, since that one decides the verdict."""
+        """The gap to the control that is least surely beaten, since that one decides the verdict."""
         return min(self.deciding_gaps.values(), key=lambda gap: (gap.interval or [gap.value])[0])
-
-    def scores(self) -> list[Score]:
-        groups = {"probe": vars(self.probe)}
-        if self.probe_at_head:
-            groups["probe_at_head"] = vars(self.probe_at_head)
-        if self.readability:
-            groups["readability"] = {"score": self.readability.score}
-        if self.curve:
-            groups["curve_gap"] = _gap_scores(self.curve.gaps)
-        return scores_of(groups) + super().scores()
 
 
 def p_beyond(gaps: dict[str, Gap]) -> float:
     """Return the p-value of doing more than every control."""
     return max(gap.p_above_zero for gap in gaps.values())
-
-
-def _gap_scores(gaps: dict[str, Gap]) -> dict[str, float | None]:
-    scores: dict[str, float | None] = {name: gap.value for name, gap in gaps.items()}
-    for name, gap in gaps.items():
-        low, high = gap.interval or (None, None)
-        scores |= {f"{name}_low": low, f"{name}_high": high}
-    return scores

@@ -1,9 +1,9 @@
-"""From the measurements of some layers to their verdicts.
+"""Judge from an intervention's measurements whether each layer holds a property, and uses it.
 
 Presence and absence each need evidence of their own. A layer that has neither is undecided.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from probing.analyses.intervene.measurements import Gap, Layer, Verdict, p_beyond
@@ -15,10 +15,14 @@ MOST_LEAD_LEFT = 0.5
 
 def with_verdicts(layers: Sequence[Layer], intervention: str) -> list[Layer]:
     """Judge the layers together, with Holm's correction of each test over all of them."""
-    readable, unreadable, used, unchanged = (
-        [p < ALPHA for p in holm([test(layer) for layer in layers])]
-        for test in (_p_readable, _p_unreadable, _p_used, _p_unchanged)
-    )
+
+    def passes(test: Callable[[Layer], float]) -> list[bool]:
+        return [p < ALPHA for p in holm([test(layer) for layer in layers])]
+
+    readable = passes(_p_readable)
+    unreadable = passes(_p_unreadable)
+    used = passes(_p_used)
+    unchanged = passes(_p_unchanged)
     judged = []
     for index, layer in enumerate(layers):
         if not readable[index]:
@@ -34,14 +38,14 @@ def with_verdicts(layers: Sequence[Layer], intervention: str) -> list[Layer]:
 
 
 def misses_the_output(layer: Layer) -> bool:
-    """Whether the output is exactly the intact model's, as when no edited position is read."""
+    """Return whether the output is exactly the intact model's, as when no edited token is read."""
     if layer.kl_bits:
         return layer.kl_bits.edited == 0
     return layer.behaviour.edited == layer.behaviour.intact
 
 
 def steers_the_wrong_way(layer: Layer) -> bool:
-    """Whether some strength surely moves a classifier's label against its aim, beyond controls."""
+    """Return whether some strength surely moves the label against its aim, beyond the controls."""
     if layer.curve is None:
         return False
     return any(
@@ -60,15 +64,20 @@ def simes(p_values: Sequence[float]) -> float:
 
 
 def _is_removed(layer: Layer) -> bool:
-    """A check probe that could not read the intact layer cannot show a leak either."""
+    """Return whether the edit is shown to remove the property.
+
+    A check probe that could not read the intact layer cannot show what the edit leaves either.
+    """
     return layer.lead.p_above_zero < ALPHA and layer.lead_left <= MOST_LEAD_LEFT
 
 
 def _p_readable(layer: Layer) -> float:
+    """Return the p-value of a probe beating chance on the intact layer."""
     return (layer.readability.above_chance if layer.readability else layer.lead).p_above_zero
 
 
 def _p_unreadable(layer: Layer) -> float:
+    """Return the p-value of a probe staying close to chance on the intact layer."""
     if layer.readability is None:
         return 1.0
     lead = layer.readability.above_chance
@@ -77,17 +86,24 @@ def _p_unreadable(layer: Layer) -> float:
 
 
 def _p_used(layer: Layer) -> float:
-    """The largest dose alone would not do: it may saturate, or break the model in every arm."""
+    """Return the p-value of the edit doing more than both controls, at any dose.
+
+    The largest dose alone would not do: it may saturate, or break the model in every arm.
+    """
     if layer.curve:
         return p_beyond(layer.curve.gaps)
     return simes([p_beyond(dose.gaps) for dose in layer.all_doses])
 
 
 def _p_unchanged(layer: Layer) -> float:
-    """Matching the controls would not do, since they may harm the model as much as use does."""
+    """Return the p-value of the model staying close to the intact one, at every dose.
+
+    Matching the controls would not do, since they may harm the model as much as use does.
+    """
     doses = [dose for dose in layer.all_doses if dose.amount]
     return max((_p_within(dose.change, dose.margin) for dose in doses), default=1.0)
 
 
 def _p_within(gap: Gap | None, margin: float | None) -> float:
+    """Return the p-value of a gap lying within a margin of 0, or 1 if either is unknown."""
     return 1.0 if gap is None or margin is None else gap.estimate.p_outside(margin)

@@ -1,16 +1,17 @@
-"""Where fine-tuning's effect lies: the reverted blocks, the weights, and the inputs."""
+"""The report's section on where fine-tuning's effect lies: the blocks, weights and inputs."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 
-from probing.analyses.locate.result import SWEEPS, LocateResult, Outcome
+from probing.analyses.locate.result import Interval, LocateResult, Outcome
+from probing.analyses.locate.summary import SWEEP_TITLES, finding, metric_title, revert_row
 from probing.analyses.probe.catalogue import probe_runs
 from probing.errors import numbered
-from probing.metrics.behaviour import MEASURES
+from probing.metrics.behaviour import AGREEMENT
 from probing.metrics.metric import Metric
 from probing.reporting import opening, series
-from probing.reporting.catalogue import Catalogue, ShownModel
-from probing.reporting.conditions import group_runs
+from probing.reporting.catalogue import Catalogue, ModelKey, ShownModel
+from probing.reporting.conditions import Condition, group_runs
 from probing.reporting.content import (
     Claim,
     Finding,
@@ -24,101 +25,132 @@ from probing.reporting.content import (
     Style,
 )
 from probing.reporting.table import Cell, Table
+from probing.terminal import shown_interval
 
-_SWEEP_STYLES = (
-    Style(SWEEPS["alone"], "#000000", "o"),
-    Style(SWEEPS["prefix"], "#0072B2", "s"),
-    Style(SWEEPS["suffix"], "#D55E00", "^"),
-)
+_SWEEP_STYLES = {
+    "alone": Style(SWEEP_TITLES["alone"], "#000000", "o"),
+    "prefix": Style(SWEEP_TITLES["prefix"], "#0072B2", "s"),
+    "suffix": Style(SWEEP_TITLES["suffix"], "#D55E00", "^"),
+}
 _WEIGHT_STYLES = {
     "relative": Style("whole block", "#000000", "o"),
     "attention": Style("attention", "#009E73", "D"),
     "feed_forward": Style("feed-forward", "#CC79A7", "v"),
 }
 _INPUTS_SHOWN = 5
-_CARRIES, _SPARED = State("carries the behaviour", "#F2C14E"), State("can be spared", "#FFFFFF")
+_CARRIES = State("carries the behaviour", "#F2C14E")
+_SPARED = State("can be spared", "#FFFFFF")
 _LEGEND = "A block's tile gives the share of the new behaviour that reverting it alone undoes."
 
-Named = tuple[str, LocateResult]
-"""A run, after its model and its data."""
+
+@dataclass(frozen=True)
+class _NamedRun:
+    """A run's result, with what the report calls its tuned model and its data."""
+
+    result: LocateResult
+    model: str
+    data: str
+
+    @property
+    def name(self) -> str:
+        return f"{self.model}, on {self.data}"
 
 
 def section(catalogue: Catalogue) -> Section:
-    """Of a series, only the last checkpoint is drawn. The tables have all."""
+    """Return the section. Of a series, only the last checkpoint is drawn; the table has all."""
     conditions = group_runs(catalogue.of_kind(LocateResult))
-    found = Section("Where the effect lies", conditions=conditions)
-    runs = [
-        (f"{_name(catalogue, run.result)}, on {condition.title}", run.result)
-        for key in catalogue.models
-        for condition in conditions
-        for run in condition.runs
-        if run.result.models[1].key == key
-    ]
-    last = [x for x in runs if catalogue.is_last(x[1].models[1].key)] or runs
-    found.findings = [result.finding(f"{name},") for name, result in last]
-    _add_answers(found, catalogue, [result for _, result in last])
-    found.missing = [
-        _missing(catalogue, model, f"{condition.title}, {model.name}", condition.first)
-        for condition in conditions
-        for model in catalogue.others
-        if model.key in {x.models[1].key for _, x in runs}
-        if model.key not in {run.result.models[1].key for run in condition.runs}
-    ]
-    found.add_figure(
-        "reverted_blocks",
-        "The tuned model with the base's blocks put back",
-        "Block 0 is the embeddings, and the head stays tuned. The level line is the intact model; "
-        "bands are 95% intervals, for scores those of the paired difference from it. A drop shows "
-        "that the tuned model relies on a change, not that training needed it.",
-        [_curves(name, x, metric) for name, x in last for metric in x.shown_measures],
-    )
-    weights = {result.models[1].key: result for _, result in last}
-    found.add_figure(
-        "weight_change",
-        "How far the weights moved",
-        "The norm of the change over that of the base's weights. It does not locate the effect.",
-        [_weights(_name(catalogue, result), result) for result in weights.values()],
-        shares_scale=True,
-    )
+    section = Section("Where the effect lies", conditions=conditions)
+    runs = _named_runs(catalogue, conditions)
+    drawn = [run for run in runs if catalogue.is_last(_tuned_key(run.result))] or runs
+
+    section.findings = [finding(run.result, run.model, run.data) for run in drawn]
+    for model in catalogue.others:
+        if catalogue.is_last(model.key):
+            _add_to_opening(section, catalogue, model, drawn)
+    _add_figures(section, drawn)
     if runs:
-        found.parts += [_most_changed(last), _reverts(runs)]
-    return found
+        section.parts += [_most_changed_table(drawn), _reverts_table(runs)]
+
+    located_anywhere = {_tuned_key(run.result) for run in runs}
+    for condition in conditions:
+        lacking = located_anywhere - {_tuned_key(run.result) for run in condition.runs}
+        for model in catalogue.others:
+            if model.key in lacking:
+                section.missing.append(_missing_run(catalogue, model, condition))
+    return section
 
 
-def _add_answers(found: Section, catalogue: Catalogue, results: Sequence[LocateResult]) -> None:
-    for model in (x for x in catalogue.others if catalogue.is_last(x.key)):
-        own = [x for x in results if [y.key for y in x.models] == [catalogue.base.key, model.key]]
-        pair = model.options, catalogue.base.options
-        is_plain = not any(x.is_edited or x.template or x.features for x in pair)
-        if not own and is_plain and probe_runs(catalogue).may_be_tuned(model):
-            text = f"Which blocks of {model.name} carry its new behaviour."
-            found.questions.append(Question(text, [_missing(catalogue, model, "")]))
-        for result in (result for result in own if result.can_locate):
-            found.answers.append(
-                Finding(_answer(model.name, result), "reverted_blocks", model.name)
-            )
-            found.claims += _tiles(model.name, result)
+def over_training(catalogue: Catalogue) -> Section:
+    """Return the section that draws each checkpoint's score, and what each revert does to it."""
+    panels = []
+    for condition in group_runs(catalogue.of_kind(LocateResult)):
+        score, change = condition.first.score_metric, condition.first.change_metric
+        scores, changes_by_block = {}, {}
+        results = {_tuned_key(run.result): run.result for run in condition.runs}
+        for checkpoint, result in results.items():
+            if score and result.score_metric is score:
+                scores[checkpoint] = _point(0, result.intact, score)
+            if result.change_metric is change:
+                changes_by_block[checkpoint] = [
+                    _point(block, revert, change)
+                    for block, revert in enumerate(result.sweep("alone"))
+                ]
+        if score:
+            label = metric_title(condition.first, score)
+            panels.append(series.by_step(catalogue, condition.title, label, scores))
+        label = f"{metric_title(condition.first, change)}, one block reverted"
+        panels += series.by_step_and_layer(
+            catalogue, condition.title, label, changes_by_block, "block"
+        )
+    section = Section(series.TITLE)
+    caption = "Each checkpoint with its own head. Bands are 95% intervals."
+    section.add_figure("steps_behaviour", "Behaviour against steps", caption, panels)
+    return section
 
 
-def _carrying(result: LocateResult) -> list[int]:
-    return [x for x in range(result.depth + 1) if not any(x in end for end in result.spare_ends)]
+def _tuned_key(result: LocateResult) -> ModelKey:
+    """Return the key of the run's tuned model."""
+    return result.models[1].key
 
 
-def _answer(name: str, result: LocateResult) -> str:
-    carrying = _carrying(result)
-    if result.everything.share is None or set(carrying) <= set(result.undecided_blocks):
-        return result.finding(name)
-    metric = MEASURES[result.shared_by]
-    before, after = (x.values()[metric.name] for x in (result.intact, result.everything))
-    return (
-        f"The new behaviour of {name} lies in {numbered('block', carrying)}: reverting all blocks "
-        f"takes its {result.named(metric)} on {result.subject} from {before:.3f} to {after:.3f}. "
-        + result.spared
+def _named_runs(
+    catalogue: Catalogue, conditions: Sequence[Condition[LocateResult]]
+) -> list[_NamedRun]:
+    """Return all runs in the order of their tuned models. A base is named if it is not the usual."""
+    runs = []
+    for condition in conditions:
+        for run in condition.runs:
+            base, tuned = (catalogue.models[model.key] for model in run.result.models)
+            name = tuned.name if base is catalogue.base else f"{tuned.name} (from {base.name})"
+            runs.append(_NamedRun(run.result, name, condition.title))
+    order = list(catalogue.models)
+    return sorted(runs, key=lambda run: order.index(_tuned_key(run.result)))
+
+
+def _add_to_opening(
+    section: Section, catalogue: Catalogue, model: ShownModel, runs: Sequence[_NamedRun]
+) -> None:
+    """Add where one model's change from the base lies or, if no run tells, ask for that run."""
+    pair = [catalogue.base.key, model.key]
+    model_runs = [run for run in runs if [used.key for used in run.result.models] == pair]
+    for run in model_runs:
+        if run.result.can_locate:
+            text = finding(run.result, run.model, run.data)
+            section.answers.append(Finding(text, "reverted_blocks", model.name))
+            section.claims += _tiles(model.name, run.result)
+
+    are_plain_checkpoints = not any(
+        options.is_edited or options.template or options.features
+        for options in (model.options, catalogue.base.options)
     )
+    if not model_runs and are_plain_checkpoints and probe_runs(catalogue).may_be_tuned(model):
+        text = f"Which blocks of {model.name} carry its new behaviour."
+        section.questions.append(Question(text, [_missing_run(catalogue, model)]))
 
 
 def _tiles(model: str, result: LocateResult) -> Iterator[Claim]:
-    states = dict.fromkeys(_carrying(result), _CARRIES)
+    """Yield a tile of the overview for each block, with the share that it undoes alone."""
+    states = dict.fromkeys(result.carrying_blocks, _CARRIES)
     states |= dict.fromkeys(result.undecided_blocks, opening.UNDECIDED)
     row = f"behaviour on {result.subject}"
     for block, revert in enumerate(result.sweep("alone")):
@@ -128,109 +160,140 @@ def _tiles(model: str, result: LocateResult) -> Iterator[Claim]:
             yield Claim(model, "behaviour", row, block, state, shown, legend=_LEGEND)
 
 
-def _missing(
-    catalogue: Catalogue, model: ShownModel, what: str, like: LocateResult | None = None
+def _missing_run(
+    catalogue: Catalogue, model: ShownModel, condition: Condition[LocateResult] | None = None
 ) -> Missing:
-    config = asdict(like.config) if like else {}
-    options = replace(model.options, max_length=like.config.model.max_length if like else None)
+    """Return the run that would revert a model's blocks: under a condition, or with the defaults."""
+    config = asdict(condition.first.config) if condition else {}
+    max_length = condition.first.config.model.max_length if condition else None
+    options = replace(model.options, max_length=max_length)
     config |= {"base": catalogue.base.as_argument, "tuned": None, "model": asdict(options)}
-    return Missing(f"reverted blocks on {what}", config, [], "locate")
+    what = f"reverted blocks on {condition.title}, {model.name}" if condition else ""
+    return Missing(what, config, [], "locate")
 
 
-def over_training(catalogue: Catalogue) -> Section:
-    """Each checkpoint's own score, and what reverting each block does to it."""
-    found, panels = Section(series.TITLE), []
-    for condition in group_runs(catalogue.of_kind(LocateResult)):
-        results = {run.result.models[1].key: run.result for run in condition.runs}
-        first = condition.first
-        if score := first.score:
-            scores = {k: _point(0, x.intact, score) for k, x in results.items() if x.score is score}
-            panels.append(series.by_step(catalogue, condition.title, first.named(score), scores))
-        alone = {
-            key: [_point(n, x, first.change) for n, x in enumerate(result.sweep("alone"))]
-            for key, result in results.items()
-            if result.change is first.change
-        }
-        label = f"{first.named(first.change)}, one block reverted"
-        panels += series.by_step_and_layer(catalogue, condition.title, label, alone, "block")
-    caption = "Each checkpoint with its own head. Bands are 95% intervals."
-    found.add_figure("steps_behaviour", "Behaviour against steps", caption, panels)
-    return found
+def _add_figures(section: Section, runs: Sequence[_NamedRun]) -> None:
+    """Add the figure of what each revert does, and that of how far the weights moved."""
+    panels = []
+    for run in runs:
+        agreement = None if run.result.intact.agreement is None else AGREEMENT
+        metrics = (run.result.score_metric, run.result.change_metric, agreement)
+        panels += [_reverts_panel(run, metric) for metric in metrics if metric]
+    section.add_figure(
+        "reverted_blocks",
+        "The tuned model with the base's blocks put back",
+        "Block 0 is the embeddings, and the head stays tuned. The level line is the intact model; "
+        "bands are 95% intervals, for scores those of the paired difference from it. A drop shows "
+        "that the tuned model relies on a change, not that training needed it.",
+        panels,
+    )
+    one_for_each_model = {_tuned_key(run.result): run for run in runs}
+    section.add_figure(
+        "weight_change",
+        "How far the weights moved",
+        "The norm of the change over that of the base's weights. It does not locate the effect.",
+        [_weights_panel(run) for run in one_for_each_model.values()],
+        shares_scale=True,
+    )
 
 
-def _name(catalogue: Catalogue, result: LocateResult) -> str:
-    base, tuned = (catalogue.models[used.key] for used in result.models)
-    return tuned.name + f" (from {base.name})" * (base is not catalogue.base)
+def _point(block: int, outcome: Outcome, metric: Metric) -> Point:
+    """Return a figure's point for one measure of an outcome."""
+    return Point(block, outcome.values()[metric.name], outcome.intervals[metric.name])
 
 
-def _point(x: int, outcome: Outcome, metric: Metric) -> Point:
-    return Point(x, outcome.values()[metric.name], outcome.intervals[metric.name])
-
-
-def _curves(name: str, result: LocateResult, metric: Metric) -> Panel:
-    intact, curves = result.intact.values()[metric.name], []
-    low, high = sorted((metric.worst, metric.best))
-    for sweep, style in zip(SWEEPS, _SWEEP_STYLES, strict=True):
+def _reverts_panel(run: _NamedRun, metric: Metric) -> Panel:
+    """Return a panel with one measure against the block, and a curve for each sweep."""
+    intact = run.result.intact.values()[metric.name]
+    least, most = sorted((metric.worst, metric.best))
+    curves = []
+    for sweep, style in _SWEEP_STYLES.items():
         points = []
-        for block, revert in enumerate(result.sweep(sweep)):
-            point, paired = _point(block, revert, metric), revert.differences.get(metric.name)
-            ends = [min(max(intact + x, low), high) for x in paired or ()]
-            points.append(Point(block, point.y, ends) if paired else point)
+        for block, revert in enumerate(run.result.sweep(sweep)):
+            point = _point(block, revert, metric)
+            paired_interval = revert.differences.get(metric.name)
+            if paired_interval:
+                band = [min(max(intact + end, least), most) for end in paired_interval]
+                point = replace(point, interval=band)
+            points.append(point)
         curves.append(Series(style, points))
-    return Panel(name, "block", result.named(metric), curves, intact)
+    return Panel(run.name, "block", metric_title(run.result, metric), curves, reference=intact)
 
 
-def _weights(name: str, result: LocateResult) -> Panel:
-    curves = [
-        Series(
-            style,
-            [
-                Point(x.block, 100 * y)
-                for x in result.weight_change
-                if (y := getattr(x, key)) is not None
-            ],
-        )
-        for key, style in _WEIGHT_STYLES.items()
-    ]
-    return Panel(name, "block", "weight change (%)", curves, 0)
+def _weights_panel(run: _NamedRun) -> Panel:
+    """Return a panel with how far each block's weights moved, in all and in each sublayer."""
+    curves = []
+    for part, style in _WEIGHT_STYLES.items():
+        points = [
+            Point(change.block, 100 * getattr(change, part))
+            for change in run.result.weight_change
+            if getattr(change, part) is not None
+        ]
+        curves.append(Series(style, points))
+    return Panel(run.model, "block", "weight change (%)", curves, reference=0)
 
 
-def _most_changed(runs: Sequence[Named]) -> Table:
+def _most_changed_table(runs: Sequence[_NamedRun]) -> Table:
+    """Return the table of the inputs on which reverting all blocks changes the output most."""
     rows, values = [], []
-    for name, result in runs:
-        values += [{"run": name} | row for row in result.tables()["most_changed"]]
+    for run in runs:
+        result = run.result
+        values += [{"run": run.name, **asdict(changed)} for changed in result.most_changed]
         rows += [
             [
-                Cell(name),
-                Cell(x.text, f"{x.pieces:,} pieces"),
-                Cell(x.tuned),
-                Cell(x.reverted),
-                Cell(f"{x.change:.3f}", result.named(result.change)),
+                Cell(run.name),
+                Cell(changed.text, f"{changed.pieces:,} tokens"),
+                Cell(changed.tuned),
+                Cell(changed.reverted),
+                Cell(f"{changed.change:.3f}", metric_title(result, result.change_metric)),
             ]
-            for x in result.most_changed[:_INPUTS_SHOWN]
+            for changed in result.most_changed[:_INPUTS_SHOWN]
         ]
-    caption = "With every block reverted. A pattern here is a guess until it holds elsewhere."
-    header = ["run", "input", "tuned", "all reverted", "change"]
-    return Table("most_changed", "The inputs that changed most", caption, header, rows, values, 4)
+    return Table(
+        "most_changed",
+        title="The inputs that changed most",
+        caption="With every block reverted. A pattern here is a guess until it holds elsewhere.",
+        header=["run", "input", "tuned", "all reverted", "change"],
+        rows=rows,
+        values=values,
+        text_columns=4,
+    )
 
 
-def _reverts(runs: Sequence[Named]) -> Table:
-    def cell(value: float | None, ends: Sequence[float] | None, name: str) -> Cell:
-        detail = f"{ends[0]:.3f} to {ends[1]:.3f}; " if ends else ""
-        return Cell("–") if value is None else Cell(f"{value:.3f}", detail + name)
-
+def _reverts_table(runs: Sequence[_NamedRun]) -> Table:
+    """Return the table that has a row for every revert of every run."""
     rows, values = [], []
-    for name, result in runs:
-        score, change, table = result.score, result.change, result.tables()["reverts"]
-        values += [{"run": name} | row for row in table]
-        for revert, row in zip(result.reverts, table, strict=True):
-            lost = Cell("–")
+    for run in runs:
+        result = run.result
+        score, change = result.score_metric, result.change_metric
+        for revert in result.reverts:
+            score_cell = Cell("–")
             if score:
-                gap = row[score.name] - result.intact.values()[score.name]
-                lost = cell(gap, revert.differences[score.name], result.named(score))
-            moved = cell(row[change.name], revert.intervals[change.name], result.named(change))
-            share = cell(revert.share, revert.share_interval, f"by {result.shared_by}")
-            rows.append([Cell(name), Cell(row["blocks"]), lost, moved, share])
-    header = ["run", "reverted", "Δ score", "change of the output", "share of the effect"]
-    caption = "Against the intact model, with paired 95% intervals. Shares need not add up to 1."
-    return Table("reverts", "Every revert", caption, header, rows, values, 2, True)
+                gap = revert.values()[score.name] - result.intact.values()[score.name]
+                score_cell = _cell(gap, revert.differences[score.name], metric_title(result, score))
+            change_cell = _cell(
+                revert.values()[change.name],
+                revert.intervals[change.name],
+                metric_title(result, change),
+            )
+            share_cell = _cell(revert.share, revert.share_interval, f"by {result.shared_by}")
+            blocks = Cell(numbered("block", revert.blocks))
+            rows.append([Cell(run.name), blocks, score_cell, change_cell, share_cell])
+            values.append({"run": run.name, **revert_row(revert)})
+    return Table(
+        "reverts",
+        title="Every revert",
+        caption="Against the intact model, with paired 95% intervals. Shares need not add up to 1.",
+        header=["run", "reverted", "Δ score", "change of the output", "share of the effect"],
+        rows=rows,
+        values=values,
+        text_columns=2,
+        is_folded=True,
+    )
+
+
+def _cell(value: float | None, interval: Interval, measure: str) -> Cell:
+    """Return a cell with a value, and in small print its interval and what it measures."""
+    if value is None:
+        return Cell("–")
+    return Cell(f"{value:.3f}", f"{shown_interval(interval)}; {measure}" if interval else measure)

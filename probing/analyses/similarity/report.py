@@ -1,15 +1,10 @@
-"""RSA and CKA, by layer and by text."""
+"""The report's section on how alike each model's layers are to the base's."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 
-from probing.analyses.similarity.result import (
-    MEASURES,
-    WITH_FLOORS,
-    WITH_INTERVALS,
-    Layer,
-    SimilarityResult,
-)
+from probing.analyses.similarity.result import WITH_FLOORS, WITH_INTERVALS, Layer, SimilarityResult
+from probing.analyses.similarity.summary import TITLES, layer_row, measure_cell
 from probing.errors import numbered
 from probing.reporting import series
 from probing.reporting.catalogue import GREY, Catalogue, ModelKey, ShownModel
@@ -19,168 +14,73 @@ from probing.reporting.table import Cell, Table
 from probing.runs.record import Run
 from probing.runs.settings import ControlOptions
 
-Shown = dict[str, dict[Style, SimilarityResult]]
-"""By text, then by model."""
+_ResultsByModel = dict[Style, SimilarityResult]
+"""The comparisons on one text, by the style of the model that is compared with the base."""
+_ResultsByText = dict[str, _ResultsByModel]
 
 _ALIKE = 0.95
-_FLOOR = Style("shuffled tokens", GREY, "", ":")
+"""Two layers count as alike if their RSA reaches this."""
+_FLOOR_STYLE = Style("shuffled tokens", GREY, "", ":")
 
 
 def section(catalogue: Catalogue) -> Section:
-    """A figure for each measure, with a panel for each text."""
+    """Return the section, which has a figure for each measure with a panel for each text."""
     texts = group_runs(catalogue.of_kind(SimilarityResult))
-    found = Section("Representational similarity", conditions=texts)
-    shown: Shown = {}
-    usual = [model.style for model in catalogue.others]  # A series is in the order of its steps.
+    section = Section("Representational similarity", conditions=texts)
+    by_text = {text.title: _results_by_model(catalogue, text) for text in texts}
+    if not by_text:
+        return section
+    _add_figures(section, by_text, catalogue.base.name)
+    section.parts.append(_table(by_text))
+    for model in catalogue.others:
+        if catalogue.is_last(model.key):
+            _add_findings(section, model, by_text)
+
+    compared = {style for results in by_text.values() for style in results}
     for text in texts:
-        pairs: dict[Style, dict[int, Run[SimilarityResult]]] = {}
-        for run in text.runs:
-            catalogue.keep(pairs.setdefault(_style(catalogue, run.result), {}), run)
-        # Seeds draw overlapping samples of one text, so their intervals cannot be pooled.
-        order = sorted(pairs, key=lambda x: ([*usual, x].index(x), x.name))
-        shown[text.title] = {style: any_of(pairs[style]) for style in order}
-        catalogue.left_out += [
-            f"{run.folder.name} is a further sample of {text.title}; the lowest seed is shown."
-            for seeds in pairs.values()
-            for run in seeds.values()
-            if run.result is not any_of(seeds)
-        ]
-    for measure in WITH_INTERVALS:
-        name = MEASURES[measure]
-        panels = [
-            Panel(title, "layer", name, [_series(style, run, measure) for style, run in of.items()])
-            for title, of in shown.items()
-        ]
-        caption = (
-            f"{name[0].upper()}{name[1:]} between each model and {catalogue.base.name}, on each "
-            "text. 1 is unchanged. Bands are 95% intervals over groups of sentences."
-        )
-        found.add_figure(
-            measure, f"{name[0].upper()}{name[1:]} by layer and by text", caption, panels, True
-        )
-    found.add_figure(
-        "alignment",
-        "Further measures by layer",
-        "The Procrustes distance is 0 if a rotation makes two layers equal; the others are 1 if "
-        "nothing changed. Dotted lines are the floors: the same with one model's tokens shuffled.",
-        [_with_floors(text, of, measure) for text, of in shown.items() for measure in WITH_FLOORS],
-    )
-    if shown:
-        found.parts.append(_table(shown))
-        found.findings = _findings(shown, catalogue)
-        found.answers = list(_answers(shown, catalogue))
-    compared = {style for of_text in shown.values() for style in of_text}
-    found.missing = [
-        _missing(catalogue, model, text)
-        for text in texts
-        for model in catalogue.others
-        if model.style in compared and model.style not in shown[text.title]
-    ]
-    return found
+        for model in catalogue.others:
+            if model.style in compared and model.style not in by_text[text.title]:
+                section.missing.append(_missing_run(catalogue, model, text))
+    return section
 
 
 def over_training(catalogue: Catalogue) -> Section:
-    """Each layer's RSA with the base, against steps."""
-    found, panels, base, came = Section(series.TITLE), [], catalogue.base.key, []
+    """Return the section that draws each layer's RSA with the base against training steps."""
+    section = Section(series.TITLE)
+    panels, findings = [], []
     for text in group_runs(catalogue.of_kind(SimilarityResult)):
-        points: dict[ModelKey, list[Point]] = {}
-        for result in sorted((run.result for run in text.runs), key=lambda x: -x.config.seed):
-            others = {used.key for used in result.models} - {base}
-            if len(others) == 1 and base in (x.key for x in result.models) and not result.control:
-                points[others.pop()] = own = list(
-                    _series(catalogue.base.style, result, "rsa").points
+        curves = _rsa_with_base(text, catalogue.base.key)
+        panels += series.by_step_and_layer(catalogue, text.title, "RSA with the base", curves)
+        top_layer = {model: points[-1] for model, points in curves.items() if points}
+        for training in catalogue.series:
+            if training.last in top_layer and catalogue.base.key in training.steps:
+                findings.append(
+                    f"In {training.style.name}, the top layer's RSA on {text.title} ends at "
+                    f"{top_layer[training.last].y:.3f}, and half of that fall had come by step "
+                    f"{series.halfway_step(training, top_layer, 1):,}."
                 )
-                points[base] = [Point(point.x, 1) for point in own]
-        panels += series.by_step_and_layer(catalogue, text.title, "RSA with the base", points)
-        top = {key: own[-1] for key, own in points.items() if own}
-        for own_series in (x for x in catalogue.series if x.last in top and base in x.steps):
-            came.append(
-                f"In {own_series.style.name}, the top layer's RSA on {text.title} ends at "
-                f"{top[own_series.last].y:.3f}, and half of that fall had come by step "
-                f"{series.halfway_step(own_series, top, 1):,}."
-            )
-    found.findings = came[: len(catalogue.series)]
+    section.findings = findings[: len(catalogue.series)]
     caption = "Bands are 95% intervals over groups of sentences."
-    found.add_figure("steps_similarity", "Similarity against steps", caption, panels, True)
-    return found
-
-
-def _with_floors(text: str, runs: dict[Style, SimilarityResult], measure: str) -> Panel:
-    curves = []
-    for style, run in runs.items():
-        floors = [Point(x.layer, y) for x in run.layers if (y := x.floor(measure)) is not None]
-        curves += [_series(style, run, measure), Series(_FLOOR, floors)]
-    return Panel(text, "layer", WITH_FLOORS[measure], curves)
-
-
-def _style(catalogue: Catalogue, run: SimilarityResult) -> Style:
-    first, second = (catalogue.models[used.key] for used in run.models)
-    if second is catalogue.base and not run.control:
-        first, second = second, first
-    style = catalogue.style(second.key, run.control.title if run.control else "")
-    if first is catalogue.base:
-        return style
-    return replace(style, name=f"{style.name}, against {first.name}", line="-.")
-
-
-def _series(style: Style, run: SimilarityResult, measure: str) -> Series:
-    layers = (layer for layer in run.layers if layer.scores().get(measure) is not None)
-    return Series(style, [Point(x.layer, x.scores()[measure], x.interval(measure)) for x in layers])
-
-
-def _cell(layer: Layer, measure: str) -> Cell:
-    if layer.scores().get(measure) is None:
-        return Cell("–", "undefined" if measure in layer.scores() else "")
-    if (floor := layer.floor(measure)) is not None:
-        return Cell(f"{layer.scores()[measure]:.3f}", f"floor {floor:.3f}")
-    ends = layer.interval(measure)
-    return Cell(f"{layer.scores()[measure]:.3f}", f"{ends[0]:.3f} to {ends[1]:.3f}" if ends else "")
-
-
-def _table(shown: Shown) -> Table:
-    rows, values, measures = [], [], MEASURES | WITH_FLOORS
-    for text, of_text in shown.items():
-        for style, run in of_text.items():
-            for layer in run.layers:
-                names = {"text": text, "model": style.name, "layer": layer.layer}
-                rows.append(
-                    [*(Cell(str(x)) for x in names.values()), *(_cell(layer, m) for m in measures)]
-                )
-                values.append(names | layer.row())
-    header = ["text", "model", "layer", *measures.values()]
-    caption = "Against the base, with 95% intervals."
-    return Table("similarity", "Similarity at each layer", caption, header, rows, values, 3, True)
-
-
-def _missing(catalogue: Catalogue, model: ShownModel, text: Condition[SimilarityResult]) -> Missing:
-    like = text.first.config
-    config = replace(
-        like,
-        model=catalogue.base.in_place_of(like.model),
-        other=model.in_place_of(like.other),
-        control=ControlOptions(),
+    section.add_figure(
+        "steps_similarity", "Similarity against steps", caption, panels, shares_scale=True
     )
-    what = f"similarity on {text.title}, {model.name}"
-    return Missing(what, asdict(config), [like.seed], "similarity")
-
-
-def _answers(shown: Shown, catalogue: Catalogue) -> Iterator[Finding]:
-    for model in (x for x in catalogue.others if catalogue.is_last(x.key)):
-        runs = (of_text[model.style] for of_text in shown.values() if model.style in of_text)
-        layers = [layer for run in runs for layer in run.layers if layer.rsa is not None]
-        if layers:
-            yield Finding(rsa_verdict(layers, model.name), "rsa", model.name)
+    return section
 
 
 def rsa_verdict(layers: Sequence[Layer], model: str) -> str:
-    """Say where RSA is below `_ALIKE` on any text. Either verdict needs the whole interval."""
+    """Say at which layers RSA is below `_ALIKE` on any text.
+
+    A layer counts as below, or as not below, only if its whole interval is.
+    """
     intervals = [(layer.layer, layer.rsa_interval or [-1, 1]) for layer in layers]
-    apart = {number for number, (_, high) in intervals if high < _ALIKE}
-    undecided = {number for number, (low, _) in intervals if low < _ALIKE} - apart
-    lowest, lowest_layer = min((x.rsa, x.layer) for x in layers if x.rsa is not None)
-    if apart:
+    below = {number for number, (_, high) in intervals if high < _ALIKE}
+    undecided = {number for number, (low, _) in intervals if low < _ALIKE} - below
+    lowest, lowest_layer = min(
+        (layer.rsa, layer.layer) for layer in layers if layer.rsa is not None
+    )
+    if below:
         return (
-            f"RSA with the base is below {_ALIKE} at {numbered('layer', sorted(apart))} of "
+            f"RSA with the base is below {_ALIKE} at {numbered('layer', sorted(below))} of "
             f"{model}, and lowest at layer {lowest_layer}: {lowest:.2f}."
         )
     if undecided:
@@ -192,18 +92,152 @@ def rsa_verdict(layers: Sequence[Layer], model: str) -> str:
     return f"RSA with the base is at least {_ALIKE} at every layer of {model}."
 
 
-def _findings(shown: Shown, catalogue: Catalogue) -> list[str]:
-    findings = []
-    for model in (x for x in catalogue.others if catalogue.is_last(x.key)):
-        parts = []
-        for text, of_text in shown.items():
-            if run := of_text.get(model.style):
-                cells = [(x.layer, _cell(x, "rsa")) for x in (run.layers[1], run.layers[-1])]
-                at = [
-                    f"{c.text} at layer {n}" + f" ({c.detail})" * bool(c.detail)
-                    for n, c in dict(cells).items()
-                ]
-                parts.append(f"on {text} is {' and '.join(at)}")
-        if parts:
-            findings.append(f"RSA between {model.name} and the base {'; '.join(parts)}.")
-    return findings
+def _results_by_model(catalogue: Catalogue, text: Condition[SimilarityResult]) -> _ResultsByModel:
+    """Return each model's result on one text, and note the runs that this leaves out.
+
+    Seeds draw overlapping samples of the text, so their intervals cannot be pooled. The lowest seed
+    stands for them all.
+    """
+    runs_by_model: dict[Style, dict[int, Run[SimilarityResult]]] = {}
+    for run in text.runs:
+        catalogue.keep(runs_by_model.setdefault(_style(catalogue, run.result), {}), run)
+    for seeds in runs_by_model.values():
+        catalogue.left_out += [
+            f"{run.folder.name} is a further sample of {text.title}; the lowest seed is shown."
+            for run in seeds.values()
+            if run.result is not any_of(seeds)
+        ]
+    # The catalogue has a series in the order of its steps. Controls and other pairs come last.
+    rank = {model.style: number for number, model in enumerate(catalogue.others)}
+    in_order = sorted(runs_by_model, key=lambda style: (rank.get(style, len(rank)), style.name))
+    return {style: any_of(runs_by_model[style]) for style in in_order}
+
+
+def _style(catalogue: Catalogue, result: SimilarityResult) -> Style:
+    """Return how a comparison is named and drawn: as that one of its models that is not the base."""
+    reference, compared = (catalogue.models[model.key] for model in result.models)
+    if compared is catalogue.base and not result.control:
+        reference, compared = compared, reference
+    style = catalogue.style(compared.key, result.control.title if result.control else "")
+    if reference is catalogue.base:
+        return style
+    return replace(style, name=f"{style.name}, against {reference.name}", line="-.")
+
+
+def _points(result: SimilarityResult, measure: str) -> list[Point]:
+    """Return a point for each layer at which the measure is defined."""
+    points = []
+    for layer in result.layers:
+        value = layer.by_measure().get(measure)
+        if value is not None:
+            points.append(Point(layer.layer, value, layer.interval(measure)))
+    return points
+
+
+def _rsa_with_base(text: Condition[SimilarityResult], base: ModelKey) -> dict[ModelKey, list[Point]]:
+    """Return each model's RSA with the base by layer, from its lowest seed. The base's own is 1."""
+    curves = {}
+    for run in sorted(text.runs, key=lambda run: -run.result.config.seed):
+        models = {model.key for model in run.result.models}
+        if len(models) == 2 and base in models and not run.result.control:
+            (other,) = models - {base}
+            curves[other] = _points(run.result, "rsa")
+            curves[base] = [Point(point.x, 1) for point in curves[other]]
+    return curves
+
+
+def _add_figures(section: Section, by_text: _ResultsByText, base: str) -> None:
+    """Add a figure for each measure that has intervals, and one for all that have floors."""
+    for measure in WITH_INTERVALS:
+        panels = []
+        for text, results in by_text.items():
+            curves = [Series(style, _points(result, measure)) for style, result in results.items()]
+            panels.append(Panel(text, "layer", TITLES[measure], curves))
+        title = TITLES[measure][0].upper() + TITLES[measure][1:]
+        caption = (
+            f"{title} between each model and {base}, on each text. 1 is unchanged. Bands are 95% "
+            "intervals over groups of sentences."
+        )
+        section.add_figure(
+            measure, f"{title} by layer and by text", caption, panels, shares_scale=True
+        )
+    section.add_figure(
+        "alignment",
+        "Further measures by layer",
+        "The Procrustes distance is 0 if a rotation makes two layers equal; the others are 1 if "
+        "nothing changed. Dotted lines are the floors: the same with one model's tokens shuffled.",
+        [
+            _panel_with_floors(text, results, measure)
+            for text, results in by_text.items()
+            for measure in WITH_FLOORS
+        ],
+    )
+
+
+def _panel_with_floors(text: str, results: _ResultsByModel, measure: str) -> Panel:
+    """Return a panel that has each model's curve of one measure, and that curve's floor."""
+    curves = []
+    for style, result in results.items():
+        curves.append(Series(style, _points(result, measure)))
+        curves.append(Series(_FLOOR_STYLE, _points(result, f"{measure}_floor")))
+    return Panel(text, "layer", TITLES[measure], curves)
+
+
+def _table(by_text: _ResultsByText) -> Table:
+    """Return the table of all measures, with a row for each text, model and layer."""
+    rows, values = [], []
+    for text, results in by_text.items():
+        for style, result in results.items():
+            for layer in result.layers:
+                names = [Cell(text), Cell(style.name), Cell(str(layer.layer))]
+                rows.append(names + [measure_cell(layer, measure) for measure in TITLES])
+                values.append({"text": text, "model": style.name, **layer_row(layer)})
+    return Table(
+        "similarity",
+        title="Similarity at each layer",
+        caption="Against the base, with 95% intervals.",
+        header=["text", "model", "layer", *TITLES.values()],
+        rows=rows,
+        values=values,
+        text_columns=3,
+        is_folded=True,
+    )
+
+
+def _add_findings(section: Section, model: ShownModel, by_text: _ResultsByText) -> None:
+    """Add a model's RSA on each text to the section, and the verdict on it to the opening."""
+    clauses, layers = [], []
+    for text, results in by_text.items():
+        result = results.get(model.style)
+        if result:
+            clauses.append(f"on {text} is {_rsa_at_first_and_last_block(result)}")
+            layers += [layer for layer in result.layers if layer.rsa is not None]
+    if clauses:
+        section.findings.append(f"RSA between {model.name} and the base {'; '.join(clauses)}.")
+    if layers:
+        section.answers.append(Finding(rsa_verdict(layers, model.name), "rsa", model.name))
+
+
+def _rsa_at_first_and_last_block(result: SimilarityResult) -> str:
+    """Return a phrase such as "0.990 at layer 1 (0.98 to 1.0) and 0.800 at layer 12 (...)"."""
+    phrases = {}  # By layer, so that a model with one block gets one phrase.
+    for layer in (result.layers[1], result.layers[-1]):
+        cell = measure_cell(layer, "rsa")
+        detail = f" ({cell.detail})" if cell.detail else ""
+        phrases[layer.layer] = f"{cell.text} at layer {layer.layer}{detail}"
+    return " and ".join(phrases.values())
+
+
+def _missing_run(
+    catalogue: Catalogue, model: ShownModel, text: Condition[SimilarityResult]
+) -> Missing:
+    """Return the run that would compare a model with the base on a text that it lacks."""
+    template = text.first.config
+    config = replace(
+        template,
+        model=catalogue.base.in_place_of(template.model),
+        other=model.in_place_of(template.other),
+        control=ControlOptions(),
+    )
+    what = f"similarity on {text.title}, {model.name}"
+    return Missing(what, asdict(config), [template.seed], "similarity")
