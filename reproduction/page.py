@@ -10,6 +10,7 @@ import jinja2
 from probing import atomic
 from probing.analyses.edge.result import EdgeResult
 from probing.analyses.finetune.result import FinetuneResult
+from probing.analyses.finetune.summary import headline
 from probing.analyses.probe.catalogue import probe_runs
 from probing.analyses.probe.comparisons import PAPERS_MODES, compare_with_base
 from probing.analyses.probe.result import ProbeResult
@@ -105,7 +106,7 @@ def _models(catalogue: Catalogue) -> str:
                 f"{data.sentences['train']:,} examples, at a rate of "
                 f"{history.config.training.learning_rate:g}"
             )
-            rows.append([name, data.description, budget, history.brief()])
+            rows.append([name, data.description, budget, headline(history)])
         else:
             rows.append([name, "a given checkpoint", "not known", "not known"])
     return tables.table(["Model", "Fine-tuned on", "Budget", "Its own score"], rows)

@@ -91,7 +91,9 @@ def _score_rows(
 ) -> Iterator[tuple[list[Cell], Row]]:
     """Yield the cells and the unrounded values of one variant, for each split and measure."""
     result = any_of(runs)
-    ablations = [f"{key} {blocks}" for key, blocks in result.ablations.items() if blocks is not None]
+    ablations = [
+        f"{key} {blocks}" for key, blocks in result.ablations.items() if blocks is not None
+    ]
     is_paired = runs is not unablated and shared_seeds(runs, unablated)
     for split, measure in product(result.metrics, result.measures):
         names = {

@@ -94,11 +94,13 @@ def _describe_verdict(
     # The two verdicts that are left claim an absence, which needs the measured change.
     if layers[0].change is None:
         return (
-            f"The stored verdict on {task} at {where} of {model} is \"{verdict}\", which only "
+            f'The stored verdict on {task} at {where} of {model} is "{verdict}", which only '
             "means that a test found nothing. Run it again."
         )
     if verdict is Verdict.UNREADABLE:
-        return f"A linear probe cannot read {task} at {where} of {model}: it scores close to chance."
+        return (
+            f"A linear probe cannot read {task} at {where} of {model}: it scores close to chance."
+        )
     margin = max(dose.margin or 0 for layer in layers for dose in layer.all_doses)
     return (
         f"A probe can read {task} at {where} of {model}, but there is no sign of use: {edit} "

@@ -57,7 +57,9 @@ class Gap:
     def of(cls, estimate: Estimate) -> Self:
         """Return an estimate in the form that the record stores."""
         variances = [(float(variance), degrees) for variance, degrees in estimate.variances]
-        return cls(estimate.value + 0.0, estimate.ends, variances)  # Adding 0.0 turns -0.0 into 0.0.
+        return cls(
+            estimate.value + 0.0, estimate.ends, variances
+        )  # Adding 0.0 turns -0.0 into 0.0.
 
     @property
     def estimate(self) -> Estimate:

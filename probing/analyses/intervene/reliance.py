@@ -26,7 +26,9 @@ def compare_reliance(
     comparable = [base for base in base_results if behaviour_key(base) == behaviour_key(tuned)]
     base = (comparable or base_results)[0]
     base_layers = {layer.layer: layer for layer in base.layers}
-    pairs = [(layer, base_layers[layer.layer]) for layer in tuned.layers if layer.layer in base_layers]
+    pairs = [
+        (layer, base_layers[layer.layer]) for layer in tuned.layers if layer.layer in base_layers
+    ]
     if not pairs:
         return None
     if comparable:

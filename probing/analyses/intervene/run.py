@@ -22,6 +22,7 @@ from probing.analyses.intervene.effects import Effects, curve_of, dose_of
 from probing.analyses.intervene.measurements import Layer, Verdict
 from probing.analyses.intervene.result import BITS_OF, InterveneResult, InterveneSetup
 from probing.analyses.intervene.settings import InterveneSettings
+from probing.analyses.intervene.summary import curve_point
 from probing.analyses.intervene.targets import Targets, count_units
 from probing.analyses.intervene.verdicts import MOST_LEAD_LEFT, misses_the_output, with_verdicts
 from probing.analyses.probe.source import ModelSource
@@ -48,7 +49,7 @@ from probing.models.stack import text_stack
 from probing.models.states import Edit, write_eraser
 from probing.probes.convex.linear import LinearProbe
 from probing.runs.folder import writing
-from probing.runs.result import as_record, extended, flat
+from probing.runs.result import as_record, extended
 from probing.store.features import Features
 from probing.terminal import Notes, messages
 
@@ -163,7 +164,7 @@ class _Run:
                     about = replace(self._about, layer=number)
                     write_eraser(self._job.scratch / file_name(number), edits.edited, about)
                 atomic.write_text(path, json.dumps(as_record(found)))
-        self._job.log({"step": number, **flat(found.scores())})
+        self._job.log(curve_point(found))
         return found
 
     def _computed(self, features: Features, number: int) -> tuple[Layer, Edits]:

@@ -134,7 +134,9 @@ def _points(result: SimilarityResult, measure: str) -> list[Point]:
     return points
 
 
-def _rsa_with_base(text: Condition[SimilarityResult], base: ModelKey) -> dict[ModelKey, list[Point]]:
+def _rsa_with_base(
+    text: Condition[SimilarityResult], base: ModelKey
+) -> dict[ModelKey, list[Point]]:
     """Return each model's RSA with the base by layer, from its lowest seed. The base's own is 1."""
     curves = {}
     for run in sorted(text.runs, key=lambda run: -run.result.config.seed):

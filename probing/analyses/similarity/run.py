@@ -17,6 +17,7 @@ from probing.analyses.similarity.result import (
     SimilaritySetup,
 )
 from probing.analyses.similarity.sample import TokenSample, draw_sample
+from probing.analyses.similarity.summary import layer_curves
 from probing.data.batches import Indices, gather_spans
 from probing.data.corpus import Corpus
 from probing.metrics.alignment import alignment_scores
@@ -86,7 +87,7 @@ def compute(inputs: Comparison, job: Job) -> SimilarityResult:
         layers=[Layer(**layer_scores) for layer_scores in scores.layers],
         cka_matrix=CkaMatrix(**scores.cka_matrix),
     )
-    for point in result.curves():
+    for point in layer_curves(result):
         job.log(point)
     return result
 
