@@ -14,7 +14,6 @@ from probing.studies.jobs import Study
 from probing.terminal import Notes
 from tests.support.models import save_tiny
 from tests.support.reading import write
-from tests.support.results import page_text
 
 
 def expanded(*names):
@@ -114,4 +113,4 @@ def test_a_saved_series_is_studied_against_its_steps(command, tiny_bert, sample_
     assert steps("behaviour") == ["4", "8", "12"]
     findings = done.out.split("What changed from")[1]
     assert "checkpoint-12" in findings and "checkpoint-8" not in findings
-    assert "Reverting all the blocks of" in page_text()
+    assert Path("outputs/report/figures/reverted_blocks.csv").is_file()

@@ -148,7 +148,7 @@ class Layer(Dose):
 
     @property
     def least_gap(self) -> Gap:
-        """The gap to the control that is least surely beaten, since that one decides the verdict."""
+        """The gap to the control that is least surely beaten, which decides the verdict."""
         return min(self.deciding_gaps.values(), key=lambda gap: (gap.interval or [gap.value])[0])
 
 

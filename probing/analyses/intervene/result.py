@@ -102,7 +102,7 @@ class InterveneResult(InterveneSetup, Result):
 
     @property
     def strongest(self) -> Layer:
-        """The layer with the largest effect beyond the controls. Layers that are used come first."""
+        """The layer with the largest effect beyond the controls. Used layers come first."""
         return max(
             self.layers, key=lambda layer: (layer.verdict is Verdict.USED, layer.least_gap.value)
         )

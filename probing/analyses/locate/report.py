@@ -116,7 +116,7 @@ def _tuned_key(result: LocateResult) -> ModelKey:
 def _named_runs(
     catalogue: Catalogue, conditions: Sequence[Condition[LocateResult]]
 ) -> list[_NamedRun]:
-    """Return all runs in the order of their tuned models. A base is named if it is not the usual."""
+    """Return all runs in the order of their tuned models. An unusual base is named too."""
     runs = []
     for condition in conditions:
         for run in condition.runs:
@@ -163,7 +163,7 @@ def _tiles(model: str, result: LocateResult) -> Iterator[Claim]:
 def _missing_run(
     catalogue: Catalogue, model: ShownModel, condition: Condition[LocateResult] | None = None
 ) -> Missing:
-    """Return the run that would revert a model's blocks: under a condition, or with the defaults."""
+    """Return the run that would revert a model's blocks: under a condition, or as by default."""
     config = asdict(condition.first.config) if condition else {}
     max_length = condition.first.config.model.max_length if condition else None
     options = replace(model.options, max_length=max_length)

@@ -114,7 +114,7 @@ def _results_by_model(catalogue: Catalogue, text: Condition[SimilarityResult]) -
 
 
 def _style(catalogue: Catalogue, result: SimilarityResult) -> Style:
-    """Return how a comparison is named and drawn: as that one of its models that is not the base."""
+    """Return how a comparison is named and drawn: as the model in it that is not the base."""
     reference, compared = (catalogue.models[model.key] for model in result.models)
     if compared is catalogue.base and not result.control:
         reference, compared = compared, reference

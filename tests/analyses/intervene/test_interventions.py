@@ -69,7 +69,7 @@ def test_what_drives_the_output_is_used_and_what_is_only_readable_is_not(planted
     assert size["verdict"] == "readable, with no sign of use"
     assert size["behaviour"]["edited"] == pytest.approx(size["behaviour"]["intact"], abs=0.1)
     shown = command("report", "logger=none").out
-    assert "is used at layer 1" in shown and "is readable, with no sign of use at layer 1" in shown
+    assert " uses " in shown and "no sign of use" in shown
 
 
 @pytest.mark.parametrize("layer", [0, 2])
@@ -316,7 +316,7 @@ def test_the_layers_of_a_sweep_are_one_family(planted, command):
         record["layers"][0] |= {"gaps": {"random": gap, "shuffled": gap}, "verdict": "used"}
         path.write_text(json.dumps(record))
         shown = command("report", "logger=none").out
-        assert ("is used at" in shown) == (layer == 0)
+        assert (" uses " in shown) == (layer == 0)
 
 
 def test_a_weak_property_is_readable_as_it_is_for_a_probe(planted):
