@@ -27,7 +27,7 @@ def locate(repeats: int) -> None:
     models = ("base=distilbert", f"tuned={SST_2}")
     settings = settings_of("locate", *models, "text=ewt", "data.subsample=200", "force=true")
     inputs = inputs_of(settings)
-    texts = sorted((item.texts[0] for item in inputs.corpus.items), key=len)
+    texts = sorted((item.texts[0] for item in inputs.corpus.test.examples), key=len)
 
     def whole_run() -> None:
         with TemporaryDirectory() as settings.output_dir:
@@ -70,8 +70,11 @@ def erasers(repeats: int) -> None:
     for is_stored in (False, True):
         start, paused = time.perf_counter(), 0.0
         inputs = inputs_of(settings)
-        source, corpus = ModelSource(settings, inputs.models[0], inputs.notes), inputs.corpus.corpus
-        placed = targets.place(settings, corpus, source, inputs.setup.head.name)
+        source, corpus = (
+            ModelSource(settings, inputs.models[0], inputs.notes),
+            inputs.corpus.labelled,
+        )
+        placed = targets.choose_targets(settings, corpus, source, inputs.setup.head.name)
         fitter = Fitter(settings.intervention, placed, corpus.multi_label, settings.seed)
         with source.open(range(source.blocks + 1)) as features:
             for layer in features.layers if is_stored else ():

@@ -8,9 +8,9 @@ import pytorch_lightning as pl
 import torch
 
 from benchmarks.timing import inputs_of, ratio_line, settings_of
-from probing.analyses.finetune.datamodule import DownstreamDataModule
+from probing.analyses.finetune.datamodule import DownstreamDataModule, WeightedBatch
 from probing.analyses.finetune.module import DownstreamModule
-from probing.analyses.finetune.run import prepare_task
+from probing.analyses.finetune.task import prepare_task
 from probing.lightning import quiet_trainer
 
 _STEPS_IN_A_REPEAT = 5
@@ -46,20 +46,22 @@ def _steps_of(name: str, count: int) -> None:
         "training.batch_size=8",
     )
     settings = settings_of("finetune", f"downstream={name}", *budget)
-    task = prepare_task(inputs_of(settings))
+    inputs = inputs_of(settings)
+    task = prepare_task(settings, inputs.models[0], inputs.corpus, inputs.notes)
     data = DownstreamDataModule(task, settings.training, settings.seed)
     module = DownstreamModule(task, data, settings.training, lambda point: None)
     model = task.load_model().train()
     optimizer = torch.optim.AdamW(model.parameters(), 3e-5, fused=True)
 
-    def plain_step(batch: Any) -> None:
+    def plain_step(step: WeightedBatch) -> None:
+        batch = step.batch
         if name == "mnli":
-            loss = model(**batch["inputs"], labels=batch["gold"]).loss
+            loss = model(**batch.inputs, labels=batch.tensors["gold"]).loss
         elif name == "squad":
-            starts, ends = batch["gold"].T
-            loss = model(**batch["inputs"], start_positions=starts, end_positions=ends).loss
+            starts, ends = batch.tensors["gold"].T
+            loss = model(**batch.inputs, start_positions=starts, end_positions=ends).loss
         else:  # transformers has no parser.
-            loss = task.loss(model, batch)
+            loss = task.head.loss(task.head.forward(model, batch), batch)
         loss.backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         optimizer.step()

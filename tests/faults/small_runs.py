@@ -7,11 +7,11 @@ from itertools import count
 
 import torch
 
-from probing.analyses.downstream.parsing import Parsing
 from probing.analyses.edge.online_code import Progress
-from probing.analyses.finetune.tuning import Snapshots
+from probing.analyses.finetune.callbacks import Snapshots
 from probing.data.corpora import catalog
 from probing.models import runner
+from probing.models.heads.parser import Parser
 from probing.models.layers import LayerReader
 from probing.probes.objectives import Classes
 from probing.store import caching, shards
@@ -22,7 +22,7 @@ CALLS = {
     "a snapshot is saved": (Snapshots, "_save"),
     "the encoder's states": (LayerReader, "read"),
     "a probe's loss": (Classes, "gradients"),
-    "a parser's loss": (Parsing, "loss"),
+    "a parser's loss": (Parser, "loss"),
 }
 
 

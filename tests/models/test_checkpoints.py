@@ -12,7 +12,7 @@ from omegaconf import OmegaConf
 from safetensors.torch import load_file, save_file
 
 from probing import fingerprints
-from probing.analyses.downstream.base_model import BaseModel
+from probing.analyses.finetune.base_model import BaseModel
 from probing.errors import ProbingError
 from probing.models.checkpoint import essentials
 from probing.models.model import RandomWeights, find_model

@@ -3,7 +3,7 @@
 import pytest
 import transformers
 
-from probing.analyses.downstream.base_model import BaseModel
+from probing.analyses.finetune.base_model import BaseModel
 from probing.models.model import RandomWeights, find_model
 from tests.support.models import save_tiny
 

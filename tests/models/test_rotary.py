@@ -6,7 +6,7 @@ import pytest
 import torch
 import transformers
 
-from probing.analyses.downstream.base_model import BaseModel
+from probing.analyses.finetune.base_model import BaseModel
 from probing.errors import ProbingError
 from probing.models.batching import model_inputs
 from probing.models.model import RandomWeights, find_model

@@ -8,7 +8,7 @@ import transformers
 from safetensors.torch import load_file, save_file
 
 from probing import environment, fingerprints
-from probing.analyses.downstream.base_model import BaseModel
+from probing.analyses.finetune.base_model import BaseModel
 from probing.errors import ProbingError
 from probing.models.model import find_model
 from probing.store.caching import open_features

@@ -13,7 +13,7 @@ import transformers
 
 import probing
 from probing import finetune
-from probing.analyses.downstream import parsing
+from probing.models.heads import parser
 from probing.runs import record
 
 SENTENCES = [("Dogs", "bark"), ("Cats", "sleep"), ("Dogs", "sleep"), ("Cats", "bark")]
@@ -59,7 +59,7 @@ def main():
     os.environ["PROBING_CACHE"] = "cache"
     write_inputs()
     # A head of the usual widths would take over a megabyte.
-    parsing.Biaffine = partial(parsing.Biaffine, arc_width=4, label_width=4)
+    parser.Biaffine = partial(parser.Biaffine, arc_width=4, label_width=4)
     for task, file in (("dep", "own.conllu"), ("mnli", "own.csv")):
         run = [f"downstream={task}", f"data.train={file}", f"data.dev={file}", "training.epochs=1"]
         sys.argv[1:] = ["model.path=base", *run, "precision=32", "logger=none"]

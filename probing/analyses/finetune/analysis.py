@@ -1,4 +1,4 @@
-"""Fine-tuning as an analysis."""
+"""Fine-tuning as an analysis: read its data and find its model, without importing torch."""
 
 from collections.abc import Sequence
 
@@ -20,7 +20,9 @@ from probing.terminal import Notes
 class Finetuning(Analysis):
     """Tunes a model on MNLI, SQuAD or parsing, or scores a tuned one."""
 
-    kind, version, result = "finetune", 2, FinetuneResult
+    kind = "finetune"
+    version = 2
+    result = FinetuneResult
     panels = Panels(["ablations"])
 
     def takes(self, settings: object) -> bool:
@@ -29,35 +31,25 @@ class Finetuning(Analysis):
     def prepare(
         self, settings: FinetuneSettings, loaders: Loaders, notes: Notes
     ) -> Inputs[FinetuneSetup, Corpus]:
+        downstream = settings.downstream
         # Only scoring needs the model first, to keep clear of what it was trained on.
         model = loaders.model(settings.model, "model") if settings.eval_only else None
         history = lineage.read(model, notes) if model else None
-        task = settings.downstream
         corpus = load_finetuning_corpus(
-            task.name, settings.data, notes, task.columns, settings.eval_only, history
+            downstream.name, settings.data, notes, downstream.columns, settings.eval_only, history
         )
-        source = corpus.origin
-        splits = {name: split.examples for name, split in corpus.splits.items()}
-        notes.say(f"Data: {source.title}")
+        notes.say(f"Data: {corpus.origin.title}")
         model = model or loaders.model(settings.model, "model")
-        sizes = targets = {name: len(items) for name, items in splits.items()}
-        if is_parser := settings.downstream.name == "dep":
-            targets = {name: sum(len(x.words) for x in items) for name, items in splits.items()}
-        head = {"head": _parser_fingerprint(model)} if is_parser and settings.eval_only else {}
+
+        contents = {"data": corpus.fingerprint, **model.fingerprints}
+        if downstream.name == "dep" and settings.eval_only:
+            contents["head"] = _parser_fingerprint(model)
         setup = FinetuneSetup(
             kind=self.kind,
             config=settings,
-            fingerprints={"data": corpus.fingerprint, **model.fingerprints, **head}
-            | chat_fingerprints(model),
+            fingerprints=contents | chat_fingerprints(model),
             versions=versions(self.version),
-            data=DownstreamSplits(
-                corpus=source.name,
-                description=source.title,
-                is_part=source.is_part,
-                sentences=sizes,
-                units={name: split.units for name, split in corpus.splits.items()},
-                targets=targets,
-            ),
+            data=_describe_splits(corpus, downstream.name),
         )
         return Inputs(setup, corpus, [model], loaders.build, notes)
 
@@ -73,10 +65,29 @@ class Finetuning(Analysis):
         return [section]
 
 
+def _describe_splits(corpus: Corpus, task_name: str) -> DownstreamSplits:
+    """Count each split's examples, units and targets. A parser has a target for each word."""
+    sentences, targets = {}, {}
+    for name, split in corpus.splits.items():
+        sentences[name] = targets[name] = len(split.examples)
+        if task_name == "dep":
+            targets[name] = sum(len(example.words) for example in split.examples)
+    return DownstreamSplits(
+        corpus=corpus.origin.name,
+        description=corpus.origin.title,
+        is_part=corpus.origin.is_part,
+        sentences=sentences,
+        units={name: split.units for name, split in corpus.splits.items()},
+        targets=targets,
+    )
+
+
 def _parser_fingerprint(model: Model) -> str:
-    if not (head := model.checkpoint.folder / PARSER_FILE).is_file():
+    """Return the fingerprint of a parser's head, which lies in a file of its own."""
+    file = model.checkpoint.folder / PARSER_FILE
+    if not file.is_file():
         raise ProbingError(
             f"{model.name} has no {PARSER_FILE}, so it is no parser. "
             "Give a model that downstream=dep made, or leave out eval_only."
         )
-    return fingerprints.of_file(head)
+    return fingerprints.of_file(file)

@@ -2,94 +2,131 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pytorch_lightning as pl
 
-from probing.analyses.downstream.task import Batch, Downstream
 from probing.analyses.finetune.settings import TrainingOptions
+from probing.analyses.finetune.task import DownstreamTask
 from probing.data.batches import Indices
+from probing.models.batching import batches_by_length
+from probing.models.heads.head import Batch, Encoded, TaskHead
 
 _BATCHES_SORTED_TOGETHER = 50
-_EVALUATION_PIECES, _EVALUATION_PIECES_GPU = 1024, 16384
+_EVALUATION_TOKENS = 1024
+_EVALUATION_TOKENS_GPU = 16384
 
 
-class _Batches:
-    """Collates as it goes. Lightning would take a plain list for a list of dataloaders."""
+class WeightedBatch(NamedTuple):
+    """What a training or validation step is given."""
 
-    def __init__(
-        self, task: Downstream[Any], split: str, batches: Sequence[tuple[Indices, Batch]]
-    ) -> None:
-        self._task, self._units, self._batches = task, task.units[split], batches
+    batch: Batch[Any]
+    weight: float
+    """Multiplies the loss. It is 0 for a filler, which only keeps a process in step."""
+    seed: int
+    """Seeds the step's dropout."""
+    num_tokens: int
+
+
+class _PlannedBatch(NamedTuple):
+    examples: Sequence[Encoded]
+    weight: float = 1.0
+    seed: int = 0
+
+
+class _Loader:
+    """Collates batches as they are asked for.
+
+    Lightning would take a plain list for a list of dataloaders.
+    """
+
+    def __init__(self, head: TaskHead[Any], planned: Sequence[_PlannedBatch]) -> None:
+        self._head = head
+        self._planned = planned
 
     def __len__(self) -> int:
-        return len(self._batches)
+        return len(self._planned)
 
-    def __iter__(self) -> Iterator[Batch]:
-        for numbers, about in self._batches:
-            batch = self._task.collate([self._units[number] for number in numbers])
-            yield batch | about | {"pieces": int(batch["inputs"]["attention_mask"].sum())}
+    def __iter__(self) -> Iterator[WeightedBatch]:
+        for examples, weight, seed in self._planned:
+            batch = self._head.collate(examples)
+            yield WeightedBatch(batch, weight, seed, int(batch.inputs["attention_mask"].sum()))
 
 
 class DownstreamDataModule(pl.LightningDataModule):
-    """A step's units depend on the seed alone. Devices and accumulation only share them out."""
+    """Serves the training steps and the held-out splits.
 
-    def __init__(self, task: Downstream[Any], options: TrainingOptions, seed: int) -> None:
+    A step's examples depend on the seed alone. Devices and accumulation only share them out.
+    """
+
+    def __init__(self, task: DownstreamTask, options: TrainingOptions, seed: int) -> None:
         super().__init__()
-        self._task, self._options, self._seed = task, options, seed
-        self._lengths = {s: np.array([u.pieces for u in units]) for s, units in task.units.items()}
-        self.steps_per_epoch = math.ceil(len(task.units.get("train", ())) / options.batch_size)
+        self._task = task
+        self._options = options
+        self._seed = seed
+        self.steps_per_epoch = math.ceil(len(task.train) / options.batch_size)
         self.steps = options.max_steps or options.epochs * self.steps_per_epoch
         self.first_step = 0
+        """Above 0 if the run is resumed."""
         self.split = "dev"
-        """Which one is evaluated."""
+        """The split that validation scores."""
 
     @property
     def epochs_left(self) -> int:
+        """How many epochs, whole or in part, lie between `first_step` and the last step."""
         if self.first_step >= self.steps:
             return 0
-        return (
-            math.ceil(self.steps / self.steps_per_epoch) - self.first_step // self.steps_per_epoch
-        )
+        epochs = math.ceil(self.steps / self.steps_per_epoch)
+        return epochs - self.first_step // self.steps_per_epoch
 
-    def steps_of(self, epoch: int) -> list[Indices]:
-        """Each step's units: of similar length, so that little is padding."""
-        draws, lengths = np.random.default_rng([self._seed, epoch]), self._lengths["train"]
-        order, size = draws.permutation(len(lengths)), self._options.batch_size
-        pool = np.arange(len(order)) // (size * _BATCHES_SORTED_TOGETHER)
-        order = order[np.lexsort((lengths[order], pool))]
-        return [order[step * size :][:size] for step in draws.permutation(self.steps_per_epoch)]
-
-    def train_dataloader(self) -> _Batches:
+    def train_dataloader(self) -> _Loader:
+        """Return this process's parts of the current epoch's steps that are still to be made."""
         assert self.trainer is not None
         epoch = self.first_step // self.steps_per_epoch + self.trainer.current_epoch
-        each, rank = self._options.accumulate, self.trainer.global_rank
-        parts, batches = each * self.trainer.world_size, []
-        for step, units in enumerate(self.steps_of(epoch), epoch * self.steps_per_epoch):
-            for part in range(rank * each, (rank + 1) * each) if self._is_due(step) else ():
-                own = np.array_split(units, parts)[part]
-                # Lightning averages over the parts. One that gets no unit must still take part.
-                weight = parts / len(units) if len(own) else 0.0
-                seed = np.random.SeedSequence([self._seed, step, part]).generate_state(1)[0]
-                batches.append(
-                    (own if len(own) else units[:1], {"weight": weight, "seed": int(seed)})
-                )
-        return _Batches(self._task, "train", batches)
+        accumulate = self._options.accumulate
+        parts = accumulate * self.trainer.world_size
+        first_part = accumulate * self.trainer.global_rank
+        planned = []
+        for step, indices in enumerate(self._shuffled_steps(epoch), epoch * self.steps_per_epoch):
+            if self.first_step <= step < self.steps:
+                for part in range(first_part, first_part + accumulate):
+                    planned.append(self._part_of_step(step, indices, part, parts))
+        return _Loader(self._task.head, planned)
 
-    def val_dataloader(self) -> _Batches:
-        """Each unit goes to one process. Lightning's sampler would repeat some to even them out."""
+    def val_dataloader(self) -> _Loader:
+        """Return this process's share of the split.
+
+        Each example goes to one process. Lightning's sampler would repeat some to even them out.
+        """
         assert self.trainer is not None
-        on_gpu = self.trainer.strategy.root_device.type == "cuda"
-        limit = _EVALUATION_PIECES_GPU if on_gpu else _EVALUATION_PIECES
-        lengths, batches = self._lengths[self.split], list[tuple[Indices, Batch]]()
-        order = np.argsort(-lengths, kind="stable")
-        while len(order):
-            numbers, order = np.split(order, [max(1, limit // max(1, lengths[order[0]]))])
-            batches.append((numbers, {"numbers": numbers.tolist()}))
-        own = batches[self.trainer.global_rank :: self.trainer.world_size]
-        # Without any batch, a process would skip the evaluation that the others wait for it in.
-        return _Batches(self._task, self.split, own or [(batches[-1][0][:1], {"numbers": []})])
+        is_on_gpu = self.trainer.strategy.root_device.type == "cuda"
+        max_tokens = _EVALUATION_TOKENS_GPU if is_on_gpu else _EVALUATION_TOKENS
+        examples = self._task.held_out[self.split]
+        batches = list(batches_by_length([example.num_tokens for example in examples], max_tokens))
+        planned = [
+            _PlannedBatch([examples[index] for index in indices])
+            for indices in batches[self.trainer.global_rank :: self.trainer.world_size]
+        ]
+        if not planned:  # The process would skip the evaluation in which the others wait for it.
+            planned = [_PlannedBatch([examples[batches[-1][0]]], weight=0.0)]
+        return _Loader(self._task.head, planned)
 
-    def _is_due(self, step: int) -> bool:
-        return self.first_step <= step < self.steps
+    def _shuffled_steps(self, epoch: int) -> list[Indices]:
+        """Return the examples of each step. They are of similar length, so little is padding."""
+        rng = np.random.default_rng([self._seed, epoch])
+        batch_size = self._options.batch_size
+        lengths = np.array([example.num_tokens for example in self._task.train])
+        order = rng.permutation(len(lengths))
+        pools = np.arange(len(order)) // (batch_size * _BATCHES_SORTED_TOGETHER)
+        order = order[np.lexsort((lengths[order], pools))]
+        starts = rng.permutation(self.steps_per_epoch) * batch_size
+        return [order[start : start + batch_size] for start in starts]
+
+    def _part_of_step(self, step: int, indices: Indices, part: int, parts: int) -> _PlannedBatch:
+        """Return one of the equal parts of a step, weighted so that the step's loss is a mean."""
+        seed = int(np.random.SeedSequence([self._seed, step, part]).generate_state(1)[0])
+        examples = [self._task.train[index] for index in np.array_split(indices, parts)[part]]
+        if not examples:  # Lightning averages over the parts, so an empty one must still run.
+            return _PlannedBatch([self._task.train[indices[0]]], 0.0, seed)
+        return _PlannedBatch(examples, parts / len(indices), seed)

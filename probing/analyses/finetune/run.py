@@ -1,125 +1,152 @@
-"""Compute a fine-tuning run's result: train, score, and write the model beside the record."""
+"""A fine-tuning run from top to bottom: train, score, and write the model beside the record."""
 
 import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import torch
 
 from probing.analyses.analysis import Inputs, Job
-from probing.analyses.downstream.answering import Answering
-from probing.analyses.downstream.base_model import BaseModel, tuning_precision
-from probing.analyses.downstream.classification import Classification
-from probing.analyses.downstream.parsing import Parsing
-from probing.analyses.downstream.task import Downstream
-from probing.analyses.finetune.processes import run_on
+from probing.analyses.finetune.callbacks import series_steps
+from probing.analyses.finetune.evaluation import Evaluation, metrics_from
+from probing.analyses.finetune.processes import run_on_devices
 from probing.analyses.finetune.result import FinetuneResult, FinetuneSetup, series_beside
-from probing.analyses.finetune.tuning import Tuner, series_steps
+from probing.analyses.finetune.settings import DeviceOptions
+from probing.analyses.finetune.task import DownstreamTask, prepare_task
+from probing.analyses.finetune.tuning import Tuner
 from probing.data.corpus import Corpus
 from probing.errors import ProbingError
 from probing.metrics.intervals import intervals_of
 from probing.models import lineage
 from probing.models.hardware import announce, choose_device
+from probing.models.heads.head import LabelHead
+from probing.models.heads.label_order import check_label_order, decisions_of
+from probing.models.numerics import Bf16Failure
 from probing.models.tokenizer import load_tokenizer
 from probing.runs import record
 from probing.store.frozen import EncoderChoice
+from probing.terminal import Notes
 
 FinetuneInputs = Inputs[FinetuneSetup, Corpus]
 
-_TASKS: dict[str, type[Downstream[Any]]] = {
-    "mnli": Classification,
-    "squad": Answering,
-    "dep": Parsing,
-}
-
-
-def prepare_task(inputs: FinetuneInputs) -> Downstream[Any]:
-    """The data as the model's inputs. No weights are loaded yet."""
-    settings, (model,) = inputs.setup.config, inputs.models
-    if model.edits:  # The settings have refused all others.
-        raise ProbingError(f"{model.name} is an adapter. Merge it with peft, and give the result.")
-    base = BaseModel(model.checkpoint, settings.freeze, settings.truncate, settings.eval_only)
-    aligner = EncoderChoice(model, notes=inputs.notes).aligner(settings.model.max_length)
-    if (wanted := settings.downstream.max_length or aligner.max_length) > aligner.max_length:
-        message = f"the model reads at most {aligner.max_length} pieces, not {wanted}."
-        inputs.notes.add("max_length", message)
-    kind = _TASKS[settings.downstream.name]
-    return kind(inputs.corpus, settings.downstream, base, aligner.reaching(wanted), inputs.notes)
-
 
 def compute(inputs: FinetuneInputs, job: Job) -> FinetuneResult:
-    """A whole run."""
-    setup, settings, splits = inputs.setup, inputs.setup.config, inputs.corpus.scored
-    trainer = settings.trainer
-    device = choose_device(trainer.accelerator, inputs.notes)
-    if device.type == "mps" and trainer.devices > 1:  # Apple's GPU takes one process.
-        device = choose_device("cpu")
-    if device.type == "cuda" and trainer.devices > (gpus := torch.cuda.device_count()):
-        raise ProbingError(f"trainer.devices={trainer.devices}, but PyTorch sees {gpus} GPU(s).")
-    task = prepare_task(inputs)
-    choice = EncoderChoice(inputs.models[0], settings.precision, device.type, inputs.notes)
-    announce(device, precision := tuning_precision(choice), inputs.notes)
+    """Fine-tune the model, or only score it, and write the run's files."""
+    setup, corpus, notes = inputs.setup, inputs.corpus, inputs.notes
+    settings = setup.config
+    (model,) = inputs.models
+    device = _choose_device(settings.trainer, notes)
+    task = prepare_task(settings, model, corpus, notes)
+    precision = _choose_precision(EncoderChoice(model, settings.precision, device.type, notes))
+    announce(device, precision, notes)
 
     with job.files() as folder:
-        output = None if settings.eval_only else folder / _model_name(setup, job.run_id)
+        model_folder = None if settings.eval_only else folder / _model_name(setup, job.run_id)
         tuner = Tuner(
-            task,
-            settings.training,
-            settings.seed,
-            device,
-            trainer.devices,
-            trainer.threads,
-            precision,
-            job.scratch,
-            output,
+            task=task,
+            options=settings.training,
+            seed=settings.seed,
+            device=device,
+            devices=settings.trainer.devices,
+            threads=settings.trainer.threads,
+            precision=precision,
+            scratch=job.scratch,
+            model_folder=model_folder,
         )
-        tuned = run_on(trainer.devices, device, tuner, job.log)
-        metrics = {split: tuned.scored[split].metrics() for split in splits}
-        made: dict[str, Any] = {"checkpoint": str(inputs.models[0].checkpoint.folder)}
-        if output:
-            weights = _finish_model(output, inputs, job.run_id, metrics)
-            for step in series_steps(tuned.training.steps, settings.training.series or 0):
-                name = f"checkpoint-{step}"
-                saved = shutil.copytree(job.scratch / name, series_beside(output) / name)
-                _finish_model(saved, inputs, job.run_id, {}, step)
-            made = {
-                "training": tuned.training,
-                "checkpoint": str(job.folder.resolve() / output.name),
-                "fingerprints": setup.fingerprints | {"tuned_weights": weights},
-            }
-        for split in splits:
-            record.write_predictions(folder, split, tuned.scored[split].lines)
-        counts = {
-            split: {**tuned.scored[split].counts, "unit_of": inputs.corpus.splits[split].unit_of}
-            for split in splits
-        }
+        outcome = run_on_devices(settings.trainer.devices, device, tuner, job.log)
+
+        metrics, counts, baseline = {}, {}, {}
+        for name in corpus.scored:
+            split, evaluation = corpus.splits[name], outcome.evaluations[name]
+            if settings.eval_only and not settings.downstream.labels:
+                _check_numbered_labels(task, name, evaluation, corpus)
+            metrics[name] = evaluation.metrics()
+            counts[name] = {**evaluation.counts, "unit_of": split.unit_of}
+            baseline[name] = metrics_from(task.name, task.head.baseline(split.examples))
+            record.write_predictions(folder, name, (item.record for item in evaluation.examples))
         record.write_counts(folder, counts)
-    intervals = intervals_of(setup.all_metrics, counts)
-    baseline = {split: task.baseline(split).metrics() for split in splits}
+
+        checkpoint = model.checkpoint.folder
+        fingerprints = dict(setup.fingerprints)
+        if model_folder:
+            checkpoint = job.folder.resolve() / model_folder.name
+            fingerprints["tuned_weights"] = _finish_model(model_folder, inputs, job.run_id, metrics)
+            for step in series_steps(outcome.training.steps, settings.training.series or 0):
+                saved = job.scratch / f"checkpoint-{step}"
+                copy = shutil.copytree(saved, series_beside(model_folder) / saved.name)
+                _finish_model(copy, inputs, job.run_id, {}, step)
+
     return job.result(
         FinetuneResult,
         precision,
-        tuned.encoded_pieces,
-        data=replace(setup.data, labels=task.labels),
+        outcome.encoded_tokens,
+        data=replace(setup.data, labels=task.head.labels),
         metrics=metrics,
-        intervals=intervals,
+        intervals=intervals_of(setup.all_metrics, counts),
         baseline=baseline,
-        baseline_rule=task.baseline_rule,
-        **made,
+        baseline_rule=task.head.baseline_rule,
+        checkpoint=str(checkpoint),
+        fingerprints=fingerprints,
+        training=None if settings.eval_only else outcome.training,
     )
 
 
+def _choose_device(options: DeviceOptions, notes: Notes) -> torch.device:
+    """Return the kind of device to train on, of which there must be `trainer.devices`."""
+    device = choose_device(options.accelerator, notes)
+    if device.type == "mps" and options.devices > 1:  # Apple's GPU takes one process.
+        return choose_device("cpu")
+    if device.type == "cuda" and options.devices > torch.cuda.device_count():
+        raise ProbingError(
+            f"trainer.devices={options.devices}, but PyTorch sees {torch.cuda.device_count()} "
+            "GPU(s). Lower it."
+        )
+    return device
+
+
+def _choose_precision(choice: EncoderChoice) -> str:
+    """Return `32` or `bf16`. A model that fails in bf16 does so here, and not within a step."""
+    if choice.model.dtype == "bfloat16":
+        raise ProbingError("Fine-tuning keeps its weights in float32. Leave out model.dtype.")
+    try:
+        return choice.chosen_precision
+    except Bf16Failure:
+        raise
+    except ProbingError:  # Some models can be tuned and not probed. Loading names any other fault.
+        message = f"{choice.model.name} runs in float32, since bf16 could not be tried on it."
+        choice.notes.add("full_precision", message)
+        return "32"
+
+
+def _check_numbered_labels(
+    task: DownstreamTask, split: str, evaluation: Evaluation, corpus: Corpus
+) -> None:
+    """Stop if a classifier's answers show that the data numbers its labels in another order."""
+    head = task.head
+    if not (isinstance(head, LabelHead) and head.matches_labels_by_number):
+        return
+    decisions = []
+    rows = zip(task.held_out[split], evaluation.examples, corpus.splits[split].unit_of, strict=True)
+    for encoded, outcome, unit in rows:
+        decisions += decisions_of(head.expected_outputs(encoded), outcome.answers, unit)
+    check_label_order(decisions, head.labels, "downstream.labels")
+
+
 def _model_name(setup: FinetuneSetup, run_id: str) -> str:
-    """The folder's name becomes the model's label in every later table, so it says what it is."""
-    settings, data = setup.config, setup.data
+    """Name the tuned model's folder. The name becomes its label in every later table."""
+    settings = setup.config
     label = re.sub(r"[^A-Za-z0-9_.]+", "-", str(settings.model.label))[:100].strip("-.")
     parts = [label or "model", setup.task_name]
-    parts += ["sample"] if data.corpus == "sample" else ["part"] if data.is_part else []
-    extras = setup.ablations | {"seed": settings.seed or None}
-    parts += [f"{key}{n}" for key, n in extras.items() if n is not None]
-    return "-".join([*parts, run_id[:4]])  # Runs differ in more than a name can say.
+    if setup.data.corpus == "sample":
+        parts.append("sample")
+    elif setup.data.is_part:
+        parts.append("part")
+    parts += [f"{key}{blocks}" for key, blocks in setup.ablations.items() if blocks is not None]
+    if settings.seed:
+        parts.append(f"seed{settings.seed}")
+    parts.append(run_id[:4])  # Runs differ in more than a name can say.
+    return "-".join(parts)
 
 
 def _finish_model(
@@ -129,13 +156,15 @@ def _finish_model(
     metrics: dict[str, dict[str, float]],
     step: int | None = None,
 ) -> str:
-    """Add the tokenizer, without the options that alignment loads it with, and the lineage."""
-    settings, data, (model,) = inputs.setup.config, inputs.setup.data, inputs.models
+    """Add the tokenizer and the lineage to a saved model, and return its weights' fingerprint."""
+    settings, data = inputs.setup.config, inputs.setup.data
+    (model,) = inputs.models
+    # The aligner's tokenizer was loaded with options that the model's users do not want.
     load_tokenizer(model.checkpoint, inputs.notes).save_pretrained(folder)
-    saved = lineage.fingerprints_of(folder)
+    fingerprints = lineage.fingerprints_of(folder)
     history = lineage.Lineage(
-        weights=saved["weights"],
-        tokenizer=saved["tokenizer"],
+        weights=fingerprints["weights"],
+        tokenizer=fingerprints["tokenizer"],
         base=lineage.Base(settings.model.path, settings.model.label, model.fingerprint),
         downstream=settings.downstream.name,
         data=lineage.TuningData(data.corpus, data.description, data.is_part, settings.data.seed),

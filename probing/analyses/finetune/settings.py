@@ -3,9 +3,9 @@
 import math
 from dataclasses import dataclass, field
 
-from probing.analyses.downstream.options import DownstreamOptions
 from probing.data.options import DownstreamData
-from probing.errors import ProbingError
+from probing.data.task import TextColumns
+from probing.errors import ProbingError, one_of
 from probing.runs.settings import (
     ModelOptions,
     RunSettings,
@@ -16,8 +16,29 @@ from probing.runs.settings import (
 
 
 @dataclass
+class DownstreamOptions:
+    """The keys `downstream.*`, which name the task and say how its texts become inputs."""
+
+    name: str
+    max_length: int | None = None
+    columns: TextColumns = field(default_factory=TextColumns)
+    labels: list[str] | None = None
+    """The classifier's outputs in order, where its checkpoint does not name them."""
+    stride: int = 128
+    max_question_length: int = 64
+    max_answer_length: int = 30
+
+    def __post_init__(self) -> None:
+        one_of("downstream.name", self.name, ("mnli", "squad", "dep"))
+        lengths = ("max_length", "stride", "max_question_length", "max_answer_length")
+        require_positive("downstream", self, *lengths)
+        if self.labels is not None and not 2 <= len(set(self.labels)) == len(self.labels):
+            raise ProbingError("downstream.labels needs two or more labels, each once.")
+
+
+@dataclass
 class TrainingOptions:
-    """conf/finetune.yaml says what each setting means."""
+    """The keys `training.*`. conf/finetune.yaml says what each of them means."""
 
     epochs: int
     batch_size: int
@@ -37,7 +58,8 @@ class TrainingOptions:
             "training", self, *counts, "learning_rate", "head_learning_rate", "clip_norm"
         )
         for key, most in (("warmup", 1), ("weight_decay", 1), ("checkpoint_minutes", math.inf)):
-            if not 0 <= (value := getattr(self, key)) <= most:
+            value = getattr(self, key)
+            if not 0 <= value <= most:
                 raise ProbingError(f"training.{key}={value} must be from 0 to {most}.")
 
 
@@ -84,4 +106,5 @@ class FinetuneSettings(RunSettings):
 
     @property
     def parts(self) -> int:
+        """Among how many forward passes the examples of one step are shared."""
         return self.trainer.devices * self.training.accumulate

@@ -1,4 +1,4 @@
-"""Intervening on a layer's states, as an analysis."""
+"""An intervention as an analysis: read its data and find its model, without importing torch."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,17 +19,21 @@ from probing.terminal import Notes
 
 
 @dataclass(frozen=True)
-class Given:
-    """The labels of the property, and the text on which behaviour is measured."""
+class InterventionCorpora:
+    """The two corpora of an intervention."""
 
-    corpus: Corpus
-    material: Corpus
+    labelled: Corpus
+    """It labels the property that is edited."""
+    behaviour: Corpus
+    """The model's behaviour is measured on its test split."""
 
 
 class Intervening(Analysis):
     """Edits a property out of a layer, or into it, beside controls of the same size."""
 
-    kind, version, result = "intervene", 3, InterveneResult
+    kind = "intervene"
+    version = 3
+    result = InterveneResult
     panels = Panels(
         ["read_and_used", "doses"],
         ["interventions"],
@@ -41,7 +45,7 @@ class Intervening(Analysis):
 
     def prepare(
         self, settings: InterveneSettings, loaders: Loaders, notes: Notes
-    ) -> Inputs[InterveneSetup, Given]:
+    ) -> Inputs[InterveneSetup, InterventionCorpora]:
         corpus = loaders.corpus(settings.task, settings.data, notes, ())
         notes.say(f"Data: {corpus.origin.title}")
         if corpus.spans != 1:
@@ -50,24 +54,28 @@ class Intervening(Analysis):
                 "position at a time. Use a task with one span, such as pos, or with whole texts."
             )
         model = loaders.model(settings.model, "model")
-        history, head = lineage.read(model, notes), head_of(model, settings.behaviour)
+        history = lineage.read(model, notes)
+        head = head_of(model, settings.behaviour)
         if head.name == "embedding" and settings.behaviour.head == "auto":
             raise ProbingError(
                 f"{model.name} was saved without a head, so it has no behaviour to measure. Give a "
                 "language model or a classifier; or set behaviour.head=causal_lm for a decoder "
                 "with tied embeddings, or behaviour.head=embedding to measure its vectors."
             )
-        material = _material(settings, corpus, head, history, loaders, notes)
+        behaviour = _load_behaviour_data(settings, corpus, head, history, loaders, notes)
         setup = InterveneSetup(
             kind=self.kind,
             config=settings,
-            fingerprints={"data": corpus.fingerprint, "behaviour": material.fingerprint}
-            | model.fingerprints
-            | chat_fingerprints(model),
+            fingerprints={
+                "data": corpus.fingerprint,
+                "behaviour": behaviour.fingerprint,
+                **model.fingerprints,
+                **chat_fingerprints(model),
+            },
             versions=versions(self.version),
             lineage=history,
             head=head,
-            behaviour_data=material.origin.title,
+            behaviour_data=behaviour.origin.title,
             data=Data(
                 corpus=corpus.origin.name,
                 description=corpus.origin.title,
@@ -75,12 +83,14 @@ class Intervening(Analysis):
                 units={name: split.units for name, split in corpus.splits.items()},
             ),
         )
-        return Inputs(setup, Given(corpus, material), [model], loaders.build, notes)
+        return Inputs(setup, InterventionCorpora(corpus, behaviour), [model], loaders.build, notes)
 
-    def compute(self, inputs: Inputs[InterveneSetup, Given], job: Job) -> InterveneResult:
+    def compute(
+        self, inputs: Inputs[InterveneSetup, InterventionCorpora], job: Job
+    ) -> InterveneResult:
         from probing.analyses.intervene.run import compute
 
-        return compute(inputs, job, inputs.corpus.corpus, inputs.corpus.material)
+        return compute(inputs, job, inputs.corpus.labelled, inputs.corpus.behaviour)
 
     @classmethod
     def sections(cls) -> Sequence[SectionMaker]:
@@ -89,19 +99,20 @@ class Intervening(Analysis):
         return [section]
 
 
-def _material(
+def _load_behaviour_data(
     settings: InterveneSettings,
-    corpus: Corpus,
+    labelled: Corpus,
     head: Head,
     history: lineage.Lineage | None,
     loaders: Loaders,
     notes: Notes,
 ) -> Corpus:
+    """Load `behaviour.data`, or else take held-out texts that suit the head."""
     options, data = settings.behaviour, settings.data
     if options.data:
         task = Task(columns=settings.task.columns.for_another_table())
         try:
-            material = scoring_corpus.from_file(
+            corpus = scoring_corpus.from_file(
                 options.data,
                 head,
                 task,
@@ -111,15 +122,14 @@ def _material(
                 merge_labels=data.merge_labels,
             )
         except ProbingError as error:
-            advice = "(task.* names no column of behaviour.data: head its columns text and label.)"
+            advice = "(task.* does not apply to behaviour.data: name its columns text and label.)"
             raise ProbingError(f"{error} {advice}") from error
     elif head.name == "answer":
-        material = scoring_corpus.default_for(head, history, data.source, notes)
+        corpus = scoring_corpus.default_for(head, history, data.source, notes)
     else:
-        split = "test" if "test" in corpus.splits else "dev"
-        material = scoring_corpus.from_split(
-            corpus, split, f"the {split} split", head, bool(options.labels)
+        split = "test" if "test" in labelled.splits else "dev"
+        corpus = scoring_corpus.from_split(
+            labelled, split, f"the {split} split", head, is_chosen=bool(options.labels)
         )
-    return scoring_corpus.keep_part(
-        material, SourceOptions(subsample=options.texts, seed=data.seed, units=data.units)
-    )
+    part = SourceOptions(subsample=options.texts, seed=data.seed, units=data.units)
+    return scoring_corpus.keep_part(corpus, part)

@@ -19,7 +19,8 @@ from probing.runs.settings import (
     require_positive,
 )
 
-_OWN_KEYS = {
+# The keys that only one kind of intervention takes. The first gives the size of its edit.
+_KEYS_BY_KIND = {
     "erase": ("rank",),
     "steer": ("strengths", "label", "direction"),
     "neurons": ("neurons",),
@@ -32,7 +33,7 @@ class Intervention:
 
     name: str = "erase"
     draws: int = 8
-    """Of each control."""
+    """How many edits are drawn for each of the two controls."""
     rank: int | None = None
     shrinkage: bool = True
     strengths: list[float] | None = None
@@ -41,36 +42,39 @@ class Intervention:
     neurons: list[int] | None = None
 
     def __post_init__(self) -> None:
-        one_of("intervention.name", self.name, tuple(_OWN_KEYS))
+        one_of("intervention.name", self.name, tuple(_KEYS_BY_KIND))
         one_of("intervention.direction", self.direction or "probe", ("mean_difference", "probe"))
-        for name, keys in _OWN_KEYS.items():
-            for key in (x for x in keys if name != self.name and getattr(self, x) is not None):
-                raise ProbingError(f"intervention.{key} is for intervention={name}. Leave it out.")
+        for name, keys in _KEYS_BY_KIND.items():
+            for key in keys:
+                if name != self.name and getattr(self, key) is not None:
+                    raise ProbingError(
+                        f"intervention.{key} is for intervention={name}. Leave it out."
+                    )
         if self.draws < 2:
             raise ProbingError(
                 f"intervention.draws={self.draws} must be 2 or more, to have a spread."
             )
-        if not self.amounts or not all(math.isfinite(x or 0) for x in self.amounts):
-            raise ProbingError(f"intervention.{_OWN_KEYS[self.name][0]} needs one or more numbers.")
-        if self.name != "steer" and any((x or 0) < 0 for x in self.amounts):
-            raise ProbingError(f"intervention.{_OWN_KEYS[self.name][0]} cannot be below 0.")
+        size_key = _KEYS_BY_KIND[self.name][0]
+        amounts = [amount or 0 for amount in self.amounts]
+        if not amounts or not all(map(math.isfinite, amounts)):
+            raise ProbingError(f"intervention.{size_key} needs one or more numbers.")
+        if self.name != "steer" and min(amounts) < 0:
+            raise ProbingError(f"intervention.{size_key} cannot be below 0.")
 
     @property
     def amounts(self) -> list[Any]:
-        """The rank, the strengths or the numbers of neurons, in order."""
-        return (
-            [self.rank]
-            if self.name == "erase"
-            else sorted({*(self.strengths or self.neurons or ())})
-        )
+        """The sizes of the edit in rising order: its rank, strengths or numbers of neurons."""
+        if self.name == "erase":
+            return [self.rank]
+        return sorted(set(self.strengths or self.neurons or ()))
 
 
 @dataclass
 class HeldOutBehaviour(BehaviourOptions):
-    """The keys `behaviour.*`."""
+    """The keys `behaviour.*` of an intervention, which also choose the held-out texts."""
 
     data: str | None = None
-    """A file to measure it on, in place of the task's test split."""
+    """A file to measure the behaviour on, in place of the task's test split."""
     texts: int | None = 500
 
     def __post_init__(self) -> None:
@@ -88,14 +92,14 @@ class InterveneSettings(RunSettings):
     pooler: dict[str, Any]
     intervention: Intervention = field(default_factory=Intervention)
     layer: Any = None
-    """One, a list, or none for each in turn."""
+    """One layer, a list of layers, or None for each layer in turn."""
     behaviour: HeldOutBehaviour = field(default_factory=HeldOutBehaviour)
     data: DataOptions = field(default_factory=DataOptions)
     trainer: TrainerOptions = field(default_factory=TrainerOptions)
     cache: CacheOptions = field(default_factory=CacheOptions)
     seed: int = 0
     probe: dict[str, Any] = field(default_factory=dict)
-    """A head's file chooses this for `probing.train`."""
+    """A head's config file sets this for `probing.train`. Here it does nothing."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -108,27 +112,30 @@ class InterveneSettings(RunSettings):
             raise ProbingError(f"layer={self.layer} must be a number from 0, a list, or all.")
         if self.fixed_pooler in (None, "max"):
             raise ProbingError(
-                "An edit of each piece must also be one of the pooled vector, which it is not "
-                "under this pooler. Use pooler=mean, first, last, cls or end."
+                "With this pooler, editing each token is not the same as editing the pooled "
+                "vector. Use pooler=mean, first, last, cls or end."
             )
         if self.data.folds:
             raise ProbingError("An intervention has no cross-validation. Leave data.folds out.")
-        _ = self.convex_head
+        _ = self.convex_head  # It raises if the head is of another kind.
 
     @property
     def layers(self) -> list[int] | None:
+        """The layers to edit, or None for all of them."""
         if self.layer in (None, "all", []):
             return None
         return list(dict.fromkeys(self.layer)) if isinstance(self.layer, list) else [self.layer]
 
     @property
     def fixed_pooler(self) -> str | None:
+        """The pooler's short name, or None if it has weights to learn."""
         return FIXED_POOLERS.get(self.pooler.get("_target_", ""))
 
     @property
     def convex_head(self) -> ConvexHead:
-        """Of the probe that checks the edit."""
-        if "_target_" not in self.head or (head := convex_head(self.head)) is None or head.neurons:
+        """The head of the probe that checks the edit."""
+        head = convex_head(self.head) if "_target_" in self.head else None
+        if head is None or head.neurons:
             raise ProbingError(
                 "The check needs a linear probe on all neurons. Use head=logistic or ridge."
             )

@@ -1,4 +1,4 @@
-"""Reverting a tuned model's blocks, as an analysis."""
+"""`locate` as an analysis: find its two models and read its data, without importing torch."""
 
 from collections.abc import Sequence
 from dataclasses import fields, replace
@@ -18,13 +18,15 @@ from probing.runs.result import Data, Panels, versions
 from probing.runs.settings import ModelOptions
 from probing.terminal import Notes
 
-_USUAL_TEXTS = 500
+_DEFAULT_TEXTS = 500
 
 
 class Locating(Analysis):
     """Puts the base's weights back into each block, prefix and suffix of a tuned model."""
 
-    kind, version, result = "locate", 2, LocateResult
+    kind = "locate"
+    version = 2
+    result = LocateResult
     panels = Panels(["reverted_blocks", "weight_change"], ["most_changed"])
 
     def takes(self, settings: object) -> bool:
@@ -40,35 +42,42 @@ class Locating(Analysis):
                 "`python -m probing.locate` or a study. For a Trainer's final model alone, write "
                 "'model.path=FOLDER' in place of the folder."
             )
-        of_base = _base_options(settings, loaders)
-        tuned, base = loaders.model(settings.model, "model"), loaders.model(of_base, "model")
+        base_options = _base_options(settings, loaders)
+        tuned = loaders.model(settings.model, "model")
+        base = loaders.model(base_options, "model")
         base, tuned = with_one_chat_template(base, [tuned])
         if tuned.fingerprint == base.fingerprint:
             notes.add("same_weights", "base and tuned have the same weights, so nothing changes.")
-        history, head = lineage.read(tuned, notes), head_of(tuned, settings.behaviour)
+        history = lineage.read(tuned, notes)
         if history and history.base.weights != replace(base, dtype="auto").fingerprint:
             message = f"{tuned.name} was tuned from {history.base.path}, which is not this base."
             notes.add("other_base", message)
-        material = _material(settings, head, history, loaders, notes)
-        notes.say(f"Data: {material.origin.title}")
-        of_both = tuned.fingerprints | {f"base_{key}": x for key, x in base.fingerprints.items()}
+
+        head = head_of(tuned, settings.behaviour)
+        corpus = _load_test_data(settings, head, history, loaders, notes)
+        notes.say(f"Data: {corpus.origin.title}")
         setup = LocateSetup(
             kind=self.kind,
             config=settings,
-            fingerprints={"data": material.fingerprint, **of_both, **chat_fingerprints(tuned)},
+            fingerprints={
+                "data": corpus.fingerprint,
+                **tuned.fingerprints,
+                **{f"base_{part}": value for part, value in base.fingerprints.items()},
+                **chat_fingerprints(tuned),
+            },
             versions=versions(self.version),
             lineage=history,
-            base_model=of_base,
+            base_model=base_options,
             base_lineage=lineage.read(base, notes),
             head=head,
             data=Data(
-                corpus=material.origin.name,
-                description=material.origin.title,
-                sentences={"test": len(material.test.examples)},
-                units={"test": len(set(material.test.unit_of))},
+                corpus=corpus.origin.name,
+                description=corpus.origin.title,
+                sentences={"test": len(corpus.test.examples)},
+                units={"test": len(set(corpus.test.unit_of))},
             ),
         )
-        return Inputs(setup, material, [tuned, base], loaders.build, notes)
+        return Inputs(setup, corpus, [tuned, base], loaders.build, notes)
 
     def compute(self, inputs: Inputs[LocateSetup, Corpus], job: Job) -> LocateResult:
         from probing.analyses.locate.run import compute
@@ -90,39 +99,42 @@ class Locating(Analysis):
 def for_each_checkpoint(
     settings: LocateSettings, loaders: Loaders, notes: Notes
 ) -> list[LocateSettings]:
-    """The settings of one run for each model that `tuned` stands for."""
-    if not (names := series.names_in(settings.tuned, "tuned")):
+    """Return the settings of one run for each model that `tuned` stands for."""
+    names = series.names_in(settings.tuned, "tuned")
+    if not names:
         return [settings]
     if settings.model.path:
         raise ProbingError("Give tuned or model.path, not both.")
-    usual, own = ModelOptions(""), settings.model
-    given = {
-        x.name: getattr(own, x.name)
-        for x in fields(own)
-        if getattr(own, x.name) != getattr(usual, x.name)
+    defaults = ModelOptions("")
+    overrides = {
+        option.name: getattr(settings.model, option.name)
+        for option in fields(settings.model)
+        if getattr(settings.model, option.name) != getattr(defaults, option.name)
     }
     base = series.one_model(settings.base, loaders.options)
-    models = series.tuned_models(names, base, loaders.options, notes, given)
+    models = series.tuned_models(names, base, loaders.options, notes, overrides)
     return [replace(settings, tuned=None, model=model) for model in models]
 
 
 def _base_options(settings: LocateSettings, loaders: Loaders) -> ModelOptions:
+    """Return the base's options. It takes the tuned model's weight type and trust in its code."""
     base = series.one_model(settings.base, loaders.options)
     base.refuse_edits("base")
-    trusts = base.trust_remote_code or settings.model.trust_remote_code
-    return replace(base, trust_remote_code=trusts, dtype=settings.model.dtype)
+    is_trusted = base.trust_remote_code or settings.model.trust_remote_code
+    return replace(base, trust_remote_code=is_trusted, dtype=settings.model.dtype)
 
 
-def _material(
+def _load_test_data(
     settings: LocateSettings,
     head: Head,
     history: lineage.Lineage | None,
     loaders: Loaders,
     notes: Notes,
 ) -> Corpus:
+    """Load the user's file, a general text, a task's open corpus, or else what suits the head."""
     data, task = settings.data, settings.task
     if data.test:
-        material = scoring_corpus.from_file(
+        corpus = scoring_corpus.from_file(
             data.test,
             head,
             task,
@@ -133,16 +145,17 @@ def _material(
             data.merge_labels,
         )
     elif settings.text:
-        material = scoring_corpus.from_text(
+        corpus = scoring_corpus.from_text(
             settings.text, head, notes, data.encoding, settings.plain_text, task.columns
         )
     elif task.name != "custom":
-        corpus = loaders.corpus(task, DataOptions(data.source), notes, ())
-        if data.split not in corpus.splits:
-            raise ProbingError(f"{corpus.origin.title} has no {data.split}. Set data.split=dev.")
-        title = f"{corpus.origin.title}, {data.split}"
-        material = scoring_corpus.from_split(corpus, data.split, title, head, is_chosen=True)
+        whole = loaders.corpus(task, DataOptions(data.source), notes, ())
+        if data.split not in whole.splits:
+            raise ProbingError(f"{whole.origin.title} has no {data.split}. Set data.split=dev.")
+        title = f"{whole.origin.title}, {data.split}"
+        corpus = scoring_corpus.from_split(whole, data.split, title, head, is_chosen=True)
     else:
-        material = scoring_corpus.default_for(head, history, data.source, notes)
-        data = data if data.is_part else replace(data, subsample=_USUAL_TEXTS)
-    return scoring_corpus.keep_part(material, data, task.is_regression or head.is_regression)
+        corpus = scoring_corpus.default_for(head, history, data.source, notes)
+        if not data.is_part:
+            data = replace(data, subsample=_DEFAULT_TEXTS)
+    return scoring_corpus.keep_part(corpus, data, task.is_regression or head.is_regression)

@@ -18,10 +18,10 @@ from probing.runs.settings import (
 
 @dataclass
 class LocateData(SourceOptions):
-    """The keys `data.*`."""
+    """The keys `data.*` of `probing.locate`, which reads only test data."""
 
     split: str = "test"
-    """Of a task's open corpus, or of a table with a split column."""
+    """Which split is read from a task's open corpus, or from a table with a split column."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -57,7 +57,10 @@ class LocateSettings(RunSettings):
         check_seed("seed", self.seed)
         self.model.refuse_probe_keys()
         self.model.refuse_edits()
-        self.head, self.pooler, self.probe = {}, {}, {}
+        # They are emptied so that the record does not show them.
+        self.head = {}
+        self.pooler = {}
+        self.probe = {}
         if self.tuned in (None, []) and not self.model.path:
             raise ProbingError("tuned is not set. Give it as tuned=FOLDER_OR_HUB_ID.")
         if self.text and (self.data.test or self.task.name != "custom"):

@@ -4,18 +4,18 @@ Names say which output a label belongs to, but numbers do not: one corpus calls 
 another calls it 2. Only the model's own answers can show that the two orders differ.
 """
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
 from probing.errors import ProbingError
+from probing.models.heads.labels import without_prefix
 
-_NUMBERED = re.compile(r"(?:label_)?(-?\d+)", re.IGNORECASE)
 _FOLDS = 5
 # Far above the usual 1.96, since a false alarm stops the run, and the folds are not independent.
 _LEAST_STANDARD_ERRORS = 3.4
@@ -31,23 +31,15 @@ class Decision:
     """Equal for decisions that are not independent of each other."""
 
 
-def are_numbered(outputs: Collection[str]) -> bool:
-    """Tell whether a head's outputs have numbers for names.
-
-    >>> are_numbered(["LABEL_0", "1"]), are_numbered(["0", "other"])
-    (True, False)
-    """
-    return all(map(_NUMBERED.fullmatch, outputs))
-
-
-def without_prefix(output: str) -> str:
-    """Return the number of an output that transformers named, and any other name as it is.
-
-    >>> without_prefix("LABEL_2"), without_prefix("label_noise")
-    ('2', 'label_noise')
-    """
-    match = _NUMBERED.fullmatch(output)
-    return match[1] if match else output
+def decisions_of(
+    expected: Sequence[Collection[int] | None], answers: Sequence[Any], group: Hashable
+) -> list[Decision]:
+    """Pair one example's expected outputs with the model's answers, where it has a label."""
+    return [
+        Decision(outputs, answer if isinstance(answer, list) else [answer], group)
+        for outputs, answer in zip(expected, answers, strict=True)
+        if outputs is not None
+    ]
 
 
 def check_label_order(decisions: Sequence[Decision], labels: Sequence[str], key: str) -> None:
@@ -56,10 +48,8 @@ def check_label_order(decisions: Sequence[Decision], labels: Sequence[str], key:
     if order is None:
         return
     unchanged = range(len(labels))
-    present, fitting = (
-        ",".join(without_prefix(labels[output]) for output in outputs)
-        for outputs in (unchanged, order)
-    )
+    present = ",".join(without_prefix(label) for label in labels)
+    fitting = ",".join(without_prefix(labels[output]) for output in order)
     raise ProbingError(
         "The data seems to number its labels in another order than the model's outputs. As they "
         f"stand, the accuracy is {_accuracy(decisions, unchanged):.3f}; with "
@@ -98,7 +88,8 @@ def better_order(decisions: Sequence[Decision], outputs: int) -> list[int] | Non
         fold_order = _best_order(predicted[~held_out], expected[~held_out], outputs)
         renamed[held_out] = fold_order[predicted[held_out]]
     chance = np.bincount(expected, minlength=outputs) / len(expected)
-    before, after = ((answers == expected) - chance[answers] for answers in (predicted, renamed))
+    before = (predicted == expected) - chance[predicted]
+    after = (renamed == expected) - chance[renamed]
     gains = np.bincount(group, after - before)
     return order if gains.sum() > _LEAST_STANDARD_ERRORS * np.linalg.norm(gains) else None
 
@@ -115,6 +106,7 @@ def _best_order(
 
 
 def _accuracy(decisions: Sequence[Decision], order: Sequence[int]) -> float:
+    """Return the share of right decisions if output i stands for label `order[i]`."""
     right = sum(
         {order[output] for output in decision.predicted} == set(decision.expected)
         for decision in decisions

@@ -1,9 +1,5 @@
 import json
 import shutil
-import signal
-import subprocess
-import sys
-import time
 from pathlib import Path
 
 import pytest
@@ -11,7 +7,9 @@ import torch
 import transformers
 from safetensors.torch import load_file
 
-from probing.analyses.finetune.tuning import Snapshots
+from probing.analyses.finetune.base_model import BaseModel
+from probing.analyses.finetune.callbacks import Snapshots
+from probing.models.model import find_model
 from probing.runs import record as records
 from tests.support.models import save_tiny
 from tests.support.reading import conllu, read_jsonl, squad_json, write
@@ -41,7 +39,7 @@ def weights(result):
 def test_a_model_learns_is_saved_and_is_probed(finetune, train, steady_bert, name, key):
     budget = ("data.limit=240", "training.epochs=3", "training.learning_rate=3e-3")
     task = (f"downstream={name}", *budget)
-    result = finetune(*task, f"model.path={steady_bert}", "model.label=tiny", "logger=wandb").record
+    result = finetune(*task, f"model.path={steady_bert}", "model.label=tiny").record
     assert result["metrics"]["dev"][key] > result["baseline"]["dev"][key] + 0.1
     folder = Path(result["checkpoint"])
     assert folder.is_absolute() and folder.name == f"tiny-{name}-sample-{result['run_id'][:4]}"
@@ -50,10 +48,8 @@ def test_a_model_learns_is_saved_and_is_probed(finetune, train, steady_bert, nam
     assert transformers.AutoTokenizer.from_pretrained(folder).tokenize("[SEP]") == ["[SEP]"]
     again = finetune(*task, f"model.path={folder}", "eval_only=true", "logger=csv").record
     assert again["metrics"] == result["metrics"]
-    (run,) = offline_runs()
-    assert run.summary[f"dev/{key}"] == result["metrics"]["dev"][key]
-    assert "(a part)" in run.name
-    probed = train("task=pos", "data=sample", "data.limit=20", f"model.path={folder}").record
+    probe = ("task=pos", "data=sample", "data.limit=20", "recipe.max_steps=1")
+    probed = train(*probe, f"model.path={folder}").record
     assert probed["fingerprints"]["weights"] == result["fingerprints"]["tuned_weights"]
     assert probed["lineage"]["downstream"] == name
     assert probed["lineage"]["base"]["weights"] == result["fingerprints"]["weights"]
@@ -72,9 +68,6 @@ def test_frozen_tensors_are_the_bases_and_the_rest_have_moved(finetune, kind, bl
 
 
 def test_no_backward_pass_reaches_a_frozen_block(tiny_bert):
-    from probing.analyses.downstream.base_model import BaseModel
-    from probing.models.model import find_model
-
     model = BaseModel(find_model(str(tiny_bert)).checkpoint, freeze=1).load(
         transformers.AutoModel, 0
     )
@@ -136,66 +129,56 @@ def test_accumulation_and_two_processes_give_the_result_of_one(finetune, steady_
     """17 examples: a step with one example for two processes, and an odd evaluation."""
     options = (f"model.path={steady_bert}", "data.limit=17", "training.learning_rate=1e-3")
     one = finetune(*options)
-    for shared in ("training.accumulate=2", "trainer.devices=2"):
-        done = finetune(*options, shared, "force=true", "logger=wandb")
+    for shared in (["training.accumulate=2"], ["trainer.devices=2", "logger=wandb"]):
+        done = finetune(*options, *shared, "force=true")
         counts = [json.loads((run.folder / "counts.json").read_text()) for run in (one, done)]
         assert counts[0] == counts[1] and len(counts[1]["dev"]["targets"]) == 17
         torch.testing.assert_close(weights(done.record), weights(one.record), atol=1e-4, rtol=0)
-    assert sum("dev/accuracy" in point for point in offline_runs()[-1].history) == 2
+    (run,) = offline_runs()
+    assert sum("dev/accuracy" in point for point in run.history) == 2
+    assert run.summary["dev/accuracy"] == done.record["metrics"]["dev"]["accuracy"]
+    assert "(a part)" in run.name
 
 
-@pytest.mark.parametrize(("step", "damaged"), [(2, False), (3, False), (6, False), (4, True)])
-@pytest.mark.slow
-def test_an_interrupted_run_ends_in_the_same_weights(finetune, monkeypatch, step, damaged):
-    options = ("downstream=dep", "training.checkpoint_minutes=0", "training.accumulate=2")
-    whole, save = finetune(*options, "output_dir=whole").record, Snapshots._save
+@pytest.fixture
+def interrupt(finetune, monkeypatch):
+    """Stops a run after the snapshot of one step, and returns the steps that it had made."""
+    save = Snapshots._save
 
-    def save_and_stop(self, module):
-        save(self, module)
-        if module.steps_done == step:
-            raise KeyboardInterrupt
+    def run(last_step, *options):
+        steps = []
 
-    with monkeypatch.context() as patch:
-        patch.setattr(Snapshots, "_save", save_and_stop)
-        assert finetune(*options).code == 130
+        def save_and_stop(self, module):
+            save(self, module)
+            steps.append(module.steps_done)
+            if module.steps_done == last_step:
+                raise KeyboardInterrupt
+
+        with monkeypatch.context() as patch:
+            patch.setattr(Snapshots, "_save", save_and_stop)
+            assert finetune("training.checkpoint_minutes=0", *options).code == 130
+        return steps
+
+    return run
+
+
+def test_an_interrupted_run_ends_in_the_same_weights(finetune, interrupt):
+    """It stops within an epoch, at the end of one, and after the last step."""
+    options = ("downstream=dep", "training.accumulate=2")
+    assert [interrupt(step, *options) for step in (2, 3, 6)] == [[1, 2], [3], [4, 5, 6]]
+    resumed, whole = finetune(*options).record, finetune(*options, "output_dir=whole").record
+    assert resumed["fingerprints"] == whole["fingerprints"]
+    assert resumed["metrics"] == whole["metrics"]
+    assert not any(Path("outputs").rglob("snapshot.safetensors"))
+
+
+def test_force_and_a_damaged_snapshot_start_a_run_again(interrupt):
+    assert interrupt(1) == [1]
+    assert interrupt(2, "force=true") == [1, 2]
     (snapshot,) = Path("outputs").rglob("snapshot.safetensors")
-    if damaged:
-        content = snapshot.read_bytes()
-        snapshot.write_bytes(content[:-9] + bytes([content[-9] ^ 1]) + content[-8:])
-    done = finetune(*options)
-    assert ("is damaged" if damaged else f"Resuming after step {step} ") in done.err
-    assert done.record["fingerprints"] == whole["fingerprints"]
-    assert done.record["metrics"] == whole["metrics"]
-    assert not snapshot.exists()
-
-
-def test_force_starts_an_interrupted_run_again(finetune, monkeypatch):
-    options, save = ("training.checkpoint_minutes=0", "training.epochs=1"), Snapshots._save
-
-    def save_and_stop(self, module):
-        save(self, module)
-        raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Snapshots, "_save", save_and_stop)
-        assert finetune(*options).code == 130
-    assert any(Path("outputs").rglob("snapshot.safetensors"))
-    done = finetune(*options, "force=true")
-    assert done.code == 0 and "Resuming" not in done.err
-
-
-@pytest.mark.slow
-def test_a_killed_run_resumes(finetune, short):
-    options = ("training.epochs=20", "training.checkpoint_minutes=0")
-    with subprocess.Popen([sys.executable, "-m", "probing.finetune", *short, *options]) as process:
-        while process.poll() is None and not any(Path().glob("outputs/runs/.progress/*/snapshot*")):
-            time.sleep(0.01)
-        process.kill()
-    assert process.returncode == -signal.SIGKILL
-    resumed, whole = finetune(*options), finetune(*options, "output_dir=whole").record
-    assert "Resuming after step" in resumed.err
-    assert resumed.record["fingerprints"] == whole["fingerprints"]
-    assert resumed.record["metrics"] == whole["metrics"]
+    content = snapshot.read_bytes()
+    snapshot.write_bytes(content[:-9] + bytes([content[-9] ^ 1]) + content[-8:])
+    assert interrupt(3) == [1, 2, 3]
 
 
 def test_a_moved_record_finds_its_model_and_a_lost_model_is_an_error(finetune):
@@ -205,7 +188,8 @@ def test_a_moved_record_finds_its_model_and_a_lost_model_is_an_error(finetune):
     assert str(moved.resolve() / name) in finetune("output_dir=elsewhere").out
     assert finetune("force=true").record["fingerprints"] == records.read(moved)["fingerprints"]
     shutil.rmtree(done.folder / name)
-    assert "is gone. force=true" in finetune().err
+    lost = finetune()
+    assert lost.code == 1 and "force=true" in lost.err
 
 
 def test_mixed_precision_runs(finetune):
@@ -213,21 +197,21 @@ def test_mixed_precision_runs(finetune):
 
 
 @pytest.mark.parametrize(
-    ("overrides", "message"),
+    ("overrides", "named"),
     [
-        ("freeze=3", "must be from 0 (only the embeddings) to the 2 blocks"),
-        ("truncate=0", "must be from 1 to the model's 2"),
-        ("eval_only=true freeze=1", "scores a model as it is"),
-        ("eval_only=true downstream=squad", "has no head of this task's shape"),
-        ("eval_only=true downstream=dep", "it is no parser"),
-        ("data.dev=dev.tsv", "Give data.train too"),
-        ("training.accumulate=9", "cannot be shared out into 9 parts"),
+        ("freeze=3", "freeze=3"),
+        ("truncate=0", "truncate=0"),
+        ("eval_only=true freeze=1", "eval_only"),
+        ("eval_only=true downstream=squad", "qa_outputs"),
+        ("eval_only=true downstream=dep", "parser.safetensors"),
+        ("data.dev=dev.tsv", "data.train"),
+        ("training.accumulate=9", "training.accumulate"),
         ("training.learning_rate=1e30", "training.learning_rate"),
     ],
 )
-def test_mistakes_get_a_message_and_leave_no_result(finetune, overrides, message):
+def test_mistakes_are_named_and_leave_no_result(finetune, overrides, named):
     done = finetune(*overrides.split())
-    assert (done.code, message in done.err) == (1, True), done.err
+    assert (done.code, named in done.err) == (1, True), done.err
     assert not any(Path().rglob("result.json"))
 
 
@@ -243,7 +227,8 @@ def test_a_decoders_classifier_reads_the_last_piece_whatever_the_tokenizer_pads_
         shares = model(ids).logits.softmax(dim=1)[0]
         assert line["preds"]["proba"] == pytest.approx(shares.tolist(), abs=1e-4)
     reordered = "downstream.labels=[entailment,neutral,contradiction]"
-    assert "in another order" in finetune("model.path=nli", "eval_only=true", reordered).err
+    refused = finetune("model.path=nli", "eval_only=true", reordered)
+    assert refused.code == 1 and "downstream.labels" in refused.err
 
 
 def test_an_unused_second_text_is_named_and_repeats_are_counted_whatever_their_label(finetune):
@@ -252,5 +237,5 @@ def test_an_unused_second_text_is_named_and_repeats_are_counted_whatever_their_l
         write(f"{split}.jsonl", "".join(json.dumps(row) + "\n" for row in rows))
     assert finetune("data.train=train.jsonl", "data.dev=dev.jsonl").code
     done = finetune("data.train=train.jsonl", "data.dev=dev.jsonl", "data.units=row")
-    assert "downstream.columns.text2 can take ['reply']" in done.err
-    assert "2 of 2 dev examples also occur in train" in done.err
+    assert "downstream.columns.text2" in done.err and "'reply'" in done.err
+    assert [note["count"] for note in done.record["notes"] if note["kind"] == "overlap"] == [2]

@@ -11,9 +11,9 @@ import transformers as tf
 from scipy import stats
 
 import probing
-from probing.analyses.behaviour.behaviour import Runner
 from probing.analyses.intervene import run as compute
 from probing.analyses.intervene.edits import Fitter
+from probing.analyses.scoring import Scorer
 from probing.errors import ProbingError
 from probing.models.states import read_eraser
 from tests.support.models import save_tiny, tiny_tokenizer
@@ -137,19 +137,19 @@ def test_a_killed_run_keeps_its_layers_and_leaves_no_hook(planted, monkeypatch):
     fitted, models, blocks = [], [], []
     moments, output, forward = (
         Fitter.moments,
-        Runner.output,
+        Scorer._predict,
         tf.models.gpt2.modeling_gpt2.GPT2Block.forward,
     )
     monkeypatch.setattr(Fitter, "moments", lambda *x: fitted.append(x[2]) or moments(*x))
 
-    def fail_in_an_edit(runner, batch, intact=None):
-        models.append(runner._model)
+    def fail_in_an_edit(scorer, version, batch, intact):
+        models.append(scorer.transformer)
         if fitted == [0, 1] and intact:
             raise KeyboardInterrupt
-        return output(runner, batch, intact)
+        return output(scorer, version, batch, intact)
 
     with monkeypatch.context() as killed, pytest.raises(KeyboardInterrupt):
-        killed.setattr(Runner, "output", fail_in_an_edit)
+        killed.setattr(Scorer, "_predict", fail_in_an_edit)
         run(planted, layer=[0, 1])
     hooks = [
         x
@@ -254,12 +254,12 @@ def test_masks_get_an_eraser_of_their_own(task):
 def test_bad_input_is_refused_before_anything_is_encoded(planted, tiny_bert, monkeypatch):
     monkeypatch.setattr(compute.ModelSource, "open", lambda *_: pytest.fail("it encodes"))
     for model, task, settings, cause in (
-        (tiny_bert, "pos", {}, "saved without a head"),
-        (tiny_bert, "pos", {"behaviour.head": "masked_lm"}, "which would be random"),
-        (planted, "dependencies", {}, "have two spans"),
-        (planted, "entities", {"data.limit": 5}, "more rows than the model's width of 16"),
-        (planted, "pos", {"layer": 3}, "has layers 0 to 2"),
-        (planted, "pos", {"pooler": "max"}, "Use pooler=mean"),
+        (tiny_bert, "pos", {}, "behaviour.head"),
+        (tiny_bert, "pos", {"behaviour.head": "masked_lm"}, "cls.predictions"),
+        (planted, "dependencies", {}, "task=dependencies"),
+        (planted, "entities", {"data.limit": 5}, "intervention=steer"),
+        (planted, "pos", {"layer": 3}, "layer=3"),
+        (planted, "pos", {"pooler": "max"}, "pooler=mean"),
     ):
         with pytest.raises(ProbingError, match=cause):
             probing.run_intervention(
@@ -342,5 +342,5 @@ def test_an_edit_that_leaves_the_property_does_not_test_its_use(planted):
 
 def test_copies_are_no_further_rows_for_an_eraser(planted):
     rows = rows_of("colour", 16) * 20
-    with pytest.raises(ProbingError, match="width of 16"):
+    with pytest.raises(ProbingError, match="intervention=steer"):
         probing.run_intervention(planted, None, "erase", 1, QUICK, data=rows)

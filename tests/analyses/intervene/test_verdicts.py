@@ -13,7 +13,7 @@ from probing.analyses.intervene.effects import curve_of, dose_of
 from probing.analyses.intervene.measurements import Arms, Check, Curve, Gap, Layer, Verdict
 from probing.analyses.intervene.readability import readability_of
 from probing.analyses.intervene.settings import Intervention
-from probing.analyses.intervene.targets import Targets, _apart, shuffled_rows
+from probing.analyses.intervene.targets import Targets, shuffled_rows, split_rows
 from probing.analyses.intervene.verdicts import steers_the_wrong_way, with_verdicts
 from probing.data.batches import TargetTable, single_pieces
 from probing.metrics.behaviour import BITS
@@ -176,8 +176,10 @@ def test_not_readable_needs_ample_units(shift, texts, copies, training, expected
 def test_no_unit_lies_in_two_of_the_edit_and_the_check():
     units = np.arange(600) % 100
     train, dev = table_of(units % 2, units), table_of(units[:20] % 2, units[:20])
-    fitted, fresh = _apart({"train": train, "dev": dev, "test": dev}, 400, np.random.default_rng(0))
-    parts = [set(table.unit) for table in (fitted, fresh.learned, fresh.tuning)]
+    fitted, fresh = split_rows(
+        {"train": train, "dev": dev, "test": dev}, 400, np.random.default_rng(0)
+    )
+    parts = [set(table.unit) for table in (fitted, fresh.train, fresh.dev)]
     assert sum(map(len, parts)) == len(set.union(*parts)) == 120
 
 

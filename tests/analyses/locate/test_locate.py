@@ -11,12 +11,12 @@ import torch
 import transformers as tf
 
 import probing
-from probing.analyses.behaviour.behaviour import Runner
-from probing.analyses.behaviour.language import MaskedHead
 from probing.data.sample.examples import sample_splits
 from probing.data.task import Task
 from probing.errors import ProbingError
 from probing.models.heads.biaffine import Biaffine
+from probing.models.heads.classifier import Classifier
+from probing.models.heads.language import MaskedLanguageHead
 from probing.models.heads.options import BehaviourOptions, Head, head_of
 from probing.models.model import find_model
 from tests.support.models import save_tiny, save_tuned, tiny_tokenizer
@@ -149,7 +149,7 @@ def test_trained_rows_of_a_tied_table_revert_in_the_output_matrix_too():
 
 def test_files_and_folders_as_people_save_them(tiny_bert, classifier):
     labelled = write("own.txt", "".join(f"{row['text']}\t{row['label']}\n" for row in ROWS))
-    with pytest.raises(ProbingError, match="If those are labels"):
+    with pytest.raises(ProbingError, match=r"own\.txt"):
         probing.locate_change(tiny_bert, classifier, labelled)
     save_tuned(tiny_bert, "reader", tf.AutoModelForQuestionAnswering)
     asked = write("asked.csv", "question,context\nwho,the cat sat\nwhat,a dog ran\n")
@@ -189,27 +189,27 @@ def test_reverting_is_an_edit_of_any_model(tiny_bert, classifier, train):
     done = train(*edited, f"model.base={tiny_bert}", "data.limit=10", "recipe.max_steps=1")
     assert done.record["config"]["model"]["label"].endswith(", blocks 1-2 reverted")
     assert "model.base=" in train(*edited).err
-    with pytest.raises(ProbingError, match="has blocks 0 to 2"):
+    with pytest.raises(ProbingError, match="revert"):
         states(classifier, revert=3, base=tiny_bert)
 
 
 def test_a_masked_model_and_an_embedding_model(monkeypatch):
-    base, units = save_tiny("base", model_class=tf.AutoModelForMaskedLM), []
+    base, windows = save_tiny("base", model_class=tf.AutoModelForMaskedLM), []
     tuned = tf.AutoModelForMaskedLM.from_pretrained(
         save_tuned(base, "tuned", tf.AutoModelForMaskedLM)
     )
-    monkeypatch.setattr(MaskedHead, "text", lambda self, unit: units.append(unit) or "")
+    monkeypatch.setattr(MaskedLanguageHead, "describe_input", lambda _, x: windows.append(x) or "")
     record = probing.locate_change(base, "tuned", TEXTS).record
 
     @torch.no_grad()
     def bits(model):
         nats = [
-            -model(torch.tensor([x.ids])).logits[0].log_softmax(1)[x.gold[0], x.gold[1]]
-            for x in units[: len(TEXTS)]
+            -model(torch.tensor([x.ids])).logits[0].log_softmax(1)[x.positions, x.target_ids]
+            for x in windows[: len(TEXTS)]
         ]
         return pytest.approx(float(torch.cat(nats).mean()) / math.log(2), rel=1e-5)
 
-    assert all(x.ids[place] == TOKENIZER.mask_token_id for x in units for place in x.gold[0])
+    assert all(x.ids[place] == TOKENIZER.mask_token_id for x in windows for place in x.positions)
     assert record["intact"]["bits"] == bits(tuned.eval())
     assert record["reverts"][0]["bits"] == bits(grafted(tuned, base, [0]))
 
@@ -300,18 +300,18 @@ def test_models_that_are_not_kin_and_heads_that_are_not_there(tiny_bert, classif
 
 def test_blocks_are_shared_and_a_killed_run_resumes(tiny_bert, classifier, monkeypatch):
     rows, calls = [{"text": "a " * n, "label": "good"} for n in (1, 20, 60)], []
-    layer, output = tf.models.bert.modeling_bert.BertLayer, Runner.output
+    layer, forward = tf.models.bert.modeling_bert.BertLayer, Classifier.forward
     monkeypatch.setattr(
         layer, "forward", lambda *x, f=layer.forward, **y: calls.append(x[1].shape[1]) or f(*x, **y)
     )
 
-    def fail_on_the_shortest(runner, batch, intact):
-        if batch["inputs"]["input_ids"].shape[1] == 3:
+    def fail_on_the_shortest(head, model, batch):
+        if batch.inputs["input_ids"].shape[1] == 3:
             raise KeyboardInterrupt
-        return output(runner, batch, intact)
+        return forward(head, model, batch)
 
     with monkeypatch.context() as killed, pytest.raises(KeyboardInterrupt):
-        killed.setattr(Runner, "output", fail_on_the_shortest)
+        killed.setattr(Classifier, "forward", fail_on_the_shortest)
         probing.locate_change(tiny_bert, classifier, rows)
     resumed = probing.locate_change(tiny_bert, classifier, rows).record
     # Seven versions of two blocks each, but only four different first blocks.

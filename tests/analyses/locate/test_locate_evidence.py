@@ -6,7 +6,7 @@ import transformers as tf
 
 import probing
 from probing.analyses.locate.result import LocateResult
-from probing.analyses.locate.run import _share
+from probing.analyses.locate.shares import share_of_effect
 from probing.analyses.similarity.report import rsa_verdict
 from probing.analyses.similarity.result import Layer
 from probing.data.sample.examples import sample_splits
@@ -100,9 +100,9 @@ def test_no_changed_answer_among_few_is_not_a_share_of_exactly_nothing():
         return {"accuracy": right, "targets": np.ones(40), "kl_bits": np.full(40, kl_bits)}
 
     intact, reverted = counts(0, 0), counts(10, 1)
-    share, interval = _share(counts(0, 0.01), intact, reverted, ACCURACY)
+    share, interval = share_of_effect(counts(0, 0.01), intact, reverted, ACCURACY)
     assert (share, interval) == (0, pytest.approx([-3 / 10, 3 / 10]))
-    assert _share(intact, intact, reverted, ACCURACY) == (0, [0, 0])
+    assert share_of_effect(intact, intact, reverted, ACCURACY) == (0, [0, 0])
 
 
 @pytest.mark.parametrize(

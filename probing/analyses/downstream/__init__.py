@@ -1,1 +1,0 @@
-"""MNLI, SQuAD and parsing: their data, heads and scores."""

@@ -1,0 +1,210 @@
+"""Score versions of a trained model with its own head, as `locate` and `intervene` do."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+
+from probing.data.corpus import Corpus
+from probing.errors import ProbingError
+from probing.metrics.behaviour import sum_by_unit
+from probing.metrics.metric import Counts
+from probing.models.alignment import Aligner
+from probing.models.heads.head import Batch, ExampleCounts, LabelHead, Predictions
+from probing.models.heads.label_order import check_label_order, decisions_of
+from probing.models.heads.labels import LabelMismatch
+from probing.models.heads.options import BehaviourOptions, Head
+from probing.models.heads.trained import load_trained
+from probing.models.model import Model
+from probing.models.numerics import require_finite
+from probing.models.runner import Runner
+from probing.models.shared_states import Version
+from probing.terminal import Notes
+
+ExtraCounts = Callable[[Predictions], ExampleCounts]
+
+
+@dataclass(frozen=True)
+class BatchScores:
+    """What several versions of a model gave for one batch."""
+
+    counts: list[ExampleCounts]
+    """For each version, starting with the intact model."""
+    intact_answers: list[list[Any]]
+    last_answers: list[list[Any]]
+    """Those of the last version. Like the intact model's, they are listed by example."""
+
+
+class Scorer:
+    """A model with its task head, and the encoded test examples to score it on."""
+
+    runner: Runner
+
+    def __init__(
+        self,
+        model: Model,
+        kind: Head,
+        options: BehaviourOptions,
+        corpus: Corpus,
+        aligner: Aligner,
+        seed: int,
+        notes: Notes,
+    ) -> None:
+        """Load the model and encode the corpus's test split. Nothing runs before `run_on`."""
+        self._model = model
+        self._notes = notes
+        self._has_named_outputs = options.labels is not None
+        self._is_data_chosen = corpus.origin.is_chosen
+        self.head, self.transformer = load_trained(model, kind, aligner, options.labels, seed)
+
+        examples = corpus.test.examples
+        try:
+            self.head.uses_labels = self.head.match_labels(examples, options.use_labels, notes)
+        except LabelMismatch as mismatch:
+            self._leave_labels_out(mismatch)
+        self.encoded = self.head.encode(examples, notes)
+        self.head.choose_padding(self.transformer.config, self.encoded)
+        unit_of = corpus.test.unit_of
+        self.units = [unit_of[example.index] for example in self.encoded]
+        """The independent unit of each encoded example, which is resampled whole."""
+
+    def run_on(self, device: torch.device, precision: str) -> Runner:
+        """Hand the model to a runner, and return that. The weights must have their final type."""
+        aligner = self.head.aligner
+        frame = (aligner.prefix, aligner.suffix)
+        self.head.inputs.require_embeddings(frame)
+        self.runner = Runner(self._model, device, precision)
+        self.runner.use_model(self.transformer, pad_id=self.head.inputs.pad_id, frame=frame)
+        return self.runner
+
+    def score_batches(
+        self,
+        versions: Sequence[Version],
+        title: str = "",
+        skip: Collection[int] = (),
+        extra_counts: ExtraCounts | None = None,
+    ) -> Iterator[tuple[list[int], BatchScores]]:
+        """Run every version on each batch, and yield its indices in `encoded` with the scores.
+
+        The first version must be the intact model, with which the others are compared.
+        """
+
+        def process(indices: list[int]) -> BatchScores:
+            batch = self.head.collate([self.encoded[index] for index in indices])
+            batch = batch.to(self.runner.device)
+            intact = predictions = self._predict(versions[0], batch, None)
+            counts = [self._count(batch, intact, intact, extra_counts)]
+            for version in versions[1:]:
+                predictions = self._predict(version, batch, intact)
+                counts.append(self._count(batch, intact, predictions, extra_counts))
+            return BatchScores(counts, intact.answers, predictions.answers)
+
+        lengths = [example.num_tokens for example in self.encoded]
+        yield from self.runner.map_batches(
+            process, lengths, versions=versions, skip=skip, title=title
+        )
+
+    def score(
+        self, versions: Sequence[Version], title: str, extra_counts: ExtraCounts | None = None
+    ) -> list[Counts]:
+        """Return each version's counts over all the examples, summed within each unit."""
+        totals: list[dict[str, Any]] = [{} for _ in versions]
+        for indices, scores in self.score_batches(versions, title, extra_counts=extra_counts):
+            for total, counts in zip(totals, scores.counts, strict=True):
+                for name, values in counts.items():
+                    if name not in total:
+                        total[name] = np.zeros(len(self.encoded))
+                    total[name][indices] = values
+        return [sum_by_unit(total, self.units) for total in totals]
+
+    def count_names(self) -> set[str]:
+        """Return the names of the counts that this head and data give, by scoring one example."""
+        all_but_the_first = range(1, len(self.encoded))
+        ((_, scores),) = self.score_batches([Version()], skip=all_but_the_first)
+        return set(scores.counts[0])
+
+    def check_numbered_labels(self) -> None:
+        """Stop if the user's numbered labels are clearly in another order than the head's outputs.
+
+        This runs the intact model once, so that a wrong order stops a run before its real work.
+        """
+        head = self._head_matched_by_number()
+        if head is None or not self._is_data_chosen or len(head.labels) < 2:
+            return
+        decisions = []
+        for indices, scores in self.score_batches([Version()]):
+            for index, answers in zip(indices, scores.intact_answers, strict=True):
+                expected = head.expected_outputs(self.encoded[index])
+                decisions += decisions_of(expected, answers, self.units[index])
+        check_label_order(decisions, head.labels, "behaviour.labels")
+
+    def confirm_numbered_labels(self) -> None:
+        """Stop scoring numbered labels that turn out not to be the head's.
+
+        Any property may be coded 0 and 1, as a head's outputs often are. So numbers that were not
+        given for this head count only if the intact model clearly predicts them.
+        """
+        head = self._head_matched_by_number()
+        if head is None or self._is_data_chosen:
+            return
+        (counts,) = self.score([Version()], "Running the model")
+        if head.beats_a_constant_answer(self.encoded, counts):
+            self._notes.add(
+                "numbered_labels",
+                "the labels are numbers, and are taken for the head's own, since it predicts "
+                "them. If they are not, set behaviour.use_labels=false.",
+            )
+        else:
+            reason = "they are numbers, which the intact model does not clearly predict"
+            self._leave_labels_out(LabelMismatch(reason))
+
+    def _head_matched_by_number(self) -> LabelHead[Any] | None:
+        """Return the head if only numbers, and no names, tie its outputs to the data's labels."""
+        head = self.head
+        if isinstance(head, LabelHead) and head.matches_labels_by_number:
+            return None if self._has_named_outputs else head
+        return None
+
+    def _leave_labels_out(self, mismatch: LabelMismatch) -> None:
+        """Go on without labels, or stop if the user gave them for this head and can mend them."""
+        reason = mismatch.reason
+        if mismatch.advice and self._is_data_chosen:
+            raise ProbingError(
+                f"{reason[0].upper()}{reason[1:]}. {mismatch.advice} To compare the outputs "
+                "without the labels, set behaviour.use_labels=false."
+            )
+        self._notes.add("unused_labels", f"the labels are not used, since {reason}.")
+        self.head.uses_labels = False
+
+    @cached_property
+    def _complete_model(self) -> Any:
+        """The runner's model with all of its head's layers. The runner must have placed it."""
+        return self.head.complete(self.runner.model).eval()
+
+    def _predict(
+        self, version: Version, batch: Batch[Any], intact: Predictions | None
+    ) -> Predictions:
+        model = self._complete_model
+        with self.runner.running(version):
+            predictions = self.head.predict(self.head.forward(model, batch), batch, intact)
+        require_finite(predictions.values, self.runner.precision)
+        return predictions
+
+    def _count(
+        self,
+        batch: Batch[Any],
+        intact: Predictions,
+        predictions: Predictions,
+        extra_counts: ExtraCounts | None,
+    ) -> ExampleCounts:
+        """Count one version's decisions, its change from the intact model, and its scores."""
+        counts: ExampleCounts = {"decisions": list(predictions.sizes)}
+        counts |= self.head.compare(intact, predictions)
+        if self.head.uses_labels:
+            counts |= self.head.score(predictions, batch)
+        if extra_counts:
+            counts |= extra_counts(predictions)
+        return counts

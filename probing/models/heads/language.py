@@ -1,0 +1,150 @@
+"""The heads of masked and causal language models, whose labels are the text itself."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from probing.data.example import Example
+from probing.errors import ProbingError
+from probing.models.alignment import Frame
+from probing.models.heads.head import Batch, Encoded, ExampleCounts, Predictions, TaskHead
+from probing.models.heads.inputs import InputFormat
+from probing.models.hooks import logits_at
+from probing.models.pooled import PieceIds
+from probing.models.windows import sliding_windows
+from probing.terminal import Notes
+
+MASKED_SHARE = 0.15
+_LONGEST_WINDOW = 1024  # Each token costs a row of logits as long as the vocabulary.
+
+
+@dataclass(frozen=True, slots=True)
+class EncodedWindow(Encoded):
+    """A text, or one window of a long text, with the tokens to predict in it."""
+
+    ids: PieceIds
+    positions: Sequence[int]
+    """Where the model's output is read."""
+    target_ids: Sequence[int]
+    """The token that should be predicted at each of those positions."""
+
+
+WindowBatch = Batch[EncodedWindow]
+
+
+class LanguageHead(TaskHead[EncodedWindow]):
+    """What both kinds of language model share. They differ in which tokens are predicted."""
+
+    @abstractmethod
+    def _prediction_task(
+        self, ids: PieceIds, frame: Frame
+    ) -> tuple[PieceIds, Sequence[int], Sequence[int]]:
+        """Return the model's input for a window, the positions to read, and their target ids."""
+
+    def match_labels(self, examples: Sequence[Example], wanted: bool, notes: Notes) -> bool:
+        return True
+
+    def encode(
+        self, examples: Sequence[Example], notes: Notes, split: str = "test"
+    ) -> list[EncodedWindow]:
+        """Cut each text into windows that do not overlap, and return them one by one."""
+        aligner = self.aligner.reaching(_LONGEST_WINDOW)
+        texts = aligner.pieces([" ".join(example.typed_texts) for example in examples])
+        self.inputs.require_embeddings(texts)  # Later, a mask would hide some of them.
+        windows = []
+        for index, text in enumerate(texts):
+            frame = aligner.frame(text)
+            for start, end in sliding_windows(len(text), aligner.capacity):
+                ids, positions, target_ids = self._prediction_task(text[start:end], frame)
+                if positions:
+                    windows.append(
+                        EncodedWindow(index, examples[index], len(ids), ids, positions, target_ids)
+                    )
+
+        too_long = sum(len(text) > aligner.capacity for text in texts)
+        message = f"{too_long:,} texts have over {aligner.capacity} tokens, and are read in parts."
+        notes.add("windowed_texts", message, too_long)
+        too_short = len(texts) - len({window.index for window in windows})
+        notes.add("short_texts", f"{too_short:,} texts have no token to predict.", too_short)
+        if not windows:
+            raise ProbingError("No text has a token to predict. Give longer texts.")
+        return windows
+
+    def collate(self, examples: Sequence[EncodedWindow]) -> WindowBatch:
+        rows: list[int] = []
+        positions: list[int] = []
+        target_ids: list[int] = []
+        for row, window in enumerate(examples):
+            rows += [row] * len(window.positions)
+            positions += window.positions
+            target_ids += window.target_ids
+        tensors = {
+            "rows": torch.tensor(rows),  # [N]
+            "positions": torch.tensor(positions),  # [N]
+            "target_ids": torch.tensor(target_ids),  # [N]
+        }
+        return Batch(examples, self.inputs.padded([window.ids for window in examples]), tensors)
+
+    def forward(self, model: Any, batch: WindowBatch) -> Tensor:
+        rows, positions = batch.tensors["rows"], batch.tensors["positions"]
+        return logits_at(model, batch.inputs, rows, positions)  # [N, vocabulary]
+
+    def predict(
+        self, outputs: Tensor, batch: WindowBatch, intact: Predictions | None = None
+    ) -> Predictions:
+        sizes = [len(window.positions) for window in batch.examples]
+        likeliest = outputs.argmax(dim=1).cpu().split(sizes)
+        return Predictions(outputs.log_softmax(dim=1), [ids.tolist() for ids in likeliest])
+
+    def score(self, predictions: Predictions, batch: WindowBatch) -> ExampleCounts:
+        target_ids = batch.tensors["target_ids"].to(predictions.values.device)
+        nats = -predictions.values.gather(1, target_ids[:, None])[:, 0]
+        is_right = target_ids.cpu() == torch.from_numpy(np.concatenate(predictions.answers))
+        return {
+            "targets": list(predictions.sizes),
+            "bits": predictions.sum_by_example(nats / math.log(2)),
+            "accuracy": predictions.sum_by_example(is_right),
+        }
+
+    def describe_answer(self, encoded: EncodedWindow, position: int, answer: int) -> str:
+        predicted = self.aligner.tokenizer.decode([answer]).strip()
+        expected = self.aligner.tokenizer.decode([encoded.target_ids[position]]).strip()
+        return f"{predicted!r} for {expected!r}"
+
+
+class MaskedLanguageHead(LanguageHead):
+    """Predicts a masked share of the tokens. Every version of a model gets the same masks."""
+
+    def __init__(self, inputs: InputFormat, seed: int) -> None:
+        super().__init__(inputs)
+        self._seed = seed
+
+    def _prediction_task(
+        self, ids: PieceIds, frame: Frame
+    ) -> tuple[PieceIds, Sequence[int], Sequence[int]]:
+        rng = np.random.default_rng([self._seed, *ids])
+        count = max(1, round(MASKED_SHARE * len(ids)))
+        hidden = sorted(rng.permutation(len(ids))[:count].tolist())
+        masked = list(ids)
+        for position in hidden:
+            masked[position] = self.aligner.tokenizer.mask_token_id
+        prefix, suffix = frame
+        positions = [len(prefix) + position for position in hidden]
+        return (*prefix, *masked, *suffix), positions, [ids[position] for position in hidden]
+
+
+class CausalLanguageHead(LanguageHead):
+    """Predicts every token of an input but the first, from the tokens before it."""
+
+    def _prediction_task(
+        self, ids: PieceIds, frame: Frame
+    ) -> tuple[PieceIds, Sequence[int], Sequence[int]]:
+        prefix, suffix = frame
+        framed = prefix + ids + suffix
+        return framed, range(len(framed) - 1), framed[1:]

@@ -1,0 +1,50 @@
+"""Encode whole texts, for the heads that give one output for a text or a pair."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from probing.data.example import Example
+from probing.data.typed_words import TypedWords
+from probing.models.heads.head import Encoded
+from probing.models.heads.inputs import InputFormat
+from probing.models.pooled import PieceIds
+from probing.terminal import Notes
+
+
+@dataclass(frozen=True, slots=True)
+class EncodedText(Encoded):
+    """A text or a pair as one input of the model."""
+
+    ids: PieceIds
+
+
+def encode_texts(
+    examples: Sequence[Example],
+    inputs: InputFormat,
+    notes: Notes,
+    split: str,
+    by_word: bool = False,
+) -> list[EncodedText]:
+    """Make one input of each example. A long text loses its end, as is usual for such models.
+
+    Texts are tokenised as they were typed. With `by_word`, they are tokenised word by word as for
+    a probe, so that any whitespace counts as one space.
+    """
+    aligner = inputs.aligner
+    encoded = []
+    truncated = 0
+    for index, example in enumerate(examples):
+        if by_word:
+            aligned = aligner.align(map(TypedWords.of, example.typed_texts))
+            texts = [text.ids for text in aligned]
+        else:
+            texts = [ids or (aligner.unknown,) for ids in aligner.pieces(list(example.typed_texts))]
+        ids, is_truncated = aligner.fitted(*texts)
+        encoded.append(EncodedText(index, example, len(ids), ids))
+        truncated += is_truncated
+    message = (
+        f"{truncated:,} {split} examples have over {aligner.max_length} tokens, and lose their "
+        f"ends. {inputs.length_advice}"
+    )
+    notes.add("cut_texts", message.strip(), truncated)
+    return encoded
