@@ -3,7 +3,7 @@
 import hashlib
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import accumulate
@@ -14,44 +14,60 @@ from probing.data.splits import Split
 from probing.errors import quoted
 from probing.terminal import Notes
 
+_HASH_BITS = 256
+_DOMINANT_SHARE = 0.25
+
 
 def with_random_labels(corpus: Corpus, seed: int, notes: Notes) -> Corpus:
-    """The labels are drawn with their shares in train."""
+    """Return the corpus with a random label for each word type, drawn with its share in train."""
     train = corpus.splits["train"].examples
-    counts = Counter(tuple(sorted(t.labels)) for example in train for t in example.targets)
+    _note_dominant_type(train, notes)
+    train_targets = (target for example in train for target in example.targets)
+    counts = Counter(tuple(sorted(target.labels)) for target in train_targets)
     label_sets = sorted(counts)
-    ends = list(accumulate(counts[labels] for labels in label_sets))
-
-    types = Counter(_type_of(example, t) for example in train for t in example.targets)
-    ((commonest, count),) = types.most_common(1)
-    if count > ends[-1] / 4:
-        message = (
-            f"{count / ends[-1]:.0%} of the training targets have the type {quoted(commonest)}"
-        )
-        notes.add(
-            "dominant_type", f"{message}, so the control is easy, and selectivity says little."
-        )
+    cumulative_counts = list(accumulate(counts[labels] for labels in label_sets))
 
     @cache
-    def labels_of(word: str) -> tuple[str, ...]:
-        draw = int.from_bytes(hashlib.sha256(f"{seed} {word}".encode()).digest())
-        return label_sets[bisect_right(ends, draw * ends[-1] >> 256)]
+    def labels_of(word_type: str) -> tuple[str, ...]:
+        digest = int.from_bytes(hashlib.sha256(f"{seed} {word_type}".encode()).digest())
+        draw = (digest * cumulative_counts[-1]) >> _HASH_BITS  # Uniform over train's targets.
+        return label_sets[bisect_right(cumulative_counts, draw)]
 
-    def relabelled(example: Example) -> Example:
-        targets = (replace(t, labels=labels_of(_type_of(example, t))) for t in example.targets)
-        return replace(example, targets=tuple(targets))
+    def relabel_example(example: Example) -> Example:
+        targets = tuple(
+            replace(target, labels=labels_of(_word_type(example, target)))
+            for target in example.targets
+        )
+        return replace(example, targets=targets)
 
-    def of_splits(splits: Mapping[str, Split]) -> dict[str, Split]:
+    def relabel_splits(splits: Mapping[str, Split]) -> dict[str, Split]:
         return {
-            name: replace(split, examples=[relabelled(example) for example in split.examples])
+            name: replace(split, examples=list(map(relabel_example, split.examples)))
             for name, split in splits.items()
         }
 
-    splits, transfer = of_splits(corpus.splits), of_splits(corpus.transfer)
-    return replace(corpus, splits=splits, transfer=transfer, real=corpus)
+    return replace(
+        corpus,
+        splits=relabel_splits(corpus.splits),
+        transfer=relabel_splits(corpus.transfer),
+        real=corpus,
+    )
 
 
-def _type_of(example: Example, target: Target) -> str:
-    """The last word of the first span, punctuation aside: most whole sentences end alike."""
+def _note_dominant_type(train: Sequence[Example], notes: Notes) -> None:
+    """Caution where one word type has so many targets that the control task is easy."""
+    types = Counter(_word_type(example, target) for example in train for target in example.targets)
+    commonest, count = types.most_common(1)[0]
+    share = count / types.total()
+    if share > _DOMINANT_SHARE:
+        notes.add(
+            "dominant_type",
+            f"{share:.0%} of the training targets have the type {quoted(commonest)}, so the "
+            "control is easy, and selectivity says little.",
+        )
+
+
+def _word_type(example: Example, target: Target) -> str:
+    """Return the last word of the first span. Punctuation is skipped, as sentences end alike."""
     words = example.words[slice(*target.span1)]
     return next((word for word in reversed(words) if any(map(str.isalnum, word))), words[-1])

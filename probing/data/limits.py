@@ -1,4 +1,4 @@
-"""Bounds on input, far above real use, so that a wrong file is refused quickly."""
+"""Upper bounds on input. They lie far above real use, so that a wrong file is refused quickly."""
 
 LINE_CHARACTERS = 10_000_000
 SENTENCE_WORDS = 100_000

@@ -18,31 +18,37 @@ _MISSING = {"", "-", "?", ".", "na", "n/a", "#n/a", "<na>", "nan", "none", "null
 
 
 def is_number(label: str) -> bool:
-    """Whether the label is a plain finite number."""
+    """Tell whether the label is a plain finite number."""
     return bool(_NUMBER.fullmatch(label)) and math.isfinite(float(label))
 
 
 def with_numbers(example: Example, strict: bool = True) -> Example:
-    """Respell each target's number. What is no number is refused, or if not `strict`, kept."""
+    """Return the example with each target's number in one spelling.
+
+    A label that is no number is refused, or if not `strict`, kept as it is.
+    """
 
     def respelled(target: Target) -> Target:
         labels = tuple(label.replace("\N{MINUS SIGN}", "-") for label in target.labels)
-        if fault := _fault(labels):
-            if strict:
-                raise example.error(fault)
-            return target
-        return replace(target, labels=(repr(float(labels[0]) + 0.0),))  # -0.0 becomes 0.0.
+        fault = _fault(labels)
+        if fault is None:
+            return replace(target, labels=(repr(float(labels[0]) + 0.0),))  # -0.0 becomes 0.0.
+        if strict:
+            raise example.error(fault)
+        return target
 
     return replace(example, targets=tuple(map(respelled, example.targets)))
 
 
 def regression_hint(labels: Iterable[str]) -> str:
-    """For the refusal of classes that are all numbers."""
-    are_numbers = all(map(_NUMBER.fullmatch, labels))
-    return " If the labels are measurements, set task.objective=regression." * are_numbers
+    """Return a sentence to append to an error about classes, if they are all numbers."""
+    if all(map(_NUMBER.fullmatch, labels)):
+        return " If the labels are measurements, set task.objective=regression."
+    return ""
 
 
 def _fault(labels: tuple[str, ...]) -> str | None:
+    """Return why a target's labels are not one finite number, or None if they are."""
     needs = "task.objective=regression needs"
     if len(labels) != 1:
         return f"a target has {len(labels)} labels, but {needs} one number for each."
@@ -59,12 +65,21 @@ def _fault(labels: tuple[str, ...]) -> str | None:
 
 
 def refuse_constant(examples: Iterable[Example], part: str, advice: str) -> None:
-    """Nothing can be fitted to one value, and R² and correlations are undefined on it."""
-    values: dict[tuple[str, ...], Example] = {}
+    """Refuse examples whose targets all have one value. `part` is what the message calls them.
+
+    Nothing can be fitted to one value, and R² and correlations are undefined on it.
+    """
+    values: set[str] = set()
+    source = ""
     for example in examples:
-        values |= dict.fromkeys((target.labels for target in example.targets), example)
+        values.update(target.labels[0] for target in example.targets)
+        source = example.source
         if len(values) > 1:
             return
-    for (value,), example in values.items():
-        cause = f"the target is constant in {part}: every value is {value}, so there is nothing "
-        raise file_error(example.source, None, f"{cause}to fit or to score. {advice}")
+    if values:
+        raise file_error(
+            source,
+            None,
+            f"the target is constant in {part}: every value is {values.pop()}, so there is "
+            f"nothing to fit or to score. {advice}",
+        )

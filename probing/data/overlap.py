@@ -27,8 +27,6 @@ def without_overlap(
     cleared = dict(splits)
     for name in reported:
         examples = splits[name]
-        if name == "dev" and examples == splits.get("train"):
-            continue  # Giving the training file as dev asks for the score on it.
         kept = unseen(examples, seen, rule)
         targets = count_targets(examples)
         tolerated = _TOLERATED_SHARE_OF_SPANS * targets if are_spans(examples) else 0

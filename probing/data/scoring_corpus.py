@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
-from probing.data import files, labels, loader, splits, text_reader, text_tables
+from probing.data import labels, loader, recognition, splits, text_reader, text_tables
 from probing.data.corpus import Corpus, Origin
 from probing.data.example import Example
 from probing.data.finetuning_corpus import History, load_finetuning_corpus
@@ -196,7 +196,7 @@ def _task_for_file(file: TextFile, head: ScoredHead, task: Task) -> Task:
             task = replace(task, columns=_QUESTION_COLUMNS)
             reading = replace(reading, task=task)
     try:
-        tasks_of_format = files.recognise(file, reading).tasks
+        tasks_of_format = recognition.recognise(file, reading).tasks
     except ProbingError as error:
         raise ProbingError(f"{error} For a text on each line, give it as text=.") from error
 

@@ -36,13 +36,13 @@ PARADIGMS = (
     "principle_A_c_command",
     "wh_questions_object_gap",
 )
-"""Of BLiMP: the first, by name, of each phenomenon."""
+"""The paradigms of BLiMP that are used: the first, by name, of each phenomenon."""
 FORMATS = ("auto", "table", "tags", "conllu", "conll2012", "trees", "jiant", "semeval", "tacred")
 
 
 @dataclass(kw_only=True)
 class Layout:
-    """How a file's columns are found. Whatever is None is told from the file."""
+    """The keys that say how a table is laid out. Whatever is None is inferred from the file."""
 
     header: bool | None = None
     delimiter: str | None = None
@@ -71,7 +71,11 @@ class Layout:
 
 @dataclass
 class Columns(Layout):
-    """Each role's column: a header, a position from 1, or `none`."""
+    """The `task.columns.*` keys, which name each role's column.
+
+    A value is a header, a position from 1, or `none`. The roles that end in 2 are those of a
+    second span or text, and `good` and `bad` are the texts of a minimal pair.
+    """
 
     text: str | None = None
     label: str | None = None
@@ -96,14 +100,14 @@ class Columns(Layout):
     bad: str | None = None
 
     def for_another_table(self) -> "Columns":
-        """Keep only the keys that override a guess, and so name no column of one table."""
+        """Return only the keys that hold for any table, without those that name a column."""
         split = self.split if self.split == "none" else None
         return Columns(split=split, missing_labels=self.missing_labels, total_row=self.total_row)
 
 
 @dataclass
 class TextColumns(Layout):
-    """A classifier's headers or JSON keys, where they are not the usual ones."""
+    """The `downstream.columns.*` keys, which name a classifier's columns if they are unusual."""
 
     text: str | None = None
     text2: str | None = None
@@ -112,20 +116,25 @@ class TextColumns(Layout):
 
 @dataclass
 class Task:
-    """The `task.*` keys."""
+    """The `task.*` keys: what a probe is to predict, and how to read that from a file."""
 
     name: str = "custom"
     spans: int | None = None
-    """One or two spans for a target; found from the data if not given."""
+    """Whether a target has one span or two. By default, the data says."""
     multi_label: bool | None = None
+    """Whether a target may have no label or several. By default, the training data says."""
     scored_labels: str = ".*"
     """A regular expression that a label must match whole to count in the headline F1."""
     unscored_labels: list[str] = field(default_factory=list)
     column: str = "auto"
+    """The CoNLL-U column from which `pos` takes its tags: `xpos` or `upos`."""
     feature: str | None = None
+    """The feature that `morphology` predicts, such as `Case`."""
     columns: Columns = field(default_factory=Columns)
     label_separator: str | None = None
+    """What separates the labels in one cell of a table."""
     rank: int = 128
+    """The rank of a structural probe."""
     punctuation: str = "upos"
     """The CoNLL-U column that tells a tree task which words not to score."""
     format: str = "auto"
@@ -135,7 +144,7 @@ class Task:
     empty_tags: list[str] = field(default_factory=lambda: ["_"])
     """The plain tags that, like a blank one, make their word no target."""
     conllu_columns: list[str] | None = None
-    """As in a `# global.columns` comment."""
+    """The names of a CoNLL-U file's columns, as a `# global.columns` comment gives them."""
     inclusive_end: bool | None = None
     """Whether a span's end is its last word or character. By default, only in TACRED."""
     allow_word_pieces: bool = False
@@ -143,9 +152,9 @@ class Task:
     """With `regression`, each target's label is a real number."""
     metric: str | None = None
     paradigm: str | None = None
-    """Of `blimp`. None or `all` takes them all together."""
+    """The paradigm of `blimp`. None or `all` takes them all together."""
     label: str | None = None
-    """Its name in tables. Like a model's label, it names no run."""
+    """The task's name in tables. Like a model's label, it does not enter a run's name."""
 
     def __post_init__(self) -> None:
         one_of("task.name", self.name, TASK_NAMES)
@@ -183,21 +192,24 @@ class Task:
 
     @property
     def is_tree(self) -> bool:
+        """Whether the task predicts distances or depths in dependency trees."""
         return self.name in TREE_TASKS
 
     @property
     def is_regression(self) -> bool:
+        """Whether each target's label is a real number."""
         return self.objective == "regression"
 
     @property
     def has_classes(self) -> bool:
+        """Whether the targets' labels are classes."""
         return not (self.is_tree or self.is_regression)
 
     def label_for(self, file: str | None) -> str:
-        """A user's own task goes by its file's name, unless it has a label."""
+        """Return the task's name in tables. Without a label, `custom` goes by its file's name."""
         return self.label or (PurePath(file).name if file and self.name == "custom" else self.name)
 
     def scores(self, label: str) -> bool:
-        """Whether the label counts in the headline score."""
+        """Tell whether the label counts in the headline score."""
         matches = re.fullmatch(self.scored_labels, label, re.DOTALL)
         return bool(matches) and label not in self.unscored_labels

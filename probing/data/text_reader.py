@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from probing.data import cuts, files, text_tables
+from probing.data import cuts, files, recognition, text_tables
 from probing.data.corpora import ewt, parts, wikitext
 from probing.data.example import Example, Target
 from probing.data.formats import squad, tags
@@ -125,7 +125,7 @@ def _recognise(file: TextFile, reading: Reading) -> _Recognised | None:
             return _Recognised("JSON strings", map(Example.from_texts, strings))
 
     corpus_format = _corpus_format(file, reading)
-    if corpus_format is files.TAGS:
+    if corpus_format is recognition.TAGS:
         return _Recognised(corpus_format.name, _read_sentences(file, corpus_format, reading))
 
     is_table = _must_be_a_table(file, corpus_format, reading)
@@ -137,7 +137,7 @@ def _recognise(file: TextFile, reading: Reading) -> _Recognised | None:
 
     # Minimal pairs are the one kind of table that only a probe's reader knows.
     probe_schema = Schema.of_probe(reading.task)
-    if corpus_format is files.TABLE and not rows.recognise(file, probe_schema, reading):
+    if corpus_format is recognition.TABLE and not rows.recognise(file, probe_schema, reading):
         corpus_format = None
     if corpus_format is not None:
         return _Recognised(corpus_format.name, _read_sentences(file, corpus_format, reading))
@@ -146,13 +146,13 @@ def _recognise(file: TextFile, reading: Reading) -> _Recognised | None:
     return None
 
 
-def _corpus_format(file: TextFile, reading: Reading) -> files.Format | None:
+def _corpus_format(file: TextFile, reading: Reading) -> recognition.Format | None:
     """Return the format in which a probe would read the file, if there is one."""
     try:
-        corpus_format = files.recognise(file, reading)
+        corpus_format = recognition.recognise(file, reading)
     except ProbingError:
         return None
-    if corpus_format is files.TAGS and not _ends_in_tags(file.head()):
+    if corpus_format is recognition.TAGS and not _ends_in_tags(file.head()):
         return None
     return corpus_format
 
@@ -163,7 +163,9 @@ def _ends_in_tags(head: list[str]) -> bool:
     return tags.recognise_chunks(head) or len(set(last_words)) <= len(last_words) / 2
 
 
-def _must_be_a_table(file: TextFile, corpus_format: files.Format | None, reading: Reading) -> bool:
+def _must_be_a_table(
+    file: TextFile, corpus_format: recognition.Format | None, reading: Reading
+) -> bool:
     """Tell whether the file's kind, its header or the user's keys rule out plain text."""
     return (
         rows.is_binary(file)
@@ -181,7 +183,7 @@ def _read_questions(file: TextFile) -> Iterator[Example]:
 
 
 def _read_sentences(
-    file: TextFile, corpus_format: files.Format, reading: Reading
+    file: TextFile, corpus_format: recognition.Format, reading: Reading
 ) -> Iterator[Example]:
     """Yield the sentences of a corpus file, read under any task that its format has."""
     task_name = next(name for name in ("custom", "pos", "relations") if name in corpus_format.tasks)

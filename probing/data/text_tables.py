@@ -29,16 +29,16 @@ _MOST_WORDS_IN_A_HEADER = 2
 
 
 def text_schema(columns: Columns, needs_label: bool = False) -> Schema:
-    """Describe a table with a text or a pair of texts in each row."""
+    """Return the schema of a table with a text or a pair of texts in each row."""
     usual = dict(Schema.of_classifier(TextColumns()).usual)
     usual["text"] = [*usual["text"], _MORE_TEXT_HEADERS]
     usual["document"] = Schema.of_probe(Task()).usual["document"]
     if columns.text is not None:  # As in a probe's data, a named text is read without a partner.
         usual["text2"] = []
     named = {role: getattr(columns, role) for role in (*_TEXT_ROLES, "label", "document")}
-    given = {role: str(name) for role, name in named.items() if name is not None}
+    user_choices = {role: str(name) for role, name in named.items() if name is not None}
     optional = () if needs_label else ("label",)
-    return Schema(_KEY, usual, columns, given, for_classifier=True, optional=optional)
+    return Schema(_KEY, usual, columns, user_choices, for_classifier=True, optional=optional)
 
 
 def read_table(file: TextFile, schema: Schema, reading: Reading) -> Iterator[Example]:
@@ -55,7 +55,10 @@ def read_table(file: TextFile, schema: Schema, reading: Reading) -> Iterator[Exa
         if position in totals:
             continue
         try:
-            texts = [cell_text(role, table.names[at], row[at]) for role, at in columns.items()]
+            texts = [
+                cell_text(role, table.names[column], row[column])
+                for role, column in columns.items()
+            ]
         except BadRow as fault:
             raise table.error(line, str(fault)) from None
         if table.has_line_ends:  # They depend on where the file was saved.
@@ -120,7 +123,7 @@ def _json_values(file: TextFile) -> list[tuple[int | None, Any]]:
 
 
 def unknown_columns_error(file: TextFile, schema: Schema, reading: Reading) -> ProbingError:
-    """Explain why no column of a table can be taken for the text."""
+    """Return the error that explains why no column of a table can be taken for the text."""
     if not rows.is_binary(file) and rows.is_json(file):
         _, first = next(rows.objects(file))
         if _CONVERSATION_KEYS & first.keys() and not schema.is_named("text"):

@@ -1,4 +1,8 @@
-"""Trees as arrays, and the batches that a structural probe reads."""
+"""A split's trees as arrays, and the batches of them that a structural probe reads.
+
+A batch is padded in groups of sentences of similar length. Shapes: N words in all, and in one
+group B sentences of up to W words.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,12 +16,12 @@ from torch import Tensor
 from probing.data.batches import Indices, SpanBatch, gather_spans, rows_of
 from probing.transfer import sent
 
-_CELLS_IN_A_GROUP = 2**16
+_WORD_PAIRS_IN_A_GROUP = 2**16
 
 
 @dataclass(frozen=True)
 class WordBatch:
-    """The words of some sentences, padded in groups of similar length."""
+    """The words of some sentences, and where each stands in the padded groups."""
 
     words: SpanBatch
     slots: Sequence[Tensor]  # For each group [B, W]: which of the distinct words stands there.
@@ -25,76 +29,83 @@ class WordBatch:
 
 @dataclass(frozen=True)
 class TreeBatch:
-    """Some whole trees, and the pieces that they read."""
+    """Some whole trees with their gold values, and the tokens of their words."""
 
-    pieces: Indices
+    pieces: Indices  # The numbers of the tokens.
     spans: WordBatch
     records: Sequence[Indices]  # For each group [B]: its sentences' numbers in the split.
     lengths: Sequence[Tensor]  # For each group [B]
     gold: Sequence[Tensor]  # For each group: distances [B, W, W] or depths [B, W].
 
     def to(self, device: torch.device) -> Self:
-        slots, lengths, gold = (
-            [sent(tensor, device) for tensor in part]
-            for part in (self.spans.slots, self.lengths, self.gold)
-        )
-        words = WordBatch(self.spans.words.to(device), slots)
-        return type(self)(self.pieces, words, self.records, lengths, gold)
+        """Return a copy whose tensors are on the device."""
+
+        def moved(tensors: Sequence[Tensor]) -> list[Tensor]:
+            return [sent(tensor, device) for tensor in tensors]
+
+        words = WordBatch(self.spans.words.to(device), moved(self.spans.slots))
+        return type(self)(self.pieces, words, self.records, moved(self.lengths), moved(self.gold))
 
 
 @dataclass(frozen=True)
 class TreeTable:
-    """A split's N words, tree after tree."""
+    """The N words of a split as targets, tree after tree."""
 
-    spans: Indices  # [N, 1, 2] in pieces.
-    record: Indices  # [N]
+    spans: Indices  # [N, 1, 2] in tokens.
+    record: Indices  # [N] each word's tree.
     gold: Sequence[NDArray[np.int16]]  # For each tree: distances [W, W] or depths [W].
     whole_records: ClassVar[bool] = True
 
     @classmethod
     def of(cls, spans: Sequence[Indices], gold: Sequence[NDArray[np.int16]]) -> Self:
-        record = np.repeat(np.arange(len(spans)), [len(of_tree) for of_tree in spans])
+        """Return the table of some trees, given the spans [W, 2] of each tree's words."""
+        record = np.repeat(np.arange(len(spans)), [len(tree_spans) for tree_spans in spans])
         return cls(np.concatenate(spans)[:, None], record, gold)
 
     @property
-    def sentence(self) -> Indices:
+    def sentence(self) -> Indices:  # [N]
+        """Each word's sentence, which is its tree."""
         return self.record
 
     @property
     def placed(self) -> Indices:
+        """All the words, since each has a place in the encoder's inputs."""
         return np.arange(len(self.record))
 
     def pieces_at(self, numbers: Indices) -> Indices:
+        """Return the numbers as they are, since no word is joined from several windows."""
         return numbers
 
     def batch(self, targets: Indices) -> TreeBatch:
-        pieces, (words,) = gather_spans(self.spans[targets])
-        trees, firsts, sizes = np.unique(
+        """Return the batch of these words, which must make up whole trees."""
+        tokens, (words,) = gather_spans(self.spans[targets])
+        trees, first_words, sizes = np.unique(
             self.record[targets], return_index=True, return_counts=True
         )
-        word_of = rows_of(torch.arange(words.count), words.span_of_target)
+        distinct_word_of = rows_of(torch.arange(words.count), words.span_of_target)  # [N]
         slots, records, lengths, gold = [], [], [], []
-        for group in _groups(sizes):
-            # Padding repeats a sentence's last word; the loss leaves it out.
-            places = np.minimum(np.arange(sizes[group[0]]), sizes[group, None] - 1)
-            slots.append(word_of[firsts[group, None] + places])
+        for group in _groups_by_length(sizes):
+            # Padding repeats a sentence's last word. The loss leaves it out.
+            positions = np.minimum(np.arange(sizes[group[0]]), sizes[group, None] - 1)  # [B, W]
+            slots.append(distinct_word_of[first_words[group, None] + positions])
             records.append(trees[group])
             lengths.append(torch.from_numpy(sizes[group]))
             gold.append(_padded([self.gold[tree] for tree in trees[group]]))
-        return TreeBatch(pieces, WordBatch(words, slots), records, lengths, gold)
+        return TreeBatch(tokens, WordBatch(words, slots), records, lengths, gold)
 
 
-def _groups(sizes: Indices) -> Iterator[Indices]:
-    """Longest first. One long sentence must not make a whole batch as large as itself."""
+def _groups_by_length(sizes: Indices) -> Iterator[Indices]:
+    """Yield groups of sentences, longest first, so that one long sentence pads few others."""
     order = np.argsort(-sizes, kind="stable")
     while len(order):
-        count = max(1, _CELLS_IN_A_GROUP // sizes[order[0]] ** 2)
+        count = max(1, _WORD_PAIRS_IN_A_GROUP // sizes[order[0]] ** 2)
         yield order[:count]
         order = order[count:]
 
 
 def _padded(longest_first: Sequence[NDArray[np.int16]]) -> Tensor:
+    """Stack depths [W] or distances [W, W], padded with zeros to the size of the first."""
     padded = np.zeros((len(longest_first), *longest_first[0].shape), dtype=np.float32)
     for row, values in zip(padded, longest_first, strict=True):
-        row[(slice(len(values)),) * values.ndim] = values
+        row[tuple(slice(size) for size in values.shape)] = values
     return torch.from_numpy(padded)

@@ -15,38 +15,44 @@ PUNCTUATION, WORD = "punctuation", "word"
 
 
 def heads_of(example: Example) -> list[int]:
-    """Of an example whose targets are arcs."""
+    """Return each word's head, from an example whose targets are arcs."""
     return [target.spans[1][0] for target in example.targets]
 
 
 def punctuation_of(example: Example) -> NDArray[np.bool_]:
-    """For each word, whether a tree's scores pass over it."""
+    """Tell for each word whether it is punctuation, which a tree's scores pass over."""
     return np.array([target.labels == (PUNCTUATION,) for target in example.targets])
 
 
 def tree_fault(heads: Heads) -> tuple[int, str] | None:
-    """A word that keeps these heads from being a tree, and why. Messages count words from 1."""
+    """Return a word that keeps these heads from being a tree, and why; or None for a tree.
+
+    The reason is for a message, and so counts words from 1.
+    """
     roots = [word for word, head in enumerate(heads) if head == word]
     if not roots:
         return 0, "the sentence has no root. Give exactly one word the HEAD 0."
     if len(roots) > 1:
         cause = f"this is a second root, after word {roots[0] + 1}."
         return roots[1], f"{cause} Give exactly one word the HEAD 0."
-    rooted = set(roots)
-    for word in range(len(heads)):
-        path: dict[int, None] = {}
-        while word not in rooted and word not in path:
-            path[word], word = None, heads[word]
+    reaches_root = set(roots)
+    for start in range(len(heads)):
+        path: dict[int, None] = {}  # An ordered set of the words on the way up.
+        word = start
+        while word not in reaches_root and word not in path:
+            path[word] = None
+            word = heads[word]
         if word in path:
             cycle = list(path)[list(path).index(word) :]
             shown = " -> ".join(str(member + 1) for member in [*cycle[:10], word])
             return word, f"the heads form a cycle ({shown}). Attach one of its words elsewhere."
-        rooted.update(path)
+        reaches_root.update(path)
     return None
 
 
 def depths(heads: Heads) -> NDArray[np.float32]:
-    """
+    """Return how many arcs lie between each word and the root [W].
+
     >>> depths([1, 1, 1, 2]).tolist()
     [1.0, 0.0, 1.0, 2.0]
     """
@@ -54,7 +60,8 @@ def depths(heads: Heads) -> NDArray[np.float32]:
 
 
 def distances(heads: Heads) -> NDArray[np.float32]:
-    """
+    """Return how many arcs lie between each two words [W, W].
+
     >>> distances([1, 1, 1, 2])[0].tolist()
     [0.0, 1.0, 2.0, 3.0]
     """
@@ -64,12 +71,16 @@ def distances(heads: Heads) -> NDArray[np.float32]:
 
 
 def _paths(heads: Heads) -> NDArray[np.float32]:
-    """[W, W]: row i marks the arcs between word i and the root, each by its dependent."""
+    """Return a matrix [W, W] whose row i marks the arcs from word i up to the root.
+
+    An arc is named by its dependent. All the words climb towards the root together.
+    """
     paths = np.zeros((len(heads), len(heads)), dtype=np.float32)
-    head = np.asarray(heads)
-    words = above = np.arange(len(heads))
-    while (climbing := head[above] != above).any():
-        words, above = words[climbing], above[climbing]
-        paths[words, above] = 1
-        above = head[above]
+    head_of = np.asarray(heads)
+    words = ancestors = np.arange(len(heads))
+    while len(words):
+        is_below_root = head_of[ancestors] != ancestors
+        words, ancestors = words[is_below_root], ancestors[is_below_root]
+        paths[words, ancestors] = 1
+        ancestors = head_of[ancestors]
     return paths

@@ -5,12 +5,16 @@ from typing import Self
 
 
 class TypedWords(tuple[str, ...]):
-    """A text cut at its whitespace. A rendered conversation needs its line breaks back."""
+    """The words of a text, cut at its whitespace, together with the text as it was typed.
+
+    Words alone would lose the line breaks of a rendered conversation.
+    """
 
     text: str
 
     @classmethod
     def of(cls, text: str) -> Self:
+        """Cut a text into words that remember it."""
         words = cls(text.split())
         words.text = text
         return words

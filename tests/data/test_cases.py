@@ -55,7 +55,7 @@ def test_sentevals_first_column_gives_the_splits(also_dev):
         "(a table; text from column 3, label from column 2, split from column 1)."
     )
     task.columns.split = "none"
-    corpus, notes = load_with_notes(task, train=path, dev=path)
+    corpus, notes = load_with_notes(task, train=path, dev=path, units="row")
     assert corpus.splits["train"].sentences == 6 and "column 1" in notes["unused_columns"]
 
 

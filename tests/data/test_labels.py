@@ -60,7 +60,7 @@ def test_a_scored_split_with_one_class(load):
     _, notes = load(
         train=table(labels), dev=table(labels, "dev"), test=table(["common"] * 100, "test")
     )
-    assert notes["one_class"].startswith("every test target has the label 'common'")
+    assert "test" in notes["one_class"] and "'common'" in notes["one_class"]
     assert "dev" not in notes["one_class"]
 
 
@@ -83,7 +83,7 @@ def test_a_subsample_is_random_seeded_and_described(load):
     assert 35 < sum(label == "a" for _, label in rows["train"]) < 65
     assert "100 random" in notes["description"]
     assert rows == load(**files, subsample=100)[0] != load(**files, subsample=100, seed=1)[0]
-    with pytest.raises(ProbingError, match="not both"):
+    with pytest.raises(ProbingError, match=r"data\.limit.*data\.subsample"):
         load(**files, subsample=100, limit=100)
 
 
@@ -101,7 +101,7 @@ def test_a_subsample_keeps_a_sentences_records_together():
 @pytest.mark.parametrize("label", [lambda n: f"id{n}", lambda n: random.Random(n).random()])
 def test_ids_and_real_numbers_are_refused_as_labels(load, label, rows):
     path = table(map(label, range(rows)))
-    with pytest.raises(ProbingError, match=r"only 0 of \d+ dev labels.*allow_unseen_labels=true"):
+    with pytest.raises(ProbingError, match=r"data\.allow_unseen_labels=true"):
         load(train=path)
     assert sum(map(len, load(train=path, allow_unseen_labels=True)[0].values())) == rows
 

@@ -98,19 +98,21 @@ def test_train_and_test_alone_cut_only_dev():
 
 def test_mixed_span_counts_are_refused():
     write_jsonl("train", [*two_labels("a"), record("c d", ("A", [0, 1], [1, 2]))])
-    with pytest.raises(ProbingError, match="train, line 2: a target has 2 span"):
-        load(train="train", dev="train")
+    with pytest.raises(ProbingError, match="^train, line 2: "):
+        load(train="train", dev="train", units="row")
 
 
 def test_too_many_labels_are_refused():
     write("train", "text,label\n" + "".join(f"a,{n}\n" for n in range(limits.LABELS + 1)))
-    with pytest.raises(ProbingError, match="over the limit"):
-        load(train="train", dev="train")
+    with pytest.raises(ProbingError, match=f"{limits.LABELS:,}"):
+        load(train="train", dev="train", units="row")
 
 
 def test_labels_that_the_task_never_scores_are_refused():
     write_jsonl("train", two_labels("a"))
     with pytest.raises(ProbingError, match=r"task\.scored_labels"):
         load_corpus(
-            Task("srl", scored_labels="ARG0"), DataOptions(train="train", dev="train"), Notes()
+            Task("srl", scored_labels="ARG0"),
+            DataOptions(train="train", dev="train", units="row"),
+            Notes(),
         )

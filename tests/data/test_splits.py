@@ -50,7 +50,7 @@ def test_documents_stay_whole_and_the_seed_decides():
 
 
 def test_too_few_sentences():
-    with pytest.raises(ProbingError, match="too few"):
+    with pytest.raises(ProbingError, match=r"data\.dev="):
         cut([example("a"), example("a"), example("b")], ["dev", "test"], 0, Notes())
 
 

@@ -161,6 +161,14 @@ def test_texts_of_train_and_dev_are_left_out_of_test():
     assert load_with_notes(train=train, dev=test)[0].splits["dev"].targets == 40
 
 
+def test_the_training_file_is_scored_as_dev_only_if_rows_are_units():
+    train = labelled("train", numbered(0, 100))
+    for load in (load_for_tuning, lambda **data: load_with_notes(**data)[0]):
+        with pytest.raises(ProbingError, match=r"data\.units=row"):
+            load(train=train, dev=train)
+        assert load(train=train, dev=train, units="row").splits["dev"].targets == 100
+
+
 @pytest.mark.parametrize("link", ["document", "group"])
 def test_a_split_column_lets_no_unit_reach_into_test(link):
     columns = {link: lambda n: f"c{n // 5}", "split": lambda n: "train" if n < 102 else "test"}

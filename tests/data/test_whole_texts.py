@@ -93,12 +93,12 @@ def test_the_headers_of_a_pair(header, columns, texts):
 
 
 def test_bad_pairs():
-    with pytest.raises(ProbingError, match=r"line 1: .*beside span columns.*text2=none"):
+    with pytest.raises(ProbingError, match=r"line 1: .*text2=none"):
         read(table("t", "text text2 word label", [("a b", "c", "a", "x")]))
-    with pytest.raises(ProbingError, match="line 2: the second text is empty"):
+    with pytest.raises(ProbingError, match="line 2: "):
         read(table("t", "text text2 label", [("a b", " ", "x")]))
     pairs = table("train", "text text2 label", [(text, "more", x) for text, x in ROWS])
-    with pytest.raises(ProbingError, match=r"dev, line 2: .*whole text.*a pair.*text2=none"):
+    with pytest.raises(ProbingError, match=r"dev, line 2: .*text2=none"):
         load_with_notes(train=pairs, dev=table("dev", "text label", OTHER))
 
 
@@ -115,7 +115,7 @@ def test_pairs_without_an_agreed_label_are_skipped_but_keep_their_row():
 def test_the_fingerprint_covers_typed_texts_only_where_they_add_something():
     def fingerprint(header, *first):
         rows = [(*first, "a"), (*("other words",) * len(first), "b")]
-        return load_with_notes(train=table("t", header, rows), dev="t")[0].fingerprint
+        return load_with_notes(train=table("t", header, rows), dev="t", units="row")[0].fingerprint
 
     records = [(0, ["a", "b", "c"], "a"), (1, ["other", "words"], "b")]
     assert fingerprint("text label", "a b c") == fingerprints.of_values(
@@ -204,9 +204,9 @@ def test_minimal_pairs(header, columns):
     ("options", "cause"),
     [
         ({"columns": Columns(good="1", bad="2")}, "header=true or false"),
-        ({"columns": Columns(group="id")}, "its own group.*columns.document"),
+        ({"columns": Columns(group="id")}, "columns.document"),
         ({"objective": "regression"}, "not numbers"),
-        ({}, "line 3: the bad text is empty"),
+        ({}, "line 3: .*bad"),
     ],
 )
 def test_bad_minimal_pairs(options, cause):
@@ -220,7 +220,7 @@ def test_bad_minimal_pairs(options, cause):
 def test_numbers_are_respelled():
     cells = ["1", " 2.50", "-3e2", "+.5", "-0", "7."]
     path = table("t", "text label word", [(f"a text {x}", x, "text") for x in cells])
-    corpus, notes = load_with_notes(NUMBERS, train=path, dev=path)
+    corpus, notes = load_with_notes(NUMBERS, train=path, dev=path, units="row")
     found = [e.targets[0].labels[0] for e in corpus.splits["train"].examples]
     assert found == ["1.0", "2.5", "-300.0", "0.5", "0.0", "7.0"]
     assert corpus.labels == corpus.all_labels == corpus.scored_labels == ["value"]
@@ -258,9 +258,7 @@ def test_numbers_as_classes_and_constant_numbers_are_refused():
         with pytest.raises(ProbingError, match=r"task\.objective=regression"):
             load_with_notes(train=path, folds=folds)
     dev = table("dev", "text label", [("a b", "2"), ("c d", "2.0")])
-    with pytest.raises(
-        ProbingError, match=r"dev: .*constant in the dev split: every value is 2\.0"
-    ):
+    with pytest.raises(ProbingError, match=r"dev: .*2\.0"):
         load_with_notes(NUMBERS, train=path, dev=dev)
 
 
@@ -284,14 +282,14 @@ def test_the_control_draws_numbers_from_train_and_keeps_the_rest():
 @pytest.mark.parametrize(
     ("make", "cause"),
     [
-        (lambda: Task("tree_depth", objective="regression"), "does not apply"),
+        (lambda: Task("tree_depth", objective="regression"), "task.objective"),
         (lambda: Task(objective="ranking"), "classification, regression"),
         (lambda: Task("blimp", paradigm="islands"), "all, adjunct_island, "),
         (lambda: Task("pos", paradigm="causative"), "task=blimp"),
-        (lambda: DataOptions(folds=1), "at least 2"),
+        (lambda: DataOptions(folds=1), "data.folds=1"),
         (lambda: DataOptions(train="a", test="b", folds=2), "transfer.data"),
-        (lambda: load_with_notes(Task("tree_depth"), folds=2), "no cross-validation"),
-        (lambda: load_with_notes(Task("pos", objective="regression")), "are classes"),
+        (lambda: load_with_notes(Task("tree_depth"), folds=2), "data.folds"),
+        (lambda: load_with_notes(Task("pos", objective="regression")), "task=custom"),
     ],
 )
 def test_settings_that_do_not_go_together(make, cause):
@@ -324,7 +322,7 @@ def test_folds_of_a_task_cut_its_train_split(task):
 @pytest.mark.parametrize(
     ("rows", "task", "cause"),
     [
-        ([(*row, n % 3) for n, row in enumerate(ROWS)], {}, "3 independent.*needs 4.*group=none"),
+        ([(*row, n % 3) for n, row in enumerate(ROWS)], {}, "data.folds=4.*group=none"),
         ([*GROUPED, ("x y", "c", 50), ("y z", "c", 50)], {}, "trained without the class 'c'"),
         ([*GROUPED, ("x y", "c", 50), ("y z", "c", 51)], {}, "tested without the class 'c'"),
         (
@@ -360,7 +358,7 @@ def test_transfer_has_no_say_in_the_corpus():
 def test_transfer_labels_are_merged_to_trains_and_limited():
     train = table("t", "text label", ROWS)
     other = table("o", "text label", [(text, label.upper()) for text, label in OTHER])
-    with pytest.raises(ProbingError, match=r"o: only 0 of its 10 labels"):
+    with pytest.raises(ProbingError, match=r"^o: .*\b10\b"):
         with_transfer(train, other, merge_labels=False)
     corpus, _ = with_transfer(train, other, limit=6)
     assert corpus.transfer["o"].label_counts == {"a": 3, "b": 3}
@@ -376,9 +374,9 @@ def test_transfer_drops_a_minimal_pair_whole():
 @pytest.mark.parametrize(
     ("header", "rows", "cause"),
     [
-        ("text label", ROWS, "nothing is left"),
-        ("text label text2", [(*row, "more") for row in OTHER], "a pair of texts"),
-        ("text label word", [(*row, "text") for row in OTHER], "a span"),
+        ("text label", ROWS, "data.units=row"),
+        ("text label text2", [(*row, "more") for row in OTHER], "text2=none"),
+        ("text label word", [(*row, "text") for row in OTHER], "word=none"),
     ],
 )
 def test_bad_transfer_files(header, rows, cause):

@@ -1,4 +1,4 @@
-"""The comparison of two models as an analysis."""
+"""The analysis behind `probing.similarity`, which compares two models' activations."""
 
 from collections.abc import Sequence
 
@@ -20,37 +20,39 @@ from probing.terminal import Notes
 
 
 class Similarity(Analysis):
-    """RSA and CKA between the layers of two models, on one text."""
+    """Measures RSA, CKA and other similarities between the layers of two models, on one text."""
 
-    kind, version, result = "similarity", 2, SimilarityResult
+    kind = "similarity"
+    version = 2
+    result = SimilarityResult
     panels = Panels(
         [*WITH_INTERVALS, "alignment"],
         lines={("Similarity", "layer"): [*WITH_INTERVALS, *WITH_FLOORS]},
     )
 
     def takes(self, settings: object) -> bool:
+        """Tell whether these are the settings of `probing.similarity`."""
         return isinstance(settings, SimilaritySettings)
 
     def prepare(
         self, settings: SimilaritySettings, loaders: Loaders, notes: Notes
     ) -> Inputs[SimilaritySetup, Corpus]:
+        """Load the texts and find both models, without loading their weights."""
         texts = load_texts(
             settings.text, settings.plain_text, settings.encoding, notes, settings.task.columns
         )
         notes.say(f"Text: {texts.origin.title}")
-        model, other = (
-            loaders.model(settings.model, "model"),
-            loaders.model(settings.other, "other"),
-        )
+        model = loaders.model(settings.model, "model")
+        other = loaders.model(settings.other, "other")
         model, other = with_one_chat_template(model, [other])
-        of_other = {f"other_{key}": value for key, value in other.fingerprints.items()}
+        other_fingerprints = {f"other_{key}": value for key, value in other.fingerprints.items()}
         setup = SimilaritySetup(
             kind=self.kind,
             config=settings,
             fingerprints={
                 "data": texts.fingerprint,
                 **model.fingerprints,
-                **of_other,
+                **other_fingerprints,
                 **chat_fingerprints(other),
             },
             versions=versions(self.version),
@@ -66,17 +68,20 @@ class Similarity(Analysis):
         return Inputs(setup, texts, models, loaders.build, notes)
 
     def compute(self, inputs: Inputs[SimilaritySetup, Corpus], job: Job) -> SimilarityResult:
+        """Encode the texts with both models, and compare their activations layer by layer."""
         from probing.analyses.similarity.run import compute
 
         return compute(inputs, job)
 
     def forecast(self, inputs: Inputs[SimilaritySetup, Corpus]) -> Forecast:
+        """Estimate how much the run would encode."""
         from probing.analyses.similarity.run import forecast
 
         return forecast(inputs)
 
     @classmethod
     def sections(cls) -> Sequence[SectionMaker]:
+        """Return the functions that write this analysis's sections of a report."""
         from probing.analyses.similarity.report import over_training, section
 
         return [section, over_training]

@@ -1,4 +1,4 @@
-"""The typed settings of a comparison."""
+"""The typed settings of `probing.similarity`."""
 
 from dataclasses import dataclass, field
 
@@ -15,6 +15,7 @@ from probing.runs.settings import (
 )
 
 _FEWEST_TOKENS = 4
+_MOST_DIGITS = 18  # A longer number would overflow a 64-bit integer.
 
 
 @dataclass
@@ -31,12 +32,17 @@ class SimilaritySettings(RunSettings):
     model: ModelOptions
     other: ModelOptions
     text: str = "wikipedia"
+    """A named text, a file or a folder."""
     plain_text: bool = False
+    """Whether each line of the file is a text, whatever the file looks like."""
     encoding: str | None = None
     task: TextTask = field(default_factory=TextTask)
     tokens: str = "5000"
+    """How many tokens are sampled and compared, or `all`."""
     pool: float = 10.0
+    """The tokens are drawn from random texts that hold this many times as many."""
     unit: str = "auto"
+    """`auto` compares tokens if both models split the text alike, and `word` always words."""
     control: ControlOptions = field(default_factory=ControlOptions)
     trainer: TrainerOptions = field(default_factory=TrainerOptions)
     cache: CacheOptions = field(default_factory=CacheOptions)
@@ -51,7 +57,7 @@ class SimilaritySettings(RunSettings):
         self.other.refuse_probe_keys("other")
         one_of("unit", self.unit, ("auto", "word"))
         one_of("control", self.control.name, ("none", "random_encoder"))
-        is_count = self.tokens.isdecimal() and len(self.tokens) < 19
+        is_count = self.tokens.isdecimal() and len(self.tokens) <= _MOST_DIGITS
         if self.tokens != "all" and not (is_count and int(self.tokens) >= _FEWEST_TOKENS):
             raise ProbingError(f"tokens={self.tokens} must be all, or {_FEWEST_TOKENS} or more.")
         if not 1 <= self.pool < 1e9:
@@ -59,4 +65,5 @@ class SimilaritySettings(RunSettings):
 
     @property
     def sample_size(self) -> int | None:
+        """How many tokens are sampled, or None for all of them."""
         return None if self.tokens == "all" else int(self.tokens)

@@ -37,7 +37,9 @@ def test_kraft_sum_of_the_probes_own_code(train, options):
 def test_the_code_is_in_bits_and_its_parts_add_up(train, task, loss):
     """With train as dev, the predictions give the data part another way."""
     source = train(f"task={task}", "data=sample", "data.limit=60").folder / "predictions.dev.jsonl"
-    done = train(f"task={task}", f"data.train={source}", f"data.dev={source}", *SMALL[2:])
+    done = train(
+        f"task={task}", f"data.train={source}", f"data.dev={source}", "data.units=row", *SMALL[2:]
+    )
     code, names = done.record["mdl"], done.record["data"]["labels"]
     targets = [
         t for line in read_jsonl(done.folder / "predictions.dev.jsonl") for t in line["targets"]

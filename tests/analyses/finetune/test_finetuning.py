@@ -111,7 +111,12 @@ def test_unnamed_outputs_are_not_guessed(finetune):
 
 def test_an_answer_is_found_in_a_late_window(finetune, steady_bert):
     write("qa.json", squad_json("the a " * 20 + "Z9 é, " + "a the " * 3, [("a", 120, "Z9 é")]))
-    files = ("data.train=qa.json", "data.dev=qa.json", f"model.path={steady_bert}")
+    files = (
+        "data.train=qa.json",
+        "data.dev=qa.json",
+        "data.units=row",
+        f"model.path={steady_bert}",
+    )
     windows = ("downstream.max_length=16", "downstream.stride=5")
     budget = ("training.epochs=30", "training.learning_rate=1e-2")
     done = finetune("downstream=squad", *files, *windows, *budget)
@@ -120,7 +125,12 @@ def test_an_answer_is_found_in_a_late_window(finetune, steady_bert):
 
 def test_a_sentence_longer_than_the_model_is_parsed_whole(finetune):
     write("long.conllu", conllu(["the"] * 40, range(40)) + conllu("a", [0], "root"))
-    files = ("data.train=long.conllu", "data.dev=long.conllu", "model.max_length=16")
+    files = (
+        "data.train=long.conllu",
+        "data.dev=long.conllu",
+        "data.units=row",
+        "model.max_length=16",
+    )
     assert finetune("downstream=dep", *files).record["data"]["targets"]["dev"] == 41
 
 

@@ -82,7 +82,12 @@ def test_trees_read_the_features_that_edge_probes_stored(train):
 def test_long_sentences_and_hostile_words(train):
     hostile = conllu(["<b>", "&amp;", "a\x01", "x" * 40, "]]>", "b", "c"], [0, 1, 1, 1, 1, 1, 1])
     write("own.conllu", hostile + conllu(["the"] * 60, range(60)))
-    files = ("data.train=own.conllu", "data.dev=own.conllu", "model.max_length=16")
+    files = (
+        "data.train=own.conllu",
+        "data.dev=own.conllu",
+        "data.units=row",
+        "model.max_length=16",
+    )
     done = train("task=tree_distance", "probe=top", *files)
     kinds = {note["kind"] for note in done.record["notes"]}
     assert kinds >= {"windowed_texts", "cut_words", "no_punctuation"}
