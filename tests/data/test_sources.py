@@ -98,7 +98,7 @@ def test_train_and_test_alone_cut_only_dev():
 
 def test_mixed_span_counts_are_refused():
     write_jsonl("train", [*two_labels("a"), record("c d", ("A", [0, 1], [1, 2]))])
-    with pytest.raises(ProbingError, match="^train, line 2: "):
+    with pytest.raises(ProbingError, match=r"^train, line 2: "):
         load(train="train", dev="train", units="row")
 
 
