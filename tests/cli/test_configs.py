@@ -1,18 +1,22 @@
 import subprocess
 import sys
+from itertools import zip_longest
 from pathlib import Path
 
 import pytest
 
 from probing.analyses.finetune.settings import FinetuneSettings
 from probing.analyses.probe.settings import TrainSettings
-from probing.cli.composing import CONF, compose_settings
+from probing.cli.composing import compose_settings, groups
 
-OPTIONS = sorted(
-    f"{path.parent.name}={path.stem}"
-    for path in CONF.glob("*/*.yaml")
-    if path.parent.name != "hydra"
-)
+# No option of these groups depends on another, so one composition tests several.
+INDEPENDENT_GROUPS = ("model", "logger", "trainer", "launcher", "data", "control", "mdl", "probe")
+OPTIONS = [
+    f"{group}={name}"
+    for group, names in groups().items()
+    for name in names
+    if group not in INDEPENDENT_GROUPS
+]
 # Runs a command, then fails if that imported torch.
 WITHOUT_TORCH = """
 import runpy, sys
@@ -51,6 +55,13 @@ def test_every_option_composes(option):
     assert isinstance(settings_of(option, *task, "probe.layer=1"), TrainSettings)
 
 
+@pytest.mark.slow
+def test_every_option_of_the_independent_groups_composes():
+    options = [[f"{group}={name}" for name in groups()[group]] for group in INDEPENDENT_GROUPS]
+    for together in zip_longest(*options):
+        assert isinstance(settings_of(*filter(None, together), "probe.layer=1"), TrainSettings)
+
+
 def test_srl_scores_core_roles_and_modifiers_only():
     labels = ["ARG0", "ARG5", "ARGA", "ARGM", "ARGM-TMP", "R-ARG0", "C-ARGM-TMP", "ARG1-DSP"]
     assert list(filter(settings_of("task=srl").task.scores, labels)) == labels[:5]
@@ -76,5 +87,5 @@ def test_the_quick_help_equals_hydras(command):
 
 
 def test_a_run_writes_nothing_beside_its_output_folder(train):
-    assert train("data=sample", "data.limit=10").code == 0
+    assert train("data=sample", "data.limit=10", "recipe.max_steps=1").code == 0
     assert {path.name for path in Path().iterdir()} == {"outputs", "cache"}

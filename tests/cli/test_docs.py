@@ -1,5 +1,6 @@
 """Every command in the docs is accepted, and the quick ones run, on a tiny model."""
 
+import contextlib
 import re
 import shlex
 import shutil
@@ -69,9 +70,24 @@ def test_the_direction_of_the_page_on_texts_gives_the_probes_own_scores(tiny_ber
     assert ((names["scores"] > 0) == labels).mean() > 0.9
 
 
+@pytest.fixture(scope="module")
+def readers_files(tiny_bert, tmp_path_factory):
+    """Return a folder with the models and files that the docs take the reader to have."""
+    folder = tmp_path_factory.mktemp("reader")
+    with contextlib.chdir(folder):
+        shutil.copytree(tiny_bert, "mine")
+        labels = {0: "no", 1: "yes"}
+        save_tuned("mine", "tuned", AutoModelForSequenceClassification, id2label=labels)
+        for file in ("my.conllu", "dev.conllu"):
+            sentences = (conllu(["a", "b", "c" * n], [2, 0, 2]) for n in range(1, 30))
+            write(file, "".join(sentences).replace("X\t_\t0\tdep", "V\t_\t0\troot"))
+        write_reviews()
+    return folder
+
+
 @pytest.mark.parametrize("words", COMMANDS, ids=" ".join)
 @pytest.mark.slow
-def test_a_documented_command(words, command, tiny_bert):
+def test_a_documented_command(words, command, readers_files):
     name, *overrides = words
     if "--config-dir" in overrides:
         pytest.skip("it needs the reader's own folder")
@@ -80,12 +96,7 @@ def test_a_documented_command(words, command, tiny_bert):
         given = [first_value(word) for word in overrides if word != "-m"]
         assert compose_settings("config" if name in ("train", "check") else name, given)
         return
-    shutil.copytree(tiny_bert, "mine")
-    save_tuned("mine", "tuned", AutoModelForSequenceClassification, id2label={0: "no", 1: "yes"})
-    for file in ("my.conllu", "dev.conllu"):
-        sentences = (conllu(["a", "b", "c" * n], [2, 0, 2]) for n in range(1, 30))
-        write(file, "".join(sentences).replace("X\t_\t0\tdep", "V\t_\t0\troot"))
-    write_reviews()
+    shutil.copytree(readers_files, ".", dirs_exist_ok=True)
     path = {"train": "mine", "similarity": "mine", "intervene": "tuned"}.get(name)
     model = [f"model.path={path}"] if path else []
     overrides = [word.replace("layer=7", "layer=1") for word in overrides]

@@ -28,9 +28,10 @@ def test_the_wheel_holds_every_config_and_runs_the_sweep(tmp_path, quick):
             assert (site / packaged / path.relative_to(REPOSITORY / ours)).is_file()
 
     empty.mkdir()
+    small = ("data.limit=10", "recipe.max_steps=1")
     script = "import probing.train as t; print(t.__file__); t.main()"
     done = subprocess.run(
-        [sys.executable, "-c", script, *quick, "multirun=layer_modes", "data.limit=30"],
+        [sys.executable, "-c", script, *quick, "multirun=layer_modes", *small],
         cwd=empty,
         env={**os.environ, "PYTHONPATH": str(site)},
         capture_output=True,

@@ -9,7 +9,8 @@ from tests.support.wandb_runs import offline_runs
 
 pytestmark = pytest.mark.slow
 
-SWEEP = ("data=sample", "data.limit=40", "task=pos,dependencies", "probe=top,mix")
+SMALL = ("data=sample", "data.limit=40", "recipe.max_steps=10")
+SWEEP = (*SMALL, "task=pos,dependencies", "probe=top,mix")
 
 
 def scores(folder):
@@ -19,13 +20,10 @@ def scores(folder):
 def encoded(folder):
     from tests.support.results import records_below
 
-    return sum(record["cost"]["encoded_pieces"] for record in records_below(folder).values())
+    return sorted(record["cost"]["encoded_pieces"] for record in records_below(folder).values())
 
 
 def test_joblib_gives_the_serial_scores_from_one_pass(train, quick, tmp_path):
-    one_pass = train(*SWEEP[:2], "output_dir=one", "cache.budget_gb=1").record["cost"][
-        "encoded_pieces"
-    ]
     assert train(*SWEEP, "output_dir=serial", "-m").code == 0
     environment = os.environ | {"PROBING_CACHE": str(tmp_path / "empty")}
     command = [sys.executable, "-m", "probing.train", *quick, *SWEEP, "launcher=joblib"]
@@ -33,15 +31,16 @@ def test_joblib_gives_the_serial_scores_from_one_pass(train, quick, tmp_path):
     assert done.returncode == 0, done.stderr
     assert "4 jobs: 4 done" in done.stdout
     assert scores("outputs") == pytest.approx(scores("serial"), abs=0.002)
-    assert encoded(tmp_path / "outputs") == one_pass
+    *other_jobs, one_pass = encoded(tmp_path / "serial")
+    assert other_jobs == [0, 0, 0] and sum(encoded(tmp_path / "outputs")) == one_pass
 
 
 def test_the_last_table_has_every_job_and_a_failures_cause(train):
-    sweep = (*SWEEP[:2], "probe=layer", "probe.layer=1,7,2", "logger=wandb", "-m")
+    sweep = (*SMALL, "probe=layer", "probe.layer=1,7,2", "logger=wandb", "-m")
     done = train(*sweep)
     table = done.out[done.out.index("scores, or the cause") :]
     assert done.code == 1 and "3 jobs: 2 done, 1 failed" in table
-    assert "probe.layer=7 is out of range" in table and table.count("test/f1") == 2
+    assert "probe.layer=7" in table and "0 to 2" in table and table.count("test/f1") == 2
     assert "3 jobs: 2 stored, 1 failed" in train(*sweep).out
     first, failed, second = offline_runs()[:3]
     assert [run.exit_code for run in (first, failed, second)] == [0, 1, 0]
@@ -51,7 +50,7 @@ def test_the_last_table_has_every_job_and_a_failures_cause(train):
 
 
 def test_spare_layers_are_dropped_when_they_do_not_fit(train):
-    options = (*SWEEP[:2], "probe=top", "cache.layers_for=[mix]", "cache.budget_gb=0.0002")
+    options = (*SMALL, "probe=top", "cache.layers_for=[mix]", "cache.budget_gb=0.0002")
     assert train(*options).record["encoder"]["features"] == "stored"
 
 

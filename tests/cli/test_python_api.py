@@ -16,7 +16,7 @@ from probing.cli.overrides import override
 from tests.support.models import save_tiny
 from tests.support.reading import read_jsonl, write
 
-SMALL = {"data": "sample", "data.limit": 30, "recipe.max_steps": 40, "probe.projection": 32}
+SMALL = {"data": "sample", "data.limit": 30, "recipe.max_steps": 10, "probe.projection": 32}
 
 
 @pytest.mark.slow

@@ -9,6 +9,8 @@ from probing.store.store import FeatureStore, readable_size
 from tests.data.test_resavings import FILES
 from tests.support.reading import FIXTURES, labelled, read, read_jsonl, record, write, write_jsonl
 
+SMALL = ("data=sample", "data.limit=60", "recipe.max_steps=1")
+
 
 def test_check_shows_the_data_and_computes_nothing(command, quick):
     rows = [record(f"lamp zq {n}", ("A", [1, 2]), ("A", [0, 1]), ("[b]", [2, 3])) for n in range(8)]
@@ -26,11 +28,11 @@ def test_check_shows_the_data_and_computes_nothing(command, quick):
 
 
 def test_check_forecasts_the_disk_and_sees_what_is_stored(command, quick, train):
-    before = command("check", *quick, "data=sample").out
-    assert train("data=sample").code == 0
+    before = command("check", *quick, *SMALL).out
+    assert train(*SMALL).code == 0
     size = readable_size(FeatureStore(environment.cache_dir()).size())
     assert f"{size} of features, of which {size} are not stored" in before
-    assert "to encode 0 pieces" in command("check", *quick, "data=sample").out
+    assert "to encode 0 pieces" in command("check", *quick, *SMALL).out
 
 
 @pytest.mark.parametrize("name", FILES)
@@ -59,8 +61,8 @@ def test_convert_loses_no_file(command):
 
 def test_cache_lists_removes_and_prunes(command, train):
     assert "holds 0.0 MB" in command("cache").out
-    train("data=sample")
-    train("data=sample", "probe=cat", "control=random_encoder")
+    train(*SMALL)
+    train(*SMALL, "probe=cat", "control=random_encoder")
     store = FeatureStore(environment.cache_dir())
     listed = command("cache").out
     assert "0-2" in listed and "2, lexical" in listed and readable_size(store.size()) in listed

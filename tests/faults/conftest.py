@@ -15,6 +15,8 @@ from tests.faults.small_runs import use_corpus
 from tests.support.corpus_server import CorpusServer, write_manifest
 from tests.support.models import save_tuned
 
+collect_ignore = ["preload.py"]  # Importing it changes the process, so only the fork server does.
+
 FILES = {
     "SemEval2010_task8_training/TRAIN_FILE.TXT": 400,
     "SemEval2010_task8_testing_keys/TEST_FILE_FULL.TXT": 60,

@@ -1,6 +1,6 @@
 """Commands as real processes, with faults put into them.
 
-They are forked from a server that has imported torch, so each costs a second instead of ten.
+They are forked from a server that has done all the imports, so none pays for starting up.
 """
 
 import ctypes
@@ -20,30 +20,20 @@ from probing.pipeline import FolderContents, find_runs
 from probing.reporting.summary import summarize
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(
-    [
-        "probing.train",
-        "probing.analyses.edge.run",
-        "probing.analyses.finetune.run",
-        "probing.analyses.intervene.run",
-        "probing.analyses.locate.run",
-        "transformers.models.bert.modeling_bert",
-        "pytest",
-    ]
-)
+_CONTEXT.set_forkserver_preload(["tests.faults.preload"])
 _LONGEST_WAIT = 60
 
 
 class Running:
-    """Each of `faults` is called in the new process before the command."""
+    """A command in a new process. Each of `faults` is called there before the command."""
 
     def __init__(self, command, *arguments, folder=".", faults=()):
         self.folder, self.lines = Path(folder).resolve(), []
         self.folder.mkdir(exist_ok=True)
         self._said = threading.Condition()
         reading, writing = _CONTEXT.Pipe(duplex=False)
-        given = (command, arguments, self.folder, dict(os.environ), writing, faults)
-        self._process = _CONTEXT.Process(target=_main, args=given, daemon=True)
+        parameters = (command, arguments, self.folder, dict(os.environ), writing, faults)
+        self._process = _CONTEXT.Process(target=_main, args=parameters, daemon=True)
         self._process.start()
         writing.close()
         self._listener = threading.Thread(target=self._listen, args=(reading,), daemon=True)
@@ -106,13 +96,13 @@ def _main(command, arguments, folder, environment, pipe, faults):
 
 
 def scores(folder="."):
-    """Of each finished run, by its name."""
+    """Return every score of each finished run below a folder, by run, row and name."""
     root = Path(folder, "outputs")
-    found = find_runs(root) if root.is_dir() else FolderContents([], [])
-    assert not found.left_out
+    contents = find_runs(root) if root.is_dir() else FolderContents([], [])
+    assert not contents.left_out
     return {
         (run.result.run_id, number, key): value
-        for run in found.runs
+        for run in contents.runs
         for number, row in enumerate(summarize(run).rows)
         for key, value in row.items()
         if isinstance(value, float)
@@ -120,7 +110,7 @@ def scores(folder="."):
 
 
 def same(expected):
-    """A resumed encoding has other batches, which round differently."""
+    """Match scores within rounding, since a resumed encoding has other batches."""
     assert expected
     return pytest.approx(expected, rel=1e-3, abs=0.002)
 

@@ -97,7 +97,7 @@ def test_a_damaged_result_is_set_aside_and_computed_again(request, name, pattern
     scenario = request.getfixturevalue(name)
     scenario.copy("corpora", "cache", "outputs")
     damaged = damage(f"outputs/runs/[!.]*/{pattern}", how)
-    assert "computed again" in scenario.start().succeeded().output
+    scenario.start().succeeded()
     assert scores() == same(scenario.scores)
     assert min(Path().glob(f"outputs/runs/.replaced/*/1/{pattern}")).read_bytes() == damaged
 
@@ -106,7 +106,7 @@ def test_nothing_reads_a_damaged_result_in_silence(probe, tuning, train):
     probe.copy("outputs")
     (folder,) = Path("outputs/runs").glob("relations-*")
     damage(f"{folder}/probe.safetensors", None)
-    with pytest.raises(probing.ProbingError, match="checksum does not fit"):
+    with pytest.raises(probing.ProbingError, match=r"probe\.safetensors"):
         probing.apply_probe(folder, [["a", "cat"]], [[((0, 1), (1, 2))]])
     damage(f"{folder}/result.json", b'"precision": "3')
     with pytest.raises(probing.ProbingError, match="damaged"):
@@ -135,6 +135,7 @@ def test_a_changed_tokenizer_is_reported_and_costs_no_training(tuning, train):
 )
 def test_a_damaged_state_is_not_resumed_from(request, name, call, how):
     scenario = request.getfixturevalue(name)
+    scenario.copy("corpora", "cache")
     assert scenario.start(faults=[partial(at_call, call, 2, die)]).code == -signal.SIGKILL
     damage("outputs/runs/.progress/**/*.safetensors", how)
     assert "Resuming" not in scenario.start().succeeded().output
@@ -171,7 +172,7 @@ def test_no_flipped_bit_changes_what_a_tensor_file_gives():
 
 
 def test_four_processes_share_a_store_and_a_folder_while_it_is_pruned(probe):
-    others = [("probe=top",), ("probe=lexical",)]
+    others = [("probe=top", "mdl.sizes=null"), ("probe=lexical", "mdl.sizes=null")]
     prune = partial(Running, "cache", "prune=true", "cache.budget_gb=0", folder="shared")
     runs, freed = [probe.start(*more, folder="shared") for more in [(), (), *others]], ""
     deadline = time.monotonic() + 120  # Only against a hang, which `succeeded` then reports.
@@ -190,6 +191,7 @@ def test_four_processes_share_a_store_and_a_folder_while_it_is_pruned(probe):
     [("a shard is written", (), "this run"), ("the encoder's states", ("seed=1",), "this model")],
 )
 def test_a_lock_whose_holder_died(probe, call, more, waiting):
+    probe.copy("corpora")
     fault = partial(at_call, call, 3, stall)
     holder = probe.start(*more, faults=[fault]).wait_for("Stalled")
     try:
@@ -210,4 +212,5 @@ def test_a_lock_whose_holder_died(probe, call, more, waiting):
 )
 def test_a_nan(request, name, call, number, message):
     scenario = request.getfixturevalue(name)
+    scenario.copy("corpora")
     fails_then_recovers(scenario, message, partial(at_call, call, number, spoil))

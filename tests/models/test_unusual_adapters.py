@@ -12,6 +12,7 @@ from probing.models import memory
 from probing.models.adapters import merged_weights
 from probing.models.graft import Graft
 from probing.models.model import Model, find_model
+from probing.models.site import residual_sites
 from tests.models.test_checkpoints import IDS, assert_same, layers
 from tests.models.test_memory import encoder, save_in, size
 from tests.models.test_vectors import direct
@@ -63,7 +64,7 @@ def test_a_lora_on_16_bit_experts_gives_pefts_vectors_at_every_pass(tmp_path, ex
     narrow, wide = encoder(tmp_path), encoder(tmp_path, "float32")
     expected = states_of(expert_adapter)
     for model in (narrow, narrow, narrow, wide, wide):
-        assert_same(model([IDS], [0, 1, 2]), expected)
+        assert_same(model.read_all([IDS], residual_sites([0, 1, 2])), expected)
     assert not torch.allclose(layers(tmp_path / "base")[2], expected[2], atol=0.01)
     assert size(narrow.load()) < 0.7 * size(wide.load())
 

@@ -115,8 +115,9 @@ def test_a_stored_model_knows_its_base_and_repeats_its_scores(stored, command):
         assert again["metrics"] == record["metrics"]
 
 
-def test_a_newer_format_is_refused(stored):
-    path = next(iter(stored)) / "result.json"
+def test_a_newer_format_is_refused():
+    shutil.copytree(HERE / "format-1/outputs", "outputs")
+    path = min(Path("outputs").glob("runs/*/result.json"))
     path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 99}))
     with pytest.raises(probing.ProbingError, match=r"has format 99.*Upgrade"):
         probing.load_results()
