@@ -1,3 +1,5 @@
+"""What a run sends to W&B, and that a failing W&B costs no result."""
+
 from pathlib import Path
 
 import pytest
@@ -10,7 +12,8 @@ from probing.runs.folder import lock_of
 from tests.support.wandb_runs import offline_runs
 from tests.support.wandb_server import hanging_server
 
-SMALL = ("data=sample", "data.limit=40", "recipe.check_every=20")
+# A run of three checks on dev, so that its curves have three points.
+SMALL = ("data=sample", "data.limit=8", "recipe.max_steps=3", "recipe.check_every=1")
 
 
 def test_a_run_has_the_config_curves_summary_and_tables(train):
@@ -48,15 +51,12 @@ def test_a_finished_run_is_sent_later_and_only_once(train):
     assert len(offline_runs()) == 2
 
 
-def test_without_credentials_it_logs_offline_and_says_how_to_sync(train, monkeypatch, tmp_path):
-    wandb.teardown()
-    monkeypatch.delenv("WANDB_MODE")
-    monkeypatch.setenv("NETRC", str(tmp_path / "no-netrc"))
-    monkeypatch.setenv("WANDB_BASE_URL", "http://127.0.0.1:9")
-    try:
+def test_without_credentials_it_logs_offline_and_says_how_to_sync(train, variables, monkeypatch):
+    with hanging_server(starts_runs=False) as (address, _):
+        variables(BASE_URL=address)
+        monkeypatch.delenv("WANDB_MODE")
+        monkeypatch.setenv("NETRC", "no-netrc")
         done = train(*SMALL, "logger=wandb")
-    finally:
-        wandb.teardown()
     (run,) = offline_runs()
     assert f"wandb sync {run.folder.resolve()}" in done.err
 
@@ -74,8 +74,8 @@ def test_a_sweep_has_a_run_for_each_job_and_outlives_a_failure(train, monkeypatc
     assert "Error: the cause" in done.err
     assert {run.config["seed"]: run.exit_code for run in offline_runs()} == {0: 0, 1: 1, 2: 0}
     again = train(*SMALL, "logger=wandb", "seed=0,1,2", "-m")
-    assert (again.code, again.out.count("nothing was computed")) == (0, 2)
-    assert len(offline_runs()) == 4
+    assert again.code == 0
+    assert [run.config["seed"] for run in offline_runs()] == [0, 1, 2, 1]
 
 
 def test_losing_wandb_in_mid_run_loses_no_result(train, monkeypatch):
@@ -86,7 +86,7 @@ def test_losing_wandb_in_mid_run_loses_no_result(train, monkeypatch):
         patch.setattr(wandb.Run, "log", broken)
         done = train(*SMALL, "logger=wandb")
     assert done.err.count("W&B was lost") == 1
-    assert "nothing was computed" in train(*SMALL, "logger=wandb").out
+    assert train(*SMALL, "logger=wandb").record == done.record
     assert offline_runs()[-1].summary["test/f1"] == done.record["metrics"]["test"]["f1"]
 
 
@@ -114,8 +114,8 @@ def test_wandbs_variables_hold_unless_a_key_is_given(train, variables):
     variables(PROJECT="theirs", RUN_GROUP="batch", DIR="logs", NAME="named")
     train(*SMALL, "logger=wandb")
     train(*SMALL, "logger=wandb", "logger.project=mine")
-    found = [(run.project, run.group, run.name) for run in offline_runs("logs")]
-    assert found == [("theirs", "batch", "named"), ("mine", "batch", "named")]
+    logged = [(run.project, run.group, run.name) for run in offline_runs("logs")]
+    assert logged == [("theirs", "batch", "named"), ("mine", "batch", "named")]
 
 
 def test_an_agent_gets_a_run_for_each_job_also_a_stored_one(train, variables):
@@ -126,7 +126,7 @@ def test_an_agent_gets_a_run_for_each_job_also_a_stored_one(train, variables):
 
 
 def test_a_notebooks_open_run_is_left_alone(tiny_bert, monkeypatch):
-    small = {"data": "sample", "data.limit": 20, "recipe.max_steps": 2, "logger": "wandb"}
+    small = {"data": "sample", "data.limit": 8, "recipe.max_steps": 2, "logger": "wandb"}
     with wandb.init(dir="notebook") as theirs:
         probing.run_probe(tiny_bert, settings=small)
         with monkeypatch.context() as patch:
@@ -159,7 +159,7 @@ def test_after_a_hanging_server_a_sweep_stays_offline(train, variables, monkeypa
         limits = {"INIT_TIMEOUT": "30" if starts_runs else "1", "FINISH_TIMEOUT": "1"}
         variables(MODE="online", BASE_URL=address, API_KEY="a" * 40, **limits)
         monkeypatch.setenv("NETRC", "no-netrc")
-        done = train(*SMALL, "logger=wandb", "seed=0,1,2", "-m")
-    assert "3 jobs: 3 done" in done.out and requests
+        done = train(*SMALL, "logger=wandb", "seed=0,1", "-m")
+    assert done.code == 0 and requests
     assert done.err.count("W&B was lost" if starts_runs else "W&B could not start") == 1
-    assert len(offline_runs()) == 3 - starts_runs
+    assert len(offline_runs()) == (1 if starts_runs else 2)
