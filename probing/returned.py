@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from probing.reporting.summary import Summary
 from probing.reporting.table import plain_table, text_table
 from probing.reporting.writers.notebook import summary_html, table_html
-from probing.runs.result import flat
+from probing.runs.scores import flat
 
 # The columns of `load_results` that tell its rows apart.
 _NAME_COLUMNS = (

@@ -17,7 +17,6 @@ from rich.text import Text
 # Control characters, and those that reverse the direction of the text after them.
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _SECONDS_BETWEEN_LOG_LINES = 30
-_BAR_WIDTH = 16
 
 
 def _escaped(text: str) -> str:
@@ -81,14 +80,6 @@ def shown_score(score: float | None) -> str:
 def shown_interval(ends: Sequence[float] | None) -> str:
     """Return an interval as "low to high" to three decimal places, or a dash if there is none."""
     return f"{ends[0]:.3f} to {ends[1]:.3f}" if ends else "-"
-
-
-def shown_bars(scores: Sequence[float | None], floor: float | None) -> list[str]:
-    """A curve on its side: from the floor, or from the lowest score, to the highest."""
-    known = [score for score in scores if score is not None]
-    low, high = min([*known, *([] if floor is None else [floor])], default=0), max(known, default=0)
-    mark, step = "#" if results.options.ascii_only else "█", (high - low) / _BAR_WIDTH or 1
-    return ["" if score is None else mark * round((score - low) / step) for score in scores]
 
 
 def shown_time(seconds: float) -> str:

@@ -9,7 +9,8 @@ from typing import Any
 from probing.metrics.intervals import Estimate
 from probing.reporting.conditions import Condition
 from probing.reporting.table import Cell, Table
-from probing.runs.result import Result, interval_columns
+from probing.runs.result import Result
+from probing.runs.scores import interval_columns
 
 _PANELS_IN_A_FIGURE = 12
 

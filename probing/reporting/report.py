@@ -13,7 +13,8 @@ from probing.reporting.methods import Paragraph, paragraph
 from probing.reporting.provenance import superseded_section, what_was_run
 from probing.reporting.summary import Summary, summarize
 from probing.reporting.table import Table
-from probing.runs.result import CAUTIONS, Result
+from probing.runs.cautions import CAUTIONS
+from probing.runs.result import Result
 from probing.runs.scored import ScoredResult
 
 SectionMaker = Callable[[Catalogue], Section]

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from probing.metrics.metric import Metric
 from probing.reporting.table import Table, text_table
-from probing.runs.scored import ScoredResult, interval_ends
+from probing.runs.scored import ScoredResult
+from probing.runs.scores import interval_columns
 from probing.terminal import shown_interval, shown_score
 
 
@@ -36,11 +37,12 @@ def split_scores_table(
 
 def metrics_table(result: ScoredResult) -> Table:
     """Return the content of metrics.csv, which has a row for each split."""
-    ends = interval_ends(result.intervals)
     _, baseline = result.reference() or ("", {})
     values = []
     for split, scores in result.metrics.items():
-        row = {"split": split, **scores, "corpus": result.data.description, **ends.get(split, {})}
+        row = {"split": split, **scores, "corpus": result.data.description}
+        for name, interval in (result.intervals or {}).get(split, {}).items():
+            row |= interval_columns(name, interval)
         row |= {f"baseline_{name}": score for name, score in baseline.get(split, {}).items()}
         values.append(row)
     return Table("metrics", values=values)

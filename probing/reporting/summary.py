@@ -6,15 +6,16 @@ Each analysis describes its runs once, in the function `summarize` of its `summa
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any, cast
 
 from probing.errors import ProbingError
 from probing.metrics.metric import Metric, Resampled
 from probing.reporting.table import Row, Table, plain_cell
+from probing.runs.cautions import CAUTIONS
 from probing.runs.record import Run
-from probing.runs.result import CAUTIONS, Method, Point, Result, Score
+from probing.runs.result import Method, Point, Result
 from probing.runs.scored import ScoredResult
+from probing.runs.scores import Score
 from probing.terminal import shown_score
 
 SCORE_COLUMNS = ("model", "task", "site", "split", "metric", "value", "low", "high")
@@ -96,31 +97,7 @@ def summarize(run: Run[Result]) -> Summary:
     modules = (cls.__module__ for cls in type(run.result).__mro__)
     result_module = next(name for name in modules if name.startswith(_ANALYSES_PACKAGE))
     package = result_module.rpartition(".")[0]
-    if find_spec(f"{package}.summary") is None:
-        return _bridge(run)
     return import_module(f"{package}.summary").summarize(run)
-
-
-def _bridge(run: Run[Result]) -> Summary:
-    """Describe a result that still has view methods. This goes when the last one is converted."""
-    from probing.terminal import results
-
-    result = run.result
-    with results.capture() as printed:
-        result.print_scores(run.folder)
-    tables, csv_tables = result.tables(), result.csv_tables()
-    return Summary(
-        scores=score_table(run, result.scores()),
-        headline=result.brief(),
-        rows=result.rows(),
-        display=[printed.get().rstrip()],
-        tables=[Table(name, values=rows) for name, rows in tables.items()],
-        csv_only_tables=[
-            Table(n, values=rows) for n, rows in csv_tables.items() if n not in tables
-        ],
-        curves=result.curves(),
-        methods=result.methods(),
-    )
 
 
 def score_table(

@@ -14,7 +14,7 @@ from probing.reporting.table import Cell, Table, bar_cells, text_table
 from probing.reporting.writers import csv_files, latex, notebook
 from probing.reporting.writers.result_rows import result_rows
 from probing.reporting.writers.terminal import print_summary
-from probing.runs.result import Score, flat
+from probing.runs.scores import Score, flat
 
 SMALL = {"data": "sample", "data.limit": 20, "recipe.max_steps": 4, "probe.projection": 16}
 

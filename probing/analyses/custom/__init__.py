@@ -3,6 +3,6 @@
 from probing.analyses.custom.analysis import CustomAnalysis
 from probing.analyses.custom.job import CustomJob
 from probing.analyses.custom.result import CustomResult
-from probing.runs.result import Score
+from probing.runs.scores import Score
 
 __all__ = ["CustomAnalysis", "CustomJob", "CustomResult", "Score"]

@@ -11,7 +11,8 @@ from probing.analyses.probe.analysis import prepare_probe
 from probing.analyses.probe.result import TaskSetup
 from probing.data.corpus import Corpus
 from probing.errors import ProbingError
-from probing.runs.result import Result, Rows, flat
+from probing.runs.result import Result
+from probing.runs.scores import flat
 from probing.terminal import Notes
 
 
@@ -26,7 +27,7 @@ class CustomAnalysis(Analysis):
         raise NotImplementedError
 
     @classmethod
-    def report_tables(cls, results: Sequence[Any]) -> dict[str, Rows]:
+    def report_tables(cls, results: Sequence[Any]) -> dict[str, list[dict[str, Any]]]:
         """Return the analysis's tables for a report, by title. Each table is a list of dicts."""
         return {"Scores": [{"run": result.title, **flat(result.scores())} for result in results]}
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from probing.analyses.probe.result import TaskSetup
-from probing.runs.result import Identity, Result, Score
+from probing.runs.result import Identity, Result
+from probing.runs.scores import Score
 
 
 @dataclass(frozen=True, kw_only=True)

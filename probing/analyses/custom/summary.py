@@ -4,7 +4,7 @@ from probing.analyses.custom.result import CustomResult
 from probing.reporting.summary import Summary, one_line, score_table
 from probing.reporting.table import Table, text_table
 from probing.runs.record import Run
-from probing.runs.result import flat
+from probing.runs.scores import flat
 from probing.terminal import shown_score
 
 

@@ -23,7 +23,7 @@ from probing.reporting.conditions import Seeds, any_of, difference, mean_score, 
 from probing.reporting.content import Finding, Panel, Point, Section, Series, Style
 from probing.reporting.table import Cell, Table, plain_table
 from probing.runs.record import PREDICTIONS_FORMAT
-from probing.runs.result import flat
+from probing.runs.scores import flat
 from probing.terminal import shown_interval
 
 _FEWEST_TARGETS = 10

@@ -15,7 +15,8 @@ from probing.analyses.probe.summary import collect_scores, summarize_probes
 from probing.reporting.summary import Summary
 from probing.reporting.table import Row
 from probing.runs.record import Run
-from probing.runs.result import Method, flat
+from probing.runs.result import Method
+from probing.runs.scores import flat
 from probing.terminal import shown_score
 
 _CONVEX_PROBES = {

@@ -7,7 +7,7 @@ from probing.analyses.edge.result import EdgeResult, FittedEdgeProbe
 from probing.analyses.probe.summary import site_name
 from probing.runs import record
 from probing.runs.record import Run
-from probing.runs.result import Score, scores_of
+from probing.runs.scores import Score, scores_of
 
 Selectivity = list[dict[str, float]]
 """For each probe of a run, and by split: the score on real labels minus that on random ones."""

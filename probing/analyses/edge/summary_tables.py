@@ -6,7 +6,8 @@ from probing.analyses.edge.optional_results import Block, Transfer
 from probing.analyses.edge.result import EdgeResult
 from probing.metrics.metric import ACCURACY, F1, LOSS
 from probing.reporting.table import Row, Table
-from probing.runs.result import as_record, interval_columns
+from probing.runs.result import as_record
+from probing.runs.scores import interval_columns
 
 
 def exported_tables(result: EdgeResult) -> list[Table]:

@@ -7,7 +7,8 @@ from probing.reporting.split_scores import metrics_table, split_scores_table
 from probing.reporting.summary import Summary, one_line, score_table
 from probing.reporting.table import Table
 from probing.runs.record import Run
-from probing.runs.result import Method, Score, flat, scores_of
+from probing.runs.result import Method
+from probing.runs.scores import Score, flat, scores_of
 
 
 def summarize(run: Run[FinetuneResult]) -> Summary:

@@ -17,7 +17,8 @@ from probing.models.eraser_file import file_name
 from probing.reporting.summary import Summary, one_line, score_table
 from probing.reporting.table import Row, Table, text_table
 from probing.runs.record import Run
-from probing.runs.result import Method, Point, Score, flat, scores_of
+from probing.runs.result import Method, Point
+from probing.runs.scores import Score, flat, scores_of
 from probing.terminal import shown_score
 
 _IS_USED = {

@@ -7,7 +7,8 @@ from probing.metrics.metric import Metric
 from probing.reporting.summary import Summary, one_line, score_table
 from probing.reporting.table import Cell, Row, Table, bar_cells, text_table
 from probing.runs.record import Run
-from probing.runs.result import NO_FINDING, Method, Score, as_record, interval_columns
+from probing.runs.result import NO_FINDING, Method, as_record
+from probing.runs.scores import Score, interval_columns
 from probing.terminal import shown_interval, shown_score
 
 SWEEP_TITLES = {"alone": "that block alone", "prefix": "all up to it", "suffix": "all from it on"}

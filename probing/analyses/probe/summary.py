@@ -9,7 +9,8 @@ from probing.reporting.split_scores import metrics_table
 from probing.reporting.summary import Summary, one_line, score_table
 from probing.reporting.table import Cell, Row, Table, bar_cells, text_table
 from probing.runs.record import Run
-from probing.runs.result import Method, Point, Score, as_record, flat, scores_of
+from probing.runs.result import Method, Point, as_record
+from probing.runs.scores import Score, flat, scores_of
 from probing.terminal import shown_interval, shown_score
 
 # A recipe stops early if its min_gain is at least this many times the usual one.

@@ -13,7 +13,8 @@ from probing.analyses.similarity.result import (
 from probing.reporting.summary import Summary, one_line, score_table
 from probing.reporting.table import Cell, Row, Table, text_table
 from probing.runs.record import Run
-from probing.runs.result import Method, Point, Score, as_record, interval_columns
+from probing.runs.result import Method, Point, as_record
+from probing.runs.scores import Score, interval_columns
 from probing.terminal import shown_interval
 
 TITLES = MEASURES | WITH_FLOORS

@@ -8,7 +8,8 @@ from probing.metrics.metric import SPEARMAN
 from probing.reporting.split_scores import split_scores_table
 from probing.reporting.summary import Summary
 from probing.runs.record import Run
-from probing.runs.result import Method, scores_of
+from probing.runs.result import Method
+from probing.runs.scores import scores_of
 
 
 def summarize(run: Run[TreeResult]) -> Summary:

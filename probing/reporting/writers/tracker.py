@@ -19,7 +19,8 @@ from probing.reporting.writers.csv_files import write_tables
 from probing.reporting.writers.wandb_run import WandbRun, say_how_to_sync
 from probing.runs.folder import SENT_FILE, lock_of, writing
 from probing.runs.record import Run
-from probing.runs.result import Point, Result, Setup, as_record, flat
+from probing.runs.result import Point, Result, Setup, as_record
+from probing.runs.scores import flat
 from probing.runs.settings import RunSettings
 from probing.runs.sweep import Sweep
 
