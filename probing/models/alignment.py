@@ -136,7 +136,7 @@ class Aligner:
                 aligned.append(self._join_words([self._word_cache[word] for word in words], tuple))
         return aligned
 
-    def pieces(self, texts: list[str]) -> list[PieceIds]:
+    def tokenize(self, texts: list[str]) -> list[PieceIds]:
         """Tokenise each text as it was typed, without its `frame`. A text may have no tokens.
 
         A special token's spelling is ordinary text, except in a rendered conversation.

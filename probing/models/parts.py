@@ -88,7 +88,7 @@ class Parts:
             return edited[0]
 
         with trial(self.name), self._hook(site, flip):
-            inputs = trial_inputs(device_of(self.stack))
+            inputs = trial_inputs(_device_of(self.stack))
             read = self.reader.read(self.stack, inputs, [site])[site]
         if len(edited) != 1 or not torch.equal(edited[0], read):
             raise ProbingError(
@@ -109,7 +109,7 @@ class Parts:
 def find_parts(stack: Any, depth: int, name: str) -> Parts:
     """Sort a stack's modules into blocks, or refuse a stack whose blocks are not separate."""
     with trial(name):
-        reader = find_layers(stack, depth, trial_inputs(device_of(stack)))
+        reader = find_layers(stack, depth, trial_inputs(_device_of(stack)))
         block_list = reader.block_list if reader else None
         children = stack.get_submodule(block_list).named_children() if block_list else ()
         blocks = [f"{block_list}.{key}" for key, _ in children]
@@ -126,7 +126,7 @@ def find_parts(stack: Any, depth: int, name: str) -> Parts:
     return Parts(name, stack, reader, members)
 
 
-def device_of(model: nn.Module) -> torch.device:
+def _device_of(model: nn.Module) -> torch.device:
     """Return the device to which a model's inputs must go."""
     return next(model.parameters()).device
 
@@ -156,7 +156,7 @@ def _called_after(stack: nn.Module, block: str, names: list[str]) -> list[str]:
         for name in [block, *names]:
             if name in modules:
                 hooks.enter_context(modules[name].register_forward_hook(partial(note_call, name)))
-        run_stack(stack, **trial_inputs(device_of(stack)))
+        run_stack(stack, **trial_inputs(_device_of(stack)))
     order = list(dict.fromkeys(calls))
     return order[order.index(block) + 1 :]
 
@@ -165,5 +165,5 @@ def _affects_output(stack: nn.Module, name: str) -> bool:
     """Tell whether the last layer depends on the named module, by making its output NaN."""
     module = stack.get_submodule(name)
     with hook_activations(module, "output", lambda activations: activations * torch.nan):
-        output = run_stack(stack, **trial_inputs(device_of(stack)))
+        output = run_stack(stack, **trial_inputs(_device_of(stack)))
     return bool(output.last_hidden_state.isnan().any())

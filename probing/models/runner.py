@@ -219,6 +219,8 @@ class Runner:
         with self._shared.activate(version or Version()), torch.no_grad(), precision:
             yield
 
+    # Helpers
+
     def _first_head_output(self, sequences: Sequence[PieceIds]) -> Tensor:
         """Run the whole model, and return its first output for the first sequence."""
         inputs = self._model_inputs(self._editable_parts().stack, sequences)
@@ -227,6 +229,7 @@ class Runner:
         return self.model(**inputs)[0][0]
 
     def _editable_parts(self) -> Parts:
+        """Return the model's blocks, loading all of them if no model has been handed over."""
         if self._parts is None:
             self.hold_up_to(self.depth)
             self._parts = find_parts(self.load(), self.depth, self.source.name)
@@ -250,6 +253,7 @@ class Runner:
     def _read_batch(
         self, stack: Any, inputs: Sequence[Input], batch: list[int], sites: Sequence[Site]
     ) -> Activations:
+        """Encode one batch, in several passes if memory requires, and pool any pooled texts."""
         members = [inputs[index] for index in batch]
         sequences = sequences_in(members)
 

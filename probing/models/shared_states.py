@@ -1,7 +1,7 @@
 """Run one batch through several versions of a model, computing their common lower blocks once."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
@@ -38,8 +38,7 @@ class SharedStates:
     """
 
     def __init__(self, *block_lists: Sequence[nn.Module]) -> None:
-        self.path: Path = ()
-        """The path of the version that runs next."""
+        self._active_path: Path = ()
         self._depth = max(map(len, block_lists), default=0)
         self._shared_prefixes: set[Path] = set()
         self._outputs: dict[Path, Any] = {}
@@ -57,45 +56,45 @@ class SharedStates:
         from block to block than a block returns.
         """
         try:
-            if len(versions) > 1 and self._is_harmless(_trial_versions(versions), trial_run, name):
-                self.expect(version.path(self._depth) for version in versions)
-            else:
-                self.expect(())
+            can_share = len(versions) > 1 and self._is_harmless(versions, trial_run, name)
+            self._share_among(versions if can_share else [])
             yield
         finally:
-            self.expect(())
+            self._share_among([])
 
     def activate(self, version: Version) -> AbstractContextManager[object]:
         """Return a context in which the model is that version."""
-        self.path = version.path(self._depth)
+        self._active_path = version.path(self._depth)
         return version.activate()
-
-    def expect(self, paths: Iterable[Path]) -> None:
-        """Name the versions that will run. Only an output that several of them need is kept."""
-        uses: Counter[Path] = Counter()
-        for path in paths:
-            uses.update(path[:end] for end in range(2, len(path) + 1))
-        self._shared_prefixes = {prefix for prefix, count in uses.items() if count > 1}
-        self.forget()
 
     def forget(self) -> None:
         """Drop the remembered outputs. This must be called before each new batch."""
         self._outputs.clear()
 
+    def _share_among(self, versions: Sequence[Version]) -> None:
+        """From now on, remember just the outputs that several of these versions need."""
+        uses: Counter[Path] = Counter()
+        for version in versions:
+            path = version.path(self._depth)
+            uses.update(path[: block + 1] for block in range(1, self._depth + 1))
+        self._shared_prefixes = {prefix for prefix, count in uses.items() if count > 1}
+        self.forget()
+
     def _is_harmless(
         self, versions: Sequence[Version], trial_run: Callable[[], Tensor], name: str
     ) -> bool:
-        """Tell whether these versions give the same outputs with sharing as without."""
+        """Tell whether a few of these versions give the same outputs with sharing as without."""
+        tried = _trial_versions(versions)
 
         def run_each() -> list[Tensor]:
             outputs = []
-            for version in versions:
+            for version in tried:
                 with trial(name), self.activate(version):
                     outputs.append(trial_run())
             return outputs
 
         expected = run_each()
-        self.expect(version.path(self._depth) for version in versions)
+        self._share_among(tried)
         try:
             return all(map(torch.allclose, expected, run_each()))
         except ProbingError:
@@ -103,7 +102,7 @@ class SharedStates:
 
     def _with_memory(self, forward: Callable[..., Any], block: int) -> Callable[..., Any]:
         def forward_or_recall(*args: Any, **kwargs: Any) -> Any:
-            prefix = self.path[: block + 1]
+            prefix = self._active_path[: block + 1]
             if prefix not in self._shared_prefixes:
                 return forward(*args, **kwargs)
             if prefix not in self._outputs:

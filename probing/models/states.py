@@ -16,7 +16,7 @@ from probing.models.parts import ActivationEdit
 
 # The kinds of position. Their activations lie far apart, so each kind gets an edit of its own.
 # Eraser files hold these names.
-PIECES = "pieces"
+TEXT = "pieces"
 """The ordinary tokens of a text."""
 MASK = "mask"
 """A masked token."""
@@ -120,7 +120,7 @@ def _positions_by_kind(
         FIRST: is_first,
         LAST: (is_special | is_last) & ~is_first,
         MASK: ids == (-1 if about.mask_id is None else about.mask_id),
-        PIECES: ~is_special,
+        TEXT: ~is_special,
     }
     positions = {}
     for kind, is_candidate in candidates.items():

@@ -140,7 +140,7 @@ def _tokenize_apart(aligner: Aligner, segments: Sequence[str]) -> tuple[PieceIds
     for before, text in zip(segments[::2], segments[1::2], strict=False):
         ids += _tokenize_fixed_text(aligner, before.removesuffix(" "))
         spaced = f" {text}" if before.endswith(" ") else text
-        text_ids = aligner.pieces([spaced])[0] or (aligner.unknown,)
+        text_ids = aligner.tokenize([spaced])[0] or (aligner.unknown,)
         spans.append((len(ids), len(ids) + len(text_ids)))
         ids += text_ids
     return ids + _tokenize_fixed_text(aligner, segments[-1]), spans

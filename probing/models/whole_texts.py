@@ -62,7 +62,7 @@ class WholeTexts:
         for texts, template in zip(examples, templates, strict=True):
             if template is None:
                 plain_texts += texts
-        plain_ids = iter(self._aligner.pieces(plain_texts))
+        plain_ids = iter(self._aligner.tokenize(plain_texts))
         for texts, template in zip(examples, templates, strict=True):
             if template is None:
                 yield self._with_special_tokens([next(plain_ids) for _ in texts])

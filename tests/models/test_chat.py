@@ -60,7 +60,7 @@ def every_reading(aligner, text):
     return {
         whole_input(aligner, text),
         whole_input(aligner, text, template="chat"),
-        aligner.fitted(*aligner.pieces([text]))[0],
+        aligner.fitted(*aligner.tokenize([text]))[0],
         word_input(aligner, text),
         word_input(framed(aligner, "chat"), text),
     }

@@ -23,7 +23,7 @@ from tests.models.test_vectors import direct
 from tests.support.models import choose, hub_files, save_tiny
 
 SEQUENCES = [(2, *range(10 + n, 12 + 3 * n), 3) for n in range(12)]
-PIECES = sum(map(len, SEQUENCES))
+TOKENS = sum(map(len, SEQUENCES))
 FLOAT16 = {"rtol": 1e-3, "atol": 1e-4}
 
 
@@ -52,7 +52,7 @@ def test_stored_features_equal_a_direct_call_even_if_the_tokenizer_pads_left(tmp
     )
     model = transformers.AutoModel.from_pretrained(tmp_path)
     with opened(tmp_path, layers=(0, 1, 2)) as features:
-        for layer, found in features(np.arange(PIECES)).items():
+        for layer, found in features(np.arange(TOKENS)).items():
             expected = torch.cat([direct(model, ids)[layer] for ids in SEQUENCES])
             torch.testing.assert_close(found, expected, **FLOAT16)
 
@@ -73,7 +73,7 @@ def test_a_trained_model_from_words_to_vectors_with_and_without_a_first_token(na
 
 def test_live_and_stored_read_the_same_rows_across_shards(tiny_bert, monkeypatch):
     monkeypatch.setattr(caching, "_SHARD_TOKENS", 10)
-    pieces = np.random.default_rng(0).permutation(PIECES)[:100]
+    pieces = np.random.default_rng(0).permutation(TOKENS)[:100]
     notes = Notes()
     with opened(tiny_bert, budget_gb=0, notes=notes) as live, opened(tiny_bert) as stored:
         assert (type(live), type(stored)) == (LiveFeatures, StoredFeatures)
@@ -84,28 +84,28 @@ def test_live_and_stored_read_the_same_rows_across_shards(tiny_bert, monkeypatch
 
 
 def test_only_what_is_missing_is_encoded(tiny_bert):
-    assert encoded(tiny_bert) == PIECES
+    assert encoded(tiny_bert) == TOKENS
     assert encoded(tiny_bert, SEQUENCES[::-1]) == 0
     assert encoded(tiny_bert, [*SEQUENCES[1:], (2, 99, 3)]) == 3
     size = store().size()
-    assert encoded(tiny_bert, layers=(1, 2)) == PIECES
+    assert encoded(tiny_bert, layers=(1, 2)) == TOKENS
     assert store().size() < 2 * size
     assert encoded(tiny_bert, layers=(1,)) == 0
 
 
 def test_the_key_is_the_content_and_never_the_name(tmp_path):
-    assert encoded(save_tiny(tmp_path / "a")) == PIECES
+    assert encoded(save_tiny(tmp_path / "a")) == TOKENS
     assert encoded(save_tiny(tmp_path / "copy")) == 0
-    assert encoded(tmp_path / "a", random=RandomWeights()) == PIECES
-    assert encoded(save_tiny(tmp_path / "a", seed=1)) == PIECES
-    assert encoded(save_tiny(tmp_path / "a", seed=1, hidden_act="relu")) == PIECES
+    assert encoded(tmp_path / "a", random=RandomWeights()) == TOKENS
+    assert encoded(save_tiny(tmp_path / "a", seed=1)) == TOKENS
+    assert encoded(save_tiny(tmp_path / "a", seed=1, hidden_act="relu")) == TOKENS
 
 
 def test_features_that_fit_the_device_are_held_there(tmp_path, monkeypatch):
     model = transformers.AutoModel.from_pretrained(save_tiny(tmp_path, "t5"))
     model.shared.weight.data[10:20] *= 1e5  # So that layer 0 has scales.
     model.save_pretrained(tmp_path)
-    pieces = np.random.default_rng(0).permutation(PIECES)[:100]
+    pieces = np.random.default_rng(0).permutation(TOKENS)[:100]
     with opened(tmp_path, layers=(0, 2)) as stored:
         monkeypatch.setattr(caching, "room_for_features", lambda device: 10**9)
         monkeypatch.setattr("probing.store.features._TOKENS_AT_ONCE", 50)
@@ -127,7 +127,7 @@ def test_batches_shrink_once_memory_runs_out(tiny_bert):
     torch.testing.assert_close(
         encoder.read_all(SEQUENCES, residual_sites([1, 2])), expected, rtol=1e-4, atol=1e-5
     )
-    assert encoder.encoded_pieces == 2 * PIECES and max(sizes) > 60
+    assert encoder.encoded_pieces == 2 * TOKENS and max(sizes) > 60
     sizes.clear()
     encoder.read_all(SEQUENCES, residual_sites([2]))
     assert max(sizes) <= 60
@@ -156,7 +156,7 @@ def test_huge_activations_are_stored_finite(tmp_path):
     expected = torch.cat([direct(model.encoder, ids)[0] for ids in SEQUENCES])
     assert expected.abs().max() > 1e5
     with opened(tmp_path / "huge", layers=(0,)) as features:
-        torch.testing.assert_close(features(np.arange(PIECES))[0], expected, **FLOAT16)
+        torch.testing.assert_close(features(np.arange(TOKENS))[0], expected, **FLOAT16)
 
 
 @pytest.mark.parametrize("damage", ["cut", "flipped"])
@@ -166,7 +166,7 @@ def test_a_damaged_shard_is_computed_again(tiny_bert, damage):
     whole = shard.path.read_bytes()
     shard.path.write_bytes(whole[:-9] if damage == "cut" else whole[:-1] + bytes([whole[-1] ^ 1]))
     notes = Notes()
-    assert encoded(tiny_bert, notes=notes) == PIECES
+    assert encoded(tiny_bert, notes=notes) == TOKENS
     assert shard.path.read_bytes() == whole
     assert notes.entries[0].kind == "damaged_features"
 
@@ -217,7 +217,7 @@ def test_two_runs_at_once_encode_once_between_them(tiny_bert):
             return encoder.encoded_pieces
 
     with ThreadPoolExecutor(2) as pool:
-        assert sorted(pool.map(run, encoders)) == [0, PIECES]
+        assert sorted(pool.map(run, encoders)) == [0, TOKENS]
 
 
 def test_a_store_that_cannot_be_written(tiny_bert):

@@ -15,7 +15,7 @@ from probing.analyses.intervene.settings import InterveneSettings
 from probing.analyses.probe.source import ModelSource
 from probing.data.batches import Indices, TargetTable, single_pieces
 from probing.data.corpus import Corpus
-from probing.models.states import FIRST, LAST, MASK, PIECES
+from probing.models.states import FIRST, LAST, MASK, TEXT
 
 AMPLE_UNITS_A_DIMENSION = 4
 """A probe that learns from fewer independent units for each dimension may miss what is there."""
@@ -66,14 +66,14 @@ def choose_targets(
     read_by_head = probed
     if head_name == "masked_lm" and settings.intervention.name != "steer":
         read_by_head = MASK
-        fitted[MASK] = masked_rows(source, fitted[PIECES], wanted, rng)
+        fitted[MASK] = masked_rows(source, fitted[TEXT], wanted, rng)
         check_rows[MASK] = Fresh(
-            masked_rows(source, check_rows[PIECES].train, wanted // 2, rng),
-            masked_rows(source, check_rows[PIECES].dev, wanted // 8, rng),
-            masked_rows(source, check_rows[PIECES].test, wanted // 4, rng),
+            masked_rows(source, check_rows[TEXT].train, wanted // 2, rng),
+            masked_rows(source, check_rows[TEXT].dev, wanted // 8, rng),
+            masked_rows(source, check_rows[TEXT].test, wanted // 4, rng),
         )
     elif head_name == "sequence":
-        read_by_head = next(kind for kind in (FIRST, LAST, PIECES) if kind in check_rows)
+        read_by_head = next(kind for kind in (FIRST, LAST, TEXT) if kind in check_rows)
 
     checked = {probed: check_rows[probed]}
     if settings.intervention.name == "erase":
@@ -90,14 +90,14 @@ def _choose_poolers(
     """
     source.check_pooler(pooler, bool(corpus.texts))
     if not corpus.texts:
-        return {PIECES: pooler}, PIECES
+        return {TEXT: pooler}, TEXT
     aligner = source.aligner
-    poolers = {PIECES: "mean"}
+    poolers = {TEXT: "mean"}
     if aligner.prefix and not source.architecture.left_context_only:
         poolers[FIRST] = "cls"
     if aligner.suffix or head_name in ("sequence", "embedding"):
         poolers[LAST] = "end"
-    probed = {"cls": FIRST, "end": LAST}.get(pooler, PIECES)
+    probed = {"cls": FIRST, "end": LAST}.get(pooler, TEXT)
     if pooler == "last" and LAST in poolers and not aligner.suffix:
         probed = LAST
     return poolers | {probed: pooler}, probed

@@ -12,11 +12,11 @@ from torch import Tensor
 
 from probing.data.example import Example
 from probing.errors import ProbingError
-from probing.models.alignment import Frame
 from probing.models.heads.head import Batch, Encoded, ExampleCounts, Predictions, TaskHead
 from probing.models.heads.inputs import InputFormat
 from probing.models.hooks import logits_at
 from probing.models.pooled import PieceIds
+from probing.models.special_tokens import Frame
 from probing.models.windows import sliding_windows
 from probing.terminal import Notes
 
@@ -55,7 +55,7 @@ class LanguageHead(TaskHead[EncodedWindow]):
     ) -> list[EncodedWindow]:
         """Cut each text into windows that do not overlap, and return them one by one."""
         aligner = self.aligner.reaching(_LONGEST_WINDOW)
-        texts = aligner.pieces([" ".join(example.typed_texts) for example in examples])
+        texts = aligner.tokenize([" ".join(example.typed_texts) for example in examples])
         self.inputs.require_embeddings(texts)  # Later, a mask would hide some of them.
         windows = []
         for index, text in enumerate(texts):

@@ -38,7 +38,9 @@ def encode_texts(
             aligned = aligner.align(map(TypedWords.of, example.typed_texts))
             texts = [text.ids for text in aligned]
         else:
-            texts = [ids or (aligner.unknown,) for ids in aligner.pieces(list(example.typed_texts))]
+            texts = [
+                ids or (aligner.unknown,) for ids in aligner.tokenize(list(example.typed_texts))
+            ]
         ids, is_truncated = aligner.fitted(*texts)
         encoded.append(EncodedText(index, example, len(ids), ids))
         truncated += is_truncated

@@ -18,7 +18,7 @@ from probing.analyses.intervene.verdicts import steers_the_wrong_way, with_verdi
 from probing.data.batches import TargetTable, single_pieces
 from probing.metrics.behaviour import BITS
 from probing.metrics.intervals import Estimate
-from probing.models.states import PIECES
+from probing.models.states import TEXT
 from probing.probes.leace import Moments
 from probing.runs.result import extended
 
@@ -68,7 +68,7 @@ def steered_layer(seed, coordinate, is_classifier=True, texts=40):
     train, vectors = table_of(labels[:300]), torch.from_numpy(states)
     shuffles = [shuffled_rows(train, draws) for _ in range(STEER.draws)]
     moments = Moments.of([vectors[:300]], train.gold, shuffles)
-    fitter = Fitter(STEER, Targets({PIECES: train}, {PIECES: "mean"}, {PIECES: None}), False, seed)
+    fitter = Fitter(STEER, Targets({TEXT: train}, {TEXT: "mean"}, {TEXT: None}), False, seed)
 
     def counts_of(held_out):
         odds, ones = 5 * np.tanh(held_out[:, 0].numpy() / 2), np.ones(texts)
@@ -79,8 +79,8 @@ def steered_layer(seed, coordinate, is_classifier=True, texts=40):
 
     held_out = vectors[-texts:]
     intact, by_strength, doses = counts_of(held_out), {}, []
-    for edits in fitter.steerings({PIECES: moments}, 0, 1, None):
-        counts = [counts_of(edit[PIECES](held_out)) for edit in edits.all()]
+    for edits in fitter.steerings({TEXT: moments}, 0, 1, None):
+        counts = [counts_of(edit[TEXT](held_out)) for edit in edits.all()]
         by_strength[edits.amount] = counts
         doses.append(dose_of(edits, intact, counts, BITS, lambda _: 0.0))
     scores = states[300:] @ moments.crosses[0].numpy()
