@@ -88,7 +88,7 @@ def test_undecided_layers_are_no_null_result():
 @pytest.mark.parametrize("mode", ["layerwise", "top"])
 def test_a_file_of_vectors_is_asked_for_no_run_that_needs_a_model(command, mode):
     probing.run_probe(None, "custom", mode, vectors.given(*vectors.planted(layers=2)))
-    assert "knows, beyond each of its baselines" in opening_of(command)[0]
+    assert "beats every baseline" in opening_of(command)[0]
     asked = " ".join(word for tag in ("code", "pre") for x in commands_in(tag) for word in x)
     assert "random_encoder" not in asked and "lexical" not in asked
 
@@ -151,7 +151,7 @@ def test_one_model_knows_real_labels_and_no_noise(tiny_bert, command, is_noise):
     result = probing.run_probe(tiny_bert, data="own.csv", settings=given)
     assert "Merchant" not in result.record["data"]["description"]
     (said,) = opening_of(command)
-    claim = "is not shown to beat the majority on" if is_noise else "beyond each of its baselines,"
+    claim = "is not shown to beat the majority on" if is_noise else "beats every baseline on"
     assert f"{claim} own.csv (ridge, first pooler), with AUROC " in said
     assert bool(commands_in("code")) != is_noise
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import probing
-from probing.analyses.edge.codelength import _log_ratio
+from probing.analyses.edge.codelength import log_ratio_to_base
 from probing.analyses.edge.optional_results import Attempt, Case, Transfer
 from probing.analyses.edge.report import adds_bits
 from probing.pipeline import find_runs
@@ -111,9 +111,9 @@ def test_a_codelength_ratio_allows_for_the_choice_of_layer():
         return runs
 
     unlucky = seeds([900, 600], chosen=0)
-    lucky = _log_ratio(unlucky, seeds([900, 600], chosen=1))
+    lucky = log_ratio_to_base(unlucky, seeds([900, 600], chosen=1))
     assert lucky.value == pytest.approx(np.log(1.5), abs=0.01) and lucky.p_zero == 1
-    assert _log_ratio(unlucky, seeds([900, 400], chosen=1)).p_zero < 0.001
+    assert log_ratio_to_base(unlucky, seeds([900, 400], chosen=1)).p_zero < 0.001
 
 
 def case_on(result, case, half_width, as_is=0.0, refitted=0.0, loss_ratio=1.1, lead=None):

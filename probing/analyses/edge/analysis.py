@@ -94,7 +94,7 @@ class EdgeProbing(ProbeAnalysis):
 
     @classmethod
     def sections(cls) -> Sequence[SectionMaker]:
-        from probing.analyses.edge import codelength, moved, report
+        from probing.analyses.edge import codelength, label_changes, moved, report
 
         scores, layers, over_training = super().sections()
         return [
@@ -108,7 +108,7 @@ class EdgeProbing(ProbeAnalysis):
             report.transfer,
             report.neurons,
             report.selectivity,
-            report.labels,
+            label_changes.section,
         ]
 
 

@@ -1,4 +1,8 @@
-"""The paper's Figure 6, and the learning curves behind it."""
+"""The report's section on online codelengths (Figure 6 of Merchant et al. 2020).
+
+A codelength is the number of bits that it takes to send the training labels with a probe that
+learns as it goes. The shorter it is, the more easily the labels are learned from that model.
+"""
 
 import math
 from collections import defaultdict
@@ -13,270 +17,342 @@ from probing.analyses.probe.catalogue import Place, ProbeRuns, chosen_layers, pr
 from probing.metrics.intervals import ALPHA, Estimate, holm
 from probing.metrics.loss_data import level_of
 from probing.metrics.verdicts import BestLayerDifference
-from probing.reporting import content, series
-from probing.reporting.catalogue import Catalogue
+from probing.reporting import series
+from probing.reporting.catalogue import Catalogue, ModelKey
 from probing.reporting.conditions import Seeds, any_of, shared_seeds
-from probing.reporting.content import Panel, Point, Section, Series, Style
+from probing.reporting.content import Panel, Point, Section, Series, Style, ends_of, listed
 from probing.reporting.table import Cell, Table
+from probing.runs.scores import interval_columns
 
-_LARGEST_LOG = 20
-_DIFFERS, _OPEN = "beyond the luck of seeds", "the data cannot tell that from 1"
-_UNTESTED = "one seed, so not tested"
-_UNLEARNED = "no finding, since neither code is shorter than that of the label frequencies"
+_LARGEST_LOG_RATIO = 20
+"""The ends of a log-ratio's interval are clipped to this, so that `exp` cannot overflow."""
 
 
 @dataclass
-class _Code:
+class _Codelength:
+    """The codelength of one task in one mode on one model, and how it compares with the base's."""
+
     place: Place
     style: Style
     runs: Seeds[Any]
-    log_ratio: Estimate | None
-    """Of the base's codelength over this one."""
-    paired_seeds: int
-    base_seeds: int
-    is_learned: bool
-    """Whether this code or the base's is shorter than that of the label frequencies."""
+    base_runs: Seeds[Any]
+    log_ratio: Estimate | None = None
+    """The log of the base's codelength over this one, if the two can be compared."""
     p: float | None = None
+    """The p-value of that ratio differing from 1, after Holm's correction. One seed gives none."""
 
     @property
     def row(self) -> str:
-        condition, first = self.place.condition, self.place.condition.first
-        is_plain = first.qualifiers == first.tags and not condition.apart  # All here are MDL.
-        return f"{first.task_label if is_plain else condition.title}, {self.place.mode}"
+        """The title of its row. It leaves out the tag for MDL, which all these runs have."""
+        condition = self.place.condition
+        is_plain = condition.first.qualifiers == condition.first.tags and not condition.apart
+        return f"{condition.first.task_label if is_plain else condition.title}, {self.place.mode}"
 
     @property
     def ratio(self) -> Point | None:
+        """The base's codelength over this one with its interval, as a point in its row."""
         if self.log_ratio is None:
             return None
-        ends = content.ends_of(self.log_ratio, -_LARGEST_LOG, _LARGEST_LOG)
-        return Point(self.row, math.exp(self.log_ratio.value), ends and list(map(math.exp, ends)))
+        log_interval = ends_of(self.log_ratio, -_LARGEST_LOG_RATIO, _LARGEST_LOG_RATIO)
+        interval = [math.exp(end) for end in log_interval] if log_interval else None
+        return Point(self.row, math.exp(self.log_ratio.value), interval)
 
-    def mean(self, key: str) -> float:
-        return fmean(getattr(run.result.mdl, key) for run in self.runs.values())
+    @property
+    def is_learned(self) -> bool:
+        """Whether this code or the base's is shorter than that of the label frequencies."""
+        return _beats_label_frequencies(self.runs) or _beats_label_frequencies(self.base_runs)
+
+    @property
+    def differs(self) -> bool:
+        """Whether the ratio is shown to differ from 1."""
+        return self.is_learned and self.p is not None and self.p < ALPHA
+
+    def mean(self, field: str) -> float:
+        """Return the mean over seeds of a field of the code, such as `uniform_bits`."""
+        return fmean(getattr(run.result.mdl, field) for run in self.runs.values())
 
 
 def section(catalogue: Catalogue) -> Section:
-    """Each model's codelength, and its ratio to the base's."""
-    found, codes, probes = Section("Codelength"), [], probe_runs(catalogue)
-    places = list(probes.places(*_coded(probes)))
-    for place in places:
-        runs, style = probes.at(place), probes.style(place.model, place.control)
-        of_base = Place(place.condition, place.mode, catalogue.base.key)
-        base = probes.at(of_base)
-        seeds = shared_seeds(base, runs)
-        has_ratio = seeds and place != of_base and not place.control.changes_labels
-        log_ratio = _log_ratio(base, runs) if has_ratio else None
-        codes.append(
-            _Code(
-                place,
-                style,
-                runs,
-                log_ratio,
-                len(seeds),
-                len(base),
-                any(map(_is_learned, (runs, base))),
-            )
-        )
+    """Return the section with each model's codelength, and its ratio to the base's."""
+    section = Section("Codelength")
+    probes = probe_runs(catalogue)
+    codes = _compare_with_base(probes)
     if not codes:
-        return found
-    tested = [
-        (code, code.log_ratio) for code in codes if code.log_ratio and code.log_ratio.variances
+        return section
+    of_final_models = [
+        code for code in codes if catalogue.is_last(code.place.model) and not code.place.control
     ]
-    for (code, _), p in zip(tested, holm([ratio.p_zero for _, ratio in tested]), strict=True):
-        code.p = p
-    last = (code for code in codes if catalogue.is_last(code.place.model))
-    _add_ratios(found, [code for code in last if not code.place.control])
-    found.parts.append(_table(codes))
-    _add_learning_curves(found, codes)
-    _add_layers(found, codes)
-    _add_loss_data(found, codes)
-    _add_missing(found, probes, places)
-    return found
+    _add_ratios(section, of_final_models)
+    section.parts.append(_table(codes))
+    _add_learning_curves(section, codes)
+    _add_layer_curves(section, codes)
+    _add_loss_data(section, codes)
+    _add_missing_runs(section, probes, codes)
+    return section
 
 
 def over_training(catalogue: Catalogue) -> Section:
-    """Each codelength against steps."""
-    found, probes = Section(series.TITLE), probe_runs(catalogue)
-    points = defaultdict[str, dict[Any, Point]](dict)
-    for place in probes.places(*_coded(probes)):
+    """Return the section that draws each codelength against training steps."""
+    probes = probe_runs(catalogue)
+    points_by_row = defaultdict[str, dict[ModelKey, Point]](dict)
+    for place in _places_with_a_code(probes):
         if not place.control:
-            runs = probes.at(place)
-            bits = Estimate.of_mean([_bits(runs, seed) for seed in runs])
+            bits = [_bits(run.result) for run in probes.at(place).values()]
             row = f"{place.condition.title}, {place.mode}"
-            points[row][place.model] = Point(0, bits.value, content.ends_of(bits, 0, math.inf))
-    panels = [series.by_step(catalogue, row, "bits", of) for row, of in points.items()]
-    found.add_figure("steps_codelength", "Codelength against steps", "Lower is easier.", panels)
-    return found
+            points_by_row[row][place.model] = _mean_point(0, bits)
+    panels = [
+        series.by_step(catalogue, row, "bits", points) for row, points in points_by_row.items()
+    ]
+    section = Section(series.TITLE)
+    section.add_figure("steps_codelength", "Codelength against steps", "Lower is easier.", panels)
+    return section
 
 
-def _coded(probes: ProbeRuns) -> list[Any]:
-    return [c for c in probes.conditions if isinstance(c.first, EdgeResult) and c.first.mdl]
+def log_ratio_to_base(base_runs: Seeds[Any], runs: Seeds[Any]) -> Estimate:
+    """Return the log of the base's codelength over another model's, with an interval over seeds.
 
+    The interval also covers each side's choice of layer. More seeds do not average out the luck in
+    that choice, since they all share one dev split.
+    """
 
-def _is_learned(runs: Seeds[Any]) -> bool:
-    codes = [run.result.mdl for run in runs.values()]
-    return sum(code.label_frequency_bits - code.codelength_bits for code in codes) > 0
-
-
-def _bits(runs: Seeds[Any], seed: int, layer: int | None = None) -> float:
-    result = runs[seed].result
-    return (result if layer is None else result.layers[layer]).mdl.codelength_bits
-
-
-def _log_ratio(base: Seeds[Any], runs: Seeds[Any]) -> Estimate:
-    """Of the base's codelength over the other's. Seeds share one dev, and so its luck in layers."""
-
-    def at(base_layer: int | None, layer: int | None) -> Estimate:
+    def at_layers(base_layer: int | None, layer: int | None) -> Estimate:
         ratios = [
-            _bits(base, seed, base_layer) / _bits(runs, seed, layer)
-            for seed in shared_seeds(base, runs)
+            _bits(base_runs[seed].result, base_layer) / _bits(runs[seed].result, layer)
+            for seed in shared_seeds(base_runs, runs)
         ]
-        return Estimate.of_mean(list(map(math.log, ratios)))
+        return Estimate.of_mean([math.log(ratio) for ratio in ratios])
 
-    base_layers, layers = (range(len(any_of(side).layers or ())) for side in (base, runs))
     return BestLayerDifference.around(
-        at(None, None),
-        [at(layer, None) for layer in base_layers],
-        [at(None, layer) for layer in layers],
+        at_layers(None, None),
+        [at_layers(layer, None) for layer in range(len(any_of(base_runs).layers or ()))],
+        [at_layers(None, layer) for layer in range(len(any_of(runs).layers or ()))],
     )
 
 
-def _add_ratios(found: Section, codes: Sequence[_Code]) -> None:
-    by_model: dict[Style, list[tuple[_Code, Point]]] = defaultdict(list)
+def _places_with_a_code(probes: ProbeRuns) -> list[Place]:
+    """Return the places of all runs that measured a codelength."""
+    conditions = [
+        condition
+        for condition in probes.conditions
+        if isinstance(condition.first, EdgeResult) and condition.first.mdl
+    ]
+    return list(probes.places(*conditions))
+
+
+def _compare_with_base(probes: ProbeRuns) -> list[_Codelength]:
+    """Return every codelength with its ratio to the base's. All ratios are one family of tests."""
+    codes, tested, p_values = [], [], []
+    for place in _places_with_a_code(probes):
+        base_place = Place(place.condition, place.mode, probes.base.key)
+        style = probes.style(place.model, place.control)
+        code = _Codelength(place, style, probes.at(place), probes.at(base_place))
+        codes.append(code)
+        is_comparable = place != base_place and not place.control.changes_labels
+        if is_comparable and shared_seeds(code.base_runs, code.runs):
+            code.log_ratio = log_ratio_to_base(code.base_runs, code.runs)
+            if code.log_ratio.variances:
+                tested.append(code)
+                p_values.append(code.log_ratio.p_zero)
+    for code, p in zip(tested, holm(p_values), strict=True):
+        code.p = p
+    return codes
+
+
+def _bits(result: Any, layer: int | None = None) -> float:
+    """Return a run's codelength at one layer, or at the layer that dev chose."""
+    probe = result if layer is None else result.layers[layer]
+    return float(probe.mdl.codelength_bits)
+
+
+def _beats_label_frequencies(runs: Seeds[Any]) -> bool:
+    """Return whether the runs' mean code is shorter than that of the label frequencies."""
+    codes = [run.result.mdl for run in runs.values()]
+    return bool(sum(code.label_frequency_bits - code.codelength_bits for code in codes) > 0)
+
+
+def _mean_point(x: float, bits_by_seed: Sequence[float]) -> Point:
+    """Return a figure's point for a mean number of bits, with its interval over seeds."""
+    bits = Estimate.of_mean(bits_by_seed)
+    return Point(x, bits.value, ends_of(bits, 0, math.inf))
+
+
+def _add_ratios(section: Section, codes: Sequence[_Codelength]) -> None:
+    """Add the figure of the ratios to the base's codelength, and a finding for each model."""
+    ratios_by_model = defaultdict[Style, list[tuple[_Codelength, Point]]](list)
     for code in codes:
         if code.ratio:
-            by_model[code.style].append((code, code.ratio))
-    dots = [Series(style, [ratio for _, ratio in of]) for style, of in by_model.items()]
-    found.add_figure(
+            ratios_by_model[code.style].append((code, code.ratio))
+    dots = []
+    for style, ratios in ratios_by_model.items():
+        dots.append(Series(style, [ratio for _, ratio in ratios]))
+        phrases_by_verdict = defaultdict[str, list[str]](list)
+        for code, ratio in ratios:
+            phrase = f"{ratio.y:.2f} on {code.row.replace(', ', ' ')}"
+            phrases_by_verdict[_verdict_wording(code)].append(phrase)
+        clauses = [
+            f"{listed(phrases)} ({verdict})" for verdict, phrases in phrases_by_verdict.items()
+        ]
+        section.findings.append(
+            f"The base's codelength over that of {style.name} is {'; '.join(clauses)}."
+        )
+    section.add_figure(
         "codelength_ratios",
         "Codelength against the base's",
         "Above 1, the labels are learned more easily than from the base. Intervals are over seeds, "
         "and one seed gives none.",
-        [Panel("", "task", "base codelength / model's codelength", dots, 1)],
+        [Panel("", "task", "base codelength / model's codelength", dots, reference=1)],
     )
-    for style, of_model in by_model.items():
-        claims = defaultdict(list)
-        for code, ratio in of_model:
-            claim = _UNTESTED if code.p is None else _DIFFERS if code.p < ALPHA else _OPEN
-            claims[claim if code.is_learned else _UNLEARNED].append(
-                f"{ratio.y:.2f} on {code.row.replace(', ', ' ')}"
-            )
-        parts = (f"{content.listed(ratios)} ({claim})" for claim, ratios in claims.items())
-        found.findings.append(
-            f"The base's codelength over that of {style.name} is {'; '.join(parts)}."
-        )
 
 
-def _table(codes: Sequence[_Code]) -> Table:
+def _verdict_wording(code: _Codelength) -> str:
+    """Return what can be said of a ratio, worded to stand in brackets after it."""
+    if not code.is_learned:
+        return "no finding, since neither code is shorter than that of the label frequencies"
+    if code.p is None:
+        return "one seed, so not tested"
+    return "beyond the luck of seeds" if code.differs else "the data cannot tell that from 1"
+
+
+def _table(codes: Sequence[_Codelength]) -> Table:
+    """Return the table of all codelengths."""
     rows, values = [], []
     for code in codes:
-        bits = Estimate.of_mean([_bits(code.runs, seed) for seed in code.runs])
-        ratio, compression = code.ratio, code.mean("uniform_bits") / bits.value
-        low, high = (ratio and ratio.interval) or (None, None)
-        spread = f"{low:.2f} to {high:.2f}" if low else "one seed" * bool(ratio)
-        if ratio and len(code.runs) + code.base_seeds > 2 * code.paired_seeds:
-            spread += f"; on the {code.paired_seeds} that both have"
+        bits = Estimate.of_mean([_bits(run.result) for run in code.runs.values()])
+        spread = f"± {bits.half_width():,.0f}" if bits.variances else "one seed"
+        compression = code.mean("uniform_bits") / bits.value
+        layers = chosen_layers(code.runs)
         rows.append(
             [
                 Cell(code.row),
-                Cell(
-                    code.style.name,
-                    f"layer {layers}" if (layers := chosen_layers(code.runs)) else "",
-                ),
-                Cell(
-                    f"{bits.value:,.0f}",
-                    f"± {bits.half_width():,.0f}" if bits.variances else "one seed",
-                ),
+                Cell(code.style.name, f"layer {layers}" if layers else ""),
+                Cell(f"{bits.value:,.0f}", spread),
                 Cell(f"{code.mean('label_frequency_bits'):,.0f}"),
                 Cell(f"{compression:.2f}"),
-                Cell(
-                    f"{ratio.y:.2f}" if ratio else "–",
-                    spread,
-                    code.is_learned and (code.p or 1) < ALPHA,
-                ),
+                _ratio_cell(code),
             ]
         )
         values.append(
-            {"task": code.row, "model": code.style.name, "seeds": len(code.runs)}
-            | {key: code.mean(key) for key in ("codelength_bits", "label_frequency_bits")}
-            | {"compression": compression, "ratio": ratio and ratio.y}
-            | {"ratio_low": low, "ratio_high": high, "p_holm": code.p}
+            {
+                "task": code.row,
+                "model": code.style.name,
+                "seeds": len(code.runs),
+                "codelength_bits": code.mean("codelength_bits"),
+                "label_frequency_bits": code.mean("label_frequency_bits"),
+                "compression": compression,
+                "ratio": code.ratio.y if code.ratio else None,
+                **interval_columns("ratio", code.ratio.interval if code.ratio else None),
+                "p_holm": code.p,
+            }
         )
     header = ["task", "model", "bits", "label frequencies", "compression", "base / model"]
     caption = (
         "The online code of the training labels, beside the code from label frequencies alone. "
         "Intervals are over seeds. Bold ratios differ from 1 after Holm's correction."
     )
-    return Table("codelength", "Codelengths", caption, header, rows, values, 2)
+    return Table("codelength", "Codelengths", caption, header, rows, values, text_columns=2)
 
 
-def _add_learning_curves(found: Section, codes: Sequence[_Code]) -> None:
-    by_row = defaultdict(list)
+def _ratio_cell(code: _Codelength) -> Cell:
+    """Return a cell with the ratio to the base's codelength, and its interval in small print."""
+    ratio = code.ratio
+    if ratio is None:
+        return Cell("–")
+    detail = " to ".join(f"{end:.2f}" for end in ratio.interval) if ratio.interval else "one seed"
+    if code.runs.keys() != code.base_runs.keys():
+        detail += f"; on the {len(shared_seeds(code.runs, code.base_runs))} that both have"
+    return Cell(f"{ratio.y:.2f}", detail, is_strong=code.differs)
+
+
+def _add_learning_curves(section: Section, codes: Sequence[_Codelength]) -> None:
+    """Add the figure of each block's cost against the number of sentences that came before it."""
+    curves_by_row = defaultdict[str, list[Series]](list)
     for code in codes:
-        points = []
-        for blocks in zip(*(run.result.mdl.blocks[1:] for run in code.runs.values()), strict=True):
-            cost = Estimate.of_mean([block.bits_per_target for block in blocks])
-            points.append(
-                Point(blocks[0].seen_sentences, cost.value, content.ends_of(cost, 0, math.inf))
-            )
-        by_row[code.row].append(Series(code.style, points))
-    found.add_figure(
+        # The first block is sent before any probe has been trained.
+        blocks_by_seed = [run.result.mdl.blocks[1:] for run in code.runs.values()]
+        points = [
+            _mean_point(blocks[0].seen_sentences, [block.bits_per_target for block in blocks])
+            for blocks in zip(*blocks_by_seed, strict=True)
+        ]
+        curves_by_row[code.row].append(Series(code.style, points))
+    section.add_figure(
         "learning_curves",
         "Learning curves",
         "The cost of each block, for a probe that was trained on the sentences before it.",
         [
-            Panel(row, "training sentences", "bits for a target", curves, log_x=True)
-            for row, curves in by_row.items()
+            Panel(row, "training sentences", "bits per target", curves, log_x=True)
+            for row, curves in curves_by_row.items()
         ],
     )
 
 
-def _add_layers(found: Section, codes: Sequence[_Code]) -> None:
-    by_row, levels = defaultdict(list), dict[str, float]()
+def _add_layer_curves(section: Section, codes: Sequence[_Codelength]) -> None:
+    """Add the figure of the codelength against the layer, for runs that have one at each."""
+    curves_by_row = defaultdict[str, list[Series]](list)
+    baselines: dict[str, float] = {}
     for code in codes:
-        of_seeds = (run.result.layers or () for run in code.runs.values())
-        means = [
-            Estimate.of_mean([probe.mdl.codelength_bits for probe in of_layer])
-            for of_layer in zip(*of_seeds, strict=True)
+        points = [
+            _mean_point(layer, [_bits(run.result, layer) for run in code.runs.values()])
+            for layer in range(len(any_of(code.runs).layers or ()))
         ]
-        points = [Point(n, x.value, content.ends_of(x, 0, math.inf)) for n, x in enumerate(means)]
-        by_row[code.row].append(Series(code.style, points))
-        levels.setdefault(code.row, code.mean("label_frequency_bits"))
-    found.add_figure(
+        curves_by_row[code.row].append(Series(code.style, points))
+        baselines.setdefault(code.row, code.mean("label_frequency_bits"))
+    section.add_figure(
         "codelength_layers",
         "Codelength by layer",
         "Lower is easier. The level line is the code from label frequencies alone.",
-        [Panel(row, "layer", "bits", curves, levels[row]) for row, curves in by_row.items()],
+        [
+            Panel(row, "layer", "bits", curves, reference=baselines[row])
+            for row, curves in curves_by_row.items()
+        ],
     )
 
 
-def _add_loss_data(found: Section, codes: Sequence[_Code]) -> None:
+def _add_loss_data(section: Section, codes: Sequence[_Codelength]) -> None:
+    """Add the table of the bits and the targets that it takes to reach each chosen loss."""
     rows, values = [], []
     for code in codes:
-        curves = [x for run in code.runs.values() if (x := run.result.mdl.loss_data)]
-        names = {"task": code.row, "model": code.style.name}
-        for first in curves[0].levels if curves else ():
-            sizes, bits = (
-                [fmean(of) for of in zip(*(getattr(x, key) for x in curves), strict=True)]
-                for key in ("targets", "bits")
-            )
-            level = level_of(list(map(round, sizes)), bits, first.epsilon)
-            rows.append(
-                list(map(Cell, (*names.values(), f"{level.epsilon:g}", *level_texts(level))))
-            )
-            values.append(names | vars(level))
+        curves = [
+            run.result.mdl.loss_data for run in code.runs.values() if run.result.mdl.loss_data
+        ]
+        if not curves:
+            continue
+        sizes = [round(size) for size in _mean_curve([curve.targets for curve in curves])]
+        losses = _mean_curve([curve.bits for curve in curves])
+        for stored_level in curves[0].levels:
+            level = level_of(sizes, losses, stored_level.epsilon)
+            texts = [code.row, code.style.name, f"{level.epsilon:g}", *level_texts(level)]
+            rows.append([Cell(text) for text in texts])
+            values.append({"task": code.row, "model": code.style.name, **vars(level)})
     if rows:
-        header = ["task", "model", "bits a target", "surplus bits", "targets needed"]
-        caption = (
-            "The surplus description length and the sample complexity, from the dev loss at each "
-            "cut, averaged over seeds. A > marks a bound: the curve had not come down that far."
+        table = Table(
+            "loss_data",
+            title="What it takes to reach a loss",
+            caption=(
+                "The surplus description length and the sample complexity, from the dev loss at "
+                "each cut, averaged over seeds. A > marks a bound: the curve had not come down "
+                "that far."
+            ),
+            header=["task", "model", "bits a target", "surplus bits", "targets needed"],
+            rows=rows,
+            values=values,
+            text_columns=2,
+            is_folded=True,
         )
-        title = "What it takes to reach a loss"
-        found.parts.append(Table("loss_data", title, caption, header, rows, values, 2, True))
+        section.parts.append(table)
 
 
-def _add_missing(found: Section, probes: ProbeRuns, places: Sequence[Place]) -> None:
-    real = [place for place in places if not place.control and place.mode.name != "lexical"]
-    models = (probes.base, *probes.others)
-    for condition, mode in dict.fromkeys((place.condition, place.mode) for place in real):
-        found.missing += probes.missing_in([Place(condition, mode, m.key) for m in models])
+def _mean_curve(curves: Sequence[Sequence[float]]) -> list[float]:
+    """Return the mean of several curves at each of their points."""
+    return [fmean(values) for values in zip(*curves, strict=True)]
+
+
+def _add_missing_runs(section: Section, probes: ProbeRuns, codes: Sequence[_Codelength]) -> None:
+    """Add the runs that would give every probed model each codelength that any of them has."""
+    rows = dict.fromkeys(
+        (code.place.condition, code.place.mode)
+        for code in codes
+        if not code.place.control and code.place.mode.name != "lexical"
+    )
+    for condition, mode in rows:
+        places = [Place(condition, mode, model.key) for model in (probes.base, *probes.others)]
+        section.missing += probes.missing_in(places)

@@ -1,9 +1,11 @@
-"""The probes' part of a report: the paper's Table 2, and the curves over layers."""
+"""The report's sections that all probes share: the scores, the layers, and training steps."""
 
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
-from probing.analyses.probe import answers
+from probing.analyses.probe.answers import add_differences, scores_table_name
 from probing.analyses.probe.catalogue import ProbeRuns, chosen_layers, probe_runs
 from probing.analyses.probe.comparisons import (
     BEST_LAYER,
@@ -11,238 +13,316 @@ from probing.analyses.probe.comparisons import (
     USUAL_MEASURE,
     Entry,
     Grid,
-    cautions,
     compare_with_base,
-    findings,
 )
+from probing.analyses.probe.findings import describe_differences, difference_cautions
+from probing.analyses.probe.knowledge import add_knowledge
 from probing.analyses.probe.result import ProbeResult
 from probing.metrics.intervals import Estimate
 from probing.metrics.metric import Metric
-from probing.reporting import content, series
-from probing.reporting.catalogue import GREY, Catalogue
+from probing.reporting import series
+from probing.reporting.catalogue import GREY, Catalogue, ModelKey, ShownSeries
 from probing.reporting.conditions import Condition, any_of, mean_score
-from probing.reporting.content import Finding, Panel, Point, Section, Series, Style
-from probing.reporting.table import Cell, Table
+from probing.reporting.content import (
+    Finding,
+    Panel,
+    Point,
+    Section,
+    Series,
+    Style,
+    listed,
+    percent,
+    score_cell,
+    score_point,
+    score_values,
+)
+from probing.reporting.table import Cell, Row, Table
 from probing.runs.leads import Standing
 
-_AXES = {"layerwise": "layer", "layer": "layer", "cumulative": "last layer in the mix"}
+_X_LABELS = {"layerwise": "layer", "layer": "layer", "cumulative": "last layer in the mix"}
+"""The modes that give a curve over layers, each with the label of its x axis."""
+_BASELINE_LINES = (":", "-.", "--")
 _NOT_ABOVE = {Standing.NO_BETTER: "no better than", Standing.UNDECIDED: "not shown to beat"}
 
 
 def scores(catalogue: Catalogue) -> Section:
-    """The base's score, and each other model's difference from it."""
+    """Return the section with the base's scores, and each other model's difference from them."""
     probes = probe_runs(catalogue)
-    found, grids = Section("Probe scores", conditions=probes.conditions), compare_with_base(probes)
-    found.findings = findings(grids, catalogue)
+    grids = compare_with_base(probes)
+    section = Section("Probe scores", conditions=probes.conditions)
+    section.findings = describe_differences(grids, catalogue)
     if not probes.others:
-        answers.add_knowledge(found, probes, is_alone=not catalogue.others)
-    answers.add_differences(found, catalogue, probes, grids)
+        add_knowledge(section, probes, is_only_model=not catalogue.others)
+    for model in probes.others:
+        if catalogue.is_last(model.key):
+            add_differences(section, probes, grids, model)
     if probes.conditions and catalogue.others:
-        found.cautions = [
+        section.cautions.append(
             "Each claim holds for that checkpoint; another fine-tuning run may differ."
-        ]
-    found.cautions += cautions(grids)
-    found.missing = [cell for grid in grids for cell in grid.missing]
-    panels = [_panel(grid) for grid in grids if grid.mode in PAPERS_MODES]
-    caption = "Each model's score less the base's, with its paired 95% interval."
-    found.add_figure("differences", "What changed", caption, panels, shares_scale=True)
-    has_best = any(grid.mode == BEST_LAYER for grid in grids)
-    found.parts += [_table(grid, is_folded=has_best and grid.is_one_layer) for grid in grids]
-    return found
+        )
+    section.cautions += difference_cautions(grids)
+    section.missing = [run for grid in grids for run in grid.missing]
+
+    panels = [_differences_panel(grid) for grid in grids if grid.mode in PAPERS_MODES]
+    caption = "Each model's score minus the base's, with its paired 95% interval."
+    section.add_figure("differences", "What changed", caption, panels, shares_scale=True)
+    has_best_layer = any(grid.mode == BEST_LAYER for grid in grids)
+    for grid in grids:
+        section.parts.append(_scores_table(grid, is_folded=has_best_layer and grid.is_one_layer))
+    return section
 
 
-def _table(grid: Grid, is_folded: bool) -> Table:
-    cells, values = [], list[dict[str, object]]()
+def _differences_panel(grid: Grid) -> Panel:
+    """Return a panel with a dot for each model's difference from the base on each task."""
+    dots = []
+    for column in grid.columns:
+        if not column.is_baseline:
+            changes = grid.changes(column)
+            points = [score_point(entry.row, change, signed=True) for entry, change in changes]
+            dots.append(Series(column.style, points))
+    return Panel(grid.title, "task", "difference from the base (points)", dots, reference=0)
+
+
+def _scores_table(grid: Grid, is_folded: bool) -> Table:
+    """Return a grid as a table, in the layout of Table 2 of Merchant et al. (2020)."""
+    rows, values = [], []
     for row in grid.rows:
         entries = [entry for entry in row if entry]
-        seeds = len(entries[0].runs)
-        detail, result = f"{seeds} seed" + "s" * (seeds > 1), any_of(entries[0].runs)
-        if (trivial := result.reference_score(entries[0].measure)) is not None:
-            detail += f"; {_baseline_name(entries[0])} {content.percent(trivial)}"
-        for rival, scores in result.rivals().items():
-            if (score := scores[result.split].get(entries[0].measure.name)) is not None:
-                detail += f"; {rival} {content.percent(score)}"
-        name = Cell(entries[0].row, detail)
-        cells.append([name, *(_cell(entry, entry is row[0]) for entry in row)])
-        values += map(_values, entries)
+        cells = [_entry_cell(entry, is_base=entry is row[0]) for entry in row]
+        rows.append([_task_cell(entries[0]), *cells])
+        values += [_entry_values(entry) for entry in entries]
     family = "the tables of all single layers" if grid.is_one_layer else "this table"
     caption = (
         f"Scores in percent ({USUAL_MEASURE.title} on test, unless the row says otherwise), with "
         "95% intervals. The first column is the base's score; the others are paired differences "
-        "from it. "
-        f"Bold ones differ from 0 after Holm's correction for {family}."
+        f"from it. Bold ones differ from 0 after Holm's correction for {family}."
     )
-    if any(len(entry.choice.probes) > 1 for entry, _ in grid.changes()):
+    if any(len(entry.choice.candidates) > 1 for entry, _ in grid.changes()):
         caption += " A difference's interval also covers each model's choice of layer."
     base, *others = (column.style.name for column in grid.columns)
     header = ["task", base, *(f"Δ {other}" for other in others)]
-    file_name = content.file_name("scores", str(grid.mode))
-    return Table(file_name, grid.reading, caption, header, cells, values, 1, is_folded)
+    name = scores_table_name(grid.mode)
+    return Table(name, grid.title, caption, header, rows, values, is_folded=is_folded)
 
 
-def _cell(entry: Entry | None, is_base: bool) -> Cell:
+def _task_cell(entry: Entry) -> Cell:
+    """Return the cell that names a row, with its seeds and its baselines' scores in small print."""
+    result = any_of(entry.runs)
+    details = ["1 seed" if len(entry.runs) == 1 else f"{len(entry.runs)} seeds"]
+    baselines = [(_baseline_name(entry), result.reference_score(entry.measure))]
+    for name, metrics in result.rivals().items():
+        baselines.append((name, metrics[result.split].get(entry.measure.name)))
+    details += [f"{name} {percent(score)}" for name, score in baselines if score is not None]
+    return Cell(entry.row, "; ".join(details))
+
+
+def _entry_cell(entry: Entry | None, is_base: bool) -> Cell:
+    """Return the cell with the base's score, or with another model's difference from it."""
     if entry is None:
         return Cell("–", "not run")
     if entry.change:
-        cell = content.score_cell(entry.change, True, entry.differs)
+        cell = score_cell(entry.change, signed=True, is_strong=entry.differs)
     elif is_base:
-        cell = content.score_cell(entry.score)
+        cell = score_cell(entry.score)
     else:
-        cell = Cell("–", f"scores {content.percent(entry.score.value)}; no base run to pair with")
+        cell = Cell("–", f"scores {percent(entry.score.value)}; no base run to pair with")
     details = [cell.detail]
-    if 0 < (shared := len(entry.paired_seeds)) < len(entry.base):
-        details.append(f"on {shared} of the seeds")
-    if layers := _chosen_layers(entry):
-        details.append(f"layer {layers}")
+    if 0 < len(entry.paired_seeds) < len(entry.base_runs):
+        details.append(f"on {len(entry.paired_seeds)} of the seeds")
+    if _layers_read(entry):
+        details.append(f"layer {_layers_read(entry)}")
     standing = entry.choice.standing()
     if standing in _NOT_ABOVE:
         details.append(f"{_NOT_ABOVE[standing]} the {_baseline_name(entry)}")
     return replace(cell, detail="; ".join(details))
 
 
-def _baseline_name(entry: Entry) -> str:
-    reference = any_of(entry.runs).reference()
-    return reference[0] if reference else "baseline"
-
-
-def _chosen_layers(entry: Entry) -> str:
-    if entry.column.mode == BEST_LAYER:
-        return str(any_of(entry.runs).mode.layer)
-    return chosen_layers(entry.runs)
-
-
-def _values(entry: Entry) -> dict[str, object]:
+def _entry_values(entry: Entry) -> Row:
+    """Return an entry's unrounded row of the CSV file."""
+    result = any_of(entry.runs)
     standing = entry.choice.standing()
     return {
         "task": entry.row,
         "model": entry.column.style.name,
         "measure": entry.measure.name,
-        "split": any_of(entry.runs).split,
-        "layer": _chosen_layers(entry),
+        "split": result.split,
+        "layer": _layers_read(entry),
         "seeds": len(entry.runs),
-        **content.score_values("score", entry.score),
+        **score_values("score", entry.score),
         "paired_seeds": len(entry.paired_seeds) or None,
-        **content.score_values("difference", entry.change, signed=True),
+        **score_values("difference", entry.change, signed=True),
         "p_holm": entry.p,
-        "verdict": entry.verdict and entry.verdict.value,
+        "verdict": entry.verdict.value if entry.verdict else None,
         "run_ids": " ".join(run.result.run_id for run in entry.runs.values()),
-        "baseline": any_of(entry.runs).reference_score(entry.measure),
+        "baseline": result.reference_score(entry.measure),
         "beats_baseline": None if standing is None else standing is Standing.ABOVE,
     }
 
 
-def _panel(grid: Grid) -> Panel:
-    curves = [
-        Series(column.style, [content.score_point(e.row, x, True) for e, x in grid.changes(column)])
-        for column in grid.columns
-        if not column.is_baseline
-    ]
-    return Panel(grid.reading, "task", "difference from the base (points)", curves, 0)
+def _baseline_name(entry: Entry) -> str:
+    """Return the name of an entry's reference baseline, such as "majority"."""
+    reference = any_of(entry.runs).reference()
+    return reference[0] if reference else "baseline"
+
+
+def _layers_read(entry: Entry) -> str:
+    """Return the layers that dev chose for an entry, or "" if its mode leaves no choice."""
+    if entry.column.mode == BEST_LAYER:
+        return str(any_of(entry.runs).mode.layer)
+    return chosen_layers(entry.runs)
 
 
 def layers(catalogue: Catalogue) -> Section:
-    """Where it is held: scores by layer, and the mixing weights."""
-    found, probes = Section("Layers"), probe_runs(catalogue)
+    """Return the section that draws the scores by layer, and the mixing weights."""
+    probes = probe_runs(catalogue)
+    panels_by_figure = defaultdict[tuple[str, str], list[Panel]](list)
+    for condition in probes.conditions:
+        panels_by_figure[condition.first.curves_figure] += [
+            _layers_panel(probes, condition, mode, measure)
+            for mode in _X_LABELS
+            for measure in condition.first.measures
+        ]
+    section = Section("Layers")
     caption = (
         "Layer 0 is the embedding output. Bands are 95% intervals for one layer at a time, "
         "and hold the noise that the models share, so overlap does not mean equality."
     )
-    for figure in sorted({condition.first.curves_figure for condition in probes.conditions}):
-        panels = [
-            _curves(probes, condition, mode, measure)
-            for condition in probes.conditions
-            if condition.first.curves_figure == figure
-            for mode in _AXES
-            for measure in condition.first.measures
-        ]
-        found.add_figure(*figure, caption, panels, shares_scale=True)
-    found.add_figure(
+    for name, title in sorted(panels_by_figure):
+        section.add_figure(name, title, caption, panels_by_figure[name, title], shares_scale=True)
+    section.add_figure(
         "mixing_weights",
         "Mixing weights",
         "The share that the mix probe gives each layer. With several seeds, bands are over them.",
-        [_weights(probes, condition) for condition in probes.comparable],
+        [_mixing_weights_panel(probes, condition) for condition in probes.comparable],
         shares_scale=True,
     )
-    return found
+    return section
 
 
-def _curves(
+def _layers_panel(
     probes: ProbeRuns, condition: Condition[ProbeResult], mode: str, measure: Metric
 ) -> Panel:
-    points: dict[Style, list[Point]] = defaultdict(list)
+    """Return a task's curves over layers in one mode, with a level line for each baseline.
+
+    The panel is empty, and so is not drawn, unless at least two layers were probed.
+    """
+    points = defaultdict[Style, list[Point]](list)
     for place in probes.places(condition):
         if place.mode.name != mode or place.control.changes_labels:
             continue
-        runs, style = probes.at(place), probes.style(place.model, place.control)
+        runs = probes.at(place)
+        style = probes.style(place.model, place.control)
         if place.mode.layer is not None:
-            points[style].append(content.score_point(place.mode.layer, mean_score(runs, measure)))
-        for number in range(len(any_of(runs).layers or ())):
-            points[style].append(content.score_point(number, mean_score(runs, measure, number)))
-    first, layers = condition.first, {point.x for of in points.values() for point in of}
-    if len(layers) < 2:
+            points[style].append(score_point(place.mode.layer, mean_score(runs, measure)))
+        for layer in range(len(any_of(runs).layers or ())):
+            points[style].append(score_point(layer, mean_score(runs, measure, layer)))
+
+    result = condition.first
+    reference = result.reference()
+    probed_layers = {point.x for curve in points.values() for point in curve}
+    if len(probed_layers) < 2:
         points.clear()
-    elif reference := first.reference():
-        rivals = [reference, *first.rivals().items()]
-        for (name, scores), line in zip(rivals, (":", "-.", "--"), strict=False):
-            level = scores[first.split].get(measure.name) or 0
-            points[Style(name, GREY, "", line)] = [Point(layer, 100 * level) for layer in layers]
-    curves = [Series(style, sorted(of, key=lambda point: point.x)) for style, of in points.items()]
-    return Panel(condition.title, _AXES[mode], f"{first.split} {measure.title} (%)", curves)
+    elif reference:
+        baselines = [reference, *result.rivals().items()]
+        for (name, metrics), line in zip(baselines, _BASELINE_LINES, strict=False):
+            level = 100 * (metrics[result.split].get(measure.name) or 0)
+            points[Style(name, GREY, "", line)] = [Point(layer, level) for layer in probed_layers]
+    curves = [
+        Series(style, sorted(curve, key=lambda point: point.x)) for style, curve in points.items()
+    ]
+    return Panel(condition.title, _X_LABELS[mode], f"{result.split} {measure.title} (%)", curves)
 
 
-def _weights(probes: ProbeRuns, condition: Condition[ProbeResult]) -> Panel:
+def _mixing_weights_panel(probes: ProbeRuns, condition: Condition[ProbeResult]) -> Panel:
+    """Return the weight that each model's mix probe gives each layer, averaged over seeds."""
     curves = []
     for place in probes.places(condition):
         if place.mode.name == "mix" and not place.control:
-            of_seeds = (run.result.mix.weights for run in probes.at(place).values())
-            means = map(Estimate.of_mean, zip(*of_seeds, strict=True))
-            points = [content.score_point(layer, mean) for layer, mean in enumerate(means)]
+            weights_by_seed = [run.result.mix.weights for run in probes.at(place).values()]
+            points = [
+                score_point(layer, Estimate.of_mean(weights))
+                for layer, weights in enumerate(zip(*weights_by_seed, strict=True))
+            ]
             curves.append(Series(probes.style(place.model), points))
     return Panel(condition.title, "layer", "weight (%)", curves)
 
 
+class _TimedChange(NamedTuple):
+    """A score in which a series' last checkpoint differs from the base, and when that came."""
+
+    task: str
+    change: float
+    halfway_step: int
+
+
 def over_training(catalogue: Catalogue) -> Section:
-    """Each score against steps, and when the last checkpoint's change came."""
-    found, probes = Section(series.TITLE), probe_runs(catalogue)
-    panels, by_layer, came = [], [], defaultdict[str, list[str]](list)
-    halfway = defaultdict[str, list[int]](list)
-    for grid in compare_with_base(probes) if catalogue.series else ():
+    """Return the section that draws each score against training steps, and says when it changed."""
+    section = Section(series.TITLE)
+    if not catalogue.series:
+        return section
+    score_panels, layer_panels = [], []
+    changes = defaultdict[str, list[_TimedChange]](list)  # By the name of the series.
+    for grid in compare_with_base(probe_runs(catalogue)):
         for row in grid.rows:
-            entries = {x.column.model: x for x in row if x and not x.column.is_baseline}
+            entries = _entries_by_model(row)
             if not entries:
                 continue
             first = next(iter(entries.values()))
-            title, label = f"{first.row}, {grid.mode}", f"{first.measure.title} (%)"
-            points = {key: content.score_point(0, x.score) for key, x in entries.items()}
-            panels.append(series.by_step(catalogue, title, label, points))
-            curves = {key: _by_layer(entry) for key, entry in entries.items()}
-            by_layer += series.by_step_and_layer(catalogue, first.row, label, curves)
-            for own in catalogue.series:
-                if (last := entries.get(own.last)) and last.differs and last.change:
-                    step = series.halfway_step(own, points, points[catalogue.base.key].y)
-                    halfway[own.style.name].append(step)
-                    size = content.percent(last.change.value, signed=True)
-                    came[own.style.name].append(f"{step:,} for {title.replace(', ', ' ')} ({size})")
-    found.findings = [
-        f"In {name}, half of the last checkpoint's change had come by step {content.listed(parts)}."
-        for name, parts in came.items()
-    ]
-    for own in (x for x in catalogue.series if x.style.name in halfway):
-        first_step, last_step = min(steps := halfway[own.style.name]), max(steps)
-        when = f"step {first_step:,}" + f" to {last_step:,}" * (last_step > first_step)
-        text = (
-            f"Half of each change in a probe's score had come by {when} of {own.steps[own.last]:,}."
-        )
-        found.answers.append(Finding(text, "steps_scores", catalogue.models[own.last].name))
+            title = f"{first.row}, {grid.mode}"
+            y_label = f"{first.measure.title} (%)"
+            points = {model: score_point(0, entry.score) for model, entry in entries.items()}
+            score_panels.append(series.by_step(catalogue, title, y_label, points))
+            curves = {model: _points_by_layer(entry) for model, entry in entries.items()}
+            layer_panels += series.by_step_and_layer(catalogue, first.row, y_label, curves)
+            for training in catalogue.series:
+                last = entries.get(training.last)
+                if last and last.differs and last.change:
+                    step = series.halfway_step(training, points, points[catalogue.base.key].y)
+                    changes[training.style.name].append(
+                        _TimedChange(title, last.change.value, step)
+                    )
+
+    for training in catalogue.series:
+        if changes[training.style.name]:
+            _add_timing(section, catalogue, training, changes[training.style.name])
     caption = (
         "The level line is the base. Bands are 95% intervals for one checkpoint at a time, and "
         "hold the noise that the checkpoints share."
     )
-    found.add_figure("steps_scores", "Probe scores against steps", caption, panels)
-    found.add_figure("steps_layers", "Each layer's score against steps", "", by_layer)
-    return found
+    section.add_figure("steps_scores", "Probe scores against steps", caption, score_panels)
+    section.add_figure("steps_layers", "Each layer's score against steps", "", layer_panels)
+    return section
 
 
-def _by_layer(entry: Entry) -> list[Point]:
-    layers = range(len(any_of(entry.runs).layers or ()))
-    return [Point(n, 100 * mean_score(entry.runs, entry.measure, n).value) for n in layers]
+def _entries_by_model(row: Sequence[Entry | None]) -> Mapping[ModelKey, Entry]:
+    """Return a row's entries by their model, without the baselines and the empty cells."""
+    return {entry.column.model: entry for entry in row if entry and not entry.column.is_baseline}
+
+
+def _points_by_layer(entry: Entry) -> list[Point]:
+    """Return an entry's score at each layer in percent, or nothing if it has a single probe."""
+    return [
+        Point(layer, 100 * mean_score(entry.runs, entry.measure, layer).value)
+        for layer in range(len(any_of(entry.runs).layers or ()))
+    ]
+
+
+def _add_timing(
+    section: Section, catalogue: Catalogue, training: ShownSeries, changes: Sequence[_TimedChange]
+) -> None:
+    """Say by which step half of each change had come: in full here, and briefly in the opening."""
+    phrases = [
+        f"{step:,} for {task.replace(', ', ' ')} ({percent(change, signed=True)})"
+        for task, change, step in changes
+    ]
+    section.findings.append(
+        f"In {training.style.name}, half of the last checkpoint's change had come by step "
+        f"{listed(phrases)}."
+    )
+    steps = [change.halfway_step for change in changes]
+    when = f"{min(steps):,} to {max(steps):,}" if max(steps) > min(steps) else f"{min(steps):,}"
+    text = (
+        f"Half of each change in a probe's score had come by step {when} of "
+        f"{training.steps[training.last]:,}."
+    )
+    section.answers.append(Finding(text, "steps_scores", catalogue.models[training.last].name))

@@ -1,0 +1,140 @@
+"""Put the judged differences from the base into sentences, with the cautions that they need."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+from probing.analyses.probe.comparisons import (
+    LAYERWISE,
+    PAPERS_MODES,
+    Column,
+    Entry,
+    Grid,
+    Verdict,
+)
+from probing.analyses.probe.result import ProbeResult
+from probing.reporting.catalogue import Catalogue
+from probing.reporting.content import listed, percent
+from probing.reporting.opening import MOST_MODELS
+
+RELATIONS = {
+    Verdict.LOWER: "lower than",
+    Verdict.HIGHER: "higher than",
+    Verdict.SAME: "within 1 point of",
+}
+"""The verdicts that claim something, each worded to follow "scores"."""
+WITHHELD = {
+    Verdict.AT_BASELINE: "On {tasks}, neither model is better than the baseline.",
+    Verdict.UNSUPPORTED: (
+        "On {tasks} the data are too few to tell: the higher score is not shown to beat its "
+        "baseline."
+    ),
+    Verdict.CONFOUNDED: (
+        "On {tasks} the difference may come from precision=bf16, which only one of the two runs "
+        "had. Repeat that run with precision=auto."
+    ),
+}
+"""Why no difference is claimed, for the verdicts that do not come from its own interval."""
+
+_OTHER_CAUSES: dict[str, Callable[[ProbeResult], object]] = {
+    "the encoder's precision": lambda result: result.precision,
+    "whether activations are normalised": lambda result: result.encoder.normalized,
+}
+"""Settings in which two compared runs may differ, besides their model."""
+
+
+def describe_differences(grids: Sequence[Grid], catalogue: Catalogue) -> list[str]:
+    """Return a finding for each model in each of the main grids.
+
+    The findings claim no more than the intervals allow. Baselines get one only where no model does.
+    """
+    compared = [grid for grid in grids if grid.changes()]
+    main_grids = [grid for grid in compared if grid.mode in (*PAPERS_MODES, LAYERWISE)]
+    findings = []
+    for grid in main_grids or compared[:2]:
+        columns = [
+            column
+            for column in grid.columns
+            if grid.changes(column) and catalogue.is_last(column.model)
+        ]
+        columns = [column for column in columns if not column.is_baseline] or columns
+        for column in columns[:MOST_MODELS]:
+            findings.append(_describe_column(grid, column, catalogue.base.name))
+        if len(columns) > MOST_MODELS:
+            findings[-1] += f" The table has {len(columns) - MOST_MODELS} more."
+    return findings
+
+
+def difference_cautions(grids: Sequence[Grid]) -> list[str]:
+    """Return a sentence for each thing other than the model that may lie behind the differences."""
+    entries = [entry for grid in grids for entry, _ in grid.changes()]
+    cautions = []
+    for cause, setting in _OTHER_CAUSES.items():
+        count = sum(_runs_differ_in(setting, entry) for entry in entries)
+        if count:
+            cautions.append(
+                f"In {count} of {len(entries)} differences, the two runs also differ in {cause}."
+            )
+    cut_short = sum(map(_lower_probe_was_cut_short, entries))
+    if cut_short:
+        cautions.append(
+            f"In {cut_short} of {len(entries)} differences, the lower probe stopped at its cap on "
+            "steps, so longer training may close the gap."
+        )
+    on_one_seed = sum(entry.rests_on_one_seed for entry in entries)
+    if on_one_seed:
+        cautions.append(
+            f"{on_one_seed} of {len(entries)} differences rest on one seed, so their intervals "
+            "cover the choice of test data, but not the luck of training."
+        )
+    return cautions
+
+
+def _runs_differ_in(setting: Callable[[ProbeResult], object], entry: Entry) -> bool:
+    """Return whether any of an entry's runs has another value of a setting than the base's run."""
+    return any(setting(result) != setting(base) for result, base in entry.paired_results)
+
+
+def _lower_probe_was_cut_short(entry: Entry) -> bool:
+    """Return whether the scores differ, and the lower one is of a probe that had not converged."""
+    lower = entry.runs if entry.verdict is Verdict.LOWER else entry.base_runs
+    return entry.differs and not all(run.result.is_converged for run in lower.values())
+
+
+def _describe_column(grid: Grid, column: Column, base: str) -> str:
+    """Say how one model's scores in a grid compare with the base's, task by task."""
+    tasks = defaultdict[Verdict | None, list[str]](list)
+    has_claim_on_one_seed = False
+    for entry, change in grid.changes(column):
+        task = entry.row.replace(", ", " ")
+        if entry.differs or entry.verdict is Verdict.UNTESTED:
+            task += f" ({percent(change.value, signed=True)})"
+        tasks[entry.verdict].append(task)
+        if entry.verdict in RELATIONS and entry.rests_on_one_seed:
+            has_claim_on_one_seed = True
+
+    claims: list[str] = []
+    for verdict, relation in RELATIONS.items():
+        if tasks[verdict]:
+            claims.append(f"{relation} {'it' if claims else base} on {listed(tasks[verdict])}")
+    name = f"the {column.style.name} baseline" if column.is_baseline else column.style.name
+    subject = f"{grid.title}, {name}"
+    undecided = listed(tasks[Verdict.OPEN])
+
+    if claims:
+        doubt = ", on one seed, so perhaps by the luck of training" if has_claim_on_one_seed else ""
+        sentences = [f"{subject} scores {'; '.join(claims)}{doubt}."]
+        if undecided:
+            sentences.append(f"The data are too few to tell for {undecided}.")
+    elif undecided:
+        sentences = [
+            f"{subject} may or may not differ from {base} on {undecided}: the data are too few to "
+            "tell."
+        ]
+    else:
+        sentences = [f"{subject} cannot be tested against {base}."]
+    if tasks[Verdict.UNTESTED]:
+        sentences.append(f"There is no interval for {listed(tasks[Verdict.UNTESTED])}.")
+    for verdict, reason in WITHHELD.items():
+        if tasks[verdict]:
+            sentences.append(reason.format(tasks=listed(tasks[verdict])))
+    return " ".join(sentences)
