@@ -94,7 +94,11 @@ class Checker:
         cost_before, cost_after, baseline_cost = costs
         lead = over_seeds([baseline_cost - cost_before])
         lead_after = (baseline_cost - cost_after).score
-        return Check(*scores), Gap.of(lead), lead_after / lead.value if lead.value > 0 else 0.0
+        return (
+            Check(*scores),
+            Gap.from_estimate(lead),
+            lead_after / lead.value if lead.value > 0 else 0.0,
+        )
 
     def readability(
         self, reading: Reading, edit_rows: TargetTable, features: Features, layer: int, seed: int

@@ -108,7 +108,7 @@ def _gap(metric: Metric, edited: Counts, draws: Sequence[Counts], sign: float) -
     gap = over_seeds([edited_score - Resampled.of(metric, draw) for draw in draws])
     from_texts, from_draws = gap.variances[:1], gap.variances[1:]
     widened = tuple((variance * (len(draws) + 1), degrees) for variance, degrees in from_draws)
-    return Gap.of(replace(gap, value=sign * gap.value, variances=from_texts + widened))
+    return Gap.from_estimate(replace(gap, value=sign * gap.value, variances=from_texts + widened))
 
 
 def _margin(metric: Metric, intact: Counts) -> float | None:

@@ -54,7 +54,7 @@ class Gap:
     """The variance from the texts and that from the draws, each with its degrees of freedom."""
 
     @classmethod
-    def of(cls, estimate: Estimate) -> Self:
+    def from_estimate(cls, estimate: Estimate) -> Self:
         """Return an estimate in the form that the record stores."""
         variances = [(float(variance), degrees) for variance, degrees in estimate.variances]
         return cls(

@@ -37,7 +37,7 @@ def readability_of(
     columns = [k for k, count in enumerate(units) if count >= _FEWEST_UNITS_OF_A_LABEL]
     by_label = [_resampled(metric, gold[:, k], scores[:, k], test) for k in columns]
     if not by_label or not np.isfinite(by_label[0].score):
-        return Readability(metric.title, None, Gap.of(Estimate(0.0)), None)
+        return Readability(metric.title, None, Gap.from_estimate(Estimate(0.0)), None)
 
     score = float(np.mean([label.score for label in by_label]))
     replicates = np.ma.masked_invalid([label.replicates for label in by_label]).mean(axis=0)
@@ -46,7 +46,9 @@ def readability_of(
     mean = Resampled(score, replicates.filled(np.nan), min(evidence, count_units(test)))
     above_chance = replace(over_seeds([mean]), value=score - chance)
     is_ample = training_units_a_dimension >= AMPLE_UNITS_A_DIMENSION and min(units) >= FEW_UNITS
-    return Readability(metric.title, score, Gap.of(above_chance), margin if is_ample else None)
+    return Readability(
+        metric.title, score, Gap.from_estimate(above_chance), margin if is_ample else None
+    )
 
 
 def _units(table: TargetTable, rows: NDArray[np.bool_]) -> int:

@@ -33,7 +33,7 @@ def table_of(labels, units=None):
 
 
 def gap_with(p, value=1.0):
-    return Gap.of(Estimate(value, (((value / stats.t.isf(p / 2, 50)) ** 2, 50),)))
+    return Gap.from_estimate(Estimate(value, (((value / stats.t.isf(p / 2, 50)) ** 2, 50),)))
 
 
 def layer_with(p_used=0.5, **fields):
