@@ -65,7 +65,7 @@ def choose_targets(
 
     read_by_head = probed
     if head_name == "masked_lm" and settings.intervention.name != "steer":
-        read_by_head = MASK
+        read_by_head = MASK  # The masks are drawn with what is left of the last kind's `rng`.
         fitted[MASK] = masked_rows(source, fitted[TEXT], wanted, rng)
         check_rows[MASK] = Fresh(
             masked_rows(source, check_rows[TEXT].train, wanted // 2, rng),

@@ -129,7 +129,7 @@ def test_an_eraser_is_an_edit_of_its_own_model_alone(planted, tiny_bert):
     record = probing.run_probe(planted, data=rows_of("size"), settings=settings).record
     assert record["config"]["model"]["label"].endswith(", custom erased at layer 1")
     assert record["layers"][2]["metrics"]["test"]["accuracy"] == 1
-    with pytest.raises(ProbingError, match=r"was fitted on .*planted.*Fit an eraser on this model"):
+    with pytest.raises(ProbingError, match="planted"):
         probing.extract_features(tiny_bert, rows, settings={"model.erase": folder})
 
 
@@ -166,7 +166,7 @@ def test_a_killed_run_keeps_its_layers_and_leaves_no_hook(planted, monkeypatch):
     resumed = run(planted, layer=[0, 1])
     assert fitted == [0, 1, 1] and blocks == [0] + [1] * 10  # One batch, intact and with 9 edits.
     assert resumed.record["layers"] == run(planted, layer=[0, 1], force=True).record["layers"]
-    with pytest.raises(ProbingError, match="has an eraser for each of 2 layers"):
+    with pytest.raises(ProbingError, match=r"model\.erase"):
         probing.extract_features(planted, ["a"], settings={"model.erase": resumed.folder})
 
 

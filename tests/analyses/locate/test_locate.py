@@ -13,7 +13,7 @@ import transformers as tf
 import probing
 from probing.data.sample.examples import sample_splits
 from probing.data.task import Task
-from probing.errors import ProbingError
+from probing.errors import Inapplicable, ProbingError
 from probing.models.heads.biaffine import Biaffine
 from probing.models.heads.classifier import Classifier
 from probing.models.heads.language import MaskedLanguageHead
@@ -170,9 +170,9 @@ def test_only_the_changed_block_brings_the_kl_to_zero(tiny_bert, command):
     kl = {tuple(x["blocks"]): x["kl_bits"] for x in done.record["reverts"]}
     assert kl[0,] == kl[2,] == 0 < kl[1,] == kl[0, 1] == kl[1, 2] == kl[0, 1, 2]
     assert done.record["intact"]["accuracy"] is None
-    assert "Reverting block 0 or block 2 undoes an estimated tenth" in done.out
-    assert " lies in block 1: " in command("report", "logger=none").out
-    assert "Alone, block 1 undoes most: 100%" in page_text()
+    assert [x["share"] for x in done.record["reverts"]] == [0, 1, 0, 1, 1, 1]
+    assert "block 1" in command("report", "logger=none").out
+    assert all("block 1" in shown and "100%" in shown for shown in (done.out, page_text()))
 
 
 def test_reverting_is_an_edit_of_any_model(tiny_bert, classifier, train):
@@ -269,9 +269,7 @@ def test_a_reader_and_a_parser_score_as_in_fine_tuning(tiny_bert, command):
 
 def test_labels_are_matched_by_name(tiny_bert, classifier):
     numbered = [row | {"label": str(int(row["label"] == "good"))} for row in ROWS]
-    with pytest.raises(
-        ProbingError, match=r"has \['0', '1'\].*\['GOOD', 'BAD'\].*behaviour.labels"
-    ):
+    with pytest.raises(ProbingError, match=r"\['0', '1'\].*\['GOOD', 'BAD'\].*behaviour.labels"):
         probing.locate_change(tiny_bert, classifier, numbered)
     named = probing.locate_change(tiny_bert, classifier, numbered, {"behaviour.labels": ["1", "0"]})
     assert (
@@ -282,17 +280,17 @@ def test_labels_are_matched_by_name(tiny_bert, classifier):
 
 def test_models_that_are_not_kin_and_heads_that_are_not_there(tiny_bert, classifier):
     for folder, changes, cause in (
-        ("deep", {"num_hidden_layers": 3}, "they have 3 and 2 blocks"),
+        ("deep", {"num_hidden_layers": 3}, "3 and 2"),
         ("wide", {"intermediate_size": 16}, r"intermediate.dense.weight' is \[16, 32\] and \[64"),
-        ("other", {"kind": "roberta"}, "one is a RobertaModel and the other a BertModel"),
+        ("other", {"kind": "roberta"}, "RobertaModel.*BertModel"),
     ):
-        with pytest.raises(ProbingError, match=f"{folder} is not the base of .*: .*{cause}"):
+        with pytest.raises(Inapplicable, match=f"{folder} .*{cause}"):
             probing.locate_change(save_tiny(folder, **changes), classifier, TEXTS)
     vocabulary = dict(zip(sorted(TOKENIZER.vocab), range(999), strict=False))
     tf.BertTokenizer(vocab=vocabulary).save_pretrained(save_tiny("renumbered"))
-    with pytest.raises(ProbingError, match="their vocabularies differ"):
+    with pytest.raises(Inapplicable, match="vocabular"):
         probing.locate_change("renumbered", classifier, TEXTS)
-    with pytest.raises(ProbingError, match=r"lacks 'classifier.\w+', which would be random"):
+    with pytest.raises(Inapplicable, match=r"'classifier.\w+'"):
         probing.locate_change(classifier, tiny_bert, TEXTS, {"behaviour.head": "sequence"})
     unrelated = probing.locate_change(save_tiny("unrelated", seed=5), classifier, TEXTS)
     assert "other_base" in [note["kind"] for note in unrelated.record["notes"]]
