@@ -16,6 +16,7 @@ from probing.metrics.metric import LOSS, Metric
 from probing.probes.learner import Learner
 from probing.probes.mixing import HalfLayers
 from probing.probes.options import Recipe
+from probing.probes.protocol import OnCheck
 from probing.probes.standardize import Standardizer
 from probing.probes.views import ProbeNetwork, ScalarMix
 from probing.store.features import Features
@@ -23,9 +24,6 @@ from probing.transfer import read_ahead
 
 # On a CPU, a thread that reads ahead would take a core from the matrix products.
 _READS_AHEAD_ON = ("cuda",)
-
-OnCheck = Callable[[int, dict[str, float]], None]
-"""Takes a probe's number and a point of its curves."""
 
 
 class Tally(Protocol):
