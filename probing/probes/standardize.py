@@ -12,8 +12,9 @@ from torch import Tensor
 
 from probing.data.batches import Indices
 from probing.data.datamodule import Table
-from probing.probes.convex.design import CONSTANT_VECTOR
 
+CONSTANT_VECTOR = 1e-5
+"""Below this share of its size, a vector varies only by its rounding."""
 PREFIX = "inputs."
 """Starts the names of the standardizer's tensors in a probe's file."""
 

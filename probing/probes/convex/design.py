@@ -9,8 +9,8 @@ from typing import Self
 import torch
 from torch import Tensor
 
-CONSTANT_VECTOR = 1e-5
-"""Below this share of its size, a vector varies only by its rounding."""
+from probing.probes.standardize import CONSTANT_VECTOR
+
 MOST_BYTES = 1_400_000_000
 """A larger matrix is not held in memory, but read again for each pass."""
 MOST_EXACT_CELLS = 2**23  # Up to here float64 costs little.
