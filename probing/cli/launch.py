@@ -110,7 +110,7 @@ def _run_job(handler: Handler, config: DictConfig, arguments: Sequence[str]) -> 
     hydra_config = HydraConfig.get()
     tune_memory()
 
-    def run(in_sweep: bool) -> Any:
+    def run_handler(in_sweep: bool) -> Any:
         refuse_shadowed_options(CONF, hydra_config)
         settings = typed(config)
         if in_sweep:
@@ -118,12 +118,12 @@ def _run_job(handler: Handler, config: DictConfig, arguments: Sequence[str]) -> 
         return handler(settings)
 
     if hydra_config.mode != RunMode.MULTIRUN:
-        run(in_sweep=False)
+        run_handler(in_sweep=False)
         return
     name = " ".join(hydra_config.overrides.task)
     messages.print(f"\nJob {int(hydra_config.job.num) + 1}: {name}", style="bold")
     sweeps.write_state(hydra_config, JobState(name, "cut off"))
-    state = attempt(name, lambda: run(in_sweep=True))
+    state = attempt(name, lambda: run_handler(in_sweep=True))
     sweeps.write_state(hydra_config, state)
     if state.state == "failed":  # Hydra goes on to the other jobs, and raises this at the end.
         raise ProbingError("At least one job of the sweep failed; see above.")

@@ -49,6 +49,7 @@ class Adapter:
         return [*below, config, *self._weights.digests]
 
     def load(self, checkpoint: Checkpoint, below: Load, *head_class: Any) -> Any:
+        """Load the base, and apply the adapter to it."""
         from probing.models.adapters import load_adapted
 
         adapted = load_adapted(checkpoint.name, self._weights.paths, below, *head_class)
@@ -73,6 +74,7 @@ class RandomWeights:
         return [below[0], self.seed, embeddings, [version("torch"), version("transformers")]]
 
     def load(self, checkpoint: Checkpoint, below: Load, *head_class: Any) -> Any:
+        """Build the architecture afresh. The trained weights are loaded only for their embeddings."""
         from probing.models.loading import initialise
         from probing.models.stack import text_stack, word_embeddings
 
@@ -98,6 +100,7 @@ class Reverted:
         return [*below, "reverted", self.base.fingerprint, self.blocks]
 
     def load(self, checkpoint: Checkpoint, below: Load, *head_class: Any) -> Any:
+        """Load both models, and swap the base's blocks into the tuned one."""
         from probing.models.graft import Graft
 
         graft = Graft(below(*head_class).eval().requires_grad_(False), checkpoint, self.base)
@@ -136,6 +139,7 @@ class Erased:
         return [*below, "erased", fingerprints.of_file(self.file)]
 
     def load(self, checkpoint: Checkpoint, below: Load, *head_class: Any) -> Any:
+        """Load the model, and leave a hook on it that erases at every forward pass."""
         from probing.models.architecture import describe
         from probing.models.memory import set_weight_type
         from probing.models.parts import find_parts
@@ -143,7 +147,8 @@ class Erased:
         from probing.models.stack import text_stack
         from probing.models.states import by_position, read_eraser
 
-        set_weight_type(model := below(*head_class).eval(), "auto")
+        model = below(*head_class).eval()
+        set_weight_type(model, "auto")
         parts = find_parts(
             text_stack(model.base_model), describe(checkpoint).blocks, checkpoint.name
         )

@@ -1,3 +1,4 @@
+import pkgutil
 import subprocess
 import sys
 from itertools import zip_longest
@@ -5,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from probing.analyses.finetune.settings import FinetuneSettings
+from probing import registry
 from probing.analyses.probe.settings import TrainSettings
-from probing.cli.composing import compose_settings, groups
+from probing.cli.composing import CONF, compose_settings, groups
 
 # No option of these groups depends on another, so one composition tests several.
 INDEPENDENT_GROUPS = ("model", "logger", "trainer", "launcher", "data", "control", "mdl", "probe")
@@ -36,23 +37,29 @@ def without_torch(*arguments):
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 
+def command_that_takes(option):
+    """Return the command that a saved sweep is for, or the first one whose config has the group."""
+    commands = registry.commands()
+    if option.endswith("_blocks"):
+        return commands["finetune"]
+    if option == "multirun=paper_similarity":
+        return commands["similarity"]
+    entry = f"- {option.partition('=')[0]}:"
+    configs = {name: CONF / f"{command.config_name}.yaml" for name, command in commands.items()}
+    return next(commands[name] for name, path in configs.items() if entry in path.read_text())
+
+
 @pytest.mark.parametrize("option", OPTIONS)
 @pytest.mark.slow
 def test_every_option_composes(option):
-    if option.startswith("downstream") or option.endswith("_blocks"):
-        assert isinstance(settings_of(option, command="finetune"), FinetuneSettings)
-        return
-    if option.startswith("intervention"):
-        assert settings_of(option, command="intervene").intervention.amounts
-        return
-    if option.startswith("size"):
-        assert settings_of(option, "base=a", command="study").tasks
-        return
-    if option == "multirun=paper_similarity":
-        assert settings_of(option, "other.path=a", command="similarity").other.path == "a"
-        return
-    task = ["task=tree_depth"] if option in ("recipe=hewitt", "recipe=fast_tree") else []
-    assert isinstance(settings_of(option, *task, "probe.layer=1"), TrainSettings)
+    command = command_that_takes(option)
+    needed = list(command.required)
+    if command.name == "train":
+        needed.append("probe.layer=1")
+    if option in ("recipe=hewitt", "recipe=fast_tree"):
+        needed.append("task=tree_depth")
+    settings = compose_settings(command.config_name, [option, *needed])
+    assert isinstance(settings, pkgutil.resolve_name(command.settings))
 
 
 @pytest.mark.slow

@@ -10,6 +10,7 @@ import pytest
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from transformers import AutoModelForSequenceClassification
 
+from probing import registry
 from probing.cli.composing import compose_settings
 from tests.support.models import save_tuned
 from tests.support.reading import conllu, write
@@ -22,7 +23,7 @@ COMMANDS = sorted(
         tuple(shlex.split(line, comments=True))
         for page in PAGES
         for line in re.findall(
-            r"^ *python -m probing\.(.*)", page.read_text().replace("\\\n", ""), re.MULTILINE
+            r"^ *python -m probing[. ]([a-z].*)", page.read_text().replace("\\\n", ""), re.MULTILINE
         )
     }
 )
@@ -94,7 +95,7 @@ def test_a_documented_command(words, command, readers_files):
     is_other_study = name == "study" and "reviews.csv" not in words[-1]  # One takes seconds.
     if name not in SMALL or is_other_study or any(map(NOT_RUN.match, overrides)):
         given = [first_value(word) for word in overrides if word != "-m"]
-        assert compose_settings("config" if name in ("train", "check") else name, given)
+        assert compose_settings(registry.commands()[name].config_name, given)
         return
     shutil.copytree(readers_files, ".", dirs_exist_ok=True)
     path = {"train": "mine", "similarity": "mine", "intervene": "tuned"}.get(name)
@@ -113,5 +114,6 @@ def test_links_and_make_targets_exist(page):
         if anchor:
             titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", x.lower()).replace(" ", "-") for x in titles]
-    for target in re.findall(r"(?:`|^ *)make ([a-z-]+)", text, re.MULTILINE):
+    code = re.findall(r"```.*?```|`[^`]+`|^ {4}[^\n]+", text, re.MULTILINE | re.DOTALL)
+    for target in re.findall(r"(?:`|^ *)make ([a-z-]+)", "\n".join(code), re.MULTILINE):
         assert f"\n{target}:" in (ROOT / "Makefile").read_text()

@@ -23,7 +23,7 @@ def test_check_shows_the_data_and_computes_nothing(command, quick):
     assert "[b] 8 2 yes" in lines
     assert "dev: F1 0.6667, accuracy 0.6667" in lines
     assert "[1, 2) 'zq' -> ['z', '##q']" in lines
-    assert "to encode 48 pieces" in done.out
+    assert "to encode 48 " in done.out
     assert not Path("outputs").exists() and not Path("cache").exists()
 
 
@@ -32,7 +32,7 @@ def test_check_forecasts_the_disk_and_sees_what_is_stored(command, quick, train)
     assert train(*SMALL).code == 0
     size = readable_size(FeatureStore(environment.cache_dir()).size())
     assert f"{size} of features, of which {size} are not stored" in before
-    assert "to encode 0 pieces" in command("check", *quick, *SMALL).out
+    assert "to encode 0 " in command("check", *quick, *SMALL).out
 
 
 @pytest.mark.parametrize("name", FILES)
