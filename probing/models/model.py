@@ -74,7 +74,7 @@ class RandomWeights:
         return [below[0], self.seed, embeddings, [version("torch"), version("transformers")]]
 
     def load(self, checkpoint: Checkpoint, below: Load, *head_class: Any) -> Any:
-        """Build the architecture afresh. The trained weights are loaded only for their embeddings."""
+        """Build the architecture afresh, and copy in the trained embeddings if they are kept."""
         from probing.models.loading import initialise
         from probing.models.stack import text_stack, word_embeddings
 

@@ -1,13 +1,19 @@
 """What the keys that older records lack are taken to mean."""
 
+import copy
+import datetime
 import json
+import os
 from pathlib import Path
 
 import pytest
 import yaml
 
+from probing import ProbingError
 from probing.cli.composing import CONF
+from probing.models.model import find_model
 from probing.runs import migrate, record
+from tests.support.models import tiny_tokenizer
 
 FIRST_RELEASE = Path(__file__).parent / "format-1/outputs/runs"
 LATER_RECIPE_KEYS = ("schedule", "absolute_loss_gain", "initial_range", "only_for")
@@ -35,3 +41,17 @@ def test_a_record_of_the_first_release_is_upgraded_in_memory_only():
 def test_a_stored_value_is_never_replaced():
     stored = {"config": {"recipe": {"name": "jiant", "schedule": "epochs"}}}
     assert migrate.upgrade_record(stored)["config"]["recipe"]["schedule"] == "epochs"
+
+
+def test_an_unrecorded_chat_template_is_the_models_own_on_the_day_of_the_run(tiny_bert):
+    model = find_model(str(tiny_bert))
+    tokenizer = copy.deepcopy(tiny_tokenizer())
+    tokenizer.chat_template = "{{ strftime_now('%Y') }}: {{ messages[0]['content'] }}"
+    path = Path("result.json")
+    path.touch()
+    day_of_the_run = datetime.datetime(2021, 6, 1).timestamp()
+    os.utime(path, (day_of_the_run, day_of_the_run))
+    template = migrate.unrecorded_chat_template(path, "", model, tokenizer)
+    assert (template.prompt, template.turn_markers) == ("2021: {text}", [])
+    with pytest.raises(ProbingError, match="model="):
+        migrate.unrecorded_chat_template(path, "another template's digest", model, tokenizer)
