@@ -62,7 +62,7 @@ class Result:
 
     def direction(self, layer: int | None = None) -> Direction:
         """Return a convex probe's direction at a layer, by default the one that dev chose."""
-        from probing.analyses.edge.apply import direction
+        from probing.analyses.edge.stored import direction
 
         return Direction(**direction(self.folder, layer))
 

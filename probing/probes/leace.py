@@ -19,20 +19,25 @@ from probing.data.batches import Indices
 from probing.models.states import Affine
 from probing.probes.convex.design import CONSTANT_VECTOR, MOST_EXACT_CELLS, gram
 
-_SMALLEST_VARIANCE, _SMALLEST_CORRELATION = 1e-12, 1e-6
+_SMALLEST_VARIANCE = 1e-12
+_SMALLEST_CORRELATION = 1e-6
 
 
 @dataclass(frozen=True)
 class Moments:
-    """Of X [n, D] and of labels Z [n, K], in float64 and with divisor n."""
+    """The means and covariances of activations X [n, D] and labels Z [n, K].
+
+    They are in float64, with divisor n, and are all that an eraser is computed from.
+    """
 
     rows: int
     mean: Tensor  # [D]
     covariance: Tensor  # [D, D]
     crosses: list[Tensor]
-    """[D, K]: the covariance of X with Z, and then with each shuffle of it."""
+    """The covariance [D, K] of X with Z, and then with each shuffle of Z."""
     label_covariance: Tensor  # [K, K]
     shrinks: bool = True
+    """Whether the covariance of X is shrunk towards a sphere before it is inverted."""
 
     @classmethod
     def of(
@@ -42,45 +47,58 @@ class Moments:
         shuffles: Sequence[Indices] = (),
         shrinks: bool = True,
     ) -> Self:
-        """From one pass over the rows of X, in order."""
-        rows, z = labels.shape[0], labels.astype(np.float64)
-        columns = sparse.hstack([np.ones((rows, 1)), z, *(z[x] for x in shuffles)], "csr")
-        centre: Tensor | None = None
-        sums = torch.zeros((), dtype=torch.float64)
+        """Compute the moments in one pass over the rows of X, which come in blocks, in order.
 
-        def centred() -> Iterator[Tensor]:
-            """Sums about a rough centre lose nothing to a large common offset."""
+        Each of `shuffles` is a permutation of the labels' rows, for a control eraser.
+        """
+        rows = labels.shape[0]
+        z = labels.astype(np.float64)
+        columns = sparse.hstack([np.ones((rows, 1)), z, *(z[order] for order in shuffles)], "csr")
+        centre: Tensor | None = None
+        sums = torch.zeros((), dtype=torch.float64)  # Becomes columns.T @ (X - centre).
+
+        def centred_blocks() -> Iterator[Tensor]:
+            """Yield X less a rough centre, so that sums lose nothing to a large common offset."""
             nonlocal centre, sums
             start = 0
             for block in blocks:
-                block = block.double() if rows * block.shape[1] <= MOST_EXACT_CELLS else block
-                centre = block.mean(dim=0) if centre is None else centre
-                block, own = block - centre, columns[start : (start := start + len(block))]
+                if rows * block.shape[1] <= MOST_EXACT_CELLS:
+                    block = block.double()
+                if centre is None:
+                    centre = block.mean(dim=0)
+                block = block - centre
                 values = block.cpu().numpy()
-                sums = sums + torch.from_numpy(own.astype(values.dtype).T @ values).double()
+                block_columns = columns[start : start + len(block)].astype(values.dtype)
+                sums = sums + torch.from_numpy(block_columns.T @ values).double()
+                start += len(block)
                 yield block
 
-        squares = gram(centred()).cpu() / rows
+        squares = gram(centred_blocks()).cpu() / rows  # [D, D]
         assert centre is not None
-        shift, label_mean = sums[0] / rows, torch.from_numpy(z.sum(axis=0)) / rows
-        crosses = (sums[1:].T / rows).split(z.shape[1], dim=1)
+        shift = sums[0] / rows  # [D] from the rough centre to the mean.
+        label_mean = torch.from_numpy(z.sum(axis=0)) / rows  # [K]
+        label_squares = torch.from_numpy((z.T @ z).toarray()) / rows  # [K, K]
+        products = (sums[1:].T / rows).split(z.shape[1], dim=1)  # [D, K] each
         return cls(
-            rows,
-            centre.cpu() + shift,
-            squares - shift.outer(shift),
-            [cross - shift.outer(label_mean) for cross in crosses],
-            torch.from_numpy((z.T @ z).toarray()) / rows - label_mean.outer(label_mean),
-            shrinks,
+            rows=rows,
+            mean=centre.cpu() + shift,
+            covariance=squares - shift.outer(shift),
+            crosses=[product - shift.outer(label_mean) for product in products],
+            label_covariance=label_squares - label_mean.outer(label_mean),
+            shrinks=shrinks,
         )
 
     @property
     def variance(self) -> float:
-        """Summed over the coordinates."""
+        """The variance of X, summed over its coordinates; 0 if it is only rounding."""
         total = float(self.covariance.trace())
         return total if total > (CONSTANT_VECTOR * float(self.mean.norm())) ** 2 else 0.0
 
     def eraser(self, shuffle: int = 0, rank: int | None = None) -> Affine:
-        """Of the labels, or of a shuffle from 1. A lower `rank` takes the most readable."""
+        """Return the eraser of the labels, or of their shuffle with this number, from 1.
+
+        With a `rank`, it removes only that many directions: the most readable ones.
+        """
         axes, deviations = self._whitening
         # With Z whitened too, a rare class weighs as much as a common one, and so is not cut off.
         whitened = axes.T @ self.crosses[shuffle] @ self._label_whitening / deviations[:, None]
@@ -89,23 +107,31 @@ class Moments:
         return Affine.removing(self.mean, axes / deviations @ u, axes * deviations @ u)
 
     def edit_share(self, edit: Affine) -> float:
-        """The mean squared edit, over the variance. Equal rank is not equal size."""
+        """Return an edit's mean squared size, as a share of the variance of X.
+
+        Edits of equal rank can differ greatly in this.
+        """
+        if not self.variance:
+            return 0.0
         removed = (edit.read.T @ self.covariance @ edit.read * (edit.write.T @ edit.write)).sum()
-        return float(removed + edit.shift.square().sum()) / self.variance if self.variance else 0.0
+        return float(removed + edit.shift.square().sum()) / self.variance
 
     @cached_property
     def _whitening(self) -> tuple[Tensor, Tensor]:
-        """The axes [D, r] along which X varies, and its deviation along each."""
+        """The axes [D, r] along which X varies, and its deviation [r] along each."""
         values, axes = torch.linalg.eigh(self.covariance)
-        if self.shrinks and self.variance:  # Towards a sphere, as Bodnar et al. (2014) do.
+        if not self.variance:
+            return axes[:, :0], values[:0]
+        if self.shrinks:  # Towards a sphere, as Bodnar et al. (2014) do.
             spread = float((values - values.mean()).square().sum())
-            kept = max(0.0, 1 - self.variance**2 / self.rows / spread) if spread else 0.0
-            values = kept * values + (1 - kept) * values.mean()
-        varies = (values > _SMALLEST_VARIANCE * values[-1]) & bool(self.variance)
+            weight = max(0.0, 1 - self.variance**2 / self.rows / spread) if spread else 0.0
+            values = weight * values + (1 - weight) * values.mean()
+        varies = values > _SMALLEST_VARIANCE * values[-1]
         return axes[:, varies], values[varies].sqrt()
 
     @cached_property
     def _label_whitening(self) -> Tensor:
+        """The matrix [K, r] that turns Z into uncorrelated columns of variance 1."""
         values, axes = torch.linalg.eigh(self.label_covariance)
         varies = values > _SMALLEST_VARIANCE * max(1.0, float(values[-1]))
         return axes[:, varies] / values[varies].sqrt()

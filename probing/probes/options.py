@@ -15,14 +15,21 @@ FIXED_POOLERS = {
     f"probing.probes.pooling.{name.title()}Pooler": name
     for name in ("mean", "first", "last", "max", "cls", "end")
 }
-"""Those without weights, by their `_target_`."""
-USUAL_SCORE_GAIN, USUAL_LOSS_GAIN = 0.001, 0.01
-"""What counts as a gain on dev: so much in the score, or such a share of the loss."""
+"""The names of the poolers without weights, by their `_target_`."""
+USUAL_SCORE_GAIN = 0.001
+"""By default, the score on dev must rise by this much to count as a gain."""
+USUAL_LOSS_GAIN = 0.01
+"""By default, the loss on dev must fall by this share to count as a gain."""
+
+_POSITIVE_RECIPE_KEYS = (
+    "learning_rate", "clip_norm", "batch_size", "check_every", "max_steps", "initial_range", "patience", "lr_patience", "lr_factor", "output_rate_factor",
+)
+_NON_NEGATIVE_RECIPE_KEYS = ("warmup_steps", "min_batch_targets", "min_gain", "min_learning_rate")
 
 
 @dataclass
 class ProbeOptions:
-    """The keys `probe.*`."""
+    """The keys `probe.*`: which layers a probe reads, and the size of its network."""
 
     mode: str = "mix"
     layer: int | None = None
@@ -31,13 +38,14 @@ class ProbeOptions:
     dropout: float = 0.2
     projection: int = 256
     given: Any = None
-    """`lexical` or a layer, which every probe reads too."""
+    """For conditional probing: `lexical` or a layer, which every view then reads too."""
 
     def __post_init__(self) -> None:
         one_of("probe.mode", self.mode, MODES)
         if self.mode == "layer" and self.layer is None:
             raise ProbingError("probe=layer needs probe.layer=K, where 0 is the embedding output.")
-        self.given = None if self.given == "none" else self.given
+        if self.given == "none":
+            self.given = None
         if self.given not in (None, "lexical") and (type(self.given) is not int or self.given < 0):
             raise ProbingError(f"probe.given={self.given} must be none, lexical or a layer from 0.")
         if self.given is not None and self.mode in ("mix", "cumulative", "cat"):
@@ -52,12 +60,13 @@ class ProbeOptions:
 
     @property
     def is_per_layer(self) -> bool:
+        """Whether the run has a view for each layer, and not just one."""
         return self.mode in ("layerwise", "cumulative")
 
 
 @dataclass
 class Recipe:
-    """conf/recipe/ says what each setting means, and holds the values."""
+    """The keys `recipe.*`: how a probe is trained. conf/recipe/fast.yaml explains each of them."""
 
     name: str
     learning_rate: float
@@ -94,19 +103,13 @@ class Recipe:
             raise ProbingError(f"recipe.batch_unit={self.batch_unit} must be sentence or record.")
         if not 0.1 <= self.sample_share <= 1:
             raise ProbingError(f"recipe.sample_share={self.sample_share} must be from 0.1 to 1.")
-        positive: tuple[str, ...] = (
-            "learning_rate",
-            "clip_norm",
-            "batch_size",
-            "check_every",
-            "max_steps",
-        )
-        positive += ("initial_range",)
-        for key in (*positive, "patience", "lr_patience", "lr_factor", "output_rate_factor"):
-            if (value := getattr(self, key)) is not None and not 0 < value < math.inf:
+        for key in _POSITIVE_RECIPE_KEYS:
+            value = getattr(self, key)
+            if value is not None and not 0 < value < math.inf:
                 raise ProbingError(f"recipe.{key}={value} must be above 0, and finite.")
-        for key in ("warmup_steps", "min_batch_targets", "min_gain", "min_learning_rate"):
-            if not 0 <= ((value := getattr(self, key)) or 0) < math.inf:
+        for key in _NON_NEGATIVE_RECIPE_KEYS:
+            value = getattr(self, key)
+            if value is not None and not 0 <= value < math.inf:
                 raise ProbingError(f"recipe.{key}={value} must be 0 or more, and finite.")
 
     def determinants(self) -> dict[str, Any]:
@@ -128,8 +131,10 @@ class MdlOptions:
     """The losses, in bits a target, at which the loss-data curve is read."""
 
     def __post_init__(self) -> None:
-        if self.epsilon is not None and not all(0 <= x < math.inf for x in self.epsilon or [-1]):
-            raise ProbingError(f"mdl.epsilon={self.epsilon} needs one or more losses, from 0.")
+        if self.epsilon is not None:
+            are_losses = all(0 <= loss < math.inf for loss in self.epsilon)
+            if not (self.epsilon and are_losses):
+                raise ProbingError(f"mdl.epsilon={self.epsilon} needs one or more losses, from 0.")
         if self.fractions is not None and self.sizes is not None:
             raise ProbingError("Give mdl.fractions or mdl.sizes, not both.")
         for key, cuts in (("fractions", self.fractions), ("sizes", self.sizes)):
@@ -150,11 +155,12 @@ class MdlOptions:
 
     @property
     def is_on(self) -> bool:
+        """Whether the run computes an online code."""
         return bool(self.sizes or self.fractions or self.preset)
 
 
 def resolve_cuts(options: MdlOptions, sentences: int, notes: Notes) -> list[int]:
-    """Prefix sizes in sentences. The whole training set is always the last.
+    """Return the size of each prefix, in sentences. The whole training set is always the last.
 
     >>> resolve_cuts(MdlOptions(fractions=[0.001, 0.0625, 0.5]), 6851, Notes())
     [6, 428, 3425, 6851]
@@ -168,7 +174,8 @@ def resolve_cuts(options: MdlOptions, sentences: int, notes: Notes) -> list[int]
             f"None of the MDL cuts {wanted} divides the {sentences:,} training sentences that have "
             f"targets. Give mdl.sizes from {smallest} to below that number."
         )
-    merged = len(wanted) - len(cuts) + (sentences not in wanted)
+    kept = len(cuts) if sentences in wanted else len(cuts) - 1
+    merged = len(wanted) - kept
     message = f"{merged} MDL cuts are too small, repeated or past the data, so the cuts are {cuts}."
     notes.add("merged_cuts", message, merged)
     return cuts

@@ -1,4 +1,7 @@
-"""Edge probing (Tenney et al. 2019) as an analysis."""
+"""Edge probing (Tenney et al. 2019) as an analysis.
+
+Modules that need torch are imported inside the methods, so that a finished run is found quickly.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -21,9 +24,11 @@ from probing.terminal import Notes
 
 
 class EdgeProbing(ProbeAnalysis):
-    """A classifier on the vectors of one or two spans."""
+    """Predicts a label or a number from the activations of one or two spans, or of a text."""
 
-    kind, version, result = "edge", 6, EdgeResult
+    kind = "edge"
+    version = 6
+    result = EdgeResult
     panels = Panels(
         [
             "differences",
@@ -48,34 +53,46 @@ class EdgeProbing(ProbeAnalysis):
     def prepare(
         self, settings: TrainSettings, loaders: Loaders, notes: Notes
     ) -> Inputs[EdgeSetup, Corpus]:
-        found = prepare_probe(self, ProbeSetup, settings, loaders, notes)
-        corpus = found.corpus
-        shape = {"labels": corpus.labels, "spans": corpus.spans, "multi_label": corpus.multi_label}
-        others, used = _other_models(settings, loaders, notes)
-        models, fingerprints = found.models, found.setup.fingerprints
-        if others:
-            models = with_one_chat_template(models[0], others)
+        """Read the corpus, find the models, and work out the labels and any MDL cuts."""
+        inputs = prepare_probe(self, ProbeSetup, settings, loaders, notes)
+        corpus = inputs.corpus
+
+        models = inputs.models
+        fingerprints = inputs.setup.fingerprints
+        other_models, other_records = _find_transfer_models(settings, loaders, notes)
+        if other_models:
+            models = with_one_chat_template(models[0], other_models)
             fingerprints = fingerprints | chat_fingerprints(models[0])
+
+        cuts = None
+        if settings.mdl.is_on:
+            cuts = Cuts(cuts=resolve_cuts(settings.mdl, corpus.code_size, notes))
+        data = extended(
+            inputs.setup.data,
+            EdgeData,
+            labels=corpus.labels,
+            spans=corpus.spans,
+            multi_label=corpus.multi_label,
+            texts=corpus.texts or None,
+        )
         setup = extended(
-            found.setup,
+            inputs.setup,
             EdgeSetup,
             fingerprints=fingerprints,
-            data=extended(found.setup.data, EdgeData, **shape, texts=corpus.texts or None),
+            data=data,
             transfer_fingerprints=(corpus.real or corpus).transfer_fingerprints or None,
-            transfer_models=used or None,
+            transfer_models=other_records or None,
             scoring=ScoredLabels(labels=corpus.scored_labels),
-            mdl=Cuts(cuts=resolve_cuts(settings.mdl, corpus.code_size, notes))
-            if settings.mdl.is_on
-            else None,
+            mdl=cuts,
         )
-        if corpus.real:
-            real = replace(
+        if corpus.real:  # A run on random labels names the same run on the real ones.
+            real_setup = replace(
                 setup,
                 config=replace(settings, control=ControlOptions()),
                 scoring=ScoredLabels(labels=corpus.real.scored_labels),
             )
-            setup = replace(setup, control_of=real.identity().name)
-        return Inputs(setup, corpus, models, found.build, notes)
+            setup = replace(setup, control_of=real_setup.identity().name)
+        return Inputs(setup, corpus, models, inputs.build, notes)
 
     def forecast(self, inputs: Inputs[EdgeSetup, Corpus]) -> Forecast:
         from probing.analyses.edge.preview import estimate_run
@@ -112,15 +129,18 @@ class EdgeProbing(ProbeAnalysis):
         ]
 
 
-def _other_models(
+def _find_transfer_models(
     settings: TrainSettings, loaders: Loaders, notes: Notes
 ) -> tuple[list[Model], list[UsedModel]]:
-    """Those of `transfer.models`. They are held in memory as the probe's own model is."""
-    names, own = series.names_in(settings.transfer.models, "transfer.models"), settings.model
-    models, used = [], []
-    for options in series.tuned_models(names, own, loaders.options, notes):
-        options.dtype, options.trust_remote_code = own.dtype, own.trust_remote_code
-        models.append(model := loaders.model(options, "model"))
-        key = model.fingerprint, model.checkpoint.tokenizer_fingerprint
-        used.append(UsedModel(key, options, lineage.read(model, notes)))
-    return models, used
+    """Return the models of `transfer.models`, and what the run's record says of each."""
+    names = series.names_in(settings.transfer.models, "transfer.models")
+    models, records = [], []
+    for options in series.tuned_models(names, settings.model, loaders.options, notes):
+        # They are held in memory as the probe's own model is.
+        options.dtype = settings.model.dtype
+        options.trust_remote_code = settings.model.trust_remote_code
+        model = loaders.model(options, "model")
+        key = (model.fingerprint, model.checkpoint.tokenizer_fingerprint)
+        models.append(model)
+        records.append(UsedModel(key, options, lineage.read(model, notes)))
+    return models, records

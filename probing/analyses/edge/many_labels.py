@@ -13,7 +13,7 @@ from scipy import optimize, special
 
 Scores = NDArray[np.float32]
 Scorer = Callable[[Any], Scores]
-"""From features [N, D] to a score for each label [N, K]."""
+"""A fitted model, which turns features [N, D] into a score for each label [N, K]."""
 
 RIDGE_PENALTY = 1.0
 _STEPS = 8  # On rows of unit length, further steps no longer move the accuracy.
@@ -27,10 +27,12 @@ def sparse_ridge(features: Any, gold: Any) -> Scorer:
 
     `gold` is sparse [N, K]. The scores estimate each label's probability.
     """
-    features, gold = features.astype(np.float32), gold.astype(np.float32).tocsc()
+    features = features.astype(np.float32)
+    gold = gold.astype(np.float32).tocsc()
     transposed = features.T.tocsr()
     prior = np.asarray(gold.mean(axis=0), dtype=np.float32).ravel()
-    blocks = [slice(at, at + _LABELS_AT_ONCE) for at in range(0, len(prior), _LABELS_AT_ONCE)]
+    starts = range(0, len(prior), _LABELS_AT_ONCE)
+    blocks = [slice(start, start + _LABELS_AT_ONCE) for start in starts]
     coefficients = [
         _solve_dual(features, transposed, gold[:, block].toarray(order="C") - prior[block])
         for block in blocks
@@ -48,20 +50,25 @@ def _solve_dual(features: Any, transposed: Any, targets: Scores) -> Scores:
 
     scipy's solver takes one column at a time, which is many times slower.
     """
-    solution, residual, direction = np.zeros_like(targets), targets.copy(), targets.copy()
-    error, tiny = _column_products(residual, residual), np.finfo(np.float32).tiny
+    solution = np.zeros_like(targets)  # [N, K]
+    residual = targets.copy()
+    direction = targets.copy()
+    error = _column_products(residual, residual)  # [K]
+    tiny = np.finfo(np.float32).tiny
     for _ in range(_STEPS):
         image = features @ (transposed @ direction) + RIDGE_PENALTY * direction
         step = error / (_column_products(direction, image) + tiny)
         solution += step * direction
         residual -= step * image
-        previous, error = error, _column_products(residual, residual)
-        direction *= error / (previous + tiny)
+        previous_error = error
+        error = _column_products(residual, residual)
+        direction *= error / (previous_error + tiny)
         direction += residual
     return solution
 
 
 def _column_products(first: Scores, second: Scores) -> Scores:
+    """Return the dot product of each pair of columns: [K]."""
     return np.einsum("nk,nk->k", first, second)
 
 
@@ -86,11 +93,11 @@ def best_gain(scores: Scores, classes: NDArray[np.int64]) -> float:
     if not len(classes):
         return 1.0
     scores = scores - scores.max(axis=1, keepdims=True)
-    right = float(scores[np.arange(len(classes)), classes].mean())
+    mean_gold_score = float(scores[np.arange(len(classes)), classes].mean())
 
     def loss(log_gain: float) -> float:
         gain = float(np.exp(log_gain))
-        return float(np.log(np.exp(gain * scores).sum(axis=1)).mean()) - gain * right
+        return float(np.log(np.exp(gain * scores).sum(axis=1)).mean()) - gain * mean_gold_score
 
     best = optimize.minimize_scalar(loss, bounds=_LOG_GAINS, options={"xatol": 0.05})
     return float(np.exp(best.x))

@@ -1,4 +1,4 @@
-"""Whether a probe's test scores follow the labels, or are shown not to.
+"""Test whether a probe's scores follow the labels, or are shown not to.
 
 A weak probe's lead in loss is about half as many standard errors as its AUROC's lead over chance,
 and a heavily penalised probe has none whatever it reads. So this goes by ranks.
@@ -17,7 +17,9 @@ from probing.metrics.intervals import Estimate, over_seeds
 from probing.metrics.metric import Metric, Resampled
 from probing.metrics.outcomes import AUROC, RANK_CORRELATION
 
-_AUROC_MARGIN, _CORRELATION_MARGIN = 0.05, 0.1
+# A property counts as absent if its score is shown to lie within this margin of chance.
+_AUROC_MARGIN = 0.05
+_CORRELATION_MARGIN = 0.1
 _FEWEST_UNITS_OF_A_LABEL = 4
 
 
@@ -25,38 +27,46 @@ def readability_of(
     scores: NDArray[np.floating], test: TargetTable, training_units_a_dimension: float
 ) -> Readability:
     """Test a probe's `scores` [N, K] against chance, by the mean over the labels."""
-    scores, test = scores[test.placed], test.subset(test.placed)
-    gold = test.output_gold.toarray()
+    scores = scores[test.placed]
+    test = test.subset(test.placed)
+    gold = test.output_gold.toarray()  # [N, K]
     if gold.dtype == bool:
         metric, chance, margin = AUROC, 0.5, _AUROC_MARGIN
-        units = [min(_units(test, column), _units(test, ~column)) for column in gold.T]
+        units_by_label = [_units_on_rarer_side(test, has_label) for has_label in gold.T]
     else:
         metric, chance, margin = RANK_CORRELATION, 0.0, _CORRELATION_MARGIN
-        units = [count_units(test)]
+        units_by_label = [count_units(test)]
+
     # Resampling a label's two or three units would make its score look certain.
-    columns = [k for k, count in enumerate(units) if count >= _FEWEST_UNITS_OF_A_LABEL]
-    by_label = [_resampled(metric, gold[:, k], scores[:, k], test) for k in columns]
+    labels = [k for k, units in enumerate(units_by_label) if units >= _FEWEST_UNITS_OF_A_LABEL]
+    by_label = [_resample(metric, gold[:, k], scores[:, k], test) for k in labels]
     if not by_label or not np.isfinite(by_label[0].score):
         return Readability(metric.title, None, Gap.from_estimate(Estimate(0.0)), None)
 
     score = float(np.mean([label.score for label in by_label]))
     replicates = np.ma.masked_invalid([label.replicates for label in by_label]).mean(axis=0)
-    are_opposites = gold.shape[1] == 2 and (gold[:, 0] != gold[:, 1]).all()
-    evidence = units[0] if are_opposites else sum(units[k] for k in columns)
-    mean = Resampled(score, replicates.filled(np.nan), min(evidence, count_units(test)))
+    # Two classes are one piece of evidence, since each is the other's complement.
+    are_two_classes = gold.shape[1] == 2 and (gold[:, 0] != gold[:, 1]).all()
+    units = units_by_label[0] if are_two_classes else sum(units_by_label[k] for k in labels)
+    mean = Resampled(score, replicates.filled(np.nan), min(units, count_units(test)))
     above_chance = replace(over_seeds([mean]), value=score - chance)
-    is_ample = training_units_a_dimension >= AMPLE_UNITS_A_DIMENSION and min(units) >= FEW_UNITS
+
+    can_show_absence = (
+        training_units_a_dimension >= AMPLE_UNITS_A_DIMENSION and min(units_by_label) >= FEW_UNITS
+    )
     return Readability(
-        metric.title, score, Gap.from_estimate(above_chance), margin if is_ample else None
+        metric.title, score, Gap.from_estimate(above_chance), margin if can_show_absence else None
     )
 
 
-def _units(table: TargetTable, rows: NDArray[np.bool_]) -> int:
-    return len(np.unique(table.unit[rows]))
+def _units_on_rarer_side(table: TargetTable, has_label: NDArray[np.bool_]) -> int:
+    """Count the units with a label and the units without it, and return the smaller number."""
+    return min(len(np.unique(table.unit[rows])) for rows in (has_label, ~has_label))
 
 
-def _resampled(
+def _resample(
     metric: Metric, gold: NDArray[np.generic], scores: NDArray[np.floating], test: TargetTable
 ) -> Resampled:
+    """Return one label's metric, with its bootstrap replicates over the test units."""
     _, unit, sizes = np.unique(test.unit, return_inverse=True, return_counts=True)
     return Resampled.of(metric, {"unit": unit, "targets": sizes, "gold": gold, "score": scores})

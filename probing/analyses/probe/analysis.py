@@ -1,4 +1,4 @@
-"""What the analyses of a frozen model on a task's corpus have in common."""
+"""Prepare a run of a frozen model on a task's corpus. Nothing here imports torch."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -16,45 +16,56 @@ from probing.runs.result import versions
 from probing.store.vector_file import VectorFile
 from probing.terminal import Notes
 
-S = TypeVar("S", bound=TaskSetup)
+SetupT = TypeVar("SetupT", bound=TaskSetup)
 
 
 def prepare_probe(
     analysis: Analysis,
-    setup: Callable[..., S],
+    setup_class: Callable[..., SetupT],
     settings: TrainSettings,
     loaders: Loaders,
     notes: Notes,
-) -> Inputs[S, Corpus]:
-    """Read the corpus and find the model, and give both to the control."""
-    real = loaders.corpus(settings.task, settings.data, notes, settings.transfer.files)
-    notes.say(f"Data: {real.origin.description}")
-    control, splits = control_for(settings.control), real.splits.items()
+) -> Inputs[SetupT, Corpus]:
+    """Read the corpus and find the model, and return both as the run's control leaves them."""
+    corpus = loaders.corpus(settings.task, settings.data, notes, settings.transfer.files)
+    notes.say(f"Data: {corpus.origin.description}")
+
+    fingerprints = {"data": corpus.fingerprint}
     if settings.model.features is None:
         models = [loaders.model(settings.model, "model")]
-        named = models[0].fingerprints | chat_fingerprints(models[0])
+        fingerprints |= models[0].fingerprints | chat_fingerprints(models[0])
     else:
-        file = VectorFile(Path(settings.model.features).expanduser())
-        file.require_rows(real.rows, str(settings.data.train))
-        models, named = [], file.fingerprints
-    found = setup(
+        models = []
+        vector_file = VectorFile(Path(settings.model.features).expanduser())
+        vector_file.require_rows(corpus.rows, str(settings.data.train))
+        fingerprints |= vector_file.fingerprints
+    fingerprints |= user_code.find(settings).fingerprints
+
+    setup = setup_class(
         kind=analysis.kind,
         config=settings,
-        fingerprints={"data": real.fingerprint, **named, **user_code.find(settings).fingerprints},
+        fingerprints=fingerprints,
         versions=versions(analysis.version),
         lineage=lineage.read(models[0], notes) if models else None,
-        data=TaskData(
-            corpus=real.origin.name,
-            description=real.origin.description,
-            used_by_paper=real.origin.used_by_paper,
-            sentences={name: split.sentences for name, split in splits},
-            units={name: split.units for name, split in splits},
-            records={name: len(split.examples) for name, split in splits},
-            targets={name: split.targets for name, split in splits},
-        ),
+        data=_describe_corpus(corpus),
     )
-    models = list(map(control.model, models))
-    return Inputs(found, control.corpus(real, notes), models, loaders.build, notes)
+    control = control_for(settings.control)
+    models = [control.model(model) for model in models]
+    return Inputs(setup, control.corpus(corpus, notes), models, loaders.build, notes)
+
+
+def _describe_corpus(corpus: Corpus) -> TaskData:
+    """Return what a run's record says of its corpus: where it is from, and each split's size."""
+    splits = corpus.splits.items()
+    return TaskData(
+        corpus=corpus.origin.name,
+        description=corpus.origin.description,
+        used_by_paper=corpus.origin.used_by_paper,
+        sentences={name: split.sentences for name, split in splits},
+        units={name: split.units for name, split in splits},
+        records={name: len(split.examples) for name, split in splits},
+        targets={name: split.targets for name, split in splits},
+    )
 
 
 class ProbeAnalysis(Analysis):

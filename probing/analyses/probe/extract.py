@@ -1,7 +1,6 @@
-"""A model's vectors of any texts or targets, through the feature store."""
+"""Extract a model's pooled activations for any texts or targets, through the feature store."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -21,28 +20,33 @@ from probing.probes.vectors import TargetVectors
 from probing.terminal import Notes
 
 
-def examples_of_texts(given: Any) -> list[Example] | None:
-    """Of strings, or pairs of them, in a list, an array or a column. None for a table."""
-    is_column = getattr(given, "ndim", 0) == 1 or type(given).__name__ in ("Series", "Column")
-    if not (is_column or isinstance(given, list | tuple)):
+def examples_of_texts(texts: Any) -> list[Example] | None:
+    """Make unlabelled examples of strings, or of pairs of them, in a list, an array or a column.
+
+    Return None for anything else, such as a table or a path.
+    """
+    is_column = getattr(texts, "ndim", 0) == 1 or type(texts).__name__ in ("Series", "Column")
+    if not (is_column or isinstance(texts, list | tuple)):
         return None
-    if (items := list(given)) and isinstance(items[0], Mapping):
+    items = list(texts)
+    if not items:
+        raise ProbingError("There are no texts. Give at least one.")
+    if isinstance(items[0], Mapping):
         return None
-    typed = [tuple(x) if isinstance(x, list | tuple) else (x,) for x in items]
-    for number, texts in enumerate(typed):
-        is_text = all(isinstance(text, str) and text.strip() for text in texts)
-        if not (is_text and len(texts) == len(typed[0]) and len(texts) in (1, 2)):
+
+    rows = [tuple(item) if isinstance(item, list | tuple) else (item,) for item in items]
+    examples = []
+    for number, row in enumerate(rows):
+        are_texts = all(isinstance(text, str) and text.strip() for text in row)
+        if not (are_texts and len(row) == len(rows[0]) and len(row) in (1, 2)):
             raise ProbingError(
                 f"Text {number} is {quoted(items[number])}. Give strings that are not empty, or "
                 "for pairs, (text, text2) throughout."
             )
-    if not typed:
-        raise ProbingError("There are no texts. Give at least one.")
-    words = [tuple(" ".join(texts).split()) for texts in typed]
-    return [
-        Example(of, (Target.of_text(len(of), ()),), texts=tuple(map(str, texts)))
-        for of, texts in zip(words, typed, strict=True)
-    ]
+        words = tuple(" ".join(row).split())
+        target = Target.of_text(len(words), ())
+        examples.append(Example(words, (target,), texts=tuple(map(str, row))))
+    return examples
 
 
 def extract(
@@ -51,53 +55,74 @@ def extract(
     layers: int | Sequence[int] | None,
     notes: Notes,
 ) -> tuple[NDArray[np.float32], list[int], list[Any] | None]:
-    """[L, N, D] for the examples' N targets, the L layers, and the N labels."""
+    """Return the vectors [L, N, D] of the examples' N targets, the L layers, and the N labels."""
     if settings.model.features is not None:
         raise ProbingError("model.features holds vectors already. Give a model in its place.")
-    if skipped := next((e for e in examples if e.texts and not e.targets), None):
-        raise skipped.error("this row would get no vector. Give it a label, or remove it.")
-    if not (pooler := settings.fixed_pooler):
+    for example in examples:
+        if example.texts and not example.targets:
+            raise example.error("this row would get no vector. Give it a label, or remove it.")
+    pooler = settings.fixed_pooler
+    if not pooler:
         names = ", ".join(FIXED_POOLERS.values())
         raise ProbingError(f"Vectors need a pooler without weights. Use one of: {names}.")
+
     model = control_for(settings.control).model(settings.model.find())
     source = ModelSource(settings, model, notes)
-    known = range(source.blocks + 1)
-    asked = np.ravel(known if layers is None else layers).tolist()
-    if not (asked and all(type(x) is int and -len(known) <= x < len(known) for x in asked)):
-        raise ProbingError(f"layers={layers}: this model has layers 0 to {source.blocks}.")
-    wanted = [known[layer] for layer in asked]
+    wanted = _resolve_layers(layers, source.blocks)
     corpus = Corpus(settings.task, Origin("files", "", None), {"train": Split.of(examples)})
     source.check_pooler(pooler, bool(corpus.texts))
-    source.sequences, joined, spans = place_examples(
+    source.sequences, joined, spans_by_split = place_examples(
         corpus, source.aligner, notes, settings.model.template, pooler
     )
-    if (spans["train"] == UNPLACED).any():
+    spans = spans_by_split["train"]  # [N, spans, 2]
+    if (spans == UNPLACED).any():
         raise ProbingError("Some targets' spans lie further apart than the model reads. See above.")
     source.reads_up_to(max(wanted))
-    targets = TargetVectors(spans["train"], joined, pooler)
+
+    targets = TargetVectors(spans, joined, pooler)
     with torch_settings(settings.trainer.threads), source.open(sorted(set(wanted))) as features:
-        widths = set(features.widths().values())
-        if len(widths) > 1:
-            raise ProbingError("These layers differ in width. Ask for them apart, with layers=.")
-        shape = (len(wanted), len(spans["train"]), corpus.spans * widths.pop())
+        hidden_sizes = set(features.widths().values())
+        if len(hidden_sizes) > 1:
+            raise ProbingError(
+                "These layers differ in hidden size. Ask for them separately, with layers=."
+            )
+        shape = (len(wanted), len(spans), corpus.spans * hidden_sizes.pop())
         vectors = np.empty(shape, dtype=np.float32)
-        for place, layer in enumerate(wanted):
-            vectors[place] = targets.array(features, layer)
+        for position, layer in enumerate(wanted):
+            vectors[position] = targets.array(features, layer)
     return vectors, wanted, _labels(examples)
 
 
+def _resolve_layers(layers: int | Sequence[int] | None, blocks: int) -> list[int]:
+    """Return the layers as numbers from 0. None means all, and negative ones count from the top."""
+    all_layers = range(blocks + 1)
+    asked = np.ravel(all_layers if layers is None else layers).tolist()
+    are_valid = all(type(layer) is int and -blocks - 1 <= layer <= blocks for layer in asked)
+    if not (asked and are_valid):
+        raise ProbingError(f"layers={layers}: this model has layers 0 to {blocks}.")
+    return [all_layers[layer] for layer in asked]
+
+
 def _labels(examples: Sequence[Example]) -> list[Any] | None:
-    """As numbers, if all are written as Python writes those; as tuples, if some have several."""
-    sets = [target.labels for example in examples for target in example.targets]
-    if any(len(labels) != 1 for labels in sets):
-        return sets if any(sets) else None
-    labels = [label for (label,) in sets]
-    for kind in (int, float):
-        with suppress(ValueError):
-            numbers = list(map(kind, labels))
-            if all(
-                x in (str(n), str(n).removesuffix(".0"))
-                for x, n in zip(labels, numbers, strict=True)
-            ):
-                return numbers
+    """Return each target's label, or None if no target has one.
+
+    They are tuples unless each target has exactly one, and numbers if all are written as Python
+    writes numbers.
+    """
+    label_sets = [target.labels for example in examples for target in example.targets]
+    if any(len(labels) != 1 for labels in label_sets):
+        return label_sets if any(label_sets) else None
+    labels = [label for (label,) in label_sets]
+    for number_type in (int, float):
+        if all(_is_written_as(number_type, label) for label in labels):
+            return [number_type(label) for label in labels]
     return labels
+
+
+def _is_written_as(number_type: type[int] | type[float], label: str) -> bool:
+    """Return whether converting the label to a number loses nothing, as it would of "007"."""
+    try:
+        written = str(number_type(label))
+    except ValueError:
+        return False
+    return label in (written, written.removesuffix(".0"))

@@ -1,8 +1,10 @@
-"""The typed settings of a probe's run. conf/ holds the values that the commands start from."""
+"""The typed settings of a probe's run, and the checks that they go together.
 
-from collections.abc import Iterator
+conf/ holds the values that the commands start from.
+"""
+
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NoReturn
 
 from probing.data.options import DataOptions
 from probing.data.task import Task
@@ -28,19 +30,20 @@ from probing.runs.settings import (
     check_seed,
 )
 
-_STRUCTURAL = ("probing.probes.heads.LinearHead", "probing.probes.pooling.MeanPooler")
+_LINEAR_HEAD = "probing.probes.heads.LinearHead"
+_MEAN_POOLER = "probing.probes.pooling.MeanPooler"
 
 
 @dataclass
 class TransferOptions:
-    """The keys `transfer.*`."""
+    """The keys `transfer.*`, which say where else the fitted probe is scored."""
 
     data: Any = None
-    """A file, or a list of them, on which the trained probe is also scored."""
+    """A file, or a list of files."""
     models: Any = None
-    """The same for tuned versions of the model."""
+    """A tuned version of the model, or a list of them."""
     align: str = "none"
-    """Which of its scores there stands for it: as it is, or after a Procrustes map."""
+    """Which score is reported for another model: as it is, or after a Procrustes map."""
 
     def __post_init__(self) -> None:
         one_of("transfer.align", self.align, ("none", "procrustes"))
@@ -51,7 +54,10 @@ class TransferOptions:
 
     @property
     def files(self) -> list[str]:
-        return self.data if isinstance(self.data, list) else [self.data] * (self.data is not None)
+        """The files of `transfer.data`, as a list."""
+        if self.data is None:
+            return []
+        return self.data if isinstance(self.data, list) else [self.data]
 
 
 @dataclass
@@ -77,22 +83,31 @@ class TrainSettings(RunSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_seed("seed", self.seed)
-        for key in ("head", "pooler", *["analysis"] * bool(self.analysis)):
+        for key in ("head", "pooler", "analysis") if self.analysis else ("head", "pooler"):
             if "_target_" not in getattr(self, key):
                 raise ProbingError(f"{key} needs a _target_: the dotted name of its class.")
         if self.recipe.min_gain is None:
             self.recipe.min_gain = self.usual_gain
+
         if self.task.is_tree:
-            self._refuse_edge_settings()
+            self._check_tree_task()
         elif self.recipe.only_for == "trees":
             raise ProbingError(f"recipe={self.recipe.name} is for tree tasks. Use fast or jiant.")
         one_of("task.metric", self.task.metric or F1.name, tuple(HEADLINES))
-        for given, what, reason in self._conflicts():
-            if given:
-                raise ProbingError(f"{what} {reason}.")
+        head = self.convex_head
+        if head:
+            self._check_convex_head(head)
+        if self.task.is_regression:
+            self._check_regression(head)
+        if self.probe.given is not None:
+            self._check_conditional(head)
+        if self.model.features is not None:
+            self._check_vector_file()
+        self._check_evaluations()
 
     @property
     def convex_head(self) -> ConvexHead | None:
+        """The head's settings if it is a convex one, and None if it is trained by steps."""
         return convex_head(self.head)
 
     @property
@@ -102,69 +117,110 @@ class TrainSettings(RunSettings):
 
     @property
     def usual_gain(self) -> float:
-        """Trees, codes and conditional probes are chosen by their loss."""
-        by_loss = self.task.is_tree or self.mdl.is_on or self.probe.given is not None
-        return USUAL_LOSS_GAIN if by_loss else USUAL_SCORE_GAIN
+        """The default of `recipe.min_gain`. Trees, MDL and conditional probes watch the loss."""
+        watches_loss = self.task.is_tree or self.mdl.is_on or self.probe.given is not None
+        return USUAL_LOSS_GAIN if watches_loss else USUAL_SCORE_GAIN
 
-    def _conflicts(self) -> Iterator[tuple[object, str, str]]:
-        probe, data, is_regression = self.probe, self.data, self.task.is_regression
-        if head := self.convex_head:
-            named = f"head={head.name}"
-            modes = f"cannot learn the weights of probe={probe.mode}. Use probe=layerwise, or "
-            yield probe.mode in ("mix", "cumulative"), named, modes + "head=mlp"
-            poolers = ", ".join(FIXED_POOLERS.values())
-            learned = "needs a pooler without weights, which attention is not. Use one of: "
-            yield not self.fixed_pooler, named, learned + poolers
-            yield probe.normalize, named, "standardises its inputs. Leave out probe.normalize"
-            numbers = "tells classes apart, so it cannot predict numbers. Use head=ridge"
-            yield is_regression and head.name != "ridge", named, numbers
+    def _check_tree_task(self) -> None:
+        """Refuse the settings that only an edge probe has."""
+
+        def refuse(setting: str, reason: str) -> NoReturn:
+            raise ProbingError(f"{setting} has no meaning for task={self.task.name}: {reason}.")
+
         if self.mdl.is_on:
-            yield is_regression, "MDL", "codes labels, not numbers. Put them in bins"
-            yield data.folds, "MDL", "holds out blocks of its own. Leave out data.folds"
-        if probe.given is not None:
-            named, labels = "probe.given", "counts the bits of labels, so it is not for "
-            yield is_regression or self.task.is_tree, named, labels + "numbers or trees"
-            others = self.mdl.is_on or data.folds or self.transfer.models or (head and head.neurons)
-            yield others, named, "cannot go with MDL, data.folds, transfer.models or head.neurons"
-            absent = "needs word embeddings, which model.features lacks. Give a layer"
-            yield probe.given == "lexical" and self.model.features, "probe.given=lexical", absent
+            refuse("MDL", "a code needs label probabilities, and a structural probe gives none")
+        if self.control.name == "random_labels":
+            refuse("control=random_labels", "a tree has no labels")
+        if self.recipe.only_for == "edges":
+            refuse(f"recipe={self.recipe.name}", "its reference schedule is recipe=hewitt")
+        if (self.head["_target_"], self.pooler["_target_"]) != (_LINEAR_HEAD, _MEAN_POOLER):
+            refuse("Another head or pooler", "its probe is a linear map of each word's mean token")
+        if self.transfer.files:
+            refuse("transfer.data", "give the other file as data.test")
         if self.transfer.models:
-            plain = not (self.mdl.is_on or data.folds or self.analysis or self.task.is_tree)
-            only = "is for a plain edge probe: no MDL, folds, tree task or analysis of your own"
-            yield not plain, "transfer.models", only
-            yield self.model.features, "transfer.models", "needs a model, not model.features"
-        if self.analysis:
-            own = data.folds or self.transfer.files
-            yield own, "data.folds and transfer.data", "are not for an analysis of your own"
-        if self.model.features is not None:
-            named, in_one = "model.features", "has a vector for each row of data.train, so give "
-            others = not data.train or data.dev or data.test or self.transfer.files
-            yield others, named, in_one + "that file alone. task.columns.split can name the splits"
-            needs_model = self.control.name == "random_encoder" or probe.mode in ("lexical", "cat")
-            absent = "is no model, so it has no random encoder, word embeddings or template"
-            yield needs_model or self.model.template is not None, named, absent
+            refuse("transfer.models", "run the task on each model instead")
+        if self.model.features:
+            refuse("model.features", "its probe needs a vector for each word")
+        if self.task.metric:
+            refuse("task.metric", "trees have scores of their own")
+        if self.probe.given is not None:
+            refuse("probe.given", "that setting counts the bits of labels, and a tree has none")
+        if self.probe.dropout != ProbeOptions().dropout:
+            refuse("probe.dropout", "a structural probe has no dropout")
+        if self.probe.projection != ProbeOptions().projection:
+            refuse("probe.projection", "the size of a structural probe is task.rank")
 
-    def _refuse_edge_settings(self) -> None:
-        usual = ProbeOptions()
-        classes = (self.head["_target_"], self.pooler["_target_"])
-        for given, what, reason in (
-            (self.mdl.is_on, "MDL", "a code needs label probabilities, and this probe gives none"),
-            (self.control.name == "random_labels", "control=random_labels", "a tree has no labels"),
-            (
-                self.recipe.only_for == "edges",
-                f"recipe={self.recipe.name}",
-                "its reference schedule is recipe=hewitt",
-            ),
-            (classes != _STRUCTURAL, "Another head or pooler", "it maps the mean piece linearly"),
-            (self.transfer.files, "transfer.data", "give the other file as data.test"),
-            (self.model.features, "model.features", "it needs a vector for each word"),
-            (self.task.metric, "task.metric", "trees have scores of their own"),
-            (self.probe.dropout != usual.dropout, "probe.dropout", "this probe has no dropout"),
-            (
-                self.probe.projection != usual.projection,
-                "probe.projection",
-                "its size is task.rank",
-            ),
-        ):
-            if given:
-                raise ProbingError(f"{what} has no meaning for task={self.task.name}: {reason}.")
+    def _check_convex_head(self, head: ConvexHead) -> None:
+        """Refuse whatever has weights that a convex solver cannot learn."""
+        if self.probe.mode in ("mix", "cumulative"):
+            raise ProbingError(
+                f"head={head.name} cannot learn the weights of probe={self.probe.mode}. "
+                "Use probe=layerwise, or head=mlp."
+            )
+        if not self.fixed_pooler:
+            raise ProbingError(
+                f"head={head.name} needs a pooler without weights, which attention is not. "
+                f"Use one of: {', '.join(FIXED_POOLERS.values())}."
+            )
+        if self.probe.normalize:
+            raise ProbingError(
+                f"head={head.name} standardises its inputs itself. Leave out probe.normalize."
+            )
+
+    def _check_regression(self, head: ConvexHead | None) -> None:
+        """Refuse the settings that need labels, since the targets are numbers."""
+        if head and head.name != "ridge":
+            raise ProbingError(
+                f"head={head.name} tells classes apart, so it cannot predict numbers. "
+                "Use head=ridge."
+            )
+        if self.mdl.is_on:
+            raise ProbingError("MDL codes labels, not numbers. Put the numbers in bins.")
+        if self.probe.given is not None:
+            raise ProbingError(
+                "probe.given counts the bits of labels, not of numbers. Put the numbers in bins."
+            )
+
+    def _check_conditional(self, head: ConvexHead | None) -> None:
+        """Refuse what conditional probing cannot be combined with."""
+        if self.mdl.is_on or self.data.folds or self.transfer.models or (head and head.neurons):
+            raise ProbingError(
+                "probe.given cannot go with MDL, data.folds, transfer.models or head.neurons. "
+                "Run them separately."
+            )
+        if self.probe.given == "lexical" and self.model.features:
+            raise ProbingError(
+                "probe.given=lexical needs word embeddings, which model.features lacks. "
+                "Give the number of a layer."
+            )
+
+    def _check_vector_file(self) -> None:
+        """Refuse what needs a model or further data, since `model.features` replaces the model."""
+        if self.transfer.models:
+            raise ProbingError("transfer.models needs a model, not model.features. Give model.path.")
+        if not self.data.train or self.data.dev or self.data.test or self.transfer.files:
+            raise ProbingError(
+                "model.features has a vector for each row of data.train, so give that file alone. "
+                "task.columns.split can name the splits."
+            )
+        reads_embeddings = self.probe.mode in ("lexical", "cat")
+        has_template = self.model.template is not None
+        if self.control.name == "random_encoder" or reads_embeddings or has_template:
+            raise ProbingError(
+                "model.features is not a model, so it has no random encoder, word embeddings or "
+                "template. Leave those out, or give model.path."
+            )
+
+    def _check_evaluations(self) -> None:
+        """Refuse ways of evaluating a probe that exclude each other."""
+        if self.mdl.is_on and self.data.folds:
+            raise ProbingError("MDL holds out blocks of its own. Leave out data.folds.")
+        if self.transfer.models and (self.mdl.is_on or self.data.folds or self.analysis):
+            raise ProbingError(
+                "transfer.models is for a plain edge probe. Leave out MDL, data.folds and any "
+                "analysis of your own."
+            )
+        if self.analysis and (self.data.folds or self.transfer.files):
+            raise ProbingError(
+                "data.folds and transfer.data are not for an analysis of your own. Leave them out."
+            )

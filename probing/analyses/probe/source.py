@@ -1,4 +1,4 @@
-"""Where a run's vectors come from: a frozen model, through the store; or a file."""
+"""Where a run's activations come from: a frozen model, through the store; or a file of vectors."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -19,6 +19,7 @@ from probing.models.hardware import choose_device
 from probing.models.model import Model
 from probing.models.placement import place_targets
 from probing.models.pooled import Input
+from probing.models.runner import Runner
 from probing.runs.settings import CacheOptions, ModelOptions, TrainerOptions
 from probing.store.caching import FeatureRequest, open_features
 from probing.store.features import Features, GivenFeatures, LiveFeatures
@@ -28,8 +29,8 @@ from probing.store.vector_file import VectorFile
 from probing.terminal import Notes
 
 
-class Encoding(Protocol):
-    """The settings that say how a model encodes."""
+class EncodingSettings(Protocol):
+    """The part of a command's settings that says how a model is run."""
 
     model: ModelOptions
     precision: str
@@ -38,7 +39,7 @@ class Encoding(Protocol):
 
 
 class Source(ABC):
-    """It has the layers 0 to `blocks`."""
+    """A source of activations at the layers 0 to `blocks`. `width` is the hidden size."""
 
     blocks: int
     width: int
@@ -46,55 +47,63 @@ class Source(ABC):
 
     @abstractmethod
     def place(self, corpus: Corpus, pooler: str | None) -> dict[str, TargetTable]:
-        """The targets, on the vectors that they read. `pooler` is named if it is a fixed one."""
+        """Return, for each split, where its targets lie among this source's vectors.
+
+        `pooler` is the name of a pooler without weights, or None for a learned one.
+        """
 
     def reads_up_to(self, layer: int) -> None:  # noqa: B027
-        """No deeper one will be asked for."""
+        """Promise that no deeper layer will be read, so that later blocks need not be loaded."""
 
     @abstractmethod
     def open(
         self, layers: Sequence[int], spare: Sequence[int] = ()
     ) -> AbstractContextManager[Features]:
-        """If it has to encode, it stores the `spare` layers too."""
+        """Open these layers for reading. If they must be encoded, the `spare` ones are stored too."""
 
     @abstractmethod
     def findings(self, normalized: bool = False) -> dict[str, Any]:
-        """What a result says of how its vectors were made."""
+        """Return the result's fields `encoder`, `precision` and `encoded_pieces`, as they are now."""
 
 
 def source_of(settings: TrainSettings, models: Sequence[Model], notes: Notes) -> Source:
-    """The model's, or that of `model.features`."""
+    """Return the source for the first model or, without a model, for `model.features`."""
     return ModelSource(settings, models[0], notes) if models else FileSource(settings, notes)
 
 
 class ModelSource(Source):
-    """Its weights are loaded only if the store lacks something."""
+    """A frozen model. Its weights are loaded only if the store lacks some activations."""
 
-    def __init__(self, settings: Encoding, model: Model, notes: Notes) -> None:
-        self._template, self._notes = settings.model.template, notes
+    def __init__(self, settings: EncodingSettings, model: Model, notes: Notes) -> None:
+        self._template = settings.model.template
+        self._notes = notes
         self.encoder = EncoderChoice(model, settings.precision, settings.trainer.accelerator, notes)
-        self.architecture = architecture = self.encoder.architecture
-        self.blocks, self.width = architecture.blocks, architecture.width
-        self.layers_share_a_scale = architecture.layers_share_a_scale
+        self.architecture = self.encoder.architecture
+        self.blocks = self.architecture.blocks
+        self.width = self.architecture.width
+        self.layers_share_a_scale = self.architecture.layers_share_a_scale
         self.aligner = self.encoder.aligner(settings.model.max_length)
         self.store = FeatureStore(environment.cache_dir(), settings.cache.budget_gb)
         self.sequences: Sequence[Input] = ()
         """The encoder's inputs, once the targets are placed."""
-        self._frozen: Any = None
-        self._is_live = self._is_pooled = False
-        if architecture.left_context_only:
+        self._runner: Runner | None = None
+        self._is_live = False
+        self._is_pooled = False
+        if self.architecture.left_context_only:
             notes.add("left_context", "this model is a decoder: a span sees only its left context.")
         if self._template == "chat":
             self._note_chat_template(model)
 
     def _note_chat_template(self, model: Model) -> None:
+        """Say if the template is borrowed, lacks tokens in this model, or has a fixed date."""
         chat = self.aligner.chat
         if chat is None:
             return
         if chat.model != model.checkpoint.name:
             message = f"the compared models all read the chat template of {chat.model}."
             self._notes.add("shared_chat_template", message)
-        if missing := self.aligner.missing_chat_tokens():
+        missing = self.aligner.missing_chat_tokens()
+        if missing:
             self._notes.add(
                 "missing_chat_tokens",
                 f"{model.name} has no tokens for {quoted(missing)} of that template, and reads "
@@ -113,7 +122,7 @@ class ModelSource(Source):
         return tables
 
     def check_pooler(self, pooler: str | None, whole_texts: bool) -> None:
-        """Refuse one that would read the same vector for different targets."""
+        """Refuse a pooler that would read the same vector for different targets."""
         is_decoder = self.architecture.left_context_only
         if pooler in ("cls", "end") and not whole_texts:
             cause = "stands for a whole text, but these targets are spans"
@@ -129,14 +138,15 @@ class ModelSource(Source):
         self.encoder = replace(self.encoder, deepest=layer)
 
     def request(self, layers: Sequence[int], spare: Sequence[int] = ()) -> FeatureRequest:
-        """What the store is asked for."""
+        """Return what the store is asked for: these layers of all the placed inputs."""
         return self.encoder.request(self.sequences, layers, spare)
 
     @contextmanager
     def open(self, layers: Sequence[int], spare: Sequence[int] = ()) -> Iterator[Features]:
         request = self.request(layers, spare)
-        self._frozen = self._frozen or self.encoder.build()
-        with open_features(request, self._frozen, self.store, self._notes) as features:
+        if self._runner is None:
+            self._runner = self.encoder.build()
+        with open_features(request, self._runner, self.store, self._notes) as features:
             self._is_live = isinstance(features, LiveFeatures)
             yield features
 
@@ -151,34 +161,39 @@ class ModelSource(Source):
             pooled=self._is_pooled or None,
             chat_template=self.aligner.chat,
         )
-        pieces = self._frozen.encoded_pieces if self._frozen else 0
-        precision = self.encoder.chosen_precision
-        return {"encoder": encoder, "precision": precision, "encoded_pieces": pieces}
+        return {
+            "encoder": encoder,
+            "precision": self.encoder.chosen_precision,
+            "encoded_pieces": self._runner.encoded_pieces if self._runner else 0,
+        }
 
 
 class FileSource(Source):
-    """Each row of the training file has one vector."""
+    """A file that has, at each layer, one vector for each row of the training file."""
 
     def __init__(self, settings: TrainSettings, notes: Notes) -> None:
         self._file = VectorFile(Path(settings.model.path).expanduser())
         self._device = choose_device(settings.trainer.accelerator, notes)
-        self.blocks, self.width = self._file.shape[0] - 1, self._file.shape[2]
+        layers, _, self.width = self._file.shape
+        self.blocks = layers - 1
 
     def place(self, corpus: Corpus, pooler: str | None) -> dict[str, TargetTable]:
-        rows = {}
+        spans = {}
         for name, split in corpus.splits.items():
-            if several := next((e for e in split.examples if len(e.targets) > 1), None):
-                raise several.error(
-                    "this record has several targets, but model.features has one vector for it. "
-                    "Give a table with a row for each vector."
-                )
-            rows[name] = single_pieces(np.array([e.row for e in split.examples if e.targets]))
-        return tables_of(corpus, rows)
+            for example in split.examples:
+                if len(example.targets) > 1:
+                    raise example.error(
+                        "this record has several targets, but model.features has one vector for "
+                        "it. Give a table with a row for each vector."
+                    )
+            rows = [example.row for example in split.examples if example.targets]
+            spans[name] = single_pieces(np.array(rows))
+        return tables_of(corpus, spans)
 
     @contextmanager
     def open(self, layers: Sequence[int], spare: Sequence[int] = ()) -> Iterator[Features]:
-        given = self._file.layers()
-        yield GivenFeatures({layer: given[layer] for layer in layers}, self._device)
+        vectors = self._file.layers()
+        yield GivenFeatures({layer: vectors[layer] for layer in layers}, self._device)
 
     def findings(self, normalized: bool = False) -> dict[str, Any]:
         encoder = Encoder(self.blocks, self.width, None, self._device.type, "given", normalized)

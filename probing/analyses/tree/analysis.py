@@ -1,4 +1,7 @@
-"""The structural probes (Hewitt and Manning 2019) as an analysis."""
+"""The structural probes (Hewitt and Manning 2019) as an analysis.
+
+Modules that need torch are imported inside the methods, so that a finished run is found quickly.
+"""
 
 from probing.analyses.analysis import Forecast, Inputs, Job, Loaders
 from probing.analyses.probe.analysis import ProbeAnalysis, prepare_probe
@@ -10,9 +13,11 @@ from probing.terminal import Notes
 
 
 class TreeProbing(ProbeAnalysis):
-    """A linear map under which distances or norms match those in the dependency tree."""
+    """Finds a linear map under which distances or norms match those in the dependency tree."""
 
-    kind, version, result = "tree", 4, TreeResult
+    kind = "tree"
+    version = 4
+    result = TreeResult
     panels = Panels(["tree_curves"], bars=["test/uuas", "test/root_accuracy"])
 
     def takes(self, settings: object) -> bool:

@@ -1,0 +1,117 @@
+"""Load a finished edge run's probe from its folder: as a direction, or to compute logits."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from probing.analyses.analysis import Builder
+from probing.analyses.edge.analysis import EdgeProbing
+from probing.analyses.edge.result import EdgeResult
+from probing.analyses.probe.files import loading_probe
+from probing.data.batches import Indices, gather_spans, pieces_at, single_pieces
+from probing.errors import ProbingError, file_error
+from probing.probes.convex.linear import LinearProbe, scores_of
+from probing.probes.edge import EdgeNetwork, ProbeShape
+from probing.probes.standardize import Standardizer
+from probing.probes.vectors import TargetVectors
+from probing.probes.views import View, make_views
+from probing.runs import record as records
+from probing.store.features import Features, GivenFeatures
+
+_TARGETS_AT_ONCE = 1000
+
+
+def load_result(folder: Path) -> EdgeResult:
+    """Return the result of the finished edge run in this folder."""
+    record = records.read(folder)
+    if record is None or record.get("kind") != EdgeProbing.kind:
+        raise file_error(folder, None, "it holds no edge probe. Give such a run's folder.")
+    return records.parse(record, EdgeResult, folder).result
+
+
+def direction(folder: Path, layer: int | None) -> dict[str, Any]:
+    """Return the fields of a convex probe's `Direction` at a layer, or at the one that dev chose.
+
+    The weights and the bias apply to raw vectors, and give numbers in the data's own units.
+    """
+    result = load_result(folder)
+    if not result.convex:
+        raise ProbingError("Only a convex probe has a direction. Run it with head=logistic.")
+    if result.conditional:
+        raise ProbingError("This probe reads two layers. For a direction, leave out probe.given.")
+    layers = [view.layers[0] for view in make_views(result.config.probe, result.encoder.blocks)]
+    if layer is not None and layer not in layers:
+        raise ProbingError(f"This run has no probe at layer {layer}. Its layers are {layers}.")
+    with loading_probe(folder, layer if result.layers else None) as tensors:
+        linear = LinearProbe.from_tensors(tensors)
+
+    mean, deviation = result.scoring.units or (0, 1)
+    weights = deviation * linear.weights.T  # [R, D]
+    bias = deviation * (linear.bias + linear.offset / linear.gain) + mean - weights @ linear.mean
+    is_single = len(weights) == 1
+    return {
+        "weights": (weights[0] if is_single else weights).numpy(),
+        "bias": float(bias) if is_single else bias.numpy(),
+        "shift": (weights * linear.deviation**2).squeeze(0).numpy(),
+        "labels": result.data.labels[-len(weights) :],
+        "layer": layers[result.best_layer or 0] if layer is None else layer,
+    }
+
+
+def convex_logits(
+    folder: Path, result: EdgeResult, features: Features, view: View, targets: TargetVectors
+) -> Tensor:
+    """Load a run's convex probe, and return its logits [N, K] for these targets."""
+    with loading_probe(folder) as tensors:
+        linear = LinearProbe.from_tensors(tensors)
+    (scores,) = scores_of([linear], targets.blocks(features, view.layers))
+    return linear.outputs(scores, len(result.data.labels))
+
+
+def trained_logits(
+    folder: Path,
+    result: EdgeResult,
+    build: Builder,
+    features: Features,
+    view: View,
+    spans: Indices,
+    joined: Indices | None,
+) -> Iterator[Tensor]:
+    """Load a run's trained probe, and yield its logits [n, K] for some of the targets at a time."""
+    from probing.probes.trained import load_weights  # Lightning takes a second to import.
+
+    config = result.config
+    new_head, new_pooler = partial(build, config.head), partial(build, config.pooler)
+    shape = ProbeShape(config.probe, spans.shape[1], len(result.data.labels), new_head, new_pooler)
+    with torch.random.fork_rng(devices=[]):  # The caller's random numbers stay as they were.
+        network = EdgeNetwork(view, features.widths(), shape)
+    with loading_probe(folder) as tensors:
+        load_weights(network, tensors)
+        standardize = Standardizer.of_tensors(tensors, result.encoder.normalized)
+    network.to(features.device).eval()
+
+    def logits_of(features: Features, spans: Indices, joined: Indices | None) -> Tensor:
+        tokens, span_batches = gather_spans(spans)
+        activations = standardize(features(pieces_at(tokens, joined)))
+        return network(activations, [batch.to(features.device) for batch in span_batches]).cpu()
+
+    for start in range(0, len(spans), _TARGETS_AT_ONCE):
+        part = spans[start : start + _TARGETS_AT_ONCE]
+        if result.encoder.pooled:  # It learned from pooled texts, and has never seen a token.
+            pooled = _pool(features, TargetVectors(part, joined, str(config.fixed_pooler)))
+            yield logits_of(pooled, single_pieces(np.arange(len(part))), None)
+        else:
+            yield logits_of(features, part, joined)
+
+
+def _pool(features: Features, targets: TargetVectors) -> Features:
+    """Return features that have one pooled vector for each target."""
+    hidden_sizes = features.widths()
+    side_by_side = torch.cat(list(targets.blocks(features, features.layers))).cpu()
+    by_layer = side_by_side.split(list(hidden_sizes.values()), dim=1)
+    return GivenFeatures(dict(zip(hidden_sizes, by_layer, strict=True)), features.device)
