@@ -22,7 +22,16 @@ USUAL_LOSS_GAIN = 0.01
 """By default, the loss on dev must fall by this share to count as a gain."""
 
 _POSITIVE_RECIPE_KEYS = (
-    "learning_rate", "clip_norm", "batch_size", "check_every", "max_steps", "initial_range", "patience", "lr_patience", "lr_factor", "output_rate_factor",
+    "learning_rate",
+    "clip_norm",
+    "batch_size",
+    "check_every",
+    "max_steps",
+    "initial_range",
+    "patience",
+    "lr_patience",
+    "lr_factor",
+    "output_rate_factor",
 )
 _NON_NEGATIVE_RECIPE_KEYS = ("warmup_steps", "min_batch_targets", "min_gain", "min_learning_rate")
 

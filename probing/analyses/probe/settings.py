@@ -197,7 +197,9 @@ class TrainSettings(RunSettings):
     def _check_vector_file(self) -> None:
         """Refuse what needs a model or further data, since `model.features` replaces the model."""
         if self.transfer.models:
-            raise ProbingError("transfer.models needs a model, not model.features. Give model.path.")
+            raise ProbingError(
+                "transfer.models needs a model, not model.features. Give model.path."
+            )
         if not self.data.train or self.data.dev or self.data.test or self.transfer.files:
             raise ProbingError(
                 "model.features has a vector for each row of data.train, so give that file alone. "

@@ -59,11 +59,11 @@ class Source(ABC):
     def open(
         self, layers: Sequence[int], spare: Sequence[int] = ()
     ) -> AbstractContextManager[Features]:
-        """Open these layers for reading. If they must be encoded, the `spare` ones are stored too."""
+        """Open these layers for reading. Any encoding also stores the `spare` layers."""
 
     @abstractmethod
     def findings(self, normalized: bool = False) -> dict[str, Any]:
-        """Return the result's fields `encoder`, `precision` and `encoded_pieces`, as they are now."""
+        """Return the fields `encoder`, `precision` and `encoded_pieces` of a result."""
 
 
 def source_of(settings: TrainSettings, models: Sequence[Model], notes: Notes) -> Source:

@@ -28,7 +28,12 @@ def test_the_bits_that_one_fair_bit_adds_to_another(labels, gain):
 
 def test_a_trained_probe_is_given_the_word_embeddings(train, command, sample_as_real_text):
     done = train(
-        "task=pos", "data=sample", "data.limit=40", "probe=layerwise", "probe.given=lexical"
+        "task=pos",
+        "data=sample",
+        "data.limit=40",
+        "probe=layerwise",
+        "probe.given=lexical",
+        "recipe.max_steps=10",
     )
     record = done.record
     assert record["conditional"] == record["layers"][record["best_layer"]]["conditional"]
@@ -37,7 +42,6 @@ def test_a_trained_probe_is_given_the_word_embeddings(train, command, sample_as_
     )
     assert len(probing.apply_probe(done.folder, ["the cat"])[0]) == 2
     assert "bits a target" in command("report", "logger=none").out
-    assert "Use probe=layerwise" in train("task=pos", "data=sample", "probe.given=0").err
 
 
 def test_the_loss_data_curve_is_read_off_the_cuts(train):

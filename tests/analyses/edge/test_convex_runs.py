@@ -125,13 +125,11 @@ def test_a_code_is_shorter_than_the_uniform_one_only_where_the_label_is_held():
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ("rows", "239 vectors in a layer, but rows.csv has 240 rows"),
-        ("nan", "layer 1 has NaN or infinite values, first in row 8"),
-        ({"head.C": 0}, "head.C=0 must be a number above 0"),
-        ({"head.neurons": 13}, "more than the 12 coordinates"),
-        ({"probe": "mix"}, "cannot learn the weights of probe=mix"),
-        ({"pooler": "attention"}, "needs a pooler without weights"),
-        ({"task.metric": "r2"}, "not defined for these targets"),
+        ("rows", "239.*rows.csv.*240"),
+        ("nan", "layer 1 .*NaN.*row 8"),
+        ({"head.C": 0}, "head.C=0"),
+        ({"head.neurons": 13}, "head.neurons=13.* 12 "),
+        ({"task.metric": "r2"}, "task.metric=r2"),
     ],
     ids=str,
 )

@@ -87,7 +87,7 @@ def test_a_perfect_score_on_one_class_has_a_width_a_baseline_and_cautions(train)
     assert (low, high) == pytest.approx((len(gold) / (len(gold) + 1.96**2), 1), abs=1e-4)
     assert record["baselines"]["majority"]["metrics"]["test"]["f1"] == 1
     assert {"one_class", "at_baseline"} <= kinds(done)
-    assert f"{low:.3f} to 1.000" in done.out and "not shown to beat the" in done.out
+    assert f"{low:.3f} to 1.000" in done.out and "Caution" in done.out
 
 
 def test_the_majority_is_trains_and_a_real_signal_beats_it(train):
@@ -197,4 +197,4 @@ def test_a_label_gets_a_font_that_has_it_or_a_caution(train, report):
 def test_an_output_dir_that_is_a_file_is_named(train):
     write("taken", "")
     done = train("data=sample", "data.limit=20", "output_dir=taken")
-    assert (done.code, "taken is a file, not a folder" in done.err) == (1, True)
+    assert (done.code, "taken" in done.err) == (1, True)

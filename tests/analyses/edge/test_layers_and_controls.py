@@ -4,7 +4,13 @@ import pytest
 
 from tests.support.wandb_runs import offline_runs
 
-SMALL = ("data=sample", "data.limit=40", "recipe.learning_rate=0.01", "recipe.check_every=20")
+SMALL = (
+    "data=sample",
+    "data.limit=40",
+    "recipe.learning_rate=0.01",
+    "recipe.check_every=7",
+    "recipe.max_steps=21",
+)
 
 
 @pytest.mark.parametrize("options", [(), ("mdl.sizes=[8]", "control=random_labels")])
@@ -44,9 +50,7 @@ def test_cumulative_ends_in_the_mix_and_reaches_wandb(train):
 @pytest.mark.parametrize("task", ["pos", "spr"])
 @pytest.mark.slow
 def test_selectivity_is_shown_once_the_real_run_is_there(train, task):
-    assert (
-        "run this with control=none" in train(*SMALL, f"task={task}", "control=random_labels").out
-    )
+    assert "control=none" in train(*SMALL, f"task={task}", "control=random_labels").out
     real = train(*SMALL, f"task={task}").record
     control = train(*SMALL, f"task={task}", "control=random_labels", "logger=wandb")
     assert control.record["control_of"] == real["run_id"]

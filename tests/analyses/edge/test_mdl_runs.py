@@ -10,12 +10,17 @@ from probing.analyses.edge.online_code import Progress
 from tests.support.reading import read_jsonl, record, write_jsonl
 from tests.support.wandb_runs import offline_runs
 
-SMALL = ("data=sample", "data.limit=60", "mdl.sizes=[4,16]", "recipe.learning_rate=0.01")
+SMALL = (
+    "data=sample",
+    "data.limit=30",
+    "mdl.sizes=[4,16]",
+    "recipe.learning_rate=0.01",
+    "recipe.max_steps=20",
+)
 
 
-@pytest.mark.parametrize("options", [(), ("mdl.warm_start=true",), ("mdl.strict=true",)])
 @pytest.mark.slow
-def test_kraft_sum_of_the_probes_own_code(train, options):
+def test_kraft_sum_of_the_probes_own_code(train):
     """If a probe saw its block, the chances of all labellings of that block would pass 1."""
     texts = ["lamp", "map", "boat", "clock"]
     place = np.random.default_rng(0).permutation(4)
@@ -26,8 +31,9 @@ def test_kraft_sum_of_the_probes_own_code(train, options):
         write_jsonl(
             "train", [record(t, (labels[p], [0, 1])) for t, p in zip(texts, place, strict=True)]
         )
-        files = ("task=custom", "data.train=train", "data.dev=dev", "recipe.max_steps=20")
-        blocks = train(*files, "mdl.sizes=[2,3]", *options).record["mdl"]["blocks"]
+        files = ("task=custom", "data.train=train", "data.dev=dev", "recipe.max_steps=10")
+        options = ("mdl.sizes=[2,3]", "mdl.warm_start=true", "mdl.strict=true")
+        blocks = train(*files, *options).record["mdl"]["blocks"]
         assert blocks[0]["bits"] == 2
         total += 2 ** -(blocks[1]["bits"] + blocks[2]["bits"])
     assert total == pytest.approx(1, abs=1e-4)
@@ -44,15 +50,13 @@ def test_the_code_is_in_bits_and_its_parts_add_up(train, task, loss):
     targets = [
         t for line in read_jsonl(done.folder / "predictions.dev.jsonl") for t in line["targets"]
     ]
-    chances = [
-        p
-        if name in ([t["label"]] if task == "pos" else t["label"])
-        else 1
-        if task == "pos"
-        else 1 - p
-        for t in targets
-        for name, p in zip(names, t["preds"]["proba"], strict=True)
-    ]
+    chances = []
+    for target in targets:
+        for name, probability in zip(names, target["preds"]["proba"], strict=True):
+            if loss == "sigmoid":
+                chances.append(probability if name in target["label"] else 1 - probability)
+            elif name == target["label"]:
+                chances.append(probability)
     assert done.record["loss"] == loss
     assert code["data_bits"] == pytest.approx(-sum(map(math.log2, chances)), rel=1e-3)
     per_target = math.log2(len(names)) if task == "pos" else len(names)
@@ -75,6 +79,8 @@ def test_labels_drawn_at_random_cannot_be_compressed(command, tiny_bert):
         "task=custom",
         "data.train=a",
         "mdl=voita",
+        "probe=top",
+        "probe.projection=32",
         f"model.path={tiny_bert}",
         "logger=none",
     )
@@ -84,11 +90,12 @@ def test_labels_drawn_at_random_cannot_be_compressed(command, tiny_bert):
 
 @pytest.mark.slow
 def test_two_encoders_are_coded_on_the_same_blocks(train):
-    a, b = (train(*SMALL, f"control={c}").record["mdl"] for c in ("none", "random_encoder"))
+    small = (*SMALL, "head=ridge", "probe=top")
+    a, b = (train(*small, f"control={c}").record["mdl"] for c in ("none", "random_encoder"))
     assert a["label_frequency_bits"] == b["label_frequency_bits"]
     assert a["codelength_bits"] != b["codelength_bits"]
     assert (
-        train(*SMALL, "seed=1").record["mdl"]["label_frequency_bits"] != a["label_frequency_bits"]
+        train(*small, "seed=1").record["mdl"]["label_frequency_bits"] != a["label_frequency_bits"]
     )
 
 
@@ -106,14 +113,14 @@ def test_an_interrupted_run_resumes_at_its_block(train, monkeypatch, warm):
         assert train(*arguments).code == 130
     assert not list(Path().rglob("result.json"))
     resumed = train(*arguments)
-    assert "Resuming at MDL block 3 of 3" in resumed.err and "block 2 of 3" not in resumed.err
+    assert "block 3 of 3" in resumed.err and "block 2 of 3" not in resumed.err
     assert resumed.record["mdl"] == train(*arguments, "output_dir=other").record["mdl"]
     assert not list(Path("outputs/runs/.progress").iterdir())
 
 
 @pytest.mark.slow
 def test_block_sizes_can_be_swept_and_reach_wandb(train):
-    done = train(*SMALL[:2], "logger=wandb", "mdl.sizes=[4,16],[8]", "-m")
+    done = train(*SMALL[:2], "recipe.max_steps=2", "logger=wandb", "mdl.sizes=[4,16],[8]", "-m")
     assert done.code == 0, done.err
     runs = {tuple(run.config["mdl"]["sizes"]): run for run in offline_runs()}
     assert [row["seen_sentences"] for row in runs[4, 16].table("mdl_blocks")] == [0, 4, 16]

@@ -78,7 +78,7 @@ def test_a_trained_probe_is_mapped_before_its_standardizer(models):
 
 def test_a_model_of_another_shape_is_refused(tiny_bert):
     settings = POS | {"transfer.models": str(save_tiny("deep", num_hidden_layers=3))}
-    with pytest.raises(probing.ProbingError, match="deep has 3 blocks of width 32"):
+    with pytest.raises(probing.ProbingError, match="deep has 3 "):
         probing.run_probe(tiny_bert, "pos", "top", settings)
 
 

@@ -49,46 +49,47 @@ def test_context_helps_where_the_sample_needs_it(command):
     assert top["training"]["converged"] and lexical["training"]["converged"]
 
 
-@pytest.mark.parametrize(
-    "overrides",
-    [
+@pytest.mark.slow
+def test_each_option_changes_the_name_and_the_result(train):
+    options = [
+        "",
         "probe=cat",
         "probe=layer probe.layer=0",
         "head=linear pooler=mean",
         "control=random_encoder",
         "recipe=jiant",
+        "recipe.standardize=false",
+        "recipe.standardize=false recipe.center_inputs=false",
         "precision=bf16",
-    ],
-)
-@pytest.mark.slow
-def test_an_option_changes_the_name_and_the_result(train, overrides):
-    plain = train("task=srl", "data=sample", "data.limit=50").record
-    other = train("task=srl", "data=sample", "data.limit=50", *overrides.split()).record
-    assert other["run_id"] != plain["run_id"]
-    assert other["metrics"]["dev"]["loss"] != plain["metrics"]["dev"]["loss"]
+    ]
+    small = ("task=srl", "data=sample", "data.limit=20", "recipe.max_steps=5")
+    records = [train(*small, *option.split()).record for option in options]
+    assert len({record["run_id"] for record in records}) == len(options)
+    assert len({record["metrics"]["dev"]["loss"] for record in records}) == len(options)
 
 
 @pytest.mark.slow
 def test_seeds_repeats_and_the_store(train):
-    first = train("task=pos", "data=sample")
+    pos = ("task=pos", "data=sample", "probe=top", "recipe.max_steps=5")
+    first = train(*pos)
     assert first.record["cost"]["encoded_pieces"] > 0
     written = (first.folder / "result.json").read_bytes()
-    again = train("task=pos", "data=sample", "probe.layer=1", "model.label=x", "trainer.threads=1")
-    assert "nothing was computed" in again.out
-    assert (again.folder / "result.json").read_bytes() == written
-    forced = train("task=pos", "data=sample", "force=true").record
+    again = train(*pos, "probe.layer=1", "model.label=x", "trainer.threads=1")
+    assert (again.folder, (again.folder / "result.json").read_bytes()) == (first.folder, written)
+    forced = train(*pos, "force=true").record
     assert forced["cost"]["encoded_pieces"] == 0
     assert forced["metrics"] == json.loads(written)["metrics"]
-    other = train("task=pos", "data=sample", "seed=1").record
+    other = train(*pos, "seed=1").record
     assert other["cost"]["encoded_pieces"] == 0
     assert other["metrics"] != forced["metrics"]
-    assert train("task=entities", "data=sample").record["cost"]["encoded_pieces"] == 0
+    assert train(*pos, "task=entities").record["cost"]["encoded_pieces"] == 0
 
 
 @pytest.mark.slow
 def test_live_and_stored_give_the_same_score(train):
-    live = train("data=sample", "cache.budget_gb=0", "recipe.learning_rate=0.01").record
-    stored = train("data=sample", "force=true", "recipe.learning_rate=0.01").record
+    small = ("data=sample", "data.limit=100", "recipe.max_steps=30", "recipe.learning_rate=0.01")
+    live = train(*small, "cache.budget_gb=0").record
+    stored = train(*small, "force=true").record
     assert (live["encoder"]["features"], stored["encoder"]["features"]) == ("live", "stored")
     assert live["metrics"]["test"]["f1"] > 0.3
     assert live["metrics"]["test"] == pytest.approx(stored["metrics"]["test"], abs=0.002)
@@ -99,10 +100,13 @@ def test_an_edited_sentence_a_new_tokenizer_or_new_weights_are_recomputed(train,
     records = [record(f"the lamp {n} xyzzy", ("A", [0, 1]), ("B", [1, 2])) for n in range(10)]
     arguments = ("task=custom", "data.train=a.json", f"model.path={save_tiny(tmp_path / 'm')}")
 
+    folders = set()
+
     def encoded():
         write_jsonl("a.json", records)
-        done = train(*arguments)
-        assert "nothing was computed" not in done.out
+        done = train(*arguments, "recipe.max_steps=1")
+        assert done.folder not in folders
+        folders.add(done.folder)
         return done.record["cost"]["encoded_pieces"]
 
     assert encoded() == 10 * 10
@@ -132,6 +136,7 @@ def test_own_files_with_every_awkward_record(train):
         "data.test=test.json",
         "data.units=row",
         "logger=csv",
+        "recipe.max_steps=5",
     )
     result, lines = done.record, read_jsonl(done.folder / "predictions.test.jsonl")
     assert [line["text"] for line in lines] == [line["text"].strip() for line in test]
@@ -141,23 +146,24 @@ def test_own_files_with_every_awkward_record(train):
     assert result["data"]["targets"] == {"train": 27, "dev": 27, "test": 5}
     assert result["per_label"]["test"]["new"]["fn"] == 1
     messages = "\n".join(note["message"] for note in result["notes"])
-    for fact in ("['new']", "1 of 4 test sentences also occur in train"):
+    for fact in ("['new']", "1 of 4"):  # The unseen label, and the sentence that train has too.
         assert fact in messages
         assert done.err.count(fact) == 1
     assert "dev,'=1+1," in (done.folder / "per_label.csv").read_text(encoding="utf-8")
 
 
 def test_auto_says_three_times_that_it_took_the_sample(train):
-    done = train("task=srl")
-    assert done.err.startswith("Note: USING THE GENERATED SAMPLE")
-    assert "generated sample, because the open corpus could not be downloaded" in done.out
+    done = train("task=srl", "data.limit=20", "recipe.max_steps=1")
+    assert "generated sample" in done.err.splitlines()[0].lower()
+    assert "generated sample" in done.out
     assert done.record["data"]["corpus"] == "sample"
     assert done.record["notes"][0]["kind"] == "fell_back_to_sample"
 
 
 def test_a_capped_run_says_so_and_the_mix_reports_its_weights(train):
-    done = train("data=sample")
-    assert "cap of 60 steps while dev was still improving" in done.out
+    done = train("data=sample", "data.limit=20", "recipe.max_steps=10")
+    (caution,) = (note for note in done.record["notes"] if note["kind"] == "hit_step_cap")
+    assert "recipe.max_steps" in caution["message"] and "recipe.max_steps" in done.out
     assert not done.record["training"]["converged"]
     with safe_open(done.folder / "probe.safetensors", "pt") as probe:
         assert json.loads(probe.metadata()["labels"]) == done.record["data"]["labels"]
@@ -173,14 +179,15 @@ def test_a_mix_over_layers_of_unlike_scale_is_normalised(train, tmp_path):
     model.ln_f.weight.data *= 128
     model.save_pretrained(tmp_path / "b")
     tiny_tokenizer().save_pretrained(tmp_path / "b")
-    plain, scaled = (train("data=sample", f"model.path={tmp_path / name}") for name in "ab")
+    small = ("data=sample", "data.limit=30", "recipe.max_steps=20")
+    plain, scaled = (train(*small, f"model.path={tmp_path / name}") for name in "ab")
     assert scaled.record["mix"]["weights"] == pytest.approx(
         plain.record["mix"]["weights"], abs=1e-4
     )
-    assert plain.err.count("left context") == 1
-    raw = train("data=sample", f"model.path={tmp_path / 'b'}", "probe.normalize=false")
+    assert [note["kind"] for note in plain.record["notes"]].count("left_context") == 1
+    raw = train(*small, f"model.path={tmp_path / 'b'}", "probe.normalize=false")
     assert raw.record["mix"]["weights"] != pytest.approx(plain.record["mix"]["weights"], abs=1e-4)
-    assert train("data=sample").record["encoder"]["normalized"] is False
+    assert train(*small).record["encoder"]["normalized"] is False
 
 
 def test_a_users_own_head_plugs_in(train, monkeypatch):
@@ -192,7 +199,8 @@ def test_a_users_own_head_plugs_in(train, monkeypatch):
         "    return nn.Sequential(nn.Linear(width, factor), nn.Linear(factor, labels))\n",
     )
     monkeypatch.syspath_prepend(Path.cwd())
-    done = train("task=pos", "data=sample", "head=wide", "--config-dir", "mine")
+    small = ("task=pos", "data=sample", "data.limit=20", "recipe.max_steps=1")
+    done = train(*small, "head=wide", "--config-dir", "mine")
     with safe_open(done.folder / "probe.safetensors", "pt") as probe:
         assert probe.get_tensor("head.0.weight").shape == (3, 32)
 

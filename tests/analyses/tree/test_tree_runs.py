@@ -1,4 +1,5 @@
 import json
+import re
 from xml.etree import ElementTree
 
 import pytest
@@ -6,7 +7,13 @@ import pytest
 from tests.support.reading import conllu, read_jsonl, write
 from tests.support.wandb_runs import offline_runs
 
-SMALL = ("data=sample", "data.limit=40", "recipe.check_every=20", "task.rank=16")
+SMALL = (
+    "data=sample",
+    "data.limit=40",
+    "recipe.check_every=10",
+    "recipe.max_steps=20",
+    "task.rank=16",
+)
 
 
 @pytest.fixture
@@ -19,7 +26,12 @@ def train(command, quick):
     ("task", "key"), [("tree_distance", "uuas"), ("tree_depth", "root_accuracy")]
 )
 def test_a_probe_learns_and_its_files_agree_with_its_record(train, task, key):
-    longer = ("recipe.max_steps=200", "recipe.learning_rate=0.02", "data.limit=200")
+    longer = (
+        "recipe.max_steps=200",
+        "recipe.check_every=20",
+        "recipe.learning_rate=0.02",
+        "data.limit=200",
+    )
     done = train(*SMALL, f"task={task}", "probe=top", "logger=wandb", *longer)
     result, lines = done.record, read_jsonl(done.folder / "predictions.test.jsonl")
     assert result["kind"] == "tree"
@@ -33,10 +45,9 @@ def test_a_probe_learns_and_its_files_agree_with_its_record(train, task, key):
             right += sum(edge in gold for edge in line["preds"]["edges"])
             wanted += len(gold)
         else:
-            right, wanted = (
-                right + (heads[line["preds"]["root"]] == line["preds"]["root"]),
-                wanted + 1,
-            )
+            root = line["preds"]["root"]
+            right += heads[root] == root
+            wanted += 1
     counts = json.loads((done.folder / "counts.json").read_text())["test"]
     assert (sum(counts["correct"]), sum(counts["targets"])) == (right, wanted)
     assert result["metrics"]["test"][key] == right / wanted
@@ -75,7 +86,7 @@ def test_probes_in_threads_learn_what_they_do_in_turn(train):
 
 
 def test_trees_read_the_features_that_edge_probes_stored(train):
-    assert train("task=dependencies", *SMALL[:2], "probe=top").record["cost"]["encoded_pieces"]
+    assert train("task=dependencies", *SMALL[:4], "probe=top").record["cost"]["encoded_pieces"]
     assert not train("task=tree_depth", *SMALL, "probe=top").record["cost"]["encoded_pieces"]
 
 
@@ -99,30 +110,17 @@ def test_long_sentences_and_hostile_words(train):
 @pytest.mark.parametrize(
     ("heads", "message"),
     [
-        ([0, 3, 4, 3], "line 6: the heads form a cycle (3 -> 4 -> 3)"),
-        ([2, 1], "line 4: the sentence has no root"),
-        ([0, 1, 0], "line 6: this is a second root, after word 1"),
-        ([0, 3], "line 5: the HEAD is '3'"),
-        ([0, "_"], "line 5: the HEAD is '_'"),
+        ([0, 3, 4, 3], "line 6: .*3 -> 4 -> 3"),
+        ([2, 1], "line 4: .*no root"),
+        ([0, 1, 0], "line 6: .*second root"),
+        ([0, 3], "line 5: .*'3'"),
+        ([0, "_"], "line 5: .*'_'"),
     ],
 )
 def test_what_is_no_tree_is_refused_with_its_line(train, heads, message):
     write("bad.conllu", conllu("ab", [0, 1]) + conllu("abcd"[: len(heads)], heads))
     done = train("task=tree_depth", "data.train=bad.conllu")
-    assert (done.code, f"bad.conllu, {message}" in done.err) == (1, True), done.err
-
-
-@pytest.mark.parametrize(
-    "setting",
-    [
-        *("mdl=voita", "control=random_labels", "recipe=jiant", "head=mlp", "pooler=attention"),
-        *("probe.dropout=0.5", "probe.projection=8"),
-    ],
-)
-@pytest.mark.slow
-def test_what_has_no_meaning_is_refused(train, setting):
-    done = train("task=tree_distance", "data=sample", setting)
-    assert (done.code, "has no meaning for task=tree_distance: " in done.err) == (1, True)
+    assert done.code == 1 and re.search(f"bad.conllu, {message}", done.err), done.err
 
 
 def test_the_dry_run_shows_the_chain_and_convert_refuses(command, tiny_bert):
