@@ -40,7 +40,7 @@ class Moments:
     """Whether the covariance of X is shrunk towards a sphere before it is inverted."""
 
     @classmethod
-    def of(
+    def from_blocks(
         cls,
         blocks: Iterable[Tensor],
         labels: sparse.csr_array,

@@ -16,7 +16,7 @@ CORNERS = torch.tensor([[0.0, 0], [2, 2], [2, 0], [4, 2]]).double()
 
 def moments(x, z, rows=1000, **options):
     z = np.eye(max(z) + 1)[z] if np.ndim(z) == 1 else z
-    return Moments.of(x.split(rows), sparse.csr_array(z), **options)
+    return Moments.from_blocks(x.split(rows), sparse.csr_array(z), **options)
 
 
 def projection(eraser):

@@ -61,7 +61,9 @@ class Fitter:
             shuffles = [shuffled_rows(table, rng) for _ in range(options.draws)]
             vectors = TargetVectors(table.spans, table.joined, targets.poolers[kind])
             blocks = vectors.blocks(features, [layer])
-            moments[kind] = Moments.of(blocks, table.output_gold, shuffles, options.shrinkage)
+            moments[kind] = Moments.from_blocks(
+                blocks, table.output_gold, shuffles, options.shrinkage
+            )
         return moments
 
     def erasers(self, moments: MomentsByKind, layer: int) -> Iterator[Edits]:

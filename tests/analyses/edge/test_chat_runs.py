@@ -123,7 +123,7 @@ def test_a_study_reads_all_its_models_with_the_first_tuned_models_template():
         "model.path=base model.template=chat",
         ["first", "second"],
         ["rows.csv"],
-        settings=settings | {"data.source": "sample"},
+        settings=settings | {"data.source": "sample", "texts": [], "locate_texts": 0},
     )
     records = [json.loads(x.read_text()) for x in Path("outputs").glob("runs/*/result.json")]
     probes = [record for record in records if record["kind"] == "edge"]

@@ -79,7 +79,7 @@ def test_the_mean_differences_shift_is_that_difference():
 @pytest.mark.parametrize("head", ["logistic", "ridge", "mean_difference"])
 @pytest.mark.slow
 def test_permuting_the_test_labels_changes_no_choice(head):
-    (vectors, labels), part, found = planted(), splits(240), []
+    (vectors, labels), part, found = planted(width=6, layers=2), splits(240), []
     for order in (np.arange(60), np.random.default_rng(0).permutation(60)):
         labels[180:] = labels[180:][order]
         result = run(vectors, labels, SPLIT | {"head": head, "head.neurons": 3}, part=part)

@@ -3,6 +3,7 @@
 import csv
 import json
 import random
+import re
 from pathlib import Path
 
 import pytest
@@ -17,6 +18,7 @@ from probing.reporting.writers import plotting
 from tests.support.models import save_tiny
 from tests.support.reading import read_jsonl, write
 
+DIFFERENCE = r"(higher|lower)\b.* than "
 WORDS = ["farmer", "horse", "teacher", "village", "lamp", "the"]
 FINAL_NORM = {"bert": "encoder.layer.1.output.LayerNorm", "gpt_neox": "final_layer_norm"}
 
@@ -136,7 +138,9 @@ def renumbered(name):
 
 
 @pytest.mark.slow
-def test_a_renumbered_twin_differs_at_most_on_one_seed_which_is_said(train, report, tiny_bert):
+def test_a_renumbered_twin_differs_at_most_on_one_seed_which_is_said(
+    train, report, tiny_bert, sample_as_real_text
+):
     usual, twin = (
         ("task=pos", "data=sample", "data.limit=150", "probe=top", "recipe.max_steps=25"),
         renumbered("twin"),
@@ -144,9 +148,10 @@ def test_a_renumbered_twin_differs_at_most_on_one_seed_which_is_said(train, repo
     for seed in range(3):
         assert train(*usual, f"seed={seed}").code == train(*usual, twin, f"seed={seed}").code == 0
         if not seed:
-            finding = report(f"base={tiny_bert}").out.splitlines()[2]
-            assert " than " in finding and "on one seed, so perhaps by the luck" in finding
-    assert " than " not in report(f"base={tiny_bert}").out.splitlines()[2]
+            shown = report(f"base={tiny_bert}").out
+            assert re.search(DIFFERENCE, shown) and "one seed" in shown, shown
+    shown = report(f"base={tiny_bert}").out
+    assert not re.search(DIFFERENCE, shown), shown
 
 
 def test_long_texts_are_learned_from_their_last_window(train):

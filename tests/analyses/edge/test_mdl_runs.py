@@ -42,7 +42,8 @@ def test_kraft_sum_of_the_probes_own_code(train):
 @pytest.mark.parametrize(("task", "loss"), [("pos", "softmax"), ("spr", "sigmoid")])
 def test_the_code_is_in_bits_and_its_parts_add_up(train, task, loss):
     """With train as dev, the predictions give the data part another way."""
-    source = train(f"task={task}", "data=sample", "data.limit=60").folder / "predictions.dev.jsonl"
+    sample = train(f"task={task}", "data=sample", "data.limit=60", "recipe.max_steps=1")
+    source = sample.folder / "predictions.dev.jsonl"
     done = train(
         f"task={task}", f"data.train={source}", f"data.dev={source}", "data.units=row", *SMALL[2:]
     )

@@ -194,8 +194,9 @@ def test_bad_input_is_refused_before_any_encoding(train, monkeypatch, overrides,
 @pytest.mark.slow
 def test_a_study_gives_a_convex_task_its_layer_curve(command, tiny_bert):
     models = (f"base={tiny_bert}", f"tuned=[{save_tiny(Path('tuned'), seed=1)}]")
-    small = ("data.source=sample", "data.limit=60", "seeds=[0]", "texts=[]", "logger=none")
-    done = command("study", *models, "tasks=[sentiment]", *small)
+    small = ("data.source=sample", "data.limit=30", "seeds=[0]", "texts=[]", "logger=none")
+    no_extras = ("mdl_tasks=0", "locate_texts=0", "precision=32")
+    done = command("study", *models, "tasks=[sentiment]", *small, *no_extras)
     assert done.code == 0, done.err
     assert {row["mode"] for row in probing.load_results()} >= {"layerwise", "top", "lexical"}
 

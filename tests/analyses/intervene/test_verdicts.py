@@ -67,7 +67,7 @@ def steered_layer(seed, coordinate, is_classifier=True, texts=40):
         states[:, coordinate] += 6 * labels - 3
     train, vectors = table_of(labels[:300]), torch.from_numpy(states)
     shuffles = [shuffled_rows(train, draws) for _ in range(STEER.draws)]
-    moments = Moments.of([vectors[:300]], train.gold, shuffles)
+    moments = Moments.from_blocks([vectors[:300]], train.gold, shuffles)
     fitter = Fitter(STEER, Targets({TEXT: train}, {TEXT: "mean"}, {TEXT: None}), False, seed)
 
     def counts_of(held_out):

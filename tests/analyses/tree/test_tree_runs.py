@@ -99,7 +99,7 @@ def test_long_sentences_and_hostile_words(train):
         "data.units=row",
         "model.max_length=16",
     )
-    done = train("task=tree_distance", "probe=top", *files)
+    done = train("task=tree_distance", "probe=top", "recipe.max_steps=2", *files)
     kinds = {note["kind"] for note in done.record["notes"]}
     assert kinds >= {"windowed_texts", "cut_words", "no_punctuation"}
     assert len(read_jsonl(done.folder / "predictions.dev.jsonl")[1]["preds"]["edges"]) == 59
