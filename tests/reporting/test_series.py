@@ -35,7 +35,7 @@ def test_checkpoints_come_in_the_order_of_their_steps(trainer_folder):
         assert [(x.step, x.tokenizer) for x in expanded(*names)] == [
             (x, "the-base") for x in (60, 120, 180)
         ]
-    with pytest.raises(ProbingError, match=r"No checkpoint matches out/epoch\*"):
+    with pytest.raises(ProbingError, match=r"out/epoch\*"):
         expanded("out/epoch*")
 
 

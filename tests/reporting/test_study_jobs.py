@@ -1,6 +1,5 @@
 """Which rows a study's jobs take, and what their rows and the report say of them."""
 
-import csv
 from pathlib import Path
 
 import pytest
@@ -10,6 +9,7 @@ from probing.cli.composing import build, compose_settings, model_options
 from probing.pipeline import find_runs
 from probing.reporting.summary import summarize
 from probing.studies.jobs import Study
+from tests.reporting.support import assembled, values_of
 from tests.support import vectors
 from tests.support.models import save_tiny
 from tests.support.wandb_runs import offline_runs
@@ -44,11 +44,10 @@ def test_a_transfer_jobs_row_shows_the_tuned_models_score(tiny_bert):
 
 
 @pytest.mark.slow
-def test_the_generated_sample_is_named_and_supports_no_finding(tiny_bert, command):
+def test_the_generated_sample_is_named_and_supports_no_finding(tiny_bert):
     def findings():
-        done = command("report", "logger=none", f"base={tiny_bert}")
-        assert done.code == 0, done.err
-        return [line for line in done.out.splitlines() if line.startswith(("- ", "Not known"))]
+        report = assembled(tiny_bert)
+        return [*(finding.text for finding in report.findings), *report.questions]
 
     label, other = "sentiment (generated sample)", save_tiny("other", seed=1)
     settings = SAMPLE | {"transfer.models": other, "logger": "wandb"}
@@ -61,9 +60,9 @@ def test_the_generated_sample_is_named_and_supports_no_finding(tiny_bert, comman
 
     probing.compare_models(tiny_bert, other, "sample", {"tokens": 50})
     assert findings() == []
-    assert not Path("outputs/report/figures/overview.csv").exists()
-    with Path("outputs/report/tables/data.csv").open(encoding="utf-8-sig") as file:
-        assert all("generated sample" in row["row"] for row in csv.DictReader(file))
+    report = assembled(tiny_bert)
+    assert report.overview is None
+    assert all("generated sample" in row["row"] for row in values_of(report, "data"))
 
     texts = [f"the {word} saw {number}" for number in range(150) for word in ("horse", "farmer")]
     vectors.write_table("own.csv", text=texts, label=["a", "b"] * 150)

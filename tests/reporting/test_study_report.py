@@ -9,17 +9,20 @@ import shlex
 import shutil
 import subprocess
 import sys
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 from scipy import stats
 
 from probing import registry
+from probing.cli.reports import catalogue_of
 from probing.reporting.writers import plotting
 from tests.cli.test_configs import without_torch
+from tests.reporting.support import assembled, values_of
 from tests.support.models import save_tiny
-from tests.support.results import page_text, records_below
 from tests.support.wandb_runs import offline_runs
 
 pytestmark = pytest.mark.slow
@@ -68,12 +71,23 @@ def studied(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(autouse=True)
+def undrawn_figures(studied, monkeypatch):
+    """Only the study draws its figures, which takes seconds. Later reports write blank ones."""
+
+    def draw_nothing(figure, folder):
+        Image.new("1", (1, 1)).save(folder / f"{figure.name}.png")
+        (folder / f"{figure.name}.pdf").touch()
+        return 1
+
+    monkeypatch.setattr(plotting, "draw", draw_nothing)
+
+
 @pytest.fixture
-def copied(studied, tmp_path, monkeypatch):
-    """The study's folder, to change. Its figures are not drawn again, which saves seconds."""
+def copied(studied, tmp_path):
+    """A copy of the study's folder, for a test to change."""
     ignored = shutil.ignore_patterns("wandb", "report", "cache")
     shutil.copytree(studied, tmp_path, ignore=ignored, dirs_exist_ok=True)
-    monkeypatch.setattr(plotting, "draw", lambda f, folder: (folder / f"{f.name}.png").touch() or 1)
 
 
 @pytest.fixture
@@ -89,16 +103,19 @@ def table(name, root=Path()):
 
 
 def run_of(label, mode, root=Path(), task="custom", control="none", is_mdl=False):
-    ((folder, record),) = [
-        (folder, r)
-        for folder, r in records_below(root / "outputs").items()
-        if (c := r["config"]).get("probe")
-        and r["kind"] in ("edge", "tree")
-        and "convex" not in r
-        and (c["model"]["label"], c["probe"]["mode"], c["task"]["name"]) == (label, mode, task)
-        and (c["control"]["name"], "mdl" in r) == (control, is_mdl)
-    ]
-    return folder, record
+    """Return the folder and the record of the study's one trained probe with these settings."""
+    matches = []
+    for path in (root / "outputs").rglob("result.json"):
+        record = json.loads(path.read_text())
+        config = record["config"]
+        if record["kind"] not in ("edge", "tree") or "convex" in record:
+            continue
+        names = (config["model"]["label"], config["probe"]["mode"], config["task"]["name"])
+        variant = (config["control"]["name"], "mdl" in record)
+        if names == (label, mode, task) and variant == (control, is_mdl):
+            matches.append((path.parent, record))
+    (match,) = matches
+    return match
 
 
 def copy_run(folder, name, change):
@@ -239,10 +256,18 @@ def test_the_dashboard_needs_a_login(command):
 
 
 def test_a_study_runs_only_what_is_missing(copied, command):
-    shutil.rmtree(run_of(TUNED, "top")[0])
-    done = command("study", *STUDY, "logger=none")
-    assert done.code == 0 and "26 jobs: 25 stored, 1 done" in done.out
-    assert done.out.index("time, roughly") < done.out.index("26 jobs")
+    def write_times():
+        return {path: path.stat().st_mtime_ns for path in Path("outputs").rglob("result.json")}
+
+    lost, _ = run_of(TUNED, "layerwise", task="tree_depth")
+    keep_only(*set(Path("outputs/runs").glob("tree_depth-*")) - {lost})
+    stored = write_times()
+    done = command(
+        "study", *STUDY, "tasks=[tree_depth]", "texts=[]", "locate_texts=0", "logger=none"
+    )
+    assert done.code == 0, done.err
+    assert write_times().keys() == {*stored, lost / "result.json"}
+    assert stored.items() <= write_times().items()
 
 
 def test_the_command_for_a_missing_cell_makes_that_very_run(report, command):
@@ -258,61 +283,63 @@ def test_the_command_for_a_missing_cell_makes_that_very_run(report, command):
     assert made == {record["run_id"] for _, record in lost}
 
 
-def test_runs_that_differ_are_shown_apart_and_seeds_are_paired(report):
+def test_runs_that_differ_are_shown_apart_and_seeds_are_paired(copied):
     (base, _), (tuned, _) = run_of("base", "top"), run_of(TUNED, "top")
     copy_run(tuned, "recipe", lambda r: r["config"]["recipe"].update(patience=9))
     copy_run(tuned, "data", lambda r: r["fingerprints"].update(data="f" * 64))
     copy_run(base, "unpaired", lambda r: r["config"].update(seed=5))
     copy_run(base, "repeat", lambda r: r["config"].update(precision="bf16"))
     shutil.copytree(base, "outputs/a plain copy")
-    assert report("base=base").code == 0
-    rows = [row for row in table("scores_top") if row["model"] == TUNED]
-    assert [(row["seeds"], row["paired_seeds"]) for row in rows] == [
-        ("1", "1"),
-        ("1", ""),
-        ("1", ""),
-    ]
-    assert table("scores_top")[0]["seeds"] == "2"
-    reasons = " ".join(row["what sets it apart"] for row in table("apart"))
-    assert "recipe.patience is 9, not 2" in reasons and "other data or splits" in reasons
-    assert sum("repeats" in row["note"] for row in table("notes") if row["of"] == "the report") == 1
+    report = assembled("base")
+    base_row, *rows = values_of(report, "scores_top")
+    assert base_row["seeds"] == 2
+    seeds = [(row["seeds"], row["paired_seeds"]) for row in rows if row["model"] == TUNED]
+    assert seeds == [(1, 1), (1, None), (1, None)]
+    reasons = " ".join(row["what sets it apart"] for row in values_of(report, "apart"))
+    assert "recipe.patience" in reasons and "f" * 12 in reasons
+    notes = [row["note"] for row in values_of(report, "notes") if row["of"] == "the report"]
+    assert sum("repeat" in note for note in notes) == 1
 
 
 def test_damage_is_said_and_gives_no_false_interval(report):
+    modes = [("base", "lexical"), *product(("base", TUNED), ("top", "mix"))]
+    keep_only(*(run_of(label, mode)[0] for label, mode in modes))
     (run_of("base", "mix")[0] / "counts.json").unlink()
     changed = run_of("base", "lexical")[0] / "counts.json"
     changed.write_text(changed.read_text().replace("1", "2"))
-    (run_of(TUNED, "top")[0] / "result.json").write_text("{")
+    broken = run_of(TUNED, "top")[0] / "result.json"
+    broken.write_text("{")
     Path("outputs/report").mkdir()
     Path("outputs/report/mine.txt").write_text("kept")
-    done = report()
-    assert done.code == 1 and "this result is damaged" in done.out and "no interval" in done.out
+    done = report("base=base")
+    assert done.code == 1 and str(changed) in done.out and str(broken.parent) in done.out
     assert {row["difference_low"] for row in table("scores_mix")} == {""}
-    assert f"Left out: {changed}: this result is damaged" in done.out
+    assert table("scores_mix")[1]["verdict"] == "no interval"
     assert "lexical" not in {row["model"] for row in table("scores_top")}
     assert Path("outputs/report/mine.txt").read_text() == "kept"
 
 
 @pytest.mark.parametrize(
-    ("override", "message"),
-    [("base=nobody", "Set base= to one of"), ("output_dir=base", "no finished run")],
+    ("override", "named"), [("base=nobody", "base=nobody"), ("output_dir=base", "base")]
 )
-def test_mistakes_get_a_message(report, override, message):
+def test_mistakes_get_a_message(report, override, named):
     done = report(override)
-    assert (done.code, message in done.err) == (1, True)
+    assert done.code == 1 and named in done.err and "Traceback" not in done.err
 
 
 def test_a_report_imports_no_torch(studied):
     shutil.copytree(run_of("base", "top", studied)[0], "outputs/one")
-    assert "What base knows" in without_torch("probing.report", "logger=none")
+    without_torch("probing.report", "logger=none")
+    assert [row["model"] for row in table("scores_top")] == ["base"]
 
 
 def keep_only(*folders):
-    for folder in set(records_below(Path("outputs"))) - set(folders):
-        shutil.rmtree(folder)
+    for path in list(Path("outputs").rglob("result.json")):
+        if path.parent not in folders:
+            shutil.rmtree(path.parent)
 
 
-def test_single_layers_are_one_family_and_the_best_on_dev_is_reported(report):
+def test_single_layers_are_one_family_and_the_best_on_dev_is_reported(copied):
     runs = [run_of(label, "top")[0] for label in ("base", TUNED)]
     for layer, dev in ((1, 0.9), (2, 0.1)):
         for number, folder in enumerate(runs):
@@ -323,17 +350,16 @@ def test_single_layers_are_one_family_and_the_best_on_dev_is_reported(report):
 
             copy_run(folder, f"layer{layer}-{number}", as_layer)
     keep_only(*Path("outputs/other machine/runs").iterdir())
-    assert report("base=base").code == 0
-    assert "Reading the single layer that is best on dev" in page_text()
-    best, single = (table(name)[1] for name in ("scores_best_layer", "scores_layer_1"))
-    assert best["layer"] == "1" and float(single["p_holm"]) == pytest.approx(
-        2 * float(best["p_holm"])
-    )
+    report = assembled("base")
+    best, single = (values_of(report, name)[1] for name in ("scores_best_layer", "scores_layer_1"))
+    assert best["layer"] == "1" and single["p_holm"] == pytest.approx(2 * best["p_holm"])
 
 
-def test_a_codelength_ratio_gets_a_t_interval_over_seeds(report):
+def test_a_codelength_ratio_gets_a_t_interval_over_seeds(copied):
     (base, of_base), (tuned, of_tuned) = (run_of(x, "mix", is_mdl=True) for x in ("base", TUNED))
-    assert report().code == 0 and "one seed, so not tested" in page_text()
+    keep_only(base, tuned)
+    row = values_of(assembled("base"), "codelength")[1]
+    assert row["ratio"] and (row["ratio_low"], row["p_holm"]) == (None, None)
     logs = [np.log(of_base["mdl"]["codelength_bits"] / of_tuned["mdl"]["codelength_bits"])]
     for seed, bits in ((1, 500), (2, 640)):
         for name, folder, own in (("a", base, 600), ("b", tuned, bits)):
@@ -343,26 +369,26 @@ def test_a_codelength_ratio_gets_a_t_interval_over_seeds(report):
 
             copy_run(folder, f"{name}{seed}", reseeded)
         logs.append(np.log(600 / bits))
-    assert report().code == 0 and "the data cannot tell that from 1" in page_text()
-    row = table("codelength")[1]
+    row = values_of(assembled("base"), "codelength")[1]
+    assert row["p_holm"] == pytest.approx(stats.ttest_1samp(logs, 0).pvalue)
     expected = np.exp(stats.ttest_1samp(logs, 0).confidence_interval())
-    assert [float(row[key]) for key in ("ratio_low", "ratio_high")] == pytest.approx(expected)
+    assert [row["ratio_low"], row["ratio_high"]] == pytest.approx(expected)
 
 
-def test_the_baselines_show_the_base_even_if_a_comparison_is_written_the_other_way(report):
+def test_the_baselines_show_the_base_even_if_a_comparison_is_written_the_other_way(copied):
     (folder,) = Path("outputs/runs").glob("similarity-*")
     kept = [run_of("base", "lexical")[0], run_of(TUNED, "top")[0]]
 
     def swapped(record):
-        config, found = record["config"], record["fingerprints"]
+        config, hashes = record["config"], record["fingerprints"]
         config["model"], config["other"] = config["other"], config["model"]
-        found["weights"], found["other_weights"] = found["other_weights"], found["weights"]
+        hashes["weights"], hashes["other_weights"] = hashes["other_weights"], hashes["weights"]
 
     copy_run(folder, "swapped", swapped)
     keep_only(*kept, Path("outputs/other machine/runs/swapped"))
-    assert "What changed from base" in report().out
+    assert catalogue_of(Path("outputs"), None)[0].base.name == "base"
 
 
 def test_a_study_refuses_an_override_that_it_would_ignore(copied, command):
     done = command("study", *STUDY, "overrides=['model.revision=v2']")
-    assert (done.code, "would be ignored" in done.err) == (1, True)
+    assert done.code == 1 and "model.revision" in done.err

@@ -1,6 +1,5 @@
 """Verdicts of whole runs, on vectors whose properties are planted."""
 
-import csv
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -16,6 +15,7 @@ from probing.pipeline import find_runs
 from probing.runs import record
 from probing.runs.leads import Standing
 from probing.terminal import Note
+from tests.reporting.support import assembled, claims_of, values_of
 from tests.support import vectors
 
 PROMISES = Path(__file__).parents[1] / "promises"
@@ -41,15 +41,12 @@ def run(name, values, labels, split, mode="layerwise", **settings):
     return next(x.result for x in find_runs(Path("outputs")).runs if x.result.run_id == run_id)
 
 
-def differences(command, table):
-    done = command("report", "logger=none", "base=base")
-    assert done.code == 0, done.err
-    with Path(f"outputs/report/tables/{table}.csv").open(encoding="utf-8-sig") as file:
-        return {row["model"]: row for row in csv.DictReader(file)}
+def differences(table):
+    return {row["model"]: row for row in values_of(assembled("base"), table)}
 
 
-@pytest.mark.parametrize("mode", ["layerwise", pytest.param("layer", marks=pytest.mark.slow)])
-def test_luck_in_choosing_a_layer_is_no_finding_but_a_better_model_is(command, mode):
+@pytest.mark.parametrize("mode", ["layerwise", "layer"])
+def test_luck_in_choosing_a_layer_is_no_finding_but_a_better_model_is(mode):
     split = splits(200, 100, 400)
     twin, labels = planted([0.6, 1.6], split)
     base = twin.copy()
@@ -58,21 +55,33 @@ def test_luck_in_choosing_a_layer_is_no_finding_but_a_better_model_is(command, m
     for name, values in models.items():
         for layer in [{}] if mode == "layerwise" else [{"probe.layer": 0}, {"probe.layer": 1}]:
             run(name, values, labels, split, mode, **layer)
-    rows = differences(command, "scores_layerwise" if mode == "layerwise" else "scores_best_layer")
+    rows = differences("scores_layerwise" if mode == "layerwise" else "scores_best_layer")
     assert (rows["base"]["layer"], rows["twin"]["layer"]) == ("0", "1")
-    assert float(rows["twin"]["difference"]) > 0.15 and float(rows["twin"]["difference_low"]) <= 0
+    assert rows["twin"]["difference"] > 0.15 and rows["twin"]["difference_low"] <= 0
     assert (rows["twin"]["verdict"], rows["better"]["verdict"]) == ("undecided", "higher")
 
 
-def test_layers_of_two_models_on_twelve_rows_are_not_absent(command):
+def test_layers_of_two_models_on_twelve_rows_are_not_absent():
     split = splits(60, 12, 12)
     for seed, name in enumerate(("base", "other")):
         result = run(name, *planted([0.3, 0.3], split, seed), split)
         assert result.baseline_checks()[0].standing is Standing.UNDECIDED and result.is_at_baseline
-    verdict = differences(command, "scores_layerwise")["other"]["verdict"]
-    with Path("outputs/report/figures/overview.csv").open(encoding="utf-8-sig") as file:
-        states = {row["series"] for row in csv.DictReader(file)}
+    verdict = differences("scores_layerwise")["other"]["verdict"]
+    states = {row["series"] for row in values_of(assembled("base"), "overview")}
     assert (verdict, states) == ("not shown to beat the baseline", {"undecided"})
+
+
+@pytest.mark.parametrize("mode", ["layerwise", "layer"])
+def test_a_claim_has_the_bases_score_at_its_layer_and_the_change_from_it(mode):
+    split = splits(100, 50, 200)
+    settings = {"probe.layer": 1} if mode == "layer" else {}
+    scores = []
+    for name, strengths in (("base", [3.0, 2.0]), ("weaker", [3.0, 0.8])):
+        result = run(name, *planted(strengths, split), split, mode, **settings)
+        scores.append(result.probes[-1].metrics["test"]["auroc"])
+    (claim,) = (claim for claim in claims_of(assembled("base")) if claim.layer == 1)
+    assert (claim.state.name, claim.measure) == ("weakened", "AUROC")
+    assert [claim.base_score, claim.base_score + claim.change] == pytest.approx(scores, abs=1e-3)
 
 
 def test_a_dev_split_that_chose_among_many_layers_of_noise_shows_no_knowledge():
@@ -83,15 +92,15 @@ def test_a_dev_split_that_chose_among_many_layers_of_noise_shows_no_knowledge():
     assert check.candidates == 60 and result.is_at_baseline
 
 
-def test_a_forced_precision_on_one_side_withholds_the_difference(command):
+def test_a_forced_precision_on_one_side_withholds_the_difference():
     split = splits(100, 50, 200)
     for name, strength in (("base", 3.0), ("blurred", 0.8)):
         run(name, *planted([strength], split), split)
-    assert differences(command, "scores_layerwise")["blurred"]["verdict"] == "lower"
+    assert differences("scores_layerwise")["blurred"]["verdict"] == "lower"
     (blurred,) = (x for x in find_runs(Path("outputs")).runs if "blurred" in x.result.title)
     forced = {"precision": "bf16", "notes": [vars(Note("coarse_precision", 1, ""))]}
     record.write(blurred.folder, blurred.record | forced)
-    assert differences(command, "scores_layerwise")["blurred"]["verdict"] == "other precision"
+    assert differences("scores_layerwise")["blurred"]["verdict"] == "other precision"
 
 
 def test_a_layer_adds_bits_only_where_its_interval_says_so():
