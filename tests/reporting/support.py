@@ -22,8 +22,10 @@ def values_of(report, name):
     return max(parts, key=lambda part: isinstance(part, Table)).values
 
 
-def claims_of(report):
-    return [claim for section in report.sections for claim in section.claims]
+def claims_of(report, model=None):
+    """Return the claims that the opening is made from: of one model, or of all."""
+    claims = [claim for section in report.sections for claim in section.claims]
+    return [claim for claim in claims if model in (None, claim.model)]
 
 
 def asked_runs(report):

@@ -132,7 +132,7 @@ def test_a_planted_change_is_named_by_its_layer_and_its_block():
     study = probing.run_study(base, "tuned", ["pos"], settings=data | small)
 
     report = assembled()
-    states = {(claim.task, claim.layer): claim.state for claim in claims_of(report)}
+    states = {(claim.task, claim.layer): claim.state for claim in claims_of(report, "tuned")}
     assert [states["pos", layer] for layer in range(3)] == [opening.KEPT] * 3
     assert states["pos", 3] in (opening.WEAKENED, opening.LOST)
     assert [states["behaviour", block] == states["behaviour", 3] for block in range(3)] == [
@@ -157,10 +157,7 @@ def test_a_renumbered_twin_has_lost_and_gained_nothing(tiny_bert):
     probing.run_probe(tiny_bert, "pos", settings=RIDGE | {"transfer.models": "twin"})
     probing.compare_models(tiny_bert, "twin", "sample", {"tokens": 200})
     report = assembled()
-    assert {claim.state for claim in claims_of(report)} <= {
-        opening.MOVED,
-        opening.MOVED_OR_RESHAPED,
-    }
+    assert [claim.state for claim in claims_of(report, "twin")] == [opening.MOVED] * 3
     headline, moved, similar, _ = report.findings
     assert named_in(headline) == named_in(moved) == ["0-2"]
     assert (similar.evidence, named_in(similar)) == ("rsa", [])
