@@ -113,6 +113,14 @@ class BaselineCheck:
             return "That baseline is almost perfect here, so these data cannot tell."
         if not self.is_converged and all(map(self._is_ruled_out, self.leads)):
             return "Training was cut short, so a lead is not ruled out."
+        if all(lead.interval and lead.interval[1] < MARGIN for lead in self.leads):
+            # The interval seems to rule out a lead, so say what it does not cover.
+            has_better_layer = any(lead.best_layer_score > lead.score for lead in self.leads)
+            where = "at another layer or on rarer texts" if has_better_layer else "on rarer texts"
+            return (
+                f"The data ({self.units:,} independent units) are too few to rule out a lead "
+                f"{where}."
+            )
         reason = f"The data ({self.units:,} independent units) are too few to tell"
         if self.candidates > 1:
             reason += f", given that they also chose the best of {self.candidates:,} probes"

@@ -122,7 +122,10 @@ def _load_behaviour_data(
                 merge_labels=data.merge_labels,
             )
         except ProbingError as error:
-            advice = "(task.* does not apply to behaviour.data: name its columns text and label.)"
+            advice = (
+                "(That file is behaviour.data, whose columns must be called text and label. Of "
+                "task.columns, only missing_labels, total_row and split=none apply to it.)"
+            )
             raise ProbingError(f"{error} {advice}") from error
     elif head.name == "answer":
         corpus = scoring_corpus.default_for(head, history, data.source, notes)

@@ -136,8 +136,8 @@ def _why_undecided(layers: Sequence[Layer], edit: str) -> str:
     if unclear:
         sentences.append(
             f"At {_numbered(unclear)}, the data show neither that {edit} does more than the "
-            "control edits, nor that it is harmless. More behaviour.texts or intervention.draws "
-            "may decide."
+            "control edits, nor that it is harmless. More intervention.draws may decide, or more "
+            "texts (behaviour.data, behaviour.texts)."
         )
     return " ".join(sentences)
 
