@@ -29,7 +29,7 @@ from probing.models.loading import quiet_transformers
 from probing.models.model import Model
 from probing.models.site import LEXICAL, Site, residual_sites
 from probing.models.stack import run_stack, text_stack
-from probing.store.frozen import EncoderChoice
+from probing.store.encoder_choice import EncoderChoice
 
 _TASKS = (
     *("MASKED_LM", "SEQ_TO_SEQ_CAUSAL_LM", "IMAGE_TEXT_TO_TEXT", "CAUSAL_LM", "TEXT_ENCODING"),

@@ -19,8 +19,8 @@ from probing.analyses.edge.estimator import EdgeTask, make_probe, place_targets
 from probing.analyses.probe.source import ModelSource
 from probing.data.batches import Batch
 from probing.models.batching import model_inputs
+from probing.models.inputs import TokenIds
 from probing.models.loading import quiet_transformers
-from probing.models.pooled import PieceIds
 from probing.models.site import LEXICAL
 from probing.probes.edge_probe import EdgeProbe
 
@@ -102,7 +102,7 @@ def floor(batch: Batch, width: int, input_gradient: bool, is_lean: bool) -> Call
     """
     targets, labels = batch.gold.shape
     shapes = [
-        (len(batch.pieces if span.pieces is None else span.pieces), width, 256, input_gradient)
+        (len(batch.tokens if span.tokens is None else span.tokens), width, 256, input_gradient)
         for span in batch.spans
     ]
     if is_lean:
@@ -142,16 +142,16 @@ def _plain_model(task: EdgeTask) -> Any:
 
 def _reencoding_steps(task: EdgeTask, probe: EdgeProbe, model: Any, runs: int) -> Iterator[Slice]:
     (network,) = probe.new_networks(dict.fromkeys(task.layers, task.source.width))
-    sequences = cast(list[PieceIds], _source(task).sequences)
+    sequences = cast(list[TokenIds], _source(task).sequences)
     optimizer = torch.optim.Adam(network.parameters(), 1e-4, amsgrad=True)
     starts = np.cumsum([0, *map(len, sequences)])
 
     def sentences_of(batch: Batch) -> tuple[dict[str, torch.Tensor], tuple[Any, Any]]:
-        sequence = np.searchsorted(starts, batch.pieces, side="right") - 1
+        sequence = np.searchsorted(starts, batch.tokens, side="right") - 1
         distinct, row = np.unique(sequence, return_inverse=True)
         return model_inputs([sequences[n] for n in distinct]), (
             row,
-            batch.pieces - starts[sequence],
+            batch.tokens - starts[sequence],
         )
 
     def step(batch: Batch) -> None:

@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from probing.data.batches import TargetTable, single_pieces
+from probing.data.batches import TargetTable, single_token_spans
 from probing.data.cuts import cut
 from probing.data.example import Example, Target
 from probing.data.folds import cut_folds
@@ -82,14 +82,17 @@ def trial(scenario: Scenario, seed: int) -> Scored:
     notes = Notes(silent=True)
     if scenario.folds is None:
         parts = cut(examples, ["dev", "test"], seed, notes)
-        train, test = (_table(Split.of(parts[name])) for name in ("train", "test"))
+        train, test = (_table(Split.from_examples(parts[name])) for name in ("train", "test"))
         return _OBJECTIVE.score(_logits(train, test, vectors), test)
 
-    splits, folds = cut_folds(Split.of(examples), scenario.folds, seed, False, notes)
+    splits, folds = cut_folds(Split.from_examples(examples), scenario.folds, seed, False, notes)
     whole = _table(splits["test"])
     logits, fold_of = torch.zeros(len(whole), 2).double(), np.zeros(len(whole), dtype=np.int64)
     for number, fold in enumerate(folds):
-        train, rows = whole.subset(whole.of_units(fold.train + fold.dev)), whole.of_units(fold.test)
+        train, rows = (
+            whole.subset(whole.targets_in_sentences(fold.train + fold.dev)),
+            whole.targets_in_sentences(fold.test),
+        )
         logits[rows], fold_of[rows] = _logits(train, whole.subset(rows), vectors), number
     return _OBJECTIVE.score(logits, replace(whole, fold=fold_of))
 
@@ -117,14 +120,14 @@ def _examples(kind: str, sizes: NDArray[np.int64], labels: Sequence[str]) -> Ite
             texts = (f"text {row}",)
         words = tuple(" ".join(texts).split())
         document = f"document {unit}" if kind.endswith("documents") else None
-        target = Target.of_text(len(words), (labels[unit],))
+        target = Target.for_whole_text(len(words), (labels[unit],))
         yield Example(words, (target,), texts=texts, document=document, row=row)
 
 
 def _table(split: Split) -> TargetTable:
     """Each target reads the vector of its row."""
     rows = np.array([example.row for example in split.examples])
-    return TargetTable.of(split, single_pieces(rows), _LABELS, len(_LABELS))
+    return TargetTable.from_classes(split, single_token_spans(rows), _LABELS, len(_LABELS))
 
 
 def _logits(train: TargetTable, test: TargetTable, vectors: Tensor) -> Tensor:

@@ -48,7 +48,7 @@ _TWO_EPOCHS = f"{_TUNE} downstream=mnli training.batch_size=4 training.max_steps
 CASES = {
     "edge probe, top": f"{_PROBE} task=dependencies probe=top",
     "edge probe, mix": f"{_PROBE} task=srl probe=mix",
-    "edge probes, stacked": f"{_PROBE} task=dependencies probe=layerwise recipe.max_steps=5",
+    "edge probes, layerwise": f"{_PROBE} task=dependencies probe=layerwise recipe.max_steps=5",
     "edge probe, features not stored": f"{_PROBE} task=pos probe=lexical cache.budget_gb=0.00001",
     "MDL": f"{_PROBE} task=pos probe=top mdl=coarse",
     "logistic": f"{_PROBE} task=pos probe=top head=logistic head.C=0.01",

@@ -103,7 +103,7 @@ def estimates(_: int) -> None:
             checked = time.perf_counter()
             run(settings)
             taken, forecast = time.perf_counter() - checked, cost.forecast
-        said = forecast.piece_seconds * cost.new_tokens + forecast.training_seconds
+        said = forecast.seconds_per_token * cost.new_tokens + forecast.training_seconds
         print(ratio_line(f"{case}, said against taken", [checked - started + said], [taken]))
 
 

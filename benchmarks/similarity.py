@@ -13,8 +13,8 @@ from probing.data.text_corpus import load_texts
 from probing.models.alignment import load_aligner
 from probing.models.architecture import describe
 from probing.models.batching import model_inputs
+from probing.models.inputs import TokenIds
 from probing.models.loading import quiet_transformers
-from probing.models.pooled import PieceIds
 from probing.terminal import Notes
 
 _TUNED = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
@@ -44,7 +44,7 @@ def comparison(repeats: int) -> None:
 
 
 @torch.inference_mode()
-def _encode(model: torch.nn.Module, sequences: list[PieceIds]) -> None:
+def _encode(model: torch.nn.Module, sequences: list[TokenIds]) -> None:
     ordered = sorted(sequences, key=len)
     for first in range(0, len(ordered), _BATCH):
         model(**model_inputs(ordered[first : first + _BATCH]), output_hidden_states=True)

@@ -15,6 +15,6 @@ other:
 text: wikipedia    # wikipedia, ewt, mnli, squad, sample, or a file or folder
 tokens: 5000       # or all
 pool: 10           # the tokens come from random sentences that hold this many times as many
-unit: auto         # pieces where both models split the text alike; word forces words
+unit: auto         # tokens where both models split the text alike; word forces words
 precision: 32      # bf16 moves single vectors too far for this measure
 seed: 0            # of the sample

@@ -59,7 +59,7 @@ def _load(source: Path, settings: ConvertSettings, notes: Notes) -> Corpus:
         examples = merge_spellings(
             {"train": examples}, settings.merge_labels, notes, reading.has_tag_set
         )["train"]
-    split = Split.of(examples)
+    split = Split.from_examples(examples)
     corpus = Corpus(settings.task, Origin("files", source.name), {"train": split})
     check_targets(corpus, examples)
 

@@ -21,7 +21,7 @@ class Quantity:
     """Of its 95% interval."""
 
     @classmethod
-    def of(cls, estimate: Estimate) -> Self:
+    def from_estimate(cls, estimate: Estimate) -> Self:
         return cls(estimate.value, estimate.half_width() if estimate.variances else None)
 
     def shown(self, number: Callable[[float], str]) -> str:
@@ -62,7 +62,7 @@ class Evidence:
             for score in more:  # a + b - c - d is a - (d - b) - c.
                 first -= less.pop() - score
             of_seeds.append(first - less[0])
-        return Quantity.of(over_seeds(of_seeds)) if seeds else None
+        return Quantity.from_estimate(over_seeds(of_seeds)) if seeds else None
 
     def log_code_ratio(self, task: str, model: str) -> Quantity | None:
         """Above 0, the model's code is shorter than the base's."""
@@ -71,7 +71,11 @@ class Evidence:
             [runs[seed].result.mdl.codelength_bits for runs in (base, own)]
             for seed in shared_seeds(base, own)
         ]
-        return Quantity.of(Estimate.of_mean([math.log(a / b) for a, b in bits])) if bits else None
+        return (
+            Quantity.from_estimate(Estimate.of_mean([math.log(a / b) for a, b in bits]))
+            if bits
+            else None
+        )
 
     def rsa(self, model: str, text: str) -> list[Quantity]:
         """With the base, for each layer."""

@@ -20,8 +20,8 @@ def test_a_gap_is_relative_above_one_and_endless_for_a_score_that_one_side_lacks
 def test_rows_agree_with_the_cpu_and_a_fault_fails_only_its_own(monkeypatch):
     monkeypatch.setitem(gpu.CASES, "edge probe, top, broken", "config task=nothing")
     assert gpu.main([*TINY, "--only", "top,"]) == 1
-    assert gpu.main([*TINY, "--only", "stacked", "--table", "stacked.md"]) == 0
-    assert "| ok | " in Path("stacked.md").read_text()
+    assert gpu.main([*TINY, "--only", "layerwise", "--table", "layerwise.md"]) == 0
+    assert "| ok | " in Path("layerwise.md").read_text()
     rows = [line.split(" | ")[:2] for line in Path("gpu-check.md").read_text().splitlines()[4:]]
     assert rows[:2] == [
         ["| edge probe, top, broken", "failed"],

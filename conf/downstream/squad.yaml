@@ -3,7 +3,7 @@
 downstream:
   name: squad
   max_length: 384
-  stride: 128    # pieces from the start of one window to the start of the next
+  stride: 128    # tokens from the start of one window to the start of the next
 
 training:
   epochs: 2

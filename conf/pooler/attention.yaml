@@ -1,2 +1,2 @@
-# A learned softmax over the pieces of a span.
+# A learned softmax over the tokens of a span.
 _target_: probing.probes.pooling.AttentionPooler

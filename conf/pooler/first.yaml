@@ -1,2 +1,2 @@
-# The first piece of a span or text.
+# The first token of a span or text.
 _target_: probing.probes.pooling.FirstPooler

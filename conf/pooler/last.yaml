@@ -1,2 +1,2 @@
-# The last piece of a span or text.
+# The last token of a span or text.
 _target_: probing.probes.pooling.LastPooler

@@ -1,2 +1,2 @@
-# Each coordinate's maximum over the pieces of a span or text.
+# Each coordinate's maximum over the tokens of a span or text.
 _target_: probing.probes.pooling.MaxPooler

@@ -1,2 +1,2 @@
-# The mean of the pieces of a span.
+# The mean of the tokens of a span.
 _target_: probing.probes.pooling.MeanPooler

@@ -112,11 +112,11 @@ class Job:
 class Forecast:
     """A rough estimate of what a run would cost."""
 
-    pieces: Mapping[int, int]
+    tokens: Mapping[int, int]
     """The number of tokens in each of the model's inputs, by its hash, since runs share inputs."""
-    piece_seconds: float
+    seconds_per_token: float
     """The time that encoding one token takes."""
-    piece_bytes: float
+    bytes_per_token: float
     """The room that one token's stored activations take."""
     training_seconds: float = 0
     fits_budget: bool = True

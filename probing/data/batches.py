@@ -25,7 +25,7 @@ Indices = NDArray[np.int64]
 TRANSFER = "transfer "
 """The table of a transfer source is named by this prefix, followed by the source."""
 JOINED = 2**36
-"""A span that no one window holds gets token numbers from here on. See `pieces_at`."""
+"""A span that no one window holds gets token numbers from here on. See `tokens_at`."""
 
 _MEMBERS_IN_A_PART = 2**15
 
@@ -45,8 +45,8 @@ class SpanBatch:
     Indices that would count 0, 1, 2, ... through all the rows are None; see `rows_of`.
     """
 
-    pieces: Tensor | None  # Which of the batch's tokens lie in any of these spans.
-    members: Tensor | None  # [M] indices into `pieces`, span after span.
+    tokens: Tensor | None  # Which of the batch's tokens lie in any of these spans.
+    members: Tensor | None  # [M] indices into `tokens`, span after span.
     span_of_member: Tensor  # [M]
     span_of_target: Tensor | None  # [N]
     count: int  # S
@@ -62,7 +62,7 @@ class SpanBatch:
             return None if indices is None else sent(indices, device)
 
         return type(self)(
-            moved(self.pieces),
+            moved(self.tokens),
             moved(self.members),
             sent(self.span_of_member, device),
             moved(self.span_of_target),
@@ -82,7 +82,7 @@ class Batch:
     """Some targets with their gold labels, and the tokens that their spans cover."""
 
     targets: Indices  # [N] their numbers in the split.
-    pieces: Indices  # [T] the numbers of the tokens that lie inside a span.
+    tokens: Indices  # [T] the numbers of the tokens that lie inside a span.
     spans: Sequence[SpanBatch]  # The targets' first spans, and their second ones if they have two.
     gold: Tensor  # [N, K]
 
@@ -91,7 +91,7 @@ class Batch:
         if device.type == "cpu":
             return self
         spans = [span.to(device) for span in self.spans]
-        return type(self)(self.targets, self.pieces, spans, sent(self.gold, device))
+        return type(self)(self.targets, self.tokens, spans, sent(self.gold, device))
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,9 @@ class TargetTable:
     whole_records: ClassVar[bool] = False
 
     @classmethod
-    def of(cls, split: Split, spans: Indices, labels: Sequence[str], outputs: int) -> Self:
+    def from_classes(
+        cls, split: Split, spans: Indices, labels: Sequence[str], outputs: int
+    ) -> Self:
         """Return the table of a split whose labels are classes, with a gold column for each."""
         column_of = {label: column for column, label in enumerate(labels)}
         targets = [target for example in split.examples for target in example.targets]
@@ -161,9 +163,9 @@ class TargetTable:
         """The gold labels, without the columns of those that the probe cannot predict."""
         return self.gold[:, : self.outputs]
 
-    def pieces_at(self, numbers: Indices) -> Indices:
+    def tokens_at(self, numbers: Indices) -> Indices:
         """Return the encoder's tokens that these numbers from the table's spans stand for."""
-        return pieces_at(numbers, self.joined)
+        return tokens_at(numbers, self.joined)
 
     def subset(self, targets: Indices) -> Self:
         """Return a table of only these targets, without folds."""
@@ -197,7 +199,7 @@ class TargetTable:
             unit_numbers=np.concatenate([self.unit, other.unit]),
         )
 
-    def of_units(self, sentences: Sequence[int]) -> Indices:
+    def targets_in_sentences(self, sentences: Sequence[int]) -> Indices:
         """Return the targets that lie in these sentences, such as one part of a fold."""
         return np.flatnonzero(np.isin(self.sentence, sentences))
 
@@ -210,7 +212,7 @@ class TargetTable:
         gold = np.zeros((len(targets), self.gold.shape[1]), dtype=np.float32)
         gold[rows, self.gold.indices[cells]] = self.gold.data[cells]
         gold = np.ascontiguousarray(gold[:, : self.outputs])  # [N, K]
-        return Batch(targets, self.pieces_at(tokens), spans, torch.from_numpy(gold))
+        return Batch(targets, self.tokens_at(tokens), spans, torch.from_numpy(gold))
 
 
 def all_splits(corpus: Corpus) -> dict[str, Split]:
@@ -227,7 +229,7 @@ def gold_labels(corpus: Corpus) -> list[str]:
     return corpus.all_labels + sorted(in_transfer - set(corpus.all_labels))
 
 
-def units_of(corpus: Corpus) -> tuple[float, float]:
+def mean_and_deviation(corpus: Corpus) -> tuple[float, float]:
     """Return the mean and the standard deviation of train's numbers, which standardise them."""
     numbers = _numbers(corpus.splits["train"])
     return float(numbers.mean()), float(numbers.std()) or 1.0
@@ -241,14 +243,14 @@ def tables_of(
     tables = {}
     for name, split in all_splits(corpus).items():
         if corpus.task.is_regression:
-            table = TargetTable.from_numbers(split, spans[name], *units_of(corpus))
+            table = TargetTable.from_numbers(split, spans[name], *mean_and_deviation(corpus))
         else:
-            table = TargetTable.of(split, spans[name], labels, len(corpus.labels))
+            table = TargetTable.from_classes(split, spans[name], labels, len(corpus.labels))
         tables[name] = replace(table, joined=joined)
     if corpus.folds:
         fold_of_target = np.empty(len(tables["test"]), dtype=np.int64)
         for number, fold in enumerate(corpus.folds):
-            fold_of_target[tables["test"].of_units(fold.test)] = number
+            fold_of_target[tables["test"].targets_in_sentences(fold.test)] = number
         tables["test"] = replace(tables["test"], fold=fold_of_target)
     return tables
 
@@ -259,12 +261,12 @@ def _numbers(split: Split) -> NDArray[np.float64]:
     return np.array([float(target.labels[0]) for target in targets])
 
 
-def single_pieces(tokens: Indices) -> Indices:
+def single_token_spans(tokens: Indices) -> Indices:
     """Return the spans [N, 1, 2] of targets that each consist of one of these tokens [N]."""
     return np.column_stack([tokens, tokens + 1])[:, None]
 
 
-def pieces_at(numbers: Indices, joined: Indices | None) -> Indices:
+def tokens_at(numbers: Indices, joined: Indices | None) -> Indices:
     """Return the encoder's tokens that a span's numbers stand for.
 
     A number below JOINED is the token itself. A span whose tokens are scattered over several
@@ -299,7 +301,7 @@ def gather_spans(spans: Indices) -> tuple[Indices, list[SpanBatch]]:
         has_long_spans = len(column.span_of_member) > count
         batches.append(
             SpanBatch(
-                pieces=_unless_all_rows(indices[start:end], len(tokens)),
+                tokens=_unless_all_rows(indices[start:end], len(tokens)),
                 members=_unless_all_rows(column.members, len(column.tokens)),
                 span_of_member=torch.from_numpy(column.span_of_member),
                 span_of_target=_unless_all_rows(column.span_of_target, count),

@@ -43,7 +43,7 @@ class Table(Protocol):
     def placed(self) -> Indices:
         """The targets that have a place in the encoder's inputs."""
 
-    def pieces_at(self, numbers: Indices) -> Indices:
+    def tokens_at(self, numbers: Indices) -> Indices:
         """Return the encoder's tokens that these numbers from the spans stand for."""
 
     def batch(self, targets: Indices) -> Any:
@@ -92,7 +92,7 @@ class TrainingBatches:
         self.steps_per_epoch = max(steps_by_size, steps_by_memory)
 
     @property
-    def steps_of_a_plain_epochs_gain(self) -> int:
+    def steps_worth_a_plain_epoch(self) -> int:
         """How many steps learn about as much as one epoch without sampling.
 
         A sampled step gets about twice as far as a plain one that computes as many targets.

@@ -46,7 +46,7 @@ class Target:
     whole_text: bool = False
 
     @classmethod
-    def of_text(cls, words: int, labels: tuple[str, ...]) -> Self:
+    def for_whole_text(cls, words: int, labels: tuple[str, ...]) -> Self:
         """Return a target for a whole text of so many words. Its one span covers them all."""
         return cls((0, words), None, labels, whole_text=True)
 
@@ -94,7 +94,7 @@ class Example:
     def from_texts(cls, texts: Sequence[str], labels: Sequence[str] = (), **fields: Any) -> Self:
         """Return an example whose one target is a whole text, or a whole pair of texts."""
         words = tuple(word for text in texts for word in _shared_words(text))
-        target = Target.of_text(len(words), tuple(labels))
+        target = Target.for_whole_text(len(words), tuple(labels))
         return cls(words, (target,), texts=tuple(texts), **fields)
 
     @classmethod
@@ -149,7 +149,7 @@ class Example:
     @property
     def words_by_text(self) -> Text:
         """The words of each text. They remember how the text was typed, if that is known."""
-        typed = tuple(TypedWords.of(text) for text in self.texts)
+        typed = tuple(TypedWords.from_text(text) for text in self.texts)
         # A corpus file has its own division into words, and those may hold spaces.
         return typed if len(typed) > 1 or typed == (self.words,) else (self.words,)
 

@@ -35,7 +35,7 @@ def cut_folds(
     units.note_stock_phrases(notes)
     pairs = zip(split.examples, units.unit_of, strict=True)
     examples = [replace(example, unit=unit) for example, unit in pairs]
-    whole = Split.of(examples)
+    whole = Split.from_examples(examples)
     # With two folds, each test part is the other's train and dev.
     needed = 4 if count == 2 else count
     if whole.units < needed:

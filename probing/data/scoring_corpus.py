@@ -140,7 +140,7 @@ def keep_part(corpus: Corpus, data: SourceOptions, is_regression: bool = False) 
     if examples[0].is_question:
         text_of: Sequence[int] = renumbered(example.paragraph for example in examples)
     else:
-        text_of = Split.of(examples).sentence_of
+        text_of = Split.from_examples(examples).sentence_of
     is_auto = data.units == "auto"
     unit_of = corpus.test.unit_of if is_auto else find_units(examples, data.units).unit_of
     whole = Split(examples, text_of, unit_of)

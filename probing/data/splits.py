@@ -26,7 +26,7 @@ class Split:
     """Numbers what cuts, folds and intervals count. A probe's sentence lies within one unit."""
 
     @classmethod
-    def of(cls, examples: Sequence[Example], rule: str = "auto") -> Self:
+    def from_examples(cls, examples: Sequence[Example], rule: str = "auto") -> Self:
         """Return a split that numbers the sentences and the units of these examples.
 
         `rule` is the value of `data.units`. Examples that a cut has given units keep them.
@@ -112,7 +112,7 @@ def limited_split(
     if counts_examples:
         kept = sorted(kept_numbers(data, len(examples), name))
         return Split.one_by_one([examples[index] for index in kept], data.units)
-    whole = Split.of(examples, data.units)
+    whole = Split.from_examples(examples, data.units)
     return whole.only(kept_numbers(data, whole.sentences, name)) if data.is_part else whole
 
 

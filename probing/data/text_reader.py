@@ -80,7 +80,7 @@ def _read_named_text(name: str, reading: Reading) -> Iterable[Example]:
 
 def _from_words(words: Sequence[str], document: str | None = None) -> Example:
     """Return a whole text that keeps the division into words that its corpus gives."""
-    target = Target.of_text(len(words), ())
+    target = Target.for_whole_text(len(words), ())
     return Example(tuple(words), (target,), document=document, texts=(" ".join(words),))
 
 

@@ -31,7 +31,7 @@ class WordBatch:
 class TreeBatch:
     """Some whole trees with their gold values, and the tokens of their words."""
 
-    pieces: Indices  # The numbers of the tokens.
+    tokens: Indices  # The numbers of the tokens.
     spans: WordBatch
     records: Sequence[Indices]  # For each group [B]: its sentences' numbers in the split.
     lengths: Sequence[Tensor]  # For each group [B]
@@ -44,7 +44,7 @@ class TreeBatch:
             return [sent(tensor, device) for tensor in tensors]
 
         words = WordBatch(self.spans.words.to(device), moved(self.spans.slots))
-        return type(self)(self.pieces, words, self.records, moved(self.lengths), moved(self.gold))
+        return type(self)(self.tokens, words, self.records, moved(self.lengths), moved(self.gold))
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class TreeTable:
     whole_records: ClassVar[bool] = True
 
     @classmethod
-    def of(cls, spans: Sequence[Indices], gold: Sequence[NDArray[np.int16]]) -> Self:
+    def from_trees(cls, spans: Sequence[Indices], gold: Sequence[NDArray[np.int16]]) -> Self:
         """Return the table of some trees, given the spans [W, 2] of each tree's words."""
         record = np.repeat(np.arange(len(spans)), [len(tree_spans) for tree_spans in spans])
         return cls(np.concatenate(spans)[:, None], record, gold)
@@ -72,7 +72,7 @@ class TreeTable:
         """All the words, since each has a place in the encoder's inputs."""
         return np.arange(len(self.record))
 
-    def pieces_at(self, numbers: Indices) -> Indices:
+    def tokens_at(self, numbers: Indices) -> Indices:
         """Return the numbers as they are, since no word is joined from several windows."""
         return numbers
 

@@ -13,7 +13,7 @@ class TypedWords(tuple[str, ...]):
     text: str
 
     @classmethod
-    def of(cls, text: str) -> Self:
+    def from_text(cls, text: str) -> Self:
         """Cut a text into words that remember it."""
         words = cls(text.split())
         words.text = text

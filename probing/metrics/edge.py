@@ -35,7 +35,9 @@ class EdgeCounts:
     scored: Tensor  # [K]
 
     @classmethod
-    def of(cls, predicted: Tensor, gold: Tensor, correct: Tensor, scored: Tensor) -> Self:
+    def from_decisions(
+        cls, predicted: Tensor, gold: Tensor, correct: Tensor, scored: Tensor
+    ) -> Self:
         """Count the decisions [N, K] against gold.
 
         `scored` leaves out labels, not targets: predicting a label on a gold `Other` is an error.

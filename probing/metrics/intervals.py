@@ -122,11 +122,11 @@ def intervals_of(
     """
 
     def interval(metric: Metric, split: str) -> list[float] | None:
-        if metric.of(counts[split]) is None or (less and metric.of(less[split]) is None):
+        if metric.compute(counts[split]) is None or (less and metric.compute(less[split]) is None):
             return None
-        score = Resampled.of(metric, counts[split])
+        score = Resampled.from_counts(metric, counts[split])
         if less:
-            score -= Resampled.of(metric, less[split])
+            score -= Resampled.from_counts(metric, less[split])
         return over_seeds([score]).ends
 
     return {split: {metric.name: interval(metric, split) for metric in metrics} for split in counts}

@@ -70,7 +70,7 @@ class Metric:
         """Return the metric that is the share of right targets, counted under `key` or `name`."""
         return cls.ratio(name, title, lambda counts: counts[key or name])
 
-    def of(self, counts: Counts) -> float | None:
+    def compute(self, counts: Counts) -> float | None:
         """Return the score of these counts, or None if it is undefined."""
         assert self.weighted, f"{self.name} has no counts"
         score = float(self.weighted(counts, np.ones((1, len(self.sizes(counts)))))[0])
@@ -133,7 +133,7 @@ class Resampled:
     """How many units of one size would be as precise, if that is fewer than `units`."""
 
     @classmethod
-    def of(cls, metric: Metric, counts: Counts) -> Self:
+    def from_counts(cls, metric: Metric, counts: Counts) -> Self:
         """Score the counts, and each bootstrap resample of their units."""
         assert metric.weighted, f"{metric.name} has no counts"
         sizes = np.asarray(metric.sizes(counts))

@@ -1,1 +1,1 @@
-"""From words to vectors: finding a model, aligning pieces, encoding, and storing the result."""
+"""Models: finding and loading a checkpoint, tokenising, running it, and its task heads."""

@@ -14,7 +14,7 @@ from probing.errors import ProbingError
 from probing.models.architecture import Architecture
 from probing.models.chat import ChatTemplate, render_chat_template
 from probing.models.checkpoint import Checkpoint
-from probing.models.pooled import PieceIds
+from probing.models.inputs import TokenIds
 from probing.models.special_tokens import Frame, PairFrame, find_frame, find_pair_frame
 from probing.models.tokenizer import load_tokenizer, marker_tokens
 from probing.terminal import Notes
@@ -36,7 +36,7 @@ class RenderedIds(tuple[int, ...]):
 class AlignedWords:
     """A tokenised text. Word w has the tokens `ids[starts[w]:starts[w + 1]]`, and at least one."""
 
-    ids: PieceIds
+    ids: TokenIds
     starts: Sequence[int]
     substituted: int
     """How many words gave no tokens, and stand as the unknown token."""
@@ -86,7 +86,7 @@ class Aligner:
         markers = marker_tokens(tokenizer)
         self._special = set(tokenizer.all_special_ids) - {tokenizer.unk_token_id, *markers.values()}
         self._marker_pattern = re.compile("|".join(map(re.escape, markers)) or "(?!)")
-        self._word_cache: dict[str, PieceIds] = {}
+        self._word_cache: dict[str, TokenIds] = {}
         self._space = self._find_space_before_words()
         self._first_space = ""
         self._rendered_frame = self._frame_for_rendered_texts()
@@ -107,7 +107,7 @@ class Aligner:
         return type(self)(self.tokenizer, self.max_length, self._has_segments, chat)
 
     def within(
-        self, prefix: PieceIds, suffix: PieceIds, after_a_space: bool, is_chat: bool = False
+        self, prefix: TokenIds, suffix: TokenIds, after_a_space: bool, is_chat: bool = False
     ) -> Self:
         """Return the same aligner, with these tokens around each text for the special tokens.
 
@@ -136,7 +136,7 @@ class Aligner:
                 aligned.append(self._join_words([self._word_cache[word] for word in words], tuple))
         return aligned
 
-    def tokenize(self, texts: list[str]) -> list[PieceIds]:
+    def tokenize(self, texts: list[str]) -> list[TokenIds]:
         """Tokenise each text as it was typed, without its `frame`. A text may have no tokens.
 
         A special token's spelling is ordinary text, except in a rendered conversation.
@@ -147,11 +147,11 @@ class Aligner:
             for text in texts
         ]
 
-    def frame(self, ids: PieceIds) -> Frame:
+    def frame(self, ids: TokenIds) -> Frame:
         """Return what goes around a text, or around any part of it. `ids` are all its tokens."""
         return self._rendered_frame if isinstance(ids, RenderedIds) else (self.prefix, self.suffix)
 
-    def fitted(self, first: PieceIds, second: PieceIds | None = None) -> tuple[PieceIds, bool]:
+    def fitted(self, first: TokenIds, second: TokenIds | None = None) -> tuple[TokenIds, bool]:
         """Truncate a text or a pair to one input, and tell whether it lost any tokens.
 
         In a pair, the longer text loses them first.
@@ -192,7 +192,7 @@ class Aligner:
         """Return how many of a text's tokens stand for something that the vocabulary lacks."""
         return max(aligned.ids.count(self.tokenizer.unk_token_id) - aligned.substituted, 0)
 
-    def _join_words(self, words: Sequence[PieceIds], ids_type: type[PieceIds]) -> AlignedWords:
+    def _join_words(self, words: Sequence[TokenIds], ids_type: type[TokenIds]) -> AlignedWords:
         """Join the tokens of the words. A word without any stands as the unknown token."""
         filled = [ids or (self.unknown,) for ids in words]
         starts = [0, *accumulate(map(len, filled))]
@@ -220,7 +220,7 @@ class Aligner:
         ends = [end for _, end in encoded.get("offset_mapping", ())]
         return RenderedIds(encoded.input_ids[first:]), ends[first:]
 
-    def _rendered_words(self, sentence: Sequence[str]) -> list[PieceIds]:
+    def _rendered_words(self, sentence: Sequence[str]) -> list[TokenIds]:
         """Share a rendered text's tokens among its words. A line break joins the word before it."""
         if not self.tokenizer.is_fast:
             raise ProbingError(
@@ -238,7 +238,7 @@ class Aligner:
         edges = [0, *(bisect_right(token_ends, start) for start in word_starts[1:]), len(ids)]
         return [ids[start:end] for start, end in pairwise(edges)]
 
-    def _tokenize_plain(self, texts: list[str]) -> list[PieceIds]:
+    def _tokenize_plain(self, texts: list[str]) -> list[TokenIds]:
         """Tokenise texts so that no special token is among the results."""
         return list(map(self._spell_out_specials, self._call_tokenizer(texts)))
 
@@ -268,7 +268,7 @@ class Aligner:
             "it. Use another model."
         )
 
-    def _spell_out_specials(self, ids: Sequence[int]) -> PieceIds:
+    def _spell_out_specials(self, ids: Sequence[int]) -> TokenIds:
         """Replace each special token by the ordinary tokens that spell it.
 
         XLM-R and T5 read `</s>` as the special token even when they are told not to.

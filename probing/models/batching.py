@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from probing.models.pooled import PieceIds
+from probing.models.inputs import TokenIds
 from probing.models.special_tokens import Frame
 
 _SHORTEST_SHARE = 0.7  # Of the longest example in the batch, so that little is padding.
@@ -17,7 +17,7 @@ _PADDING_TOLERANCE = 1e-4
 Result = TypeVar("Result")
 
 
-def model_inputs(sequences: Sequence[PieceIds], pad_id: int = 0) -> dict[str, Tensor]:
+def model_inputs(sequences: Sequence[TokenIds], pad_id: int = 0) -> dict[str, Tensor]:
     """Pad the sequences on the right, and return the keyword arguments of a transformers model.
 
     The mask comes from the lengths and not from the ids, since a text may hold the padding token.
@@ -81,7 +81,7 @@ class Batcher:
     max_tokens: int
     ignores_padding: bool = True
 
-    def check_padding(self, first_output: Callable[[list[PieceIds]], Tensor], frame: Frame) -> None:
+    def check_padding(self, first_output: Callable[[list[TokenIds]], Tensor], frame: Frame) -> None:
         """Find out whether padding changes a sequence's output, and if so never pad.
 
         Convolutions and Fourier layers (ConvBERT, FNet) read past the attention mask.
@@ -125,7 +125,7 @@ class Batcher:
         yield from self.run(process, batch[middle:], lengths)
 
 
-def trial_sequences(frame: Frame) -> list[PieceIds]:
+def trial_sequences(frame: Frame) -> list[TokenIds]:
     """Return a short sequence and a longer one, each between the frame's special tokens."""
     prefix, suffix = frame
     return [(*prefix, *range(5, end), *suffix) for end in (9, 13)]

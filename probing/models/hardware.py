@@ -55,7 +55,7 @@ def room_for_features(device: torch.device) -> int:
     return int(torch.cuda.mem_get_info(device)[0] * _SHARE_FOR_FEATURES)
 
 
-def operations_a_second(device: torch.device, precision: str) -> float:
+def operations_per_second(device: torch.device, precision: str) -> float:
     """Measure the device's floating-point operations per second in a large matrix product."""
     size = 4096 if device.type == "cuda" else 768
     dtype = torch.bfloat16 if precision == "bf16" else torch.float32

@@ -140,12 +140,12 @@ class Erased:
 
     def load(self, checkpoint: Checkpoint, below: Load, *head_class: Any) -> Any:
         """Load the model, and leave a hook on it that erases at every forward pass."""
+        from probing.models.affine_edits import by_position, read_eraser
         from probing.models.architecture import describe
         from probing.models.memory import set_weight_type
         from probing.models.parts import find_parts
         from probing.models.site import Site
         from probing.models.stack import text_stack
-        from probing.models.states import by_position, read_eraser
 
         model = below(*head_class).eval()
         set_weight_type(model, "auto")

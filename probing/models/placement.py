@@ -20,14 +20,14 @@ from probing.data.batches import (
     TargetTable,
     all_splits,
     expand_spans,
-    single_pieces,
+    single_token_spans,
     tables_of,
 )
 from probing.data.corpus import Corpus
 from probing.data.example import Example, Span
 from probing.errors import ProbingError
 from probing.models.alignment import AlignedWords, Aligner
-from probing.models.pooled import Input, PieceIds, WindowSpan
+from probing.models.inputs import Input, TokenIds, WindowSpan
 from probing.models.templates import Texts, parse_template
 from probing.models.whole_texts import WholeTexts
 from probing.models.windows import WordWindows
@@ -51,12 +51,12 @@ class Sequences:
 
     def __init__(self, aligner: Aligner) -> None:
         self.aligner = aligner
-        self._first_token: dict[PieceIds, int] = {}
+        self._first_token: dict[TokenIds, int] = {}
         self._token_count = 0
         self._joined = array("q")
 
     @property
-    def sequences(self) -> list[PieceIds]:
+    def sequences(self) -> list[TokenIds]:
         """The inputs, in the order in which they were added."""
         return list(self._first_token)
 
@@ -65,7 +65,7 @@ class Sequences:
         """The tokens that the numbers from JOINED stand for, or None if no span needs them."""
         return np.array(self._joined, dtype=np.int64) if self._joined else None
 
-    def add(self, sequence: PieceIds) -> int:
+    def add(self, sequence: TokenIds) -> int:
         """Add an input unless it is there already, and return the number of its first token."""
         if sequence not in self._first_token:
             self._first_token[sequence] = self._token_count
@@ -169,7 +169,7 @@ def place_texts(
         return inputs.sequences, inputs.joined, spans
     numbers: dict[Input, int] = {}
     rows = [numbers.setdefault(text, len(numbers)) for text in whole_texts.pooled(texts, pooler)]
-    return list(numbers), None, single_pieces(np.array(rows))
+    return list(numbers), None, single_token_spans(np.array(rows))
 
 
 def framed(aligner: Aligner, template: str | None) -> Aligner:
@@ -198,7 +198,7 @@ def place_words(text: AlignedWords, inputs: Sequences) -> WordSpans:
     return np.array(inputs.place(text, words), dtype=np.int64)
 
 
-def window_words(text: AlignedWords, aligner: Aligner) -> tuple[list[PieceIds], WordSpans]:
+def window_words(text: AlignedWords, aligner: Aligner) -> tuple[list[TokenIds], WordSpans]:
     """Return the windows of one text, and each word's span among the tokens of those windows."""
     inputs = Sequences(aligner)
     spans = place_words(text, inputs)

@@ -18,21 +18,21 @@ from torch import Tensor, nn
 from probing.errors import ProbingError
 from probing.models.architecture import describe
 from probing.models.batching import Batcher, model_inputs, to_device, trial_sequences
+from probing.models.inputs import (
+    Input,
+    PooledText,
+    TokenIds,
+    pool,
+    sequences_in,
+    shares_windows,
+    vectors_in,
+)
 from probing.models.layers import LayerReader, trial
 from probing.models.memory import place
 from probing.models.model import Model
 from probing.models.numerics import autocast, require_finite
 from probing.models.packing import pack_weights
 from probing.models.parts import ActivationEdit, Parts, find_parts
-from probing.models.pooled import (
-    Input,
-    PieceIds,
-    PooledText,
-    pool,
-    sequences_in,
-    shares_windows,
-    vectors_in,
-)
 from probing.models.runner_loading import load_readable, probing_trial
 from probing.models.shared_states import SharedStates, Version
 from probing.models.site import Site
@@ -221,7 +221,7 @@ class Runner:
 
     # Helpers
 
-    def _first_head_output(self, sequences: Sequence[PieceIds]) -> Tensor:
+    def _first_head_output(self, sequences: Sequence[TokenIds]) -> Tensor:
         """Run the whole model, and return its first output for the first sequence."""
         inputs = self._model_inputs(self._editable_parts().stack, sequences)
         if getattr(self.model.config.get_text_config(), "use_cache", False):
@@ -271,7 +271,7 @@ class Runner:
 
     @torch.no_grad()
     def _forward(
-        self, stack: Any, sequences: Sequence[PieceIds], sites: Sequence[Site]
+        self, stack: Any, sequences: Sequence[TokenIds], sites: Sequence[Site]
     ) -> list[Tensor]:
         """Run one forward pass, and return each site's vectors [T, D] without the padding."""
         inputs = self._model_inputs(stack, sequences)
@@ -289,7 +289,7 @@ class Runner:
             vectors.append(require_finite(tokens, self.precision))
         return vectors
 
-    def _model_inputs(self, stack: Any, sequences: Sequence[PieceIds]) -> dict[str, Any]:
+    def _model_inputs(self, stack: Any, sequences: Sequence[TokenIds]) -> dict[str, Any]:
         """Pad the sequences and move them to the device, refusing a token without an embedding."""
         inputs = model_inputs(sequences, self._pad_id)
         embeddings = count_embeddings(stack)
@@ -321,7 +321,7 @@ class Runner:
         stack, reader, self._deepest = load_readable(self.source, self._deepest, self.device)
         site = Site(self._deepest)
 
-        def first_output(sequences: Sequence[PieceIds]) -> Tensor:
+        def first_output(sequences: Sequence[TokenIds]) -> Tensor:
             return reader.read(stack, self._model_inputs(stack, sequences), [site])[site][0]
 
         with probing_trial(self.source):

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-from probing.models.pooled import PieceIds, in_second_segment
+from probing.models.inputs import TokenIds, in_second_segment
 
-Frame = tuple[PieceIds, PieceIds]
+Frame = tuple[TokenIds, TokenIds]
 """The tokens that stand before and after a text in the model's input."""
 
 _TRIAL_TEXT = "a"
@@ -15,9 +15,9 @@ _TRIAL_TEXT = "a"
 class PairFrame:
     """The special tokens before, between and after the two texts of a pair."""
 
-    prefix: PieceIds
-    middle: PieceIds
-    suffix: PieceIds
+    prefix: TokenIds
+    middle: TokenIds
+    suffix: TokenIds
     marks_second: bool
     """Whether the second text's tokens have a segment embedding of their own."""
 
@@ -26,7 +26,7 @@ class PairFrame:
         """The number of special tokens in a pair's input."""
         return len(self.prefix) + len(self.middle) + len(self.suffix)
 
-    def join(self, first: PieceIds, second: PieceIds) -> tuple[PieceIds, int, int]:
+    def join(self, first: TokenIds, second: TokenIds) -> tuple[TokenIds, int, int]:
         """Return the pair's input, and the position at which each text starts in it."""
         if self.marks_second:
             second = tuple(map(in_second_segment, second))

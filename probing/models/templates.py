@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from probing.data.example import Span
 from probing.errors import ProbingError
 from probing.models.alignment import Aligner
-from probing.models.pooled import PieceIds
+from probing.models.inputs import TokenIds
 from probing.models.special_tokens import Frame
 
 Texts = tuple[str, ...]
@@ -40,7 +40,7 @@ class Template:
             prefix + opening, closing + suffix, before.endswith(" "), self.is_chat
         )
 
-    def fill(self, aligner: Aligner, texts: Texts) -> tuple[PieceIds, list[Span]]:
+    def fill(self, aligner: Aligner, texts: Texts) -> tuple[TokenIds, list[Span]]:
         """Return the model's input for these texts, and the span of tokens of each slot in it."""
         fillers = dict(zip(SLOTS, map(str.strip, texts) if self.trims else texts, strict=False))
         segments = list(self.segments)
@@ -51,7 +51,7 @@ class Template:
         return prefix + ids + suffix, shifted
 
     def _missing_special_tokens(
-        self, aligner: Aligner, opening: PieceIds, closing: PieceIds
+        self, aligner: Aligner, opening: TokenIds, closing: TokenIds
     ) -> Frame:
         """Return the tokenizer's special tokens that the template does not write itself."""
         if self.is_chat:
@@ -94,7 +94,7 @@ def _chat_template(aligner: Aligner, slots: Sequence[str]) -> Template:
     return Template(_SLOT.split(prompt), is_chat=True, trims=chat.trims)
 
 
-def _tokenize_fixed_text(aligner: Aligner, text: str) -> PieceIds:
+def _tokenize_fixed_text(aligner: Aligner, text: str) -> TokenIds:
     """Tokenise a template's fixed text, in which a special token's spelling means that token."""
     encoded = aligner.tokenizer(text, add_special_tokens=False, split_special_tokens=False)
     return tuple(encoded.input_ids)
@@ -102,7 +102,7 @@ def _tokenize_fixed_text(aligner: Aligner, text: str) -> PieceIds:
 
 def _tokenize_whole(
     aligner: Aligner, segments: Sequence[str]
-) -> tuple[PieceIds, list[Span]] | None:
+) -> tuple[TokenIds, list[Span]] | None:
     """Tokenise the filled template as one string, and find the slots by character offsets.
 
     Return None if the tokenizer gives no offsets, if a text has no tokens, or if it spells a
@@ -133,9 +133,9 @@ def _tokenize_whole(
     return ids, spans
 
 
-def _tokenize_apart(aligner: Aligner, segments: Sequence[str]) -> tuple[PieceIds, list[Span]]:
+def _tokenize_apart(aligner: Aligner, segments: Sequence[str]) -> tuple[TokenIds, list[Span]]:
     """Tokenise each segment alone. A space before a slot goes with the slot's text."""
-    ids: PieceIds = ()
+    ids: TokenIds = ()
     spans = []
     for before, text in zip(segments[::2], segments[1::2], strict=False):
         ids += _tokenize_fixed_text(aligner, before.removesuffix(" "))

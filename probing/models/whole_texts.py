@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from probing.data.example import Span
 from probing.models.alignment import Aligner
-from probing.models.pooled import PieceIds, PooledText, WindowSpan
+from probing.models.inputs import PooledText, TokenIds, WindowSpan
 from probing.models.templates import SLOTS, Template, Texts, parse_template
 from probing.models.windows import centred_windows
 from probing.terminal import Notes
@@ -55,7 +55,7 @@ class WholeTexts:
         """Return each example as an input that is pooled while it is encoded."""
         return [PooledText(tuple(parts), pooler == "max") for parts in self.parts(examples, pooler)]
 
-    def _tokenize(self, examples: Sequence[Texts]) -> Iterator[tuple[PieceIds, list[Span]]]:
+    def _tokenize(self, examples: Sequence[Texts]) -> Iterator[tuple[TokenIds, list[Span]]]:
         """Yield each example's tokens, however many, and the span of each of its texts."""
         templates = list(map(self._template_for, examples))
         plain_texts: list[str] = []
@@ -76,7 +76,7 @@ class WholeTexts:
             template = None
         return template or self._joining_template
 
-    def _with_special_tokens(self, texts: list[PieceIds]) -> tuple[PieceIds, list[Span]]:
+    def _with_special_tokens(self, texts: list[TokenIds]) -> tuple[TokenIds, list[Span]]:
         """Join one text or two as the tokenizer would. A blank text becomes the unknown token."""
         aligner = self._aligner
         self.blank_texts += texts.count(())
@@ -89,7 +89,7 @@ class WholeTexts:
             ids, *starts = aligner.pairs.join(*texts)
         return ids, [(start, start + len(text)) for start, text in zip(starts, texts, strict=True)]
 
-    def _cut_into_windows(self, ids: PieceIds, spans: Sequence[Span]) -> list[WindowSpan]:
+    def _cut_into_windows(self, ids: TokenIds, spans: Sequence[Span]) -> list[WindowSpan]:
         """Return the spans in inputs that fit the model. Each repeats what surrounds the texts."""
         if len(ids) <= self._aligner.max_length:
             return [(ids, start, end) for start, end in spans]

@@ -43,7 +43,7 @@ def forward(
         activations = viewed * dropout_mask  # [T, D]
         inputs, pooled, pooler_backwards = [], [], []
         for projection, pooler, span in zip(projections, network.poolers, spans, strict=True):
-            inputs.append(rows_of(activations, span.pieces))
+            inputs.append(rows_of(activations, span.tokens))
             span_vectors, pooler_backward = _attention_pool(pooler, projection(inputs[-1]), span)
             pooled.append(span_vectors)
             pooler_backwards.append(pooler_backward)
@@ -59,10 +59,10 @@ def forward(
             _set_linear_gradients(projection, inputs[index], projected_grad)
             if activation_grad is None:
                 continue
-            if span.pieces is None:
+            if span.tokens is None:
                 activation_grad.addmm_(projected_grad, projection.weight)
             else:
-                activation_grad.index_add_(0, span.pieces, projected_grad @ projection.weight)
+                activation_grad.index_add_(0, span.tokens, projected_grad @ projection.weight)
         if activation_grad is not None:
             viewed.backward(activation_grad.mul_(dropout_mask))
 

@@ -68,10 +68,15 @@ def split_into_folds(data: Dataset[TargetTable], folds: Sequence[Fold]) -> list[
     """Return each fold's train, dev and test part of a dataset."""
 
     def part(units: Sequence[int]) -> Dataset[TargetTable]:
-        return Dataset(data.features, data.table.subset(data.table.of_units(units)))
+        return Dataset(data.features, data.table.subset(data.table.targets_in_sentences(units)))
 
     return [
-        FoldData(part(fold.train), part(fold.dev), part(fold.test), data.table.of_units(fold.test))
+        FoldData(
+            part(fold.train),
+            part(fold.dev),
+            part(fold.test),
+            data.table.targets_in_sentences(fold.test),
+        )
         for fold in folds
     ]
 

@@ -57,15 +57,12 @@ class EdgeNetwork(ProbeNetwork):
         return [weight for weight in self.head.parameters() if weight.ndim > 1][-1:]
 
     def forward(self, layers: Mapping[int, Tensor], spans: Sequence[SpanBatch]) -> Tensor:
-        return self.classify(self.view(layers), self.view(self.means()), spans)
-
-    def classify(self, vectors: Tensor, mean: Tensor, spans: Sequence[SpanBatch]) -> Tensor:
-        """Return the logits [N, K], from the view's vectors [T, D] and their mean [1, D]."""
-        vectors = self.dropout(vectors, shift=-mean)  # [T, D]
+        """Return the logits [N, K] of a batch's targets."""
+        vectors = self.dropout(self.view(layers), shift=-self.view(self.means()))  # [T, D]
         pooled = []
         for projection, pooler, span in zip(self.projections, self.poolers, spans, strict=True):
             # A token is projected once, however many spans hold it.
-            projected = projection(rows_of(vectors, span.pieces))
+            projected = projection(rows_of(vectors, span.tokens))
             pooled.append(pool_spans(pooler, projected, span))  # [S, projection]
         logits = apply_head(self.head, pooled, [span.span_of_target for span in spans])  # [N, K]
         targets = len(pooled[0] if spans[0].span_of_target is None else spans[0].span_of_target)

@@ -12,7 +12,7 @@ from probing.data.batches import Batch, Indices, TargetTable
 from probing.data.datamodule import EvaluationBatches, TrainingBatches
 from probing.lightning import seed_generators
 from probing.metrics.metric import ACCURACY, F1, Metric
-from probing.probes import backprop, stacking
+from probing.probes import backprop
 from probing.probes.edge import EdgeNetwork
 from probing.probes.learner import Learner
 from probing.probes.module import Fitting, ProbeModule
@@ -20,8 +20,6 @@ from probing.probes.objectives import Objective
 from probing.probes.sampling import SAMPLES_ON, Sampler
 from probing.store.features import Features
 
-# On a CPU one probe fills the cores, and a stack only overflows their caches.
-_STACKS_ON = ("cuda",)
 _TARGETS_FOR_THE_MEAN = 4096
 _TARGETS_FOR_PERFECT = 1000  # With no error among these, further gains would be below min_gain.
 
@@ -88,12 +86,12 @@ class EdgeProbeModule(ProbeModule):
         table, targets = step
         fitting = self._fitting
         if len(active) > 1:  # The probes draw overlapping samples, so a live model runs once.
-            held = self.features.holding(lambda: table.batch(targets).pieces)
+            held = self.features.holding(lambda: table.batch(targets).tokens)
             fitting = replace(fitting, features=held)
         for learner in active:
             kept, weights = self._samplers[learner].draw(targets)
             batch = table.batch(kept)
-            layers = fitting.read(batch.pieces, learner.probe.view.layers)
+            layers = fitting.read(batch.tokens, learner.probe.view.layers)
             loss_weights = torch.from_numpy(weights).float()
             gradients = self._backpropagate(learner, batch, layers, seed, loss_weights)
             self._samplers[learner].update(kept, gradients.square().sum(dim=1).numpy())
@@ -101,15 +99,6 @@ class EdgeProbeModule(ProbeModule):
     def backward_pass(
         self, active: Sequence[Learner], batch: Batch, layers: Mapping[int, Tensor], seed: int
     ) -> None:
-        probes: list[Any] = [learner.probe for learner in active]
-        if self.device.type in _STACKS_ON and stacking.can_stack(probes, batch.spans):
-            seed_generators(seed, self.device)
-            stacked = stacking.stacked_logits(probes, layers, batch.spans)
-            losses = [self._objective.loss(logits, batch.gold) for logits in stacked.unbind()]
-            torch.autograd.backward(losses)
-            for learner, loss in zip(active, losses, strict=True):
-                learner.note_loss(loss)
-            return
         weights = torch.full_like(batch.gold[:, 0], 1 / len(batch.gold))
         for learner in active:
             self._backpropagate(learner, batch, layers, seed, weights)
@@ -164,7 +153,7 @@ def _mean_vectors(
     count = 0
     stride = max(1, len(targets) // _TARGETS_FOR_THE_MEAN)
     for batch in EvaluationBatches(table, targets[::stride]):
-        count += len(batch.pieces)
-        for layer, vectors in read(batch.pieces).items():
+        count += len(batch.tokens)
+        for layer, vectors in read(batch.tokens).items():
             sums[layer] = vectors.sum(dim=0, keepdim=True) + sums.get(layer, 0)
     return {layer: total / count for layer, total in sums.items()}

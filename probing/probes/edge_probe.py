@@ -43,7 +43,7 @@ class EdgeProbe(TrainedProbe[TargetTable, Tensor, EdgeNetwork]):
         """Run two targets on zeros, so that a user's faulty module fails before any encoding."""
         batch = train.batch(train.placed[:2])
         hidden_sizes = self._every_layer(hidden_size)
-        zeros = dict.fromkeys(hidden_sizes, torch.zeros(len(batch.pieces), hidden_size))
+        zeros = dict.fromkeys(hidden_sizes, torch.zeros(len(batch.tokens), hidden_size))
         try:
             network = self.new_networks(hidden_sizes)[0].eval()
             network(zeros, batch.spans)

@@ -16,7 +16,7 @@ from scipy import sparse
 from torch import Tensor
 
 from probing.data.batches import Indices
-from probing.models.states import Affine
+from probing.models.affine_edits import Affine
 from probing.probes.convex.design import CONSTANT_VECTOR, MOST_EXACT_CELLS, gram
 
 _SMALLEST_VARIANCE = 1e-12

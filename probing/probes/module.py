@@ -100,7 +100,7 @@ class ProbeModule(pl.LightningModule):
 
     def feed(self, batches: TrainingBatches) -> Generator[Any, None, None]:
         """Return the input of each training step: a batch, and the function that reads it."""
-        steps = ((batch, self._fitting.fetch(batch.pieces)) for batch in batches)
+        steps = ((batch, self._fitting.fetch(batch.tokens)) for batch in batches)
         return read_ahead(steps) if self.features.device.type in _READS_AHEAD_ON else steps
 
     def training_step(self, chunk: Iterable[Any], _: int) -> None:
@@ -167,7 +167,7 @@ class ProbeModule(pl.LightningModule):
         self, tallies: Sequence[Tally], probes: Sequence[ProbeNetwork], batch: Any, fitting: Fitting
     ) -> None:
         """Run each probe on one batch, and add its output to its tally."""
-        layers = fitting.read(batch.pieces)
+        layers = fitting.read(batch.tokens)
         if len(probes) > 1:
             layers = dict(layers)  # Standardise each layer once, and not once for each probe.
         batch = batch.to(self.device)

@@ -63,7 +63,7 @@ class Scored:
             return self.loss
         if self.counts and metric in _COUNTED:
             return self.counts.metrics()[metric.name]
-        return metric.of(self.by_unit) if metric in self.measured else None
+        return metric.compute(self.by_unit) if metric in self.measured else None
 
     def metrics(self) -> dict[str, float | None]:
         """Return every score by its name, with the loss."""
@@ -128,7 +128,9 @@ class Objective(ABC):
         sums = {"cost": self._costs(logits.double(), gold.double()) * counted, "targets": counted}
         counts = {key: np.bincount(table.sentence, values.numpy()) for key, values in sums.items()}
         counts["unit_of"] = table.unit_of_sentence
-        return Resampled.of(Metric.ratio("cost", "cost", lambda totals: totals["cost"]), counts)
+        return Resampled.from_counts(
+            Metric.ratio("cost", "cost", lambda totals: totals["cost"]), counts
+        )
 
     @abstractmethod
     def logits_of(self, means: Tensor) -> Tensor:
@@ -238,7 +240,9 @@ class OverLabels(Objective):
                 correct = (decided == gold).all(dim=1)
             else:
                 correct = gold.gather(1, logits[rows].argmax(dim=1, keepdim=True)).squeeze(1)
-            chunk_counts.append(EdgeCounts.of(decided, gold, correct & is_placed, self.scored))
+            chunk_counts.append(
+                EdgeCounts.from_decisions(decided, gold, correct & is_placed, self.scored)
+            )
             if is_placed.any():
                 placed_gold = gold[is_placed, : table.outputs].to(logits.dtype)
                 mean_loss = self.loss(logits[rows][is_placed], placed_gold)

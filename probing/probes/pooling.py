@@ -92,7 +92,7 @@ class EndPooler(MeanPooler):
 
 def mean_of_spans(vectors: Tensor, spans: SpanBatch) -> Tensor:
     """Return the mean over each target's span [N, D], from a batch's token vectors [T, D]."""
-    vectors = rows_of(vectors, spans.pieces)
+    vectors = rows_of(vectors, spans.tokens)
     if len(spans.span_of_member) > spans.count:
         vectors = MeanPooler(0)(rows_of(vectors, spans.members), spans.span_of_member, spans.count)
     else:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import torch
@@ -11,7 +11,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from probing.data.batches import Indices
-from probing.data.datamodule import Table
+
+if TYPE_CHECKING:  # Importing it loads Lightning, which the convex solvers do not need.
+    from probing.data.datamodule import Table
 
 CONSTANT_VECTOR = 1e-5
 """Below this share of its size, a vector varies only by its rounding."""
@@ -37,7 +39,7 @@ class Standardizer:
     shifts: Mapping[int, Tensor] = field(default_factory=dict)
 
     @classmethod
-    def fit(cls, read: Callable[[Indices], Layers], train: Table, normalize: bool) -> Self:
+    def fit(cls, read: Callable[[Indices], Layers], train: "Table", normalize: bool) -> Self:
         """Estimate the statistics from a sample of the training targets' tokens, without labels."""
         tokens = _sample_tokens(train)
         chunks = defaultdict(list)
@@ -102,11 +104,11 @@ def _mean_and_spread(vectors: Tensor) -> tuple[Tensor, float]:
     return mean, 0.0 if is_constant else spread
 
 
-def _sample_tokens(table: Table) -> Indices:
+def _sample_tokens(table: "Table") -> Indices:
     """Return a fixed random sample of the tokens that lie in the targets' spans."""
     spans = table.spans[table.placed].reshape(-1, 2)
     ends = np.cumsum(spans[:, 1] - spans[:, 0])
     count = min(_SAMPLED_TOKENS, ends[-1])
     positions = np.sort(np.random.default_rng(0).choice(ends[-1], count, replace=False))
     span = np.searchsorted(ends, positions, side="right")
-    return table.pieces_at(spans[span, 1] - (ends[span] - positions))
+    return table.tokens_at(spans[span, 1] - (ends[span] - positions))

@@ -155,7 +155,7 @@ class TreeProbeModule(ProbeModule):
             return
 
         def set_gradients(learner: Learner) -> None:
-            layers = self._fitting.read(step.pieces, learner.probe.view.layers)
+            layers = self._fitting.read(step.tokens, learner.probe.view.layers)
             self.backward_pass([learner], step, layers, seed)
 
         list(self._pool.map(set_gradients, active))

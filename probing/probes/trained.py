@@ -133,8 +133,8 @@ class TrainedProbe(Probe[TableT, OutputT], Generic[TableT, OutputT, NetworkT]):
         return {layer: hidden_size for view in self.views for layer in view.layers}
 
     def _schedule(self, data: ProbeDataModule[TableT]) -> Schedule:
-        epoch = data.training_batches.steps_of_a_plain_epochs_gain
-        return Schedule.of(self.recipe, epoch, self.task_name, self.corpus_name)
+        epoch = data.training_batches.steps_worth_a_plain_epoch
+        return Schedule.for_recipe(self.recipe, epoch, self.task_name, self.corpus_name)
 
 
 def load_weights(network: nn.Module, tensors: Tensors) -> None:

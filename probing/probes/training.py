@@ -45,7 +45,7 @@ class Schedule:
     check_at_start: bool = False
 
     @classmethod
-    def of(cls, recipe: Recipe, steps_per_epoch: int, task: str, corpus: str) -> Self:
+    def for_recipe(cls, recipe: Recipe, steps_per_epoch: int, task: str, corpus: str) -> Self:
         """Return the schedule that a recipe gives for this task and size of data."""
         if recipe.schedule == "jiant":
             every, checks = _JIANT_SCHEDULES.get(corpus, _JIANT_SCHEDULES.get(task, (1000, 250)))
@@ -119,7 +119,7 @@ def time_steps(
         started = time.perf_counter()
         kept = np.sort(rng.permutation(targets)[: math.ceil(share * len(targets))])
         batch = batches.table.batch(kept).to(device)
-        shape = len(batch.pieces), width
+        shape = len(batch.tokens), width
         # Converting from float16 stands in for reading the store.
         layers = {
             layer: torch.ones(shape, device=device).half().float() for layer in probe.view.layers

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from probing.data.batches import Indices, TargetTable, expand_spans, single_pieces
+from probing.data.batches import Indices, TargetTable, expand_spans, single_token_spans
 from probing.metrics.alignment import Rotation
 from probing.probes.protocol import Dataset, TargetProbe
 from probing.probes.vectors import TargetVectors
@@ -54,7 +54,7 @@ def pair_spans(home: TargetTable, other: TargetTable, same_tokens: bool) -> Pair
     distinct = np.unique(side_by_side, axis=0)  # [n, 4]
     if same_tokens:
         tokens, _ = expand_spans(distinct[:, :2])
-        home_spans = other_spans = single_pieces(np.unique(tokens))
+        home_spans = other_spans = single_token_spans(np.unique(tokens))
     else:
         home_spans = distinct[:, None, :2]
         other_spans = distinct[:, None, 2:]

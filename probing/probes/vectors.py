@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
-from probing.data.batches import Indices, expand_spans, pieces_at
+from probing.data.batches import Indices, expand_spans, tokens_at
 from probing.store.features import Features
 
 _TOKENS_AT_ONCE = 4096
@@ -64,6 +64,6 @@ def _lay_out(spans: Indices, joined: Indices | None) -> _Block:
     flat_spans = spans.reshape(-1, 2)  # [S, 2]
     lengths = flat_spans[:, 1] - flat_spans[:, 0]
     member_numbers, _ = expand_spans(flat_spans)
-    tokens, members = np.unique(pieces_at(member_numbers, joined), return_inverse=True)
+    tokens, members = np.unique(tokens_at(member_numbers, joined), return_inverse=True)
     span_starts = lengths.cumsum() - lengths
     return _Block(tokens, torch.from_numpy(members), torch.from_numpy(span_starts), len(spans))

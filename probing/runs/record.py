@@ -88,7 +88,7 @@ class Run(Generic[R]):
         try:
             counts = _read_counts(self)
             probe_counts = counts if layer is None else counts["layers"][layer]
-            resampled = Resampled.of(metric, probe_counts[split])
+            resampled = Resampled.from_counts(metric, probe_counts[split])
             if counts["format"] <= COUNTS_FORMAT and abs(resampled.score - score) < _ROUNDING:
                 return replace(resampled, score=score)
         except (OSError, ValueError, LookupError, TypeError):

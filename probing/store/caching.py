@@ -15,7 +15,7 @@ import torch
 
 from probing.errors import ProbingError
 from probing.models.hardware import room_for_features
-from probing.models.pooled import Input, count_tokens, vectors_in
+from probing.models.inputs import Input, count_tokens, vectors_in
 from probing.models.runner import Activations, Runner
 from probing.models.site import Site
 from probing.store import shards

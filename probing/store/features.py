@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from probing.data.batches import Indices
-from probing.models.pooled import Input, vectors_in
+from probing.models.inputs import Input, vectors_in
 from probing.models.runner import Runner
 from probing.models.site import residual_sites
 from probing.store.shards import HalfVectors, is_exact
@@ -69,7 +69,7 @@ class Features(nn.Module):
         return {layer: vectors.shape[1] for layer, vectors in first_token.items()}
 
 
-class GivenFeatures(Features):
+class TensorFeatures(Features):
     """Vectors that were made elsewhere, as one tensor for each layer. Each row is one token."""
 
     def __init__(self, layers: Mapping[int, Tensor], device: torch.device) -> None:
@@ -83,7 +83,7 @@ class GivenFeatures(Features):
         }
 
 
-class _HeldFeatures(GivenFeatures):
+class _HeldFeatures(TensorFeatures):
     """Some tokens of other features, read once and kept in memory. The tokens must be sorted."""
 
     def __init__(self, features: Features, tokens: Indices) -> None:

@@ -15,7 +15,7 @@ import xxhash
 from torch import Tensor
 
 from probing import tensor_files
-from probing.models.pooled import Input, PooledText, vectors_in
+from probing.models.inputs import Input, PooledText, vectors_in
 
 SUFFIX = ".safetensors"
 BYTES_PER_VALUE = 2

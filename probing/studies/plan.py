@@ -29,12 +29,12 @@ class _EncoderCost:
     def add(self, forecast: Forecast) -> None:
         """Add the cost of a job that is still to be run."""
         new_tokens = sum(
-            tokens for key, tokens in forecast.pieces.items() if key not in self.encoded_inputs
+            tokens for key, tokens in forecast.tokens.items() if key not in self.encoded_inputs
         )
-        self.encoded_inputs |= forecast.pieces.keys()
-        self.seconds += forecast.training_seconds + new_tokens * forecast.piece_seconds
+        self.encoded_inputs |= forecast.tokens.keys()
+        self.seconds += forecast.training_seconds + new_tokens * forecast.seconds_per_token
         self.seconds += _SECONDS_TO_START_AND_WRITE
-        self.stored_bytes += new_tokens * forecast.piece_bytes
+        self.stored_bytes += new_tokens * forecast.bytes_per_token
 
 
 def print_plan(study: Study) -> None:

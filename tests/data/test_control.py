@@ -17,7 +17,7 @@ def corpus_of(**words):
         examples = [
             Example((w,), (Target((0, 1), None, (LABELS[n % 10],)),)) for n, w in enumerate(types)
         ]
-        return Split.of(examples)
+        return Split.from_examples(examples)
 
     return Corpus(Task(), Origin("files", "", None), {name: split(t) for name, t in words.items()})
 
@@ -52,7 +52,7 @@ def test_a_lookup_table_gets_the_seen_types_and_guesses_the_rest():
 def test_sentences_that_end_alike(last, kinds):
     examples = [Example((f"w{n}", last), (Target((0, 2), None, (LABELS[n],)),)) for n in range(10)]
     corpus, notes = (
-        Corpus(Task(), Origin("files", "", None), {"train": Split.of(examples)}),
+        Corpus(Task(), Origin("files", "", None), {"train": Split.from_examples(examples)}),
         Notes(),
     )
     found = with_random_labels(corpus, 0, notes).label_counts["train"]

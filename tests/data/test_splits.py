@@ -20,13 +20,16 @@ def example(text, start=0, document=None, sentence_id=None):
 
 def test_records_of_one_sentence_are_one_unit():
     records = [example("a b"), example("c"), example("a b", 1), example("a b")]
-    split = Split.of(records)
+    split = Split.from_examples(records)
     assert split.sentence_of == [0, 1, 0, 2]  # The last repeats a target, so it is another copy.
     assert split.only(range(1)).examples == [records[0], records[2]]
 
 
 def test_ids_part_equal_sentences():
-    assert Split.of([example("a b", 0, "d", "1"), example("a b", 1, "d", "2")]).sentences == 2
+    assert (
+        Split.from_examples([example("a b", 0, "d", "1"), example("a b", 1, "d", "2")]).sentences
+        == 2
+    )
 
 
 @given(st.lists(st.tuples(st.integers(0, 30), st.integers(0, 5)), min_size=3), st.integers(0, 9))
@@ -81,7 +84,7 @@ def test_tiny_documents_alone_do_not_make_a_dev_set():
 
 def text(words, label, group=None):
     words = tuple(words.split())
-    target = Target.of_text(len(words), (str(label),))
+    target = Target.for_whole_text(len(words), (str(label),))
     return Example(words, (target,), "f", 1, texts=(" ".join(words),), group=group)
 
 
@@ -179,7 +182,7 @@ def test_a_stratified_cut_keeps_everything_and_parts_nothing(records, seed):
 
 @given(linked, st.integers(2, 5), st.integers(0, 9))
 def test_folds_partition_the_units(records, count, seed):
-    whole = Split.of(records)
+    whole = Split.from_examples(records)
     splits, folds = cut_folds(whole, count, seed, False, Notes(silent=True))
     units = list(range(whole.sentences))
     assert len(folds) == count and splits["test"] == whole
@@ -200,7 +203,10 @@ def test_folds_are_as_even_as_scikit_learns(sizes, count):
 
     records = of_classes(**{f"c{n}": size for n, size in enumerate(sizes)})
     labels = [e.targets[0].labels[0] for e in records]
-    ours = [f.test for f in cut_folds(Split.of(records), count, 0, False, Notes(silent=True))[1]]
+    ours = [
+        f.test
+        for f in cut_folds(Split.from_examples(records), count, 0, False, Notes(silent=True))[1]
+    ]
     theirs = [test for _, test in StratifiedKFold(count).split(labels, labels)]
     for label in (*set(labels), None):
         found, expected = (

@@ -25,7 +25,7 @@ SPELLINGS = ("{}", "{}.", '"{}"', "\u201c{}!\u201d", " {} ...", "\u00bf{}?")
 
 def row(*texts, label="a", **links):
     words = tuple(" ".join(texts).split())
-    return Example(words, (Target.of_text(len(words), (label,)),), texts=texts, **links)
+    return Example(words, (Target.for_whole_text(len(words), (label,)),), texts=texts, **links)
 
 
 def respelled(text, draws):
@@ -63,12 +63,15 @@ def test_planted_units_are_found_and_never_parted(seed):
     rows = [replace(x, row=place) for place, (_, x) in enumerate(planted)]
     assert partition(find_units(rows).unit_of) == partition(truth)
 
-    parts = [Split.of(x) for x in cut(rows, ["dev", "test"], seed, Notes(silent=True)).values()]
+    parts = [
+        Split.from_examples(x)
+        for x in cut(rows, ["dev", "test"], seed, Notes(silent=True)).values()
+    ]
     assert sum(part.units for part in parts) == 60
     for part in parts:
         assert partition(part.unit_of) == partition(truth[x.row] for x in part.examples)
 
-    splits, folds = cut_folds(Split.of(rows), 4, seed, False, Notes(silent=True))
+    splits, folds = cut_folds(Split.from_examples(rows), 4, seed, False, Notes(silent=True))
     assert splits["test"].units == 60
     for fold in folds:
         assert sum(splits["test"].only(set(part)).units for part in fold) == 60

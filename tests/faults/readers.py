@@ -38,7 +38,7 @@ class Reader:
 
 def examples_are_sound(task, path):
     examples = read_examples(path, Reading(task))
-    for example in Split.of(examples).examples:
+    for example in Split.from_examples(examples).examples:
         assert all(map(is_text, example.words))
         for target in example.targets:
             assert all(map(is_text, target.labels))

@@ -12,7 +12,7 @@ COUNTS = st.lists(st.tuples(st.integers(0, 9), st.integers(1, 9)), min_size=2, m
 
 
 def of_ratio(parts, wholes):
-    return Resampled.of(ACCURACY, {"correct": parts, "targets": wholes})
+    return Resampled.from_counts(ACCURACY, {"correct": parts, "targets": wholes})
 
 
 def run_of(counts, times=1):
@@ -92,7 +92,7 @@ def test_a_metric_that_is_no_ratio_gets_scipys_interval():
 
     gold, noise = np.random.default_rng(0).normal(size=(2, 200))
     counts = {"targets": [1] * 200, "y": gold, "yy": gold**2, "errors": (noise / 2) ** 2}
-    found = over_seeds([Resampled.of(Metric("r2", "R²", weighted, worst=-np.inf), counts)])
+    found = over_seeds([Resampled.from_counts(Metric("r2", "R²", weighted, worst=-np.inf), counts)])
     pair = (gold, gold + noise / 2)
     oracle = stats.bootstrap(pair, r2_score, paired=True, n_resamples=500, method="basic", rng=0)
     assert found.value == pytest.approx(r2_score(*pair))

@@ -46,7 +46,7 @@ def counts(gold, score, unit=None):
     ],
 )
 def test_known_values(metric, gold, score, expected):
-    assert metric.of(counts(gold, score)) == pytest.approx(expected, abs=1e-6)
+    assert metric.compute(counts(gold, score)) == pytest.approx(expected, abs=1e-6)
 
 
 @given(st.integers(0, 10**6), st.integers(2, 5))
@@ -56,12 +56,12 @@ def test_scores_of_classes_equal_scikit_learns(seed, classes):
     shares = special.softmax(draws.integers(3, size=(len(gold), classes)), axis=1)  # With ties.
     score, best = shares[:, 1] if classes == 2 else shares, shares.argmax(axis=1)
     expected = oracle.roc_auc_score(gold, score, multi_class="ovr")
-    assert AUROC.of(counts(gold, score)) == pytest.approx(expected, abs=1e-12)
+    assert AUROC.compute(counts(gold, score)) == pytest.approx(expected, abs=1e-12)
     for metric, theirs in (
         (BALANCED_ACCURACY, oracle.balanced_accuracy_score),
         (MCC, oracle.matthews_corrcoef),
     ):
-        assert metric.of(counts(gold, best)) == pytest.approx(theirs(gold, best), abs=1e-12)
+        assert metric.compute(counts(gold, best)) == pytest.approx(theirs(gold, best), abs=1e-12)
 
 
 @given(st.integers(0, 10**6))
@@ -82,14 +82,16 @@ def test_a_resample_of_units_equals_the_oracle_on_repeated_rows(seed):
 
 def test_a_tied_pair_counts_half():
     gold, unit = np.array([1, 0, 0, 1, 1, 0, 1, 0]), np.arange(8) // 2
-    assert PAIR_ACCURACY.of(counts(gold, [2, 1, -5, -4, 3, 3, 0, 9], unit)) == 2.5 / 4
+    assert PAIR_ACCURACY.compute(counts(gold, [2, 1, -5, -4, 3, 3, 0, 9], unit)) == 2.5 / 4
     assert are_pairs(unit, gold) and not are_pairs(unit, np.sort(gold))
 
 
 def test_copying_the_rows_of_a_group_leaves_its_resamples_alone():
     gold, score = np.arange(50) % 2, np.random.default_rng(0).normal(size=50)
     copied = counts(*(np.repeat(x, 4) for x in (gold, score, np.arange(50))))
-    once, fourfold = (Resampled.of(AUROC, x).replicates for x in (counts(gold, score), copied))
+    once, fourfold = (
+        Resampled.from_counts(AUROC, x).replicates for x in (counts(gold, score), copied)
+    )
     assert fourfold == pytest.approx(once)
 
 

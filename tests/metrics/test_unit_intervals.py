@@ -35,7 +35,7 @@ def test_the_variance_over_documents_is_that_of_their_means():
     draws = np.random.default_rng(0)
     correct = draws.random((25, 8)) < draws.random((25, 1))
     counts = {"correct": correct.ravel(), "targets": [1] * 200, "unit_of": np.arange(200) // 8}
-    ((variance, freedom),) = over_seeds([Resampled.of(ACCURACY, counts)]).variances
+    ((variance, freedom),) = over_seeds([Resampled.from_counts(ACCURACY, counts)]).variances
     assert variance == pytest.approx(stats.sem(correct.mean(axis=1)) ** 2, rel=0.1)
     assert freedom == 24
 

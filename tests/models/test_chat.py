@@ -52,7 +52,7 @@ def whole_input(aligner, *texts, template=None, notes=None):
 
 def word_input(aligner, text):
     inputs = Sequences(aligner)
-    place_words(*aligner.align([TypedWords.of(text)]), inputs)
+    place_words(*aligner.align([TypedWords.from_text(text)]), inputs)
     return inputs.sequences[0]
 
 

@@ -17,7 +17,7 @@ from probing.errors import ProbingError
 from probing.models.checkpoint import essentials
 from probing.models.model import RandomWeights, find_model
 from probing.models.site import residual_sites
-from probing.store.frozen import EncoderChoice
+from probing.store.encoder_choice import EncoderChoice
 from tests.models import cases
 from tests.models.test_vectors import direct
 from tests.support.models import choose, save_tiny

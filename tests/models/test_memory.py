@@ -10,7 +10,7 @@ from probing.errors import ProbingError
 from probing.models import memory
 from probing.models.model import find_model
 from probing.models.site import LEXICAL, residual_sites
-from probing.store.frozen import EncoderChoice
+from probing.store.encoder_choice import EncoderChoice
 from tests.models import cases
 from tests.models.test_vectors import LONG, SHORT
 from tests.support.models import choose, save_tiny

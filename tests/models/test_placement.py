@@ -21,7 +21,9 @@ from tests.support.models import tiny_tokenizer
 def place(words, *spans, second=None):
     example = Example(tuple(words), tuple(Target(span, second, ("X",)) for span in spans), "f", 3)
     corpus = Corpus(
-        Task(), Origin("files", "", None), dict.fromkeys(["dev", "train"], Split.of([example]))
+        Task(),
+        Origin("files", "", None),
+        dict.fromkeys(["dev", "train"], Split.from_examples([example])),
     )
     tokenizer, notes = tiny_tokenizer(), Notes()
     sequences, tables = place_targets(corpus, Aligner(tokenizer, 512), notes)
@@ -49,7 +51,7 @@ def test_a_split_whose_targets_all_overflow_is_an_error():
 @pytest.mark.parametrize("words", [["the", "lamp", "qqq"] * 400, ["lamp." * 700]])
 def test_a_long_text_is_pooled_over_each_of_its_pieces_once(words):
     placement, pieces, notes = place(words, (0, len(words)))
-    numbers = placement.table.pieces_at(np.arange(*placement.spans[0, 0]))
+    numbers = placement.table.tokens_at(np.arange(*placement.spans[0, 0]))
     assert [pieces[n] for n in numbers] == tiny_tokenizer().tokenize(" ".join(words))
     assert max(map(len, placement.sequences)) <= 512 and "unplaced_targets" not in notes
 

@@ -10,7 +10,7 @@ from probing import environment
 from probing.errors import ProbingError
 from probing.models.precision import LARGEST_ERROR, relative_error
 from probing.models.site import residual_sites
-from probing.store.frozen import in_one_precision
+from probing.store.encoder_choice import in_one_precision
 from tests.support.models import choose, save_tiny
 
 IDS = (2, 5, 7, 8, 3)

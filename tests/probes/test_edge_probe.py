@@ -34,7 +34,7 @@ def probe_of(mode, width, blocks, labels):
 
 
 def test_a_batch_touches_only_pieces_inside_spans():
-    assert table_of(SPANS).batch(np.arange(4)).pieces.tolist() == [1, 2, 3, 4, 5, 9]
+    assert table_of(SPANS).batch(np.arange(4)).tokens.tolist() == [1, 2, 3, 4, 5, 9]
 
 
 @pytest.mark.parametrize("members_in_a_part", [2, 1000])
@@ -56,7 +56,7 @@ def test_logits_and_gradients_equal_the_papers_formulas_target_by_target(
     )
     batch = table_of(SPANS).batch(np.arange(4))
     assert (len(batch.spans[0].parts) > 1) == (members_in_a_part == 2)
-    found = probe(dict(enumerate(states[:, batch.pieces])), batch.spans)
+    found = probe(dict(enumerate(states[:, batch.tokens])), batch.spans)
     torch.testing.assert_close(found, expected)
     gradients = [
         torch.autograd.grad(z.square().sum(), probe.parameters()) for z in (found, expected)

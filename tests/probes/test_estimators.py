@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 
 from probing import tensor_files
 from probing.cli.composing import CONF
-from probing.data.batches import TargetTable, single_pieces
+from probing.data.batches import TargetTable, single_token_spans
 from probing.data.folds import Fold
 from probing.metrics.metric import ACCURACY
 from probing.probes.convex.heads import Ridge
@@ -27,14 +27,14 @@ from probing.probes.options import ProbeOptions, Recipe
 from probing.probes.pooling import MeanPooler
 from probing.probes.protocol import PROBE_FORMAT, Dataset
 from probing.probes.views import Concatenation
-from probing.store.features import GivenFeatures
+from probing.store.features import TensorFeatures
 from tests.support.vectors import planted
 
 VECTORS, LABELS = planted(classes=3)  # Only layer 1 holds the labels.
 ROWS = np.arange(len(LABELS))
-FEATURES = GivenFeatures(dict(enumerate(torch.from_numpy(VECTORS))), torch.device("cpu"))
+FEATURES = TensorFeatures(dict(enumerate(torch.from_numpy(VECTORS))), torch.device("cpu"))
 TABLE = TargetTable(
-    single_pieces(ROWS), sparse.csr_array(np.eye(3, dtype=bool)[LABELS]), ROWS, ROWS, outputs=3
+    single_token_spans(ROWS), sparse.csr_array(np.eye(3, dtype=bool)[LABELS]), ROWS, ROWS, outputs=3
 )
 TRAIN, DEV, TEST = (Dataset(FEATURES, TABLE.subset(rows)) for rows in np.split(ROWS, [120, 180]))
 SHARED = {

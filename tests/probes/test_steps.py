@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from probing.data.batches import TargetTable, gather_spans, single_pieces
+from probing.data.batches import TargetTable, gather_spans, single_token_spans
 from probing.data.datamodule import Batching, TrainingBatches
 from probing.probes import backprop
 from probing.probes.edge import EdgeNetwork, ProbeShape
@@ -118,7 +118,7 @@ def test_only_a_large_corpus_without_nested_spans_is_sampled(sentences, is_neste
 
 def test_a_label_that_train_lacks_does_not_lower_the_loss():
     gold, units = sparse.csr_array(np.eye(3, dtype=bool)), np.arange(3)
-    table = TargetTable(single_pieces(units), gold, units, units, 2)
+    table = TargetTable(single_token_spans(units), gold, units, units, 2)
     objective = Classes(torch.ones(3, dtype=torch.bool), False)
     assert objective.score(torch.zeros(3, 2), table).loss == pytest.approx(np.log(2))
 
@@ -127,6 +127,6 @@ def test_a_label_that_train_lacks_does_not_lower_the_loss():
 def test_rounding_is_not_scaled_up_into_a_feature(normalize):
     units, vectors = np.arange(8), torch.arange(4.0).repeat(8, 1)
     vectors[::3, 2] = torch.nextafter(vectors[::3, 2], torch.tensor(4.0))
-    table = TargetTable(single_pieces(units), sparse.csr_array((8, 1)), units, units, 1)
+    table = TargetTable(single_token_spans(units), sparse.csr_array((8, 1)), units, units, 1)
     standardize = Standardizer.fit(lambda pieces: {0: vectors[pieces]}, table, normalize)
     assert standardize({0: vectors})[0].abs().max() < 1e-5

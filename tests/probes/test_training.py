@@ -1,5 +1,4 @@
 from dataclasses import replace
-from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -12,7 +11,6 @@ from probing.data.batches import TargetTable
 from probing.data.datamodule import ProbeDataModule
 from probing.errors import ProbingError
 from probing.metrics.metric import F1
-from probing.probes import stacking
 from probing.probes.edge import EdgeNetwork, ProbeShape
 from probing.probes.edge_module import EdgeProbeModule, centre_inputs, start_at_prior
 from probing.probes.heads import MLPHead
@@ -81,28 +79,21 @@ def test_a_probe_beside_others_equals_that_probe_alone(tiny_bert):
         torch.testing.assert_close(alone.best().state_dict(), learner.best().state_dict())
 
 
-@pytest.mark.filterwarnings("error:There is a performance drop")
-def test_stacked_probes_that_are_read_ahead_equal_those_in_turn(tiny_bert, monkeypatch):
+def test_batches_that_are_read_ahead_give_the_same_training(tiny_bert, monkeypatch):
     """A GPU's way through training, on the CPU."""
     chosen = recipe(learning_rate=0.01, warmup_steps=0, clip_norm=0.05)
-    in_turn, _ = fitted(tiny_bert, [-1, 0, 2], chosen, Schedule(5, 10))
-    monkeypatch.setattr("probing.probes.edge_module._STACKS_ON", ["cpu"])
+    plain, _ = fitted(tiny_bert, [-1, 0, 2], chosen, Schedule(5, 10))
     monkeypatch.setattr("probing.probes.module._READS_AHEAD_ON", ["cpu"])
-    stack = Mock(wraps=stacking.stacked_logits)
-    monkeypatch.setattr(stacking, "stacked_logits", stack)
-    stacked, _ = fitted(tiny_bert, [-1, 0, 2], chosen, Schedule(5, 10))
-    assert stack.call_count == 10
-    for found, expected in zip(stacked.learners, in_turn.learners, strict=True):
-        assert found.history == [pytest.approx(point, abs=1e-4) for point in expected.history]
+    read_ahead, _ = fitted(tiny_bert, [-1, 0, 2], chosen, Schedule(5, 10))
+    for learner, expected in zip(read_ahead.learners, plain.learners, strict=True):
+        assert learner.history == expected.history
 
 
-@pytest.mark.parametrize("stacks_on", [[], ["meta"]])
-def test_a_step_never_reads_a_value_of_the_device(tiny_bert, monkeypatch, stacks_on):
+def test_a_step_never_reads_a_value_of_the_device(tiny_bert):
     """A meta tensor has none, so whatever would make the host wait for a GPU raises here."""
-    monkeypatch.setattr("probing.probes.edge_module._STACKS_ON", stacks_on)
     module, dev = fitted(tiny_bert, [0, 2], recipe(), Schedule(1, 1))
     batch = dev.batch(dev.placed[::-1].copy())
-    layers = {layer: v.to("meta") for layer, v in module.features(batch.pieces).items()}
+    layers = {layer: v.to("meta") for layer, v in module.features(batch.tokens).items()}
     learners = [Learner(x.probe.to("meta").train(), recipe(), F1) for x in module.learners]
     module._device = torch.device("meta")
     module.backward_pass(learners, batch.to(module.device), layers, 0)
@@ -147,7 +138,7 @@ def test_an_f1_of_zero_does_not_stop_a_probe_whose_loss_falls(loss_falls, stops)
     ],
 )
 def test_jiants_schedules(task, corpus, expected):
-    assert Schedule.of(recipe("jiant"), 392, task, corpus) == Schedule(*expected)
+    assert Schedule.for_recipe(recipe("jiant"), 392, task, corpus) == Schedule(*expected)
 
 
 @pytest.mark.parametrize(("cap", "checks"), [(3, [3]), (10, [5, 10]), (12, [5, 10, 12])])
@@ -162,7 +153,11 @@ def test_a_recipes_name_changes_nothing(name):
         plateau = Plateau(chosen, 1e-3)
         for check in range(6):
             plateau.update(None, 1 - check / 1000)
-        return plateau.stale_checks, Schedule.of(chosen, 30, "spr", "spr1"), chosen.initial_range
+        return (
+            plateau.stale_checks,
+            Schedule.for_recipe(chosen, 30, "spr", "spr1"),
+            chosen.initial_range,
+        )
 
     for other in ("mine", "jiant", "hewitt"):
         assert behaviour(replace(recipe(name), name=other)) == behaviour(recipe(name))

@@ -11,7 +11,7 @@ from huggingface_hub import snapshot_download
 from probing.data.sample.examples import sample_splits
 from probing.data.task import Task
 from probing.models.model import find_model
-from probing.store.frozen import EncoderChoice
+from probing.store.encoder_choice import EncoderChoice
 
 _BLOCKS = {"num_hidden_layers": 2, "hidden_size": 32, "num_attention_heads": 2}
 _ENCODER = {**_BLOCKS, "intermediate_size": 64, "max_position_embeddings": 512}

@@ -18,8 +18,8 @@ from probing.data.example import span_fault
 from probing.data.typed_words import TypedWords
 from probing.errors import ProbingError, quoted
 from probing.models.alignment import Aligner
+from probing.models.inputs import Input
 from probing.models.placement import UNPLACED, Sequences, framed, place_texts
-from probing.models.pooled import Input
 from probing.models.templates import Texts
 from probing.models.whole_texts import WholeTexts
 from probing.probes.objectives import OBJECTIVES, Numbers
@@ -27,8 +27,8 @@ from probing.probes.options import FIXED_POOLERS
 from probing.probes.vectors import TargetVectors
 from probing.probes.views import make_views
 from probing.runs import migrate, record
+from probing.store.encoder_choice import EncoderChoice
 from probing.store.features import LiveFeatures
-from probing.store.frozen import EncoderChoice
 from probing.terminal import Notes
 
 _BUILT_IN_MODULES = {
@@ -95,7 +95,9 @@ class SavedProbe:
             reader = WholeTexts(aligner, template, self._result.data.texts, Notes(silent=True))
             placement = _Placement(*place_texts(texts, reader, aligner, self._config.fixed_pooler))
         else:
-            words = [TypedWords.of(text) if isinstance(text, str) else text for text in sentences]
+            words = [
+                TypedWords.from_text(text) if isinstance(text, str) else text for text in sentences
+            ]
             if targets is None:
                 targets = [[(n, n + 1) for n in range(len(sentence))] for sentence in words]
             placement = self._place_spans(words, targets, framed(aligner, template))

@@ -118,6 +118,6 @@ def _score(learner: Learner, task: EdgeTask, objective: Objective) -> dict[str, 
         for fold in task.corpus.folds:
             predict = learner(whole.in_units(fold.train), whole.in_units(fold.dev))
             fold_logits.append(predict(whole.in_units(fold.test)))
-            test_rows.append(whole.table.of_units(fold.test))
+            test_rows.append(whole.table.targets_in_sentences(fold.test))
         logits["test"] = join_folds(test_rows, fold_logits)
     return {split: objective.score(logits[split], task.tables[split]) for split in logits}

@@ -81,4 +81,9 @@ def _gap(metric: Metric, first: Scored, second: Scored) -> Estimate:
     """Return the first score less the second, paired by unit; 0 if either is undefined."""
     if first.value(metric) is None or second.value(metric) is None:
         return Estimate(0.0)
-    return over_seeds([Resampled.of(metric, first.by_unit) - Resampled.of(metric, second.by_unit)])
+    return over_seeds(
+        [
+            Resampled.from_counts(metric, first.by_unit)
+            - Resampled.from_counts(metric, second.by_unit)
+        ]
+    )

@@ -13,7 +13,7 @@ from probing.analyses.analysis import Builder
 from probing.analyses.edge.analysis import EdgeProbing
 from probing.analyses.edge.result import EdgeResult
 from probing.analyses.probe.files import loading_probe
-from probing.data.batches import Indices, gather_spans, pieces_at, single_pieces
+from probing.data.batches import Indices, gather_spans, single_token_spans, tokens_at
 from probing.errors import ProbingError, file_error
 from probing.probes.convex.linear import LinearProbe, scores_of
 from probing.probes.edge import EdgeNetwork, ProbeShape
@@ -22,7 +22,7 @@ from probing.probes.trained import load_weights
 from probing.probes.vectors import TargetVectors
 from probing.probes.views import View, make_views
 from probing.runs import record as records
-from probing.store.features import Features, GivenFeatures
+from probing.store.features import Features, TensorFeatures
 
 _TARGETS_AT_ONCE = 1000
 
@@ -96,14 +96,14 @@ def trained_logits(
 
     def logits_of(features: Features, spans: Indices, joined: Indices | None) -> Tensor:
         tokens, span_batches = gather_spans(spans)
-        activations = standardize(features(pieces_at(tokens, joined)))
+        activations = standardize(features(tokens_at(tokens, joined)))
         return network(activations, [batch.to(features.device) for batch in span_batches]).cpu()
 
     for start in range(0, len(spans), _TARGETS_AT_ONCE):
         part = spans[start : start + _TARGETS_AT_ONCE]
         if result.encoder.pooled:  # It learned from pooled texts, and has never seen a token.
             pooled = _pool(features, TargetVectors(part, joined, str(config.fixed_pooler)))
-            yield logits_of(pooled, single_pieces(np.arange(len(part))), None)
+            yield logits_of(pooled, single_token_spans(np.arange(len(part))), None)
         else:
             yield logits_of(features, part, joined)
 
@@ -113,4 +113,4 @@ def _pool(features: Features, targets: TargetVectors) -> Features:
     hidden_sizes = features.widths()
     side_by_side = torch.cat(list(targets.blocks(features, features.layers))).cpu()
     by_layer = side_by_side.split(list(hidden_sizes.values()), dim=1)
-    return GivenFeatures(dict(zip(hidden_sizes, by_layer, strict=True)), features.device)
+    return TensorFeatures(dict(zip(hidden_sizes, by_layer, strict=True)), features.device)

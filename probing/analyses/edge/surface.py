@@ -39,7 +39,7 @@ class Rows:
 
     def in_units(self, units: Sequence[int]) -> Self:
         """Return the rows of these units of a fold."""
-        targets = self.table.of_units(units)
+        targets = self.table.targets_in_sentences(units)
         return type(self)(self.table.subset(targets), self.numbers[targets])
 
     def with_rows_of(self, other: Self) -> Self:

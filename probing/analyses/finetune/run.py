@@ -25,7 +25,7 @@ from probing.models.heads.label_order import check_label_order, decisions_of
 from probing.models.numerics import Bf16Failure
 from probing.models.tokenizer import load_tokenizer
 from probing.runs import record
-from probing.store.frozen import EncoderChoice
+from probing.store.encoder_choice import EncoderChoice
 from probing.terminal import Notes
 
 FinetuneInputs = Inputs[FinetuneSetup, Corpus]

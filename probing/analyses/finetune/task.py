@@ -21,7 +21,7 @@ from probing.models.heads.inputs import InputFormat, choose_pad_id
 from probing.models.heads.labels import output_names, spelled_as
 from probing.models.heads.parser import Parser, relations_of
 from probing.models.model import Model
-from probing.store.frozen import EncoderChoice
+from probing.store.encoder_choice import EncoderChoice
 from probing.terminal import Notes
 
 Splits = Mapping[str, Sequence[Example]]

@@ -9,14 +9,14 @@ from torch import Tensor
 
 from probing.analyses.intervene.measurements import Check, Gap, Readability
 from probing.analyses.intervene.readability import readability_of
-from probing.analyses.intervene.targets import Fresh, count_units, training_rows
+from probing.analyses.intervene.targets import CheckRows, count_units, training_rows
 from probing.analyses.probe.objective import choose_objective
-from probing.data.batches import TargetTable, single_pieces
+from probing.data.batches import TargetTable, single_token_spans
 from probing.data.corpus import Corpus
 from probing.metrics.intervals import over_seeds
 from probing.metrics.metric import ACCURACY, LOSS
 from probing.metrics.outcomes import R2
-from probing.models.states import Affine
+from probing.models.affine_edits import Affine
 from probing.probes.convex.heads import ConvexHead, Ridge
 from probing.probes.convex.linear import LinearProbe
 from probing.probes.convex.probe import ConvexProbe
@@ -24,7 +24,7 @@ from probing.probes.objectives import Classes, Numbers
 from probing.probes.protocol import Dataset
 from probing.probes.vectors import TargetVectors
 from probing.probes.views import Concatenation
-from probing.store.features import Features, GivenFeatures
+from probing.store.features import Features, TensorFeatures
 
 _HEAD_FOR_NUMBERS = Ridge(alpha=[10.0**power for power in range(-1, 7)])
 _ONLY_LAYER = 0  # The check probe is given one layer's pooled vectors, under this number.
@@ -47,7 +47,7 @@ class Checker:
     own penalty, so that whatever an edit leaves of the property is found.
     """
 
-    def __init__(self, head: ConvexHead, corpus: Corpus, rows: Fresh, pooler: str) -> None:
+    def __init__(self, head: ConvexHead, corpus: Corpus, rows: CheckRows, pooler: str) -> None:
         self._train, self._dev, self._test = rows
         self._pooler = pooler
         self._objective = choose_objective(corpus, softmax=True)
@@ -140,5 +140,5 @@ def _pooled_dataset(table: TargetTable, vectors: Tensor) -> Dataset[TargetTable]
     """Return a dataset in which each placed target reads its own row of `vectors` [n, D]."""
     rows = np.full(len(table), -1)  # A negative span marks a target that fits no window.
     rows[table.placed] = np.arange(len(vectors))
-    features = GivenFeatures({_ONLY_LAYER: vectors}, vectors.device)
-    return Dataset(features, replace(table, spans=single_pieces(rows), joined=None))
+    features = TensorFeatures({_ONLY_LAYER: vectors}, vectors.device)
+    return Dataset(features, replace(table, spans=single_token_spans(rows), joined=None))

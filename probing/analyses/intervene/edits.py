@@ -9,7 +9,7 @@ from torch import Tensor
 
 from probing.analyses.intervene.settings import Intervention
 from probing.analyses.intervene.targets import Targets, shuffled_rows
-from probing.models.states import MASK, Affine, Edit
+from probing.models.affine_edits import MASK, Affine, Edit
 from probing.probes.convex.closed_form import ranking
 from probing.probes.leace import Moments
 from probing.probes.vectors import TargetVectors

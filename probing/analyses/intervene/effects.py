@@ -14,7 +14,7 @@ from probing.metrics.behaviour import ACCURACY, AGREEMENT, BITS, COSINE, KL_BITS
 from probing.metrics.intervals import over_seeds
 from probing.metrics.metric import Counts, Metric, Resampled
 from probing.metrics.verdicts import usable_margin
-from probing.models.states import Edit
+from probing.models.affine_edits import Edit
 
 # Changes of behaviour below these margins count as none.
 _MARGINS = {BITS.name: 0.05, LABEL_LOG_ODDS.name: 0.1, COSINE.name: 0.001}
@@ -85,7 +85,7 @@ def _arms(metric: Metric, intact: Counts, counts: Sequence[Counts]) -> Arms:
     """Return one measure of the intact model, under the edit, and under each control."""
 
     def mean_score(draws: Sequence[Counts]) -> float:
-        return fmean(metric.of(draw) or 0 for draw in draws)
+        return fmean(metric.compute(draw) or 0 for draw in draws)
 
     controls = {name: mean_score(draws) for name, draws in _by_control(counts).items()}
     return Arms(intact=mean_score([intact]), edited=mean_score(counts[:1]), **controls)
@@ -104,8 +104,8 @@ def _gap(metric: Metric, edited: Counts, draws: Sequence[Counts], sign: float) -
     An edit that means nothing is one more draw, so it varies as one draw does and not as their
     mean. The variance from the draws is widened for that.
     """
-    edited_score = Resampled.of(metric, edited)
-    gap = over_seeds([edited_score - Resampled.of(metric, draw) for draw in draws])
+    edited_score = Resampled.from_counts(metric, edited)
+    gap = over_seeds([edited_score - Resampled.from_counts(metric, draw) for draw in draws])
     from_texts, from_draws = gap.variances[:1], gap.variances[1:]
     widened = tuple((variance * (len(draws) + 1), degrees) for variance, degrees in from_draws)
     return Gap.from_estimate(replace(gap, value=sign * gap.value, variances=from_texts + widened))
@@ -113,7 +113,7 @@ def _gap(metric: Metric, edited: Counts, draws: Sequence[Counts], sign: float) -
 
 def _margin(metric: Metric, intact: Counts) -> float | None:
     """Return the change that counts as none, or None if these texts could not show it."""
-    score = Resampled.of(metric, intact)
+    score = Resampled.from_counts(metric, intact)
     if score.units < FEW_UNITS:
         return None
     if metric in (ACCURACY, AGREEMENT):

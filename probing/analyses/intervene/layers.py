@@ -18,11 +18,11 @@ from probing.data.corpus import Corpus
 from probing.metrics.behaviour import ACCURACY, AGREEMENT, BITS, COSINE, DISTANCE, SQUARED_ERROR
 from probing.metrics.intervals import is_above_zero
 from probing.metrics.metric import Counts
+from probing.models.affine_edits import Edit, by_position
 from probing.models.eraser_file import About
 from probing.models.heads.head import ExampleCounts, LabelHead, Predictions
 from probing.models.shared_states import Version
 from probing.models.site import Site
-from probing.models.states import Edit, by_position
 from probing.runs.result import extended
 from probing.store.features import Features
 

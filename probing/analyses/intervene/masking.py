@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from probing.analyses.probe.source import ModelSource
-from probing.data.batches import Indices, TargetTable, expand_spans, single_pieces
+from probing.data.batches import Indices, TargetTable, expand_spans, single_token_spans
 from probing.models.heads.language import MASKED_SHARE
-from probing.models.pooled import Input, PieceIds, PooledText, vectors_in
+from probing.models.inputs import Input, PooledText, TokenIds, vectors_in
 
 _ROUNDS = round(1 / MASKED_SHARE)
 """In this many rounds over an input, each of its tokens is masked once."""
@@ -23,7 +23,7 @@ class _LabelledVector(NamedTuple):
     row: int
 
 
-def first_window(text: Input) -> PieceIds:
+def first_window(text: Input) -> TokenIds:
     """Return the token ids of an input, or of its first window if it is pooled over several."""
     return text.parts[0][0] if isinstance(text, PooledText) else text
 
@@ -53,7 +53,7 @@ def masked_rows(
         if len(rows) >= wanted:
             break
     source.sequences = inputs
-    spans = single_pieces(np.array(vectors, np.int64))
+    spans = single_token_spans(np.array(vectors, np.int64))
     return replace(table.subset(np.array(rows, np.int64)), spans=spans)
 
 
@@ -98,7 +98,7 @@ def _labelled_vectors(
     """Return the vectors that lie in the table's targets, by the index of their input."""
     starts = _vector_starts(inputs)
     members, target_of_member = expand_spans(table.spans[table.placed, 0])
-    vectors = table.pieces_at(members)
+    vectors = table.tokens_at(members)
     rows = table.placed[target_of_member]
     indices = np.searchsorted(starts, vectors, side="right") - 1
     positions = vectors - starts[indices]

@@ -69,4 +69,6 @@ def _resample(
 ) -> Resampled:
     """Return one label's metric, with its bootstrap replicates over the test units."""
     _, unit, sizes = np.unique(test.unit, return_inverse=True, return_counts=True)
-    return Resampled.of(metric, {"unit": unit, "targets": sizes, "gold": gold, "score": scores})
+    return Resampled.from_counts(
+        metric, {"unit": unit, "targets": sizes, "gold": gold, "score": scores}
+    )

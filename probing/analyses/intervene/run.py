@@ -24,13 +24,13 @@ from probing.data.corpus import Corpus
 from probing.data.units import note_few_texts
 from probing.errors import ProbingError, numbered, quoted
 from probing.metrics.intervals import is_above_zero
+from probing.models.affine_edits import Edit, write_eraser
 from probing.models.alignment import Aligner
 from probing.models.eraser_file import About, file_name
 from probing.models.hardware import torch_settings
 from probing.models.memory import set_weight_type
 from probing.models.model import Model
 from probing.models.site import Site
-from probing.models.states import Edit, write_eraser
 from probing.runs.folder import writing
 from probing.runs.result import as_record
 from probing.terminal import Notes, messages

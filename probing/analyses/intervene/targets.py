@@ -13,9 +13,9 @@ import numpy as np
 from probing.analyses.intervene.masking import first_window, masked_rows
 from probing.analyses.intervene.settings import InterveneSettings
 from probing.analyses.probe.source import ModelSource
-from probing.data.batches import Indices, TargetTable, single_pieces
+from probing.data.batches import Indices, TargetTable, single_token_spans
 from probing.data.corpus import Corpus
-from probing.models.states import FIRST, LAST, MASK, TEXT
+from probing.models.affine_edits import FIRST, LAST, MASK, TEXT
 
 AMPLE_UNITS_A_DIMENSION = 4
 """A probe that learns from fewer independent units for each dimension may miss what is there."""
@@ -24,7 +24,7 @@ _ROWS_A_DIMENSION = 8
 _MOST_CHECKED_ROWS = 16_000
 
 
-class Fresh(NamedTuple):
+class CheckRows(NamedTuple):
     """The rows of the probe that checks an edit. No edit is fitted on them."""
 
     train: TargetTable
@@ -40,7 +40,7 @@ class Targets:
     fitted: dict[str, TargetTable]
     """The rows that the edit is fitted on."""
     poolers: dict[str, str]
-    checked: dict[str, Fresh]
+    checked: dict[str, CheckRows]
     """First for the run's pooler and then, for an eraser, for what the model's head reads."""
 
     @property
@@ -67,7 +67,7 @@ def choose_targets(
     if head_name == "masked_lm" and settings.intervention.name != "steer":
         read_by_head = MASK  # The masks are drawn with what is left of the last kind's `rng`.
         fitted[MASK] = masked_rows(source, fitted[TEXT], wanted, rng)
-        check_rows[MASK] = Fresh(
+        check_rows[MASK] = CheckRows(
             masked_rows(source, check_rows[TEXT].train, wanted // 2, rng),
             masked_rows(source, check_rows[TEXT].dev, wanted // 8, rng),
             masked_rows(source, check_rows[TEXT].test, wanted // 4, rng),
@@ -121,7 +121,7 @@ def _place_each_kind(
     for kind, texts in inputs.items():
         new_positions = np.array([position_of[text] for text in texts])
         tables[kind] = {
-            split: replace(table, spans=single_pieces(new_positions[table.spans[:, 0, 0]]))
+            split: replace(table, spans=single_token_spans(new_positions[table.spans[:, 0, 0]]))
             for split, table in tables[kind].items()
         }
     return tables
@@ -129,7 +129,7 @@ def _place_each_kind(
 
 def split_rows(
     tables: dict[str, TargetTable], wanted: int, rng: np.random.Generator
-) -> tuple[TargetTable, Fresh]:
+) -> tuple[TargetTable, CheckRows]:
     """Return the rows to fit the edit on, and the rows of the probe that checks it.
 
     The check probe trains on the dev split, unless it must be scored there for lack of a test
@@ -148,7 +148,7 @@ def split_rows(
     tuning = _draw_whole_units(pool, len(pool) // 5, rng)
     learned = np.setdiff1d(pool.placed, tuning)
     scored = tables.get("test", tables["dev"])
-    check_rows = Fresh(pool.subset(learned), pool.subset(tuning), scored)
+    check_rows = CheckRows(pool.subset(learned), pool.subset(tuning), scored)
     return train.subset(np.setdiff1d(train.placed, moved)), check_rows
 
 

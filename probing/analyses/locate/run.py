@@ -24,7 +24,7 @@ from probing.models.loading import loading
 from probing.models.shared_states import Version
 from probing.runs import record
 from probing.runs.folder import writing
-from probing.store.frozen import EncoderChoice
+from probing.store.encoder_choice import EncoderChoice
 from probing.terminal import Notes, messages
 
 LocateInputs = Inputs[LocateSetup, Corpus]
@@ -120,7 +120,9 @@ def forecast(inputs: LocateInputs) -> Forecast:
         for reverted in _blocks_to_revert(depth)
         for block in range(1, depth + 1)
     }
-    return Forecast({}, 0, 0, words * _TOKENS_A_WORD * choice.piece_seconds(len(distinct_blocks)))
+    return Forecast(
+        {}, 0, 0, words * _TOKENS_A_WORD * choice.seconds_per_token(len(distinct_blocks))
+    )
 
 
 def _blocks_to_revert(depth: int) -> list[Blocks]:

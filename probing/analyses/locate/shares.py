@@ -14,7 +14,7 @@ from probing.metrics.metric import Counts, Metric, Resampled
 def outcome_of(counts: Counts) -> Outcome:
     """Return every measure that one version's counts allow, with its interval."""
     measures = available_measures(counts)
-    values: dict[str, Any] = {metric.name: metric.of(counts) for metric in measures}
+    values: dict[str, Any] = {metric.name: metric.compute(counts) for metric in measures}
     return Outcome(**values, intervals=intervals_of(measures, {"": counts})[""])
 
 
@@ -54,9 +54,9 @@ def share_of_effect(
 
     Both are None if reverting everything has no effect.
     """
-    intact_score = Resampled.of(measure, intact)
-    effect = Resampled.of(measure, counts) - intact_score
-    whole_effect = Resampled.of(measure, all_reverted) - intact_score
+    intact_score = Resampled.from_counts(measure, intact)
+    effect = Resampled.from_counts(measure, counts) - intact_score
+    whole_effect = Resampled.from_counts(measure, all_reverted) - intact_score
     if not whole_effect.score:
         return None, None
     with np.errstate(divide="ignore", invalid="ignore"):

@@ -44,7 +44,7 @@ def examples_of_texts(texts: Any) -> list[Example] | None:
                 "for pairs, (text, text2) throughout."
             )
         words = tuple(" ".join(row).split())
-        target = Target.of_text(len(words), ())
+        target = Target.for_whole_text(len(words), ())
         examples.append(Example(words, (target,), texts=tuple(map(str, row))))
     return examples
 
@@ -69,7 +69,9 @@ def extract(
     model = control_for(settings.control).model(settings.model.find())
     source = ModelSource(settings, model, notes)
     wanted = _resolve_layers(layers, source.blocks)
-    corpus = Corpus(settings.task, Origin("files", "", None), {"train": Split.of(examples)})
+    corpus = Corpus(
+        settings.task, Origin("files", "", None), {"train": Split.from_examples(examples)}
+    )
     source.check_pooler(pooler, bool(corpus.texts))
     source.sequences, joined, spans_by_split = place_examples(
         corpus, source.aligner, notes, settings.model.template, pooler

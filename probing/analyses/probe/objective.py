@@ -2,7 +2,7 @@
 
 import torch
 
-from probing.data.batches import gold_labels, units_of
+from probing.data.batches import gold_labels, mean_and_deviation
 from probing.data.corpus import Corpus
 from probing.metrics.metric import F1, Metric
 from probing.probes.objectives import Classes, LabelSets, Numbers, Objective
@@ -15,7 +15,7 @@ def choose_objective(corpus: Corpus, softmax: bool, headline: Metric = F1) -> Ob
     one. `headline` is the main metric of labels; that of numbers is R2.
     """
     if corpus.task.is_regression:
-        return Numbers(units_of(corpus))
+        return Numbers(mean_and_deviation(corpus))
     counts_in_f1 = torch.tensor([corpus.task.scores(label) for label in gold_labels(corpus)])
     if softmax and not corpus.multi_label:
         return Classes(counts_in_f1, corpus.multi_label, headline)

@@ -13,7 +13,7 @@ from probing.analyses.probe.source import ModelSource
 from probing.data.corpus import Corpus
 from probing.errors import ProbingError, quoted
 from probing.models.hardware import torch_settings
-from probing.models.pooled import Input, PooledText, vectors_in
+from probing.models.inputs import Input, PooledText, vectors_in
 from probing.probes.protocol import Probe
 from probing.store.caching import find_missing
 from probing.store.store import readable_size
@@ -53,7 +53,7 @@ def estimate(task: PlacedTask[Any], probe: Probe[Any, Any], fits: float = 1) -> 
     tokens_by_input = {hash(sequence): len(sequence) for sequence in request.sequences}
     tokens = sum(tokens_by_input.values())
     with torch_settings(task.settings.trainer.threads):
-        token_seconds = source.encoder.piece_seconds(max(0, *task.layers))
+        token_seconds = source.encoder.seconds_per_token(max(0, *task.layers))
         train, dev = task.tables["train"], task.tables["dev"]
         cost = probe.training_cost(train, dev, source.width, source.encoder.device)
     seconds = fits * cost.seconds
@@ -95,7 +95,7 @@ def _print_targets(task: PlacedTask[Any], source: ModelSource) -> None:
 
     def tokens_in(start: int, stop: int) -> list[str]:
         ids = []
-        for number in table.pieces_at(np.arange(start, stop)).tolist():
+        for number in table.tokens_at(np.arange(start, stop)).tolist():
             sequence = bisect_right(starts, number) - 1
             ids += _token_ids(source.sequences[sequence], number - starts[sequence])
         # An input marks the tokens of a pair's second text by inverting their ids.
@@ -130,7 +130,7 @@ def _print_cost(task: PlacedTask[Any], source: ModelSource, cost: Estimate) -> N
         f"the budget is {readable_size(source.store.budget())}."
     )
     if forecast.fits_budget:
-        encoding_seconds = forecast.piece_seconds * cost.new_tokens
+        encoding_seconds = forecast.seconds_per_token * cost.new_tokens
     else:
         encoding_seconds = 0  # It is part of the training time.
         results.print("They do not fit, so the encoder would run at every step.", style="yellow")

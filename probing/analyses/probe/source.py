@@ -12,18 +12,18 @@ import numpy as np
 from probing import environment
 from probing.analyses.probe.result import Encoder
 from probing.analyses.probe.settings import TrainSettings
-from probing.data.batches import TargetTable, single_pieces, tables_of
+from probing.data.batches import TargetTable, single_token_spans, tables_of
 from probing.data.corpus import Corpus
 from probing.errors import ProbingError, quoted
 from probing.models.hardware import choose_device
+from probing.models.inputs import Input
 from probing.models.model import Model
 from probing.models.placement import place_targets
-from probing.models.pooled import Input
 from probing.models.runner import Runner
 from probing.runs.settings import CacheOptions, ModelOptions, TrainerOptions
 from probing.store.caching import FeatureRequest, open_features
-from probing.store.features import Features, GivenFeatures, LiveFeatures
-from probing.store.frozen import EncoderChoice
+from probing.store.encoder_choice import EncoderChoice
+from probing.store.features import Features, LiveFeatures, TensorFeatures
 from probing.store.store import FeatureStore
 from probing.store.vector_file import VectorFile
 from probing.terminal import Notes
@@ -187,13 +187,13 @@ class FileSource(Source):
                         "it. Give a table with a row for each vector."
                     )
             rows = [example.row for example in split.examples if example.targets]
-            spans[name] = single_pieces(np.array(rows))
+            spans[name] = single_token_spans(np.array(rows))
         return tables_of(corpus, spans)
 
     @contextmanager
     def open(self, layers: Sequence[int], spare: Sequence[int] = ()) -> Iterator[Features]:
         vectors = self._file.layers()
-        yield GivenFeatures({layer: vectors[layer] for layer in layers}, self._device)
+        yield TensorFeatures({layer: vectors[layer] for layer in layers}, self._device)
 
     def findings(self, normalized: bool = False) -> dict[str, Any]:
         encoder = Encoder(self.blocks, self.width, None, self._device.type, "given", normalized)

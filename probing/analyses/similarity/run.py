@@ -26,8 +26,8 @@ from probing.models.hardware import torch_settings
 from probing.probes.pooling import mean_of_spans
 from probing.runs.result import extended
 from probing.store.caching import open_features
+from probing.store.encoder_choice import EncoderChoice, in_one_precision
 from probing.store.features import Features
-from probing.store.frozen import EncoderChoice, in_one_precision
 from probing.store.shards import BYTES_PER_VALUE
 from probing.store.store import FeatureStore
 from probing.terminal import Notes, progress
@@ -101,7 +101,7 @@ def forecast(inputs: Comparison) -> Forecast:
     blocks = choice.architecture.blocks
     token_bytes = (blocks + 1) * choice.architecture.width * BYTES_PER_VALUE
     tokens_by_corpus = {hash(inputs.corpus.fingerprint): tokens}
-    return Forecast(tokens_by_corpus, choice.piece_seconds(blocks), token_bytes)
+    return Forecast(tokens_by_corpus, choice.seconds_per_token(blocks), token_bytes)
 
 
 def _choose_encoders(inputs: Comparison) -> list[EncoderChoice]:

@@ -16,8 +16,8 @@ from probing.data.units import copy_key, find_units
 from probing.errors import ProbingError
 from probing.metrics.similarity import FEWEST_ROWS
 from probing.models.alignment import AlignedWords, Aligner
+from probing.models.inputs import TokenIds
 from probing.models.placement import Sequences, align_words, place_pair, place_words
-from probing.models.pooled import PieceIds
 from probing.terminal import Notes
 
 _GROUPS = 10
@@ -32,7 +32,7 @@ AlignedText = list[list[AlignedWords]]
 class PlacedSample:
     """The inputs that one model must read, and where the sampled items lie in them."""
 
-    sequences: list[PieceIds]
+    sequences: list[TokenIds]
     spans: Indices  # [N, 2]
 
 

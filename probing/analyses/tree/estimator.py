@@ -31,7 +31,9 @@ def place_trees(inputs: Inputs[TreeSetup, Corpus]) -> PlacedTask[TreeTable]:
         tables = {}
         for name, split in splits.items():
             spans = [word_spans[example.words] for example in split.examples]
-            tables[name] = TreeTable.of(spans, gold_values(split.examples, setup.is_pairwise))
+            tables[name] = TreeTable.from_trees(
+                spans, gold_values(split.examples, setup.is_pairwise)
+            )
         return tables
 
     return place_task(inputs, place)

@@ -31,8 +31,10 @@ class ScoredTrees:
         The correlation is None if no sentence has a length that it covers.
         """
         metrics: dict[str, float | None] = {
-            self.headline.name: self.headline.of(self.counts),
-            SPEARMAN.name: SPEARMAN.of(self.counts) if SPEARMAN.sizes(self.counts).any() else None,
+            self.headline.name: self.headline.compute(self.counts),
+            SPEARMAN.name: SPEARMAN.compute(self.counts)
+            if SPEARMAN.sizes(self.counts).any()
+            else None,
         }
         if self.loss is not None:
             metrics[LOSS.name] = self.loss

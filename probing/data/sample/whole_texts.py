@@ -63,5 +63,5 @@ def _minimal_pair(number: int, scene: _Scene) -> Iterator[Example]:
 def _example(label: str, group: int | None, *texts: str) -> Example:
     """Return an example whose one target is the whole text, or the pair of texts."""
     words = tuple(" ".join(texts).split())
-    targets = (Target.of_text(len(words), (label,)),)
+    targets = (Target.for_whole_text(len(words), (label,)),)
     return Example(words, targets, SOURCE, texts=texts, group=None if group is None else str(group))

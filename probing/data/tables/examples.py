@@ -126,7 +126,7 @@ def examples_of(rows: Sequence[LabelledText], reading: Reading) -> Iterator[Exam
             words, target = _words_and_target(row, sorted(cuts[row.texts[0], row.split]), reading)
         else:
             words = tuple(word for text in row.texts for word in text.split())
-            target = Target.of_text(len(words), row.labels)
+            target = Target.for_whole_text(len(words), row.labels)
         yield Example(
             words,
             () if row.is_skipped else (target,),

@@ -26,7 +26,7 @@ from probing.models.heads.head import (
     counts_by_name,
 )
 from probing.models.heads.inputs import InputFormat
-from probing.models.pooled import PieceIds
+from probing.models.inputs import TokenIds
 from probing.models.windows import sliding_windows
 from probing.terminal import Notes
 
@@ -38,7 +38,7 @@ TokenSpan = tuple[int, int]
 
 
 class _TokenisedText(NamedTuple):
-    ids: PieceIds
+    ids: TokenIds
     offsets: NDArray[np.int32]  # [T, 2]: each token's span of characters.
 
 
@@ -46,7 +46,7 @@ class _TokenisedText(NamedTuple):
 class EncodedQuestion(Encoded):
     """A question and its paragraph. Each window of the paragraph makes one input of the model."""
 
-    question: PieceIds
+    question: TokenIds
     paragraph: _TokenisedText
     windows: Sequence[TokenSpan]
     """Half-open spans of the paragraph's tokens."""

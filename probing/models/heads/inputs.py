@@ -8,7 +8,7 @@ from typing import Any
 from probing.errors import ProbingError, quoted
 from probing.models.alignment import Aligner
 from probing.models.batching import model_inputs
-from probing.models.pooled import PieceIds
+from probing.models.inputs import TokenIds
 
 
 @dataclass
@@ -24,7 +24,7 @@ class InputFormat:
     length_advice: str = ""
     """Ends a note about inputs that are too long, if a setting can make them fit."""
 
-    def padded(self, sequences: Sequence[PieceIds]) -> dict[str, Any]:
+    def padded(self, sequences: Sequence[TokenIds]) -> dict[str, Any]:
         """Return the model's keyword arguments for a batch of sequences."""
         self.require_embeddings(sequences)
         inputs: dict[str, Any] = dict(model_inputs(sequences, self.pad_id))
@@ -32,7 +32,7 @@ class InputFormat:
             inputs["use_cache"] = False
         return inputs
 
-    def require_embeddings(self, sequences: Iterable[PieceIds]) -> None:
+    def require_embeddings(self, sequences: Iterable[TokenIds]) -> None:
         """Refuse a token that was added to the tokenizer and not to the model."""
         # A token of a pair's second segment is stored as its complement.
         largest = max((max(max(ids), ~min(ids)) for ids in sequences if ids), default=0)
@@ -55,7 +55,7 @@ def choose_pad_id(config: Any, tokenizer: Any) -> int:
     return 0
 
 
-def classifier_pad_id(config: Any, tokenizer: Any, sequences: Iterable[PieceIds]) -> int:
+def classifier_pad_id(config: Any, tokenizer: Any, sequences: Iterable[TokenIds]) -> int:
     """Choose padding under which a trained classifier answers as it does for each text alone.
 
     A decoder's classifier reads the last token that is not padding or, if its config names no

@@ -15,7 +15,7 @@ from probing.errors import ProbingError
 from probing.models.heads.head import Batch, Encoded, ExampleCounts, Predictions, TaskHead
 from probing.models.heads.inputs import InputFormat
 from probing.models.hooks import logits_at
-from probing.models.pooled import PieceIds
+from probing.models.inputs import TokenIds
 from probing.models.special_tokens import Frame
 from probing.models.windows import sliding_windows
 from probing.terminal import Notes
@@ -28,7 +28,7 @@ _LONGEST_WINDOW = 1024  # Each token costs a row of logits as long as the vocabu
 class EncodedWindow(Encoded):
     """A text, or one window of a long text, with the tokens to predict in it."""
 
-    ids: PieceIds
+    ids: TokenIds
     positions: Sequence[int]
     """Where the model's output is read."""
     target_ids: Sequence[int]
@@ -43,8 +43,8 @@ class LanguageHead(TaskHead[EncodedWindow]):
 
     @abstractmethod
     def _prediction_task(
-        self, ids: PieceIds, frame: Frame
-    ) -> tuple[PieceIds, Sequence[int], Sequence[int]]:
+        self, ids: TokenIds, frame: Frame
+    ) -> tuple[TokenIds, Sequence[int], Sequence[int]]:
         """Return the model's input for a window, the positions to read, and their target ids."""
 
     def match_labels(self, examples: Sequence[Example], wanted: bool, notes: Notes) -> bool:
@@ -126,8 +126,8 @@ class MaskedLanguageHead(LanguageHead):
         self._seed = seed
 
     def _prediction_task(
-        self, ids: PieceIds, frame: Frame
-    ) -> tuple[PieceIds, Sequence[int], Sequence[int]]:
+        self, ids: TokenIds, frame: Frame
+    ) -> tuple[TokenIds, Sequence[int], Sequence[int]]:
         rng = np.random.default_rng([self._seed, *ids])
         count = max(1, round(MASKED_SHARE * len(ids)))
         hidden = sorted(rng.permutation(len(ids))[:count].tolist())
@@ -143,8 +143,8 @@ class CausalLanguageHead(LanguageHead):
     """Predicts every token of an input but the first, from the tokens before it."""
 
     def _prediction_task(
-        self, ids: PieceIds, frame: Frame
-    ) -> tuple[PieceIds, Sequence[int], Sequence[int]]:
+        self, ids: TokenIds, frame: Frame
+    ) -> tuple[TokenIds, Sequence[int], Sequence[int]]:
         prefix, suffix = frame
         framed = prefix + ids + suffix
         return framed, range(len(framed) - 1), framed[1:]

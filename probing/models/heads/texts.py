@@ -7,7 +7,7 @@ from probing.data.example import Example
 from probing.data.typed_words import TypedWords
 from probing.models.heads.head import Encoded
 from probing.models.heads.inputs import InputFormat
-from probing.models.pooled import PieceIds
+from probing.models.inputs import TokenIds
 from probing.terminal import Notes
 
 
@@ -15,7 +15,7 @@ from probing.terminal import Notes
 class EncodedText(Encoded):
     """A text or a pair as one input of the model."""
 
-    ids: PieceIds
+    ids: TokenIds
 
 
 def encode_texts(
@@ -35,7 +35,7 @@ def encode_texts(
     truncated = 0
     for index, example in enumerate(examples):
         if by_word:
-            aligned = aligner.align(map(TypedWords.of, example.typed_texts))
+            aligned = aligner.align(map(TypedWords.from_text, example.typed_texts))
             texts = [text.ids for text in aligned]
         else:
             texts = [

@@ -8,8 +8,8 @@ import numpy as np
 from probing.data.example import Example
 from probing.models.alignment import Aligner
 from probing.models.heads.head import Encoded
+from probing.models.inputs import TokenIds
 from probing.models.placement import WordSpans, align_words, window_words
-from probing.models.pooled import PieceIds
 from probing.terminal import Notes
 
 
@@ -17,7 +17,7 @@ from probing.terminal import Notes
 class EncodedSentence(Encoded):
     """A sentence as one input of the model, or as several if it is long."""
 
-    windows: Sequence[PieceIds]
+    windows: Sequence[TokenIds]
     word_spans: WordSpans
     """[W, 2]: each word's tokens, counted through all the windows."""
 
@@ -35,9 +35,9 @@ def encode_sentences(
     return encoded
 
 
-def join_sentences(sentences: Sequence[EncodedSentence]) -> tuple[list[PieceIds], WordSpans]:
+def join_sentences(sentences: Sequence[EncodedSentence]) -> tuple[list[TokenIds], WordSpans]:
     """Return a batch's windows, and each word's span among their tokens, without padding."""
-    windows: list[PieceIds] = []
+    windows: list[TokenIds] = []
     word_spans = []
     start = 0
     for sentence in sentences:

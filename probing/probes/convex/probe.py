@@ -12,7 +12,7 @@ from torch import Tensor
 from probing.data.batches import TargetTable
 from probing.errors import ProbingError
 from probing.metrics.metric import Metric
-from probing.models.hardware import operations_a_second
+from probing.models.hardware import operations_per_second
 from probing.probes.convex.closed_form import Solution
 from probing.probes.convex.design import Design
 from probing.probes.convex.heads import ConvexHead, Logistic
@@ -161,7 +161,7 @@ class ConvexProbe(TargetProbe):
             steps = _USUAL_STEPS * len(self.head.penalties)
             outputs = max(train.outputs, _OUTPUTS_THAT_COST_NO_MORE)
             operations += steps * 4 * len(train) * inputs * outputs
-        seconds = len(self.views) * operations / operations_a_second(device, "32")
+        seconds = len(self.views) * operations / operations_per_second(device, "32")
         return TrainingCost(seconds, passes=2 * len(self.views))
 
     def check_neurons(self, train: TargetTable, hidden_size: int) -> None:

@@ -16,7 +16,7 @@ import probing
 from probing.analyses.edge import apply
 from probing.models.chat_source import chat_fingerprints, with_one_chat_template
 from probing.models.model import find_model
-from probing.store.frozen import EncoderChoice
+from probing.store.encoder_choice import EncoderChoice
 from tests.support.chat_models import (
     DATED,
     PLAIN,

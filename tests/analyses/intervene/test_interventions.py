@@ -15,7 +15,7 @@ from probing.analyses.intervene import run as compute
 from probing.analyses.intervene.edits import Fitter
 from probing.analyses.scoring import Scorer
 from probing.errors import ProbingError
-from probing.models.states import read_eraser
+from probing.models.affine_edits import read_eraser
 from tests.support.models import save_tiny, tiny_tokenizer
 from tests.support.vectors import write_table
 

@@ -15,10 +15,10 @@ from probing.analyses.intervene.readability import readability_of
 from probing.analyses.intervene.settings import Intervention
 from probing.analyses.intervene.targets import Targets, shuffled_rows, split_rows
 from probing.analyses.intervene.verdicts import steers_the_wrong_way, with_verdicts
-from probing.data.batches import TargetTable, single_pieces
+from probing.data.batches import TargetTable, single_token_spans
 from probing.metrics.behaviour import BITS
 from probing.metrics.intervals import Estimate
-from probing.models.states import TEXT
+from probing.models.affine_edits import TEXT
 from probing.probes.leace import Moments
 from probing.runs.result import extended
 
@@ -29,7 +29,7 @@ STEER = Intervention("steer", strengths=[-4, -1, 1, 4])
 def table_of(labels, units=None):
     rows = np.arange(len(labels))
     gold = sparse.csr_array(np.eye(2, dtype=bool)[labels])
-    return TargetTable(single_pieces(rows), gold, rows, rows, 2, unit_numbers=units)
+    return TargetTable(single_token_spans(rows), gold, rows, rows, 2, unit_numbers=units)
 
 
 def gap_with(p, value=1.0):

@@ -39,7 +39,7 @@ def losses(all_heads, vectors, pairwise, weight):
     """Through the product's batches and probe, with one piece for each word."""
     ends = np.cumsum([len(heads) for heads in all_heads])
     spans = np.split(np.arange(ends[-1])[:, None] + [0, 1], ends[:-1])
-    table = TreeTable.of(spans, gold_values(list(map(tree, all_heads)), pairwise))
+    table = TreeTable.from_trees(spans, gold_values(list(map(tree, all_heads)), pairwise))
     probe = StructuralNetwork(Concatenation([0]), {0: weight.shape[1]}, len(weight), pairwise, 0.01)
     probe.projection.weight.data = weight
     batch = table.batch(table.placed)
@@ -135,7 +135,7 @@ def test_spearman():
     many = np.arange(100_000)
     assert spearman([many], [many >= 50_000]) == pytest.approx([0.866], abs=1e-3)
     counts = {"words": [4, 5, 5, 50, 51], "spearman": [9, 0.2, 0.4, 0.9, 9]}
-    assert SPEARMAN.of(counts) == pytest.approx(0.6)
+    assert SPEARMAN.compute(counts) == pytest.approx(0.6)
     short = {"words": [4], "spearman": [1], "correct": [2], "targets": [3]}
     assert ScoredTrees(UUAS, short, [], None).metrics() == {"uuas": 2 / 3, "spearman": None}
 

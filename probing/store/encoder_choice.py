@@ -10,10 +10,10 @@ from probing import fingerprints
 from probing.models import memory
 from probing.models.alignment import Aligner, load_aligner
 from probing.models.architecture import Architecture, describe
-from probing.models.hardware import announce, choose_device, has_native_bf16, operations_a_second
+from probing.models.hardware import announce, choose_device, has_native_bf16, operations_per_second
+from probing.models.inputs import Input
 from probing.models.model import Model
 from probing.models.numerics import Bf16Failure
-from probing.models.pooled import Input
 from probing.models.precision import Trial, cached_trial, run_trial
 from probing.models.runner import Runner
 from probing.models.site import residual_sites
@@ -108,9 +108,9 @@ class EncoderChoice:
             spare_sites=residual_sites(spare_layers),
         )
 
-    def piece_seconds(self, blocks: int) -> float:
+    def seconds_per_token(self, blocks: int) -> float:
         """Estimate the seconds that one token takes through that many blocks on this machine."""
-        speed = operations_a_second(self.device, self.chosen_precision) * _SHARE_OF_PEAK_SPEED
+        speed = operations_per_second(self.device, self.chosen_precision) * _SHARE_OF_PEAK_SPEED
         return _BLOCK_OPERATIONS * self.architecture.width**2 * blocks / speed
 
 

@@ -11,11 +11,11 @@ from itertools import accumulate, pairwise
 import torch
 from torch import Tensor
 
-PieceIds = tuple[int, ...]
+TokenIds = tuple[int, ...]
 """The token ids of one sequence, special tokens included. `in_second_segment` makes some
 negative."""
 
-WindowSpan = tuple[PieceIds, int, int]
+WindowSpan = tuple[TokenIds, int, int]
 """A window, and the start and end of a half-open span of its tokens."""
 
 
@@ -35,7 +35,7 @@ class PooledText:
     by_max: bool = False
 
     @property
-    def windows(self) -> list[PieceIds]:
+    def windows(self) -> list[TokenIds]:
         """The distinct sequences that the model must read."""
         return list(dict.fromkeys(window for window, _, _ in self.parts))
 
@@ -47,7 +47,7 @@ class PooledText:
         return sum(map(len, self.windows))
 
 
-Input = PieceIds | PooledText
+Input = TokenIds | PooledText
 
 
 def vectors_in(model_input: Input) -> int:
@@ -68,7 +68,7 @@ def count_tokens(inputs: Sequence[Input]) -> int:
     return sum(len(this) for previous, this in neighbours if not shares_windows(previous, this))
 
 
-def sequences_in(inputs: Sequence[Input]) -> list[PieceIds]:
+def sequences_in(inputs: Sequence[Input]) -> list[TokenIds]:
     """Return the sequences that the model reads for these inputs, which are all of one kind."""
     texts = [text for text in inputs if isinstance(text, PooledText)]
     if texts:
