@@ -71,8 +71,17 @@ class Estimate:
 
     @property
     def p_zero(self) -> float:
-        """The two-sided p-value against a true value of 0."""
-        return self._p_beyond(abs(self.value))
+        """The two-sided p-value against a true value of 0: where the interval would reach it."""
+        low, high = self.bounds or (math.nan, math.nan)
+        if not (-math.inf < low < 0 < high < math.inf and self.variances):
+            return self._p_beyond(abs(self.value))
+        # Wilson's interval takes the spread that the score would have if 0 were true.
+        spread_at_zero = math.sqrt(-low * high)
+        if self.half_width() > _ROUNDING * (high - low) and low < self.value < high:
+            spread = math.sqrt((self.value - low) * (high - self.value))
+            return self._p_beyond(abs(self.value) * spread / spread_at_zero)
+        z = abs(self.value) * math.sqrt(self.variances[0][1] + 1) / spread_at_zero
+        return max(_SMALLEST_P, 2 * float(special.ndtr(-z)))
 
     def p_outside(self, margin: float) -> float:
         """Return the p-value against a true value beyond the margin: a test of equivalence."""
@@ -108,7 +117,8 @@ def over_seeds(runs: Sequence[Resampled]) -> Estimate:
         # Seeds also differ by chance on these units, which the resamples already hold.
         by_chance = (replicates - replicates.mean(axis=0)).var(axis=1).sum() / (seeds - 1)
         parts.append((max(0, scores.var(ddof=1) - by_chance) / seeds, seeds - 1))
-    return Estimate(float(scores.mean()), tuple(parts), runs[0].bounds)
+    bounds = runs[0].bounds if all(run.bounds == runs[0].bounds for run in runs) else None
+    return Estimate(float(scores.mean()), tuple(parts), bounds)
 
 
 def intervals_of(
@@ -125,9 +135,11 @@ def intervals_of(
         if metric.compute(counts[split]) is None or (less and metric.compute(less[split]) is None):
             return None
         score = Resampled.from_counts(metric, counts[split])
-        if less:
-            score -= Resampled.from_counts(metric, less[split])
-        return over_seeds([score]).ends
+        if not less:
+            return over_seeds([score]).ends
+        ends = over_seeds([score - Resampled.from_counts(metric, less[split])]).ends
+        largest_lead = abs(metric.best - metric.worst)
+        return ends and [min(max(end, -largest_lead), largest_lead) for end in ends]
 
     return {split: {metric.name: interval(metric, split) for metric in metrics} for split in counts}
 

@@ -128,7 +128,7 @@ class Resampled:
     units: int
     """How many independent units count in the score."""
     bounds: tuple[float, float] | None = None
-    """The lowest and highest value that the score can take. A difference has none."""
+    """The lowest and highest value that the score can take. Most differences have none."""
     effective_units: float = math.inf
     """How many units of one size would be as precise, if that is fewer than `units`."""
 
@@ -153,8 +153,23 @@ class Resampled:
             self.score - other.score,
             self.replicates - other.replicates,
             min(self.units, other.units),
-            effective_units=min(self.effective_units, other.effective_units),
+            self._bounds_less(other),
+            min(self.effective_units, other.effective_units),
         )
+
+    def _bounds_less(self, other: Self) -> tuple[float, float] | None:
+        """Return the bounds of the lead over a fixed level, such as the majority's AUROC of 0.5.
+
+        That lead is the score itself, shifted, and so must have the score's own interval.
+        """
+        if self.bounds is None or self.score == other.score:
+            return None
+        low, high = self.bounds
+        is_fixed = np.allclose(other.replicates[np.isfinite(other.replicates)], other.score)
+        # A score at a bound is alike in all resamples too, but other units could change it.
+        if not (is_fixed and -math.inf < low < other.score < high < math.inf):
+            return None
+        return low - other.score, high - other.score
 
 
 def _effective_units(metric: Metric, counts: Counts, unit_of: NDArray[np.int64]) -> float:
