@@ -175,7 +175,8 @@ class Resampled:
 def _effective_units(metric: Metric, counts: Counts, unit_of: NDArray[np.int64]) -> float:
     """Return Kish's effective sample size, since a few large units decide most of a score.
 
-    A score that compares classes is as precise as the smaller of the two largest allows.
+    A score that compares classes is as precise as the smaller of two classes allows. More classes
+    are dealt into two halves by size, so that many small ones add up.
     """
 
     def kish(sizes: Any) -> float:
@@ -185,8 +186,9 @@ def _effective_units(metric: Metric, counts: Counts, unit_of: NDArray[np.int64])
         return kish(np.bincount(unit_of, metric.sizes(counts)))
     gold = np.asarray(counts["gold"])
     unit_of_target = unit_of[counts["unit"]]
-    largest = np.argsort(np.bincount(gold))[-2:]
-    effective = [kish(np.bincount(unit_of_target[gold == label])) for label in largest]
+    by_size = np.argsort(np.bincount(gold))
+    halves = by_size[::2], by_size[1::2]
+    effective = [kish(np.bincount(unit_of_target[np.isin(gold, half)])) for half in halves]
     return min(size for size in effective if size)
 
 

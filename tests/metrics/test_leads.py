@@ -7,7 +7,7 @@ from scipy import stats
 import probing
 from probing.metrics.intervals import intervals_of, over_seeds
 from probing.metrics.metric import Resampled
-from probing.metrics.outcomes import AUROC
+from probing.metrics.outcomes import AUROC, BALANCED_ACCURACY
 
 
 def ranked(gold, score):
@@ -55,3 +55,10 @@ def test_ranking_one_positive_first_among_ten_beats_nothing():
     record = probing.run_probe(None, data=table, settings=settings).record
     assert record["metrics"]["test"]["auroc"] == 1
     assert "at_baseline" in {note["kind"] for note in record["notes"]}
+
+
+def test_many_classes_of_one_row_each_add_up_to_a_narrow_interval():
+    gold = np.arange(200)
+    counts = ranked(gold, np.zeros(200)) | {"predicted": gold}
+    low, _ = over_seeds([Resampled.from_counts(BALANCED_ACCURACY, counts)]).interval
+    assert low == pytest.approx(stats.binomtest(100, 100).proportion_ci(method="wilson").low)
