@@ -9,7 +9,7 @@ from probing.analyses.probe.result import Mode
 from probing.analyses.tree.result import TreeResult
 from probing.metrics.intervals import Estimate
 from probing.reporting.catalogue import Catalogue
-from probing.reporting.conditions import any_of, difference, mean_score, shared_seeds
+from probing.reporting.conditions import difference, lowest_seed_result, mean_score, shared_seeds
 from probing.reporting.content import percent, score_cell
 from reproduction.evidence import Evidence
 from reproduction.published import COLUMNS, REPAIRED, TABLE_2
@@ -29,7 +29,7 @@ def edge_scores(grid: Grid) -> str:
     named = {column.style.name: at for at, column in enumerate(grid.columns)} | {"base": 0}
     rows = []
     for row in grid.rows:
-        task = any_of(next(filter(None, row)).runs).task_name
+        task = lowest_seed_result(next(filter(None, row)).runs).task_name
         entries = [row[named[name]] if name in named else None for name in COLUMNS]
         rows.append([task, *(_edge_cell(entry, entry is row[0]) for entry in entries)])
         if grid.mode.name == "top" and task in TABLE_2:
@@ -76,12 +76,12 @@ def tree_scores(catalogue: Catalogue) -> str:
         )
         if not base:
             continue
-        top = len(any_of(base).layers) - 1
-        for measure in any_of(base).measures:
+        top = len(lowest_seed_result(base).layers) - 1
+        for measure in lowest_seed_result(base).measures:
             for layer in (2 * top // 3, top):
                 changes = (
                     _score(difference(runs, base, measure, layer), signed=True)
-                    if shared_seeds(runs, base) and len(any_of(runs).layers) > layer
+                    if shared_seeds(runs, base) and len(lowest_seed_result(runs).layers) > layer
                     else _NOT_RUN
                     for runs in tuned
                 )

@@ -14,7 +14,7 @@ from probing.data.probe_corpus import load_corpus
 from probing.data.task import Task
 from probing.models.model import Model
 from probing.runs.folder import progress_path, writing
-from probing.runs.result import Cost, Panels, Point, Result, Setup, extended
+from probing.runs.result import Cost, CurvePoint, Panels, Result, Setup, extended
 from probing.runs.series import OptionsOf
 from probing.runs.settings import ModelOptions
 from probing.runs.sweep import Sweep
@@ -67,7 +67,7 @@ class Job:
     """Where the run's files will be once it has finished."""
     staged: Path
     """Where they are written until then."""
-    log: Callable[[Point], None]
+    log: Callable[[CurvePoint], None]
     """Adds a point to W&B's curves."""
     started: float
     """The value of `time.monotonic()` at the run's start."""

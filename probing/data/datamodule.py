@@ -21,7 +21,7 @@ _BUNDLES_TRIED = 500
 _MOST_GROWTH_OF_A_STEP = 1.5
 
 
-class Table(Protocol):
+class BatchableTable(Protocol):
     """The N targets of a split, which can be batched: labelled spans, or the words of trees."""
 
     whole_records: ClassVar[bool]
@@ -50,7 +50,7 @@ class Table(Protocol):
         """Return the batch of these targets."""
 
 
-T = TypeVar("T", bound=Table)
+T = TypeVar("T", bound=BatchableTable)
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,9 @@ class TrainingBatches:
     The targets of one sentence, or of one record, form a bundle, which a batch takes whole.
     """
 
-    def __init__(self, table: Table, targets: Indices, batching: Batching, seed: int) -> None:
+    def __init__(
+        self, table: BatchableTable, targets: Indices, batching: Batching, seed: int
+    ) -> None:
         self.table = table
         self._seed = seed
         self._by_length = batching.by_length
@@ -140,7 +142,7 @@ class TrainingBatches:
 class EvaluationBatches:
     """Batches of bounded size that hold each of some targets once, in order."""
 
-    def __init__(self, table: Table, targets: Indices) -> None:
+    def __init__(self, table: BatchableTable, targets: Indices) -> None:
         self._table = table
         spans = table.spans[targets]
         tokens = (spans[:, :, 1] - spans[:, :, 0]).sum(axis=1)  # [N]

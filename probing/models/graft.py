@@ -29,7 +29,7 @@ _ATTENTION = re.compile(r"att|mixer", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Moved:
+class TensorChange:
     """How far one tensor of a tuned model lies from the base's."""
 
     name: str
@@ -145,7 +145,7 @@ class Graft:
                 f"{quoted(tuned_tokens[index])} in the other"
             )
 
-    def _compare_weights(self, stack: nn.Module) -> tuple[list[Moved], list[str]]:
+    def _compare_weights(self, stack: nn.Module) -> tuple[list[TensorChange], list[str]]:
         """Return how far each shared tensor has moved, and the names that only one model has."""
         base_weights = dict(merged_weights(self.base_stack))
         modules_with_matrix = {
@@ -168,7 +168,7 @@ class Graft:
             else:
                 role = "attention" if _ATTENTION.search(name) else "feed_forward"
             change = (after - before.float()).square().sum().item()
-            moved.append(Moved(name, role, change, before.float().square().sum().item()))
+            moved.append(TensorChange(name, role, change, before.float().square().sum().item()))
         return moved, [*only_in_tuned, *base_weights]
 
     def _swaps_of_tied_modules(self, stack: nn.Module) -> list[_Swap]:

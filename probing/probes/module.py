@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from probing.data.batches import Indices
-from probing.data.datamodule import EvaluationBatches, Table, TrainingBatches
+from probing.data.datamodule import BatchableTable, EvaluationBatches, TrainingBatches
 from probing.errors import ProbingError
 from probing.metrics.metric import LOSS, Metric
 from probing.probes.learner import Learner
@@ -154,7 +154,7 @@ class ProbeModule(pl.LightningModule):
 
     @torch.no_grad()
     def _tally_best(
-        self, table: Table, tallies: Sequence[Tally], features: Features | None = None
+        self, table: BatchableTable, tallies: Sequence[Tally], features: Features | None = None
     ) -> None:
         """Run each probe's best snapshot over the table, on the training features or on others."""
         fitting = replace(self._fitting, features=features or self.features)

@@ -13,7 +13,7 @@ from torch import Tensor
 from probing.data.batches import Indices
 
 if TYPE_CHECKING:  # Importing it loads Lightning, which the convex solvers do not need.
-    from probing.data.datamodule import Table
+    from probing.data.datamodule import BatchableTable
 
 CONSTANT_VECTOR = 1e-5
 """Below this share of its size, a vector varies only by its rounding."""
@@ -39,7 +39,9 @@ class Standardizer:
     shifts: Mapping[int, Tensor] = field(default_factory=dict)
 
     @classmethod
-    def fit(cls, read: Callable[[Indices], Layers], train: "Table", normalize: bool) -> Self:
+    def fit(
+        cls, read: Callable[[Indices], Layers], train: "BatchableTable", normalize: bool
+    ) -> Self:
         """Estimate the statistics from a sample of the training targets' tokens, without labels."""
         tokens = _sample_tokens(train)
         chunks = defaultdict(list)
@@ -104,7 +106,7 @@ def _mean_and_spread(vectors: Tensor) -> tuple[Tensor, float]:
     return mean, 0.0 if is_constant else spread
 
 
-def _sample_tokens(table: "Table") -> Indices:
+def _sample_tokens(table: "BatchableTable") -> Indices:
     """Return a fixed random sample of the tokens that lie in the targets' spans."""
     spans = table.spans[table.placed].reshape(-1, 2)
     ends = np.cumsum(spans[:, 1] - spans[:, 0])

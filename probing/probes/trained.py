@@ -9,7 +9,7 @@ from typing import Generic, Self, TypeVar
 import torch
 from torch import nn
 
-from probing.data.datamodule import ProbeDataModule, Table
+from probing.data.datamodule import BatchableTable, ProbeDataModule
 from probing.metrics.metric import LOSS, Metric
 from probing.probes import training
 from probing.probes.learner import Learner
@@ -28,7 +28,7 @@ from probing.probes.standardize import PREFIX, Standardizer
 from probing.probes.training import Schedule
 from probing.probes.views import ProbeNetwork, View
 
-TableT = TypeVar("TableT", bound=Table)
+TableT = TypeVar("TableT", bound=BatchableTable)
 OutputT = TypeVar("OutputT")
 NetworkT = TypeVar("NetworkT", bound=ProbeNetwork)
 

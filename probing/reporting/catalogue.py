@@ -116,7 +116,7 @@ class Catalogue:
         """Return the runs whose results are instances of a class."""
         return [cast(Run[ResultT], run) for run in self.runs if isinstance(run.result, kind)]
 
-    def keep(self, seeds: dict[int, Run[ResultT]], run: Run[ResultT]) -> None:
+    def keep_unless_repeated(self, seeds: dict[int, Run[ResultT]], run: Run[ResultT]) -> None:
         """Add a run to `seeds`, unless its seed is there already: a repeat is no new sample."""
         first = seeds.setdefault(run.result.config.seed, run)
         if first is not run:

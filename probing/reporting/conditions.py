@@ -74,7 +74,7 @@ def flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str
             yield f"{prefix}{key}", value
 
 
-def any_of(runs: Seeds[ResultT]) -> ResultT:
+def lowest_seed_result(runs: Seeds[ResultT]) -> ResultT:
     """Return the result with the lowest seed, from which to read what all the runs share."""
     return runs[min(runs)].result
 

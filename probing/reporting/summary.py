@@ -13,7 +13,7 @@ from probing.metrics.metric import Metric, Resampled
 from probing.reporting.table import Row, Table, plain_cell
 from probing.runs.cautions import CAUTIONS
 from probing.runs.record import Run
-from probing.runs.result import Method, Point, Result
+from probing.runs.result import CurvePoint, Method, Result
 from probing.runs.scored import ScoredResult
 from probing.runs.scores import Score
 from probing.terminal import shown_score
@@ -66,7 +66,7 @@ class Summary:
     """The tables that become CSV files and W&B tables. One without values is skipped."""
     csv_only_tables: Sequence[Table] = ()
     """The tables whose content W&B already has, as its summary or its curves."""
-    curves: Sequence[Point] = ()
+    curves: Sequence[CurvePoint] = ()
     """What the run logged while it ran, so that a stored run can be sent to W&B later."""
     media: Mapping[str, str] = field(default_factory=dict)
     """The files in the run's folder that W&B shows, by their key there."""

@@ -18,7 +18,7 @@ from probing.terminal import Note
 from probing.version import __version__
 
 T = TypeVar("T")
-Point = dict[str, int | float]
+CurvePoint = dict[str, int | float]
 """One point of a run's curves: its `step`, and the value of each curve at that step."""
 
 GENERATED_SAMPLE = "generated sample"

@@ -40,7 +40,7 @@ _INDEX_BYTES = 24  # For each input.
 
 Locations = dict[int, tuple[Path, int]]
 """For the index of each input that is stored at one site: its shard, and its first row there."""
-Missing = dict[tuple[Site, ...], list[int]]
+MissingInputs = dict[tuple[Site, ...], list[int]]
 """The indices of the inputs that must be encoded, grouped by the sites that they lack."""
 
 
@@ -68,7 +68,7 @@ class FeatureRequest:
         """The size in the store of all that is requested."""
         return self.bytes_of({tuple(self.sites): list(range(len(self.sequences)))})
 
-    def bytes_of(self, missing: Missing) -> int:
+    def bytes_of(self, missing: MissingInputs) -> int:
         """Return the size in the store of these inputs at their sites."""
         total = 0
         for sites, indices in missing.items():
@@ -111,10 +111,10 @@ def open_features(
         lease.release()
 
 
-def find_missing(request: FeatureRequest, store: FeatureStore) -> Missing:
+def find_missing(request: FeatureRequest, store: FeatureStore) -> MissingInputs:
     """Return what the store lacks of a request, going by the shards' indices alone."""
     locations, _ = _locate(request, store)
-    return _missing(request, locations)
+    return _missing_inputs(request, locations)
 
 
 class _Filler:
@@ -139,15 +139,15 @@ class _Filler:
         """Encode what is missing, and return all the features. This may raise `_NoRoom`."""
         request, store = self._request, self._store
         locations = self._claim_shards()
-        if _missing(request, locations):
+        if _missing_inputs(request, locations):
             with store.writing(request.encoder_key):
                 # Another run may have encoded some of it while this one waited.
-                missing = _missing(request, self._claim_shards())
+                missing = _missing_inputs(request, self._claim_shards())
                 if missing:
                     self._runner.load()  # A broken model must fail before anything is pruned.
                     self._encode(self._with_spare_sites(missing))
                 locations = self._claim_shards()
-            if _missing(request, locations):
+            if _missing_inputs(request, locations):
                 raise OSError("features that were just written do not read back")
         elif not store.is_read_only:
             store.make_room(0)
@@ -176,21 +176,21 @@ class _Filler:
             message = f"{len(damaged)} damaged files of the feature store are computed again."
             self._notes.add("damaged_features", message, len(damaged))
 
-    def _with_spare_sites(self, missing: Missing) -> Missing:
+    def _with_spare_sites(self, missing: MissingInputs) -> MissingInputs:
         """Add the spare sites of the inputs that must be encoded anyway, if there is room."""
         request = self._request
         if not request.spare_sites:
             return missing
         needed = {index for indices in missing.values() for index in indices}
         wider_request = replace(request, sites=[*request.sites, *request.spare_sites])
-        wider: Missing = {}
+        wider: MissingInputs = {}
         for sites, indices in find_missing(wider_request, self._store).items():
             needed_indices = [index for index in indices if index in needed]
             if needed_indices:
                 wider[sites] = needed_indices
         return wider if self._store.make_room(request.bytes_of(wider)) else missing
 
-    def _encode(self, missing: Missing) -> None:
+    def _encode(self, missing: MissingInputs) -> None:
         request = self._request
         if not self._store.make_room(request.bytes_of(missing)):
             raise _NoRoom
@@ -281,7 +281,7 @@ def _locate(
     return locations, damaged
 
 
-def _missing(request: FeatureRequest, locations: dict[Site, Locations]) -> Missing:
+def _missing_inputs(request: FeatureRequest, locations: dict[Site, Locations]) -> MissingInputs:
     missing = defaultdict(list)
     for index in range(len(request.sequences)):
         lacking = tuple(site for site in request.sites if index not in locations[site])

@@ -43,7 +43,7 @@ class CustomAnalysis(Analysis):
         """Call `measure`, and put what it returns into the user's result class."""
         custom_job = CustomJob(inputs, job)
         measured = self.measure(custom_job)
-        encoding = custom_job._source.findings()
+        encoding = custom_job._source.encoding_fields()
         return job.result(
             self.result, encoding["precision"], encoding["encoded_pieces"], **measured
         )

@@ -12,7 +12,7 @@ from probing.analyses.analysis import Inputs, Job
 from probing.analyses.probe.result import TaskSetup
 from probing.data.corpus import Corpus
 from probing.errors import ProbingError
-from probing.runs.result import Point
+from probing.runs.result import CurvePoint
 
 
 class CustomJob:
@@ -58,7 +58,7 @@ class CustomJob:
         targets = [target for example in examples for target in example.targets]
         return [targets[index].labels for index in self._target_tables[split].placed]
 
-    def log(self, point: Point) -> None:
+    def log(self, point: CurvePoint) -> None:
         """Add a point to W&B's curves. Its key `step` is the x value."""
         self._job.log(point)
 

@@ -19,7 +19,7 @@ from probing.metrics.loss_data import level_of
 from probing.metrics.verdicts import BestLayerDifference
 from probing.reporting import series
 from probing.reporting.catalogue import Catalogue, ModelKey
-from probing.reporting.conditions import Seeds, any_of, shared_seeds
+from probing.reporting.conditions import Seeds, lowest_seed_result, shared_seeds
 from probing.reporting.content import Panel, Point, Section, Series, Style, ends_of, listed
 from probing.reporting.table import Cell, Table
 from probing.runs.scores import interval_columns
@@ -124,8 +124,11 @@ def log_ratio_to_base(base_runs: Seeds[Any], runs: Seeds[Any]) -> Estimate:
 
     return BestLayerDifference.around(
         at_layers(None, None),
-        [at_layers(layer, None) for layer in range(len(any_of(base_runs).layers or ()))],
-        [at_layers(None, layer) for layer in range(len(any_of(runs).layers or ()))],
+        [
+            at_layers(layer, None)
+            for layer in range(len(lowest_seed_result(base_runs).layers or ()))
+        ],
+        [at_layers(None, layer) for layer in range(len(lowest_seed_result(runs).layers or ()))],
     )
 
 
@@ -292,7 +295,7 @@ def _add_layer_curves(section: Section, codes: Sequence[_Codelength]) -> None:
     for code in codes:
         points = [
             _mean_point(layer, [_bits(run.result, layer) for run in code.runs.values()])
-            for layer in range(len(any_of(code.runs).layers or ()))
+            for layer in range(len(lowest_seed_result(code.runs).layers or ()))
         ]
         curves_by_row[code.row].append(Series(code.style, points))
         baselines.setdefault(code.row, code.mean("label_frequency_bits"))

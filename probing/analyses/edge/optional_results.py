@@ -90,7 +90,7 @@ class Code(Cuts):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Solved:
+class PenaltyChoice:
     """The penalty that dev chose for a convex head, and those that it chose from."""
 
     penalty: float | None
@@ -110,7 +110,7 @@ class FoldScores:
     metrics: Scores
     targets: int
     layer: int | None
-    convex: Solved | None = optional()
+    convex: PenaltyChoice | None = optional()
 
 
 class Case(StrEnum):

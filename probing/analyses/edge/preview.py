@@ -4,7 +4,12 @@ from probing.analyses.analysis import Inputs
 from probing.analyses.edge.baselines import constant_answers
 from probing.analyses.edge.estimator import EdgeTask, make_probe, place_targets
 from probing.analyses.edge.result import EdgeSetup
-from probing.analyses.probe.preview import Estimate, estimate, print_corpus, print_tokens_and_cost
+from probing.analyses.probe.preview import (
+    CostEstimate,
+    estimate,
+    print_corpus,
+    print_tokens_and_cost,
+)
 from probing.data.corpus import Corpus
 from probing.errors import quoted
 from probing.metrics.metric import ACCURACY
@@ -14,7 +19,7 @@ from probing.terminal import print_table, results, shown_score
 _LABELS_SHOWN = 60
 
 
-def estimate_run(inputs: Inputs[EdgeSetup, Corpus]) -> Estimate:
+def estimate_run(inputs: Inputs[EdgeSetup, Corpus]) -> CostEstimate:
     """Estimate the run's time and disk space."""
     task = place_targets(inputs)
     return estimate(task, make_probe(task, inputs.build), _count_fits(inputs))

@@ -14,7 +14,7 @@ from probing.analyses.probe.catalogue import Place, ProbeRuns, probe_layers, pro
 from probing.metrics.outcomes import HEADLINES
 from probing.metrics.verdicts import FEWEST_UNITS, lower_end_after_choice
 from probing.reporting.catalogue import GREY, Catalogue
-from probing.reporting.conditions import any_of, difference, mean_score, shared_seeds
+from probing.reporting.conditions import difference, lowest_seed_result, mean_score, shared_seeds
 from probing.reporting.content import (
     Finding,
     Panel,
@@ -72,7 +72,7 @@ def _selectivity_rows(probes: ProbeRuns, control: Place) -> Iterator[tuple[list[
         return
     real_runs = {seed: probes.at(real)[seed] for seed in seeds}
     control_runs = {seed: probes.at(control)[seed] for seed in seeds}
-    result = any_of(real_runs)
+    result = lowest_seed_result(real_runs)
     task = control.condition.title
     for layer in probe_layers(result):
         names = {
@@ -196,7 +196,7 @@ def conditional(catalogue: Catalogue) -> Section:
             continue
         points = defaultdict[Style, list[Point]](list)
         for place in probes.places(condition):
-            result = any_of(probes.at(place))
+            result = lowest_seed_result(probes.at(place))
             style = probes.style(place.model, place.control)
             for probe in result.probes:
                 gain = probe.conditional

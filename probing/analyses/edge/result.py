@@ -12,7 +12,7 @@ from probing.analyses.edge.optional_results import (
     Cuts,
     FoldScores,
     Neurons,
-    Solved,
+    PenaltyChoice,
     Transfer,
 )
 from probing.analyses.probe.result import FittedProbe, ProbeResult, ProbeSetup, TaskData
@@ -144,7 +144,7 @@ class FittedEdgeProbe(FittedProbe):
     """One probe of a run, with its code, penalty or conditional gain where the run has those."""
 
     mdl: Code | None = optional()
-    convex: Solved | None = optional()
+    convex: PenaltyChoice | None = optional()
     conditional: Conditional | None = optional()
 
 

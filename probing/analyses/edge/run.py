@@ -10,7 +10,7 @@ from probing.analyses.edge.baselines import score_baselines
 from probing.analyses.edge.estimator import main_metrics, make_probe, place_targets
 from probing.analyses.edge.neurons import neuron_curves
 from probing.analyses.edge.online_code import fit_with_online_code
-from probing.analyses.edge.optional_results import Conditional, FoldScores, Solved
+from probing.analyses.edge.optional_results import Conditional, FoldScores, PenaltyChoice
 from probing.analyses.edge.predictions import write_predictions
 from probing.analyses.edge.result import (
     EdgeResult,
@@ -83,7 +83,7 @@ def compute(inputs: Inputs[EdgeSetup, Corpus], job: Job) -> EdgeResult:
     for number, fit in enumerate(probe.fits):
         scores = {name: objective.score(logits[name][number], task.tables[name]) for name in logits}
         extra_fields = {
-            "convex": _solved(fit),
+            "convex": _penalty_choice(fit),
             "mdl": codes[number] if codes else None,
             "conditional": gains[number] if gains else None,
         }
@@ -101,9 +101,9 @@ def compute(inputs: Inputs[EdgeSetup, Corpus], job: Job) -> EdgeResult:
     fields["intervals"] = {
         split: scored.intervals(scored.measured) for split, scored in best_scores.items()
     }
-    fields |= task.source.findings(probe.normalize)
+    fields |= task.source.encoding_fields(probe.normalize)
     for other in other_models:
-        fields["encoded_pieces"] += other.task.source.findings()["encoded_pieces"]
+        fields["encoded_pieces"] += other.task.source.encoding_fields()["encoded_pieces"]
     baselines = score_baselines(probe, task, best_scores)
 
     with job.files() as folder:
@@ -140,9 +140,9 @@ def _unneeded_counts(objective: Objective) -> Sequence[str]:
     return outcomes.KEYS
 
 
-def _solved(fit: ViewFit) -> Solved | None:
+def _penalty_choice(fit: ViewFit) -> PenaltyChoice | None:
     """Return the record of a convex probe's choice of penalty, or None for a trained probe."""
-    return Solved(**asdict(fit.penalty_search)) if fit.penalty_search else None
+    return PenaltyChoice(**asdict(fit.penalty_search)) if fit.penalty_search else None
 
 
 def _conditional_gains(bits: ConditionalBits) -> list[Conditional]:
@@ -163,7 +163,7 @@ def _fold_scores(folds: CrossValidation, is_per_layer: bool) -> list[FoldScores]
             metrics=fold.test.metrics(),
             targets=len(fold.test.table),
             layer=fold.best_view if is_per_layer else None,
-            convex=_solved(fold.fits[fold.best_view]),
+            convex=_penalty_choice(fold.fits[fold.best_view]),
         )
         for fold in folds.folds
     ]

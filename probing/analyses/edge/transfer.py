@@ -40,7 +40,9 @@ def prepare_other_models(inputs: Inputs[EdgeSetup, Corpus], task: EdgeTask) -> l
     others = []
     for model, used in zip(inputs.models[1:], inputs.setup.transfer_models or (), strict=True):
         setup = inputs.setup
-        if task.source.findings()["precision"] == "32":  # Otherwise rounding would pass for change.
+        if (
+            task.source.encoding_fields()["precision"] == "32"
+        ):  # Otherwise rounding would pass for change.
             setup = replace(setup, config=replace(setup.config, precision="32"))
         other_task = place_targets(replace(inputs, setup=setup, models=[model]))
         probe = make_probe(other_task, inputs.build)

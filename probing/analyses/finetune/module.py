@@ -15,9 +15,7 @@ from probing.analyses.finetune.settings import TrainingOptions
 from probing.analyses.finetune.task import DownstreamTask
 from probing.errors import ProbingError
 from probing.lightning import seed_generators
-
-Point = dict[str, float]
-"""One point of the training curves: a step, and values by name."""
+from probing.runs.result import CurvePoint
 
 _STEPS_BETWEEN_POINTS = 20
 
@@ -42,7 +40,7 @@ class DownstreamModule(pl.LightningModule):
         task: DownstreamTask,
         data: DownstreamDataModule,
         options: TrainingOptions,
-        on_point: Callable[[Point], None],
+        on_point: Callable[[CurvePoint], None],
     ) -> None:
         super().__init__()
         self.model: Any = task.load_model().train()
@@ -55,7 +53,7 @@ class DownstreamModule(pl.LightningModule):
         }
         self.optimizer = self._new_optimizer()
         self.steps_done = 0
-        self.history: list[Point] = []
+        self.history: list[CurvePoint] = []
         self.evaluations: dict[str, Evaluation] = {}
         """The splits that have been scored since the weights last changed."""
         self._recent_losses: list[Tensor] = []
@@ -128,6 +126,6 @@ class DownstreamModule(pl.LightningModule):
             )
         self._record({"learning_rate": learning_rate, "train/loss": loss})
 
-    def _record(self, values: Point) -> None:
+    def _record(self, values: CurvePoint) -> None:
         self.history.append({"step": self.steps_done, **values})
         self._on_point(self.history[-1])

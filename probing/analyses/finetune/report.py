@@ -10,9 +10,9 @@ from probing.reporting.catalogue import Catalogue, ModelKey, ShownModel
 from probing.reporting.conditions import (
     Condition,
     Seeds,
-    any_of,
     difference,
     group_runs,
+    lowest_seed_result,
     mean_score,
     shared_seeds,
 )
@@ -56,7 +56,9 @@ def section(catalogue: Catalogue) -> Section:
             unablated = variants.get(_Variant(variant.model), {})
             unpaired_seeds = sorted(runs.keys() - unablated.keys())
             if unpaired_seeds:
-                config = asdict(replace(any_of(runs).config, freeze=None, truncate=None))
+                config = asdict(
+                    replace(lowest_seed_result(runs).config, freeze=None, truncate=None)
+                )
                 what = f"{condition.title}, {model_name}, with no ablation"
                 section.missing.append(Missing(what, config, unpaired_seeds, "finetune"))
             for cells, row in _score_rows(condition.title, model_name, runs, unablated):
@@ -82,7 +84,7 @@ def _runs_by_variant(catalogue: Catalogue, condition: Condition[FinetuneResult])
     for run in sorted(condition.runs, key=ablation_order):
         config = run.result.config
         variant = _Variant(run.result.models[0].key, config.freeze, config.truncate)
-        catalogue.keep(variants.setdefault(variant, {}), run)
+        catalogue.keep_unless_repeated(variants.setdefault(variant, {}), run)
     return variants
 
 
@@ -90,7 +92,7 @@ def _score_rows(
     task: str, model: str, runs: Seeds[FinetuneResult], unablated: Seeds[FinetuneResult]
 ) -> Iterator[tuple[list[Cell], Row]]:
     """Yield the cells and the unrounded values of one variant, for each split and measure."""
-    result = any_of(runs)
+    result = lowest_seed_result(runs)
     ablations = [
         f"{key} {blocks}" for key, blocks in result.ablations.items() if blocks is not None
     ]

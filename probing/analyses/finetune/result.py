@@ -8,7 +8,7 @@ from probing.analyses.finetune.settings import FinetuneSettings
 from probing.errors import ProbingError
 from probing.fingerprints import determinants
 from probing.metrics.metric import Metric
-from probing.runs.result import BaseClue, Data, Identity, Point, Setup, optional
+from probing.runs.result import BaseClue, CurvePoint, Data, Identity, Setup, optional
 from probing.runs.scored import Metrics, ScoredResult
 
 _MEASURES = {
@@ -94,7 +94,7 @@ class Tuning:
     steps: int
     steps_per_epoch: int
     trained_weights: int
-    history: list[Point]
+    history: list[CurvePoint]
 
 
 @dataclass(frozen=True, kw_only=True)

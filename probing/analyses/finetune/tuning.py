@@ -18,12 +18,13 @@ from probing.analyses.finetune.callbacks import (
 )
 from probing.analyses.finetune.datamodule import DownstreamDataModule
 from probing.analyses.finetune.evaluation import Evaluation
-from probing.analyses.finetune.module import DownstreamModule, Point
+from probing.analyses.finetune.module import DownstreamModule
 from probing.analyses.finetune.result import Tuning
 from probing.analyses.finetune.settings import TrainingOptions
 from probing.analyses.finetune.task import DownstreamTask
 from probing.lightning import quiet_trainer
 from probing.models.hardware import torch_settings
+from probing.runs.result import CurvePoint
 from probing.terminal import messages, progress
 
 
@@ -52,7 +53,7 @@ class Tuner:
     model_folder: Path | None
     """Where the tuned model is saved, or None if the model is only scored."""
 
-    def __call__(self, on_point: Callable[[Point], None]) -> TuningOutcome:
+    def __call__(self, on_point: Callable[[CurvePoint], None]) -> TuningOutcome:
         """Train, score and save the model. Each point of the curves goes to `on_point`."""
         threads = self.threads or max(1, torch.get_num_threads() // self.devices)
         with torch_settings(threads):

@@ -31,8 +31,8 @@ _ONLY_LAYER = 0  # The check probe is given one layer's pooled vectors, under th
 
 
 @dataclass(frozen=True)
-class Reading:
-    """The check probe of a layer that has not been edited."""
+class UneditedLayer:
+    """A layer's pooled vectors before any edit, and the check probe that is fitted on them."""
 
     vectors: list[Tensor]
     """The pooled vectors [n, D] of the check's train, dev and test rows."""
@@ -67,28 +67,27 @@ class Checker:
         prior = self._objective.logits_of(torch.from_numpy(self._train.prior()))
         self._baseline_logits = prior.repeat(len(self._test), 1)
 
-    def read(self, features: Features, layer: int) -> Reading:
+    def read(self, features: Features, layer: int) -> UneditedLayer:
         """Pool the check's rows at a layer, and fit a probe on them."""
         tables = [self._train, self._dev, self._test]
         vectors = [self._pool(table, features, layer) for table in tables]
         probe, logits = self._fit(tables, vectors)
-        return Reading(vectors, probe, logits)
+        return UneditedLayer(vectors, probe, logits)
 
-    def check(self, reading: Reading, edit: Affine) -> tuple[Check, Gap, float]:
+    def check(self, unedited: UneditedLayer, edit: Affine) -> tuple[Check, Gap, float]:
         """Fit a probe on the edited vectors, and compare it with the unedited one.
 
         Return their scores, the unedited probe's lead in loss over the labels' frequencies, and
         the share of that lead that is left after the edit.
         """
-        edited_logits = (
-            reading.logits
-        )  # An edit that only shifts leaves a refitted probe as it was.
+        # An edit that only shifts leaves a refitted probe as it was.
+        edited_logits = unedited.logits
         if edit.rank:
-            edited = [edit(vectors) for vectors in reading.vectors]
+            edited = [edit(vectors) for vectors in unedited.vectors]
             _, edited_logits = self._fit([self._train, self._dev, self._test], edited)
 
         scores, costs = [], []
-        for logits in (reading.logits, edited_logits, self._baseline_logits):
+        for logits in (unedited.logits, edited_logits, self._baseline_logits):
             scores.append(self._objective.score(logits, self._test).value(self.metric) or 0.0)
             costs.append(self._objective.mean_cost(logits, self._test))
         cost_before, cost_after, baseline_cost = costs
@@ -101,13 +100,18 @@ class Checker:
         )
 
     def readability(
-        self, reading: Reading, edit_rows: TargetTable, features: Features, layer: int, seed: int
+        self,
+        unedited: UneditedLayer,
+        edit_rows: TargetTable,
+        features: Features,
+        layer: int,
+        seed: int,
     ) -> Readability:
         """Probe the unedited layer with the edit's own rows, which are most of the training data.
 
         The check's train and dev rows choose the penalty, as dev does in `probing.train`.
         """
-        train_vectors, dev_vectors, test_vectors = reading.vectors
+        train_vectors, dev_vectors, test_vectors = unedited.vectors
         hidden_size = train_vectors.shape[1]
         train = training_rows(edit_rows, hidden_size, seed)
         _, logits = self._fit(

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from probing.analyses.intervene.measurements import Gap, Layer, Verdict
+from probing.analyses.intervene.measurements import Gap, LayerEffects, Verdict
 from probing.analyses.intervene.result import InterveneResult
 from probing.analyses.intervene.verdicts import misses_the_output, steers_the_wrong_way
 from probing.errors import numbered
@@ -67,7 +67,7 @@ def finding(result: InterveneResult, model: str) -> str:
 
 
 def _describe_verdict(
-    result: InterveneResult, model: str, verdict: Verdict, layers: Sequence[Layer]
+    result: InterveneResult, model: str, verdict: Verdict, layers: Sequence[LayerEffects]
 ) -> str:
     """State the verdict that these layers share, and give its reason."""
     task = f"{result.task_label} ({result.data_file})" if result.data_file else result.task_label
@@ -123,7 +123,7 @@ def _describe_largest_effect(result: InterveneResult, edit: str) -> str:
     return sentence
 
 
-def _why_undecided(layers: Sequence[Layer], edit: str) -> str:
+def _why_undecided(layers: Sequence[LayerEffects], edit: str) -> str:
     """Say why the use of the property is undecided at these layers, and what may decide it."""
     contrary = [layer for layer in layers if steers_the_wrong_way(layer)]
     unclear = [layer for layer in layers if not steers_the_wrong_way(layer)]
@@ -142,7 +142,7 @@ def _why_undecided(layers: Sequence[Layer], edit: str) -> str:
     return " ".join(sentences)
 
 
-def _why_untested(result: InterveneResult, layers: Sequence[Layer], edit: str) -> str:
+def _why_untested(result: InterveneResult, layers: Sequence[LayerEffects], edit: str) -> str:
     """Say why the edit was no test of use at these layers."""
     missed = [layer for layer in layers if misses_the_output(layer)]
     leaky = [layer for layer in layers if not misses_the_output(layer)]
@@ -159,6 +159,6 @@ def _why_untested(result: InterveneResult, layers: Sequence[Layer], edit: str) -
     return " ".join(sentences)
 
 
-def _numbered(layers: Sequence[Layer]) -> str:
+def _numbered(layers: Sequence[LayerEffects]) -> str:
     """Return a phrase such as "layers 0-2, 5"."""
     return numbered("layer", [layer.layer for layer in layers])

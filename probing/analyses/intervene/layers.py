@@ -9,7 +9,7 @@ from torch import Tensor
 from probing.analyses.intervene.check import Checker
 from probing.analyses.intervene.edits import Edits, Fitter, MomentsByKind
 from probing.analyses.intervene.effects import curve_of, dose_of
-from probing.analyses.intervene.measurements import Layer, Verdict
+from probing.analyses.intervene.measurements import LayerEffects, Verdict
 from probing.analyses.intervene.result import LABEL_LOG_ODDS, LABEL_PROBABILITY
 from probing.analyses.intervene.settings import InterveneSettings
 from probing.analyses.intervene.targets import Targets
@@ -59,16 +59,16 @@ class LayerIntervention:
         self.behaviour_measure = next(metric for metric in _HEADLINES if metric.name in count_names)
         self.probe_measure = self._checkers[targets.probed].metric
 
-    def run(self, features: Features, layer: int) -> tuple[Layer, Edit]:
+    def run(self, features: Features, layer: int) -> tuple[LayerEffects, Edit]:
         """Return the layer's measurements, still without a verdict, and its largest edit."""
         probed = self._targets.probed
         moments = self._fitter.moments(features, layer)
-        readings = {kind: checker.read(features, layer) for kind, checker in self._checkers.items()}
-        sizes = self._fit_edits(moments, layer, readings[probed].probe.weights)
+        unedited = {kind: checker.read(features, layer) for kind, checker in self._checkers.items()}
+        sizes = self._fit_edits(moments, layer, unedited[probed].probe.weights)
         largest = max(sizes, key=lambda edits: (abs(edits.amount), edits.amount))
 
         checks = {
-            kind: checker.check(readings[kind], largest.edited[kind])
+            kind: checker.check(unedited[kind], largest.edited[kind])
             for kind, checker in self._checkers.items()
         }
         check, lead, lead_left = checks.pop(probed)
@@ -80,7 +80,7 @@ class LayerIntervention:
         readability = None
         if lead.p_above_zero >= _BEYOND_DOUBT:
             readability = self._checkers[probed].readability(
-                readings[probed], self._targets.fitted[probed], features, layer, self._settings.seed
+                unedited[probed], self._targets.fitted[probed], features, layer, self._settings.seed
             )
 
         def edit_share(edit: Edit) -> float:
@@ -93,7 +93,7 @@ class LayerIntervention:
         ]
         measurements = extended(
             next(dose for dose in doses if dose.amount == largest.amount),
-            Layer,
+            LayerEffects,
             layer=layer,
             probe=check,
             lead=lead,

@@ -111,7 +111,7 @@ class Dose:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Layer(Dose):
+class LayerEffects(Dose):
     """All that is measured at one layer. The fields of `Dose` are those of the largest dose."""
 
     layer: int

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from probing.analyses.intervene.findings import gap_title
-from probing.analyses.intervene.measurements import Layer, Verdict
+from probing.analyses.intervene.measurements import LayerEffects, Verdict
 from probing.analyses.intervene.result import InterveneResult
 from probing.errors import numbered
 from probing.metrics.intervals import ALPHA, Estimate, holm
@@ -41,13 +41,15 @@ def compare_reliance(
     )
 
 
-def _where_used(layers: Sequence[Layer]) -> str:
+def _where_used(layers: Sequence[LayerEffects]) -> str:
     """Return a phrase that names those of the layers at which the property is used."""
     used = [layer.layer for layer in layers if layer.verdict is Verdict.USED]
     return numbered("layer", used) if used else "no layer"
 
 
-def _compare_effects(model: str, task: str, pairs: Sequence[tuple[Layer, Layer]]) -> str:
+def _compare_effects(
+    model: str, task: str, pairs: Sequence[tuple[LayerEffects, LayerEffects]]
+) -> str:
     """Say at which layers the edit does more, or less, to the tuned model than to the base.
 
     The model that is said to rely on the property more must itself be shown to use it.
@@ -68,7 +70,7 @@ def _compare_effects(model: str, task: str, pairs: Sequence[tuple[Layer, Layer]]
     return f"{model} relies on {task} {listed(clauses)}."
 
 
-def _effect_difference(tuned: Layer, base: Layer) -> Estimate:
+def _effect_difference(tuned: LayerEffects, base: LayerEffects) -> Estimate:
     """Return the tuned model's gap to the shuffled control, minus the base's.
 
     The gaps are those of the whole curve or of the largest dose, since the clearest dose may differ

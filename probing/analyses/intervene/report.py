@@ -11,7 +11,7 @@ from probing.analyses.intervene.findings import (
     finding,
     gap_title,
 )
-from probing.analyses.intervene.measurements import Layer, Verdict
+from probing.analyses.intervene.measurements import LayerEffects, Verdict
 from probing.analyses.intervene.reliance import behaviour_key, compare_reliance
 from probing.analyses.intervene.result import InterveneResult
 from probing.analyses.intervene.summary import layer_rows
@@ -144,7 +144,7 @@ def _add_to_opening(section: Section, catalogue: Catalogue, sweeps: Sequence[_Sw
                 section.answers.append(Finding(text, _FIGURE, sweep.model.name))
 
 
-def _tile(sweep: _Sweep, layer: Layer) -> Claim:
+def _tile(sweep: _Sweep, layer: LayerEffects) -> Claim:
     """Return a layer's tile of the overview."""
     unit = gap_title(sweep.result)
     return Claim(
@@ -260,7 +260,7 @@ def _table(sweeps: Sequence[_Sweep]) -> Table:
     )
 
 
-def _layer_cells(result: InterveneResult, layer: Layer) -> list[Cell]:
+def _layer_cells(result: InterveneResult, layer: LayerEffects) -> list[Cell]:
     """Return the cells of a layer's row, from its number on."""
     behaviour = layer.clearest_dose.behaviour
     cells = [

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
 
-from probing.analyses.intervene.measurements import Layer, Verdict
+from probing.analyses.intervene.measurements import LayerEffects, Verdict
 from probing.analyses.intervene.settings import InterveneSettings
 from probing.errors import numbered
 from probing.fingerprints import determinants
@@ -98,10 +98,10 @@ class InterveneResult(InterveneSetup, Result):
     """The label towards which the model was steered."""
     rows_used: dict[str, int]
     """How many rows fitted the edit, trained the check probe, and scored that probe."""
-    layers: list[Layer]
+    layers: list[LayerEffects]
 
     @property
-    def strongest(self) -> Layer:
+    def strongest(self) -> LayerEffects:
         """The layer with the largest effect beyond the controls. Used layers come first."""
         return max(
             self.layers, key=lambda layer: (layer.verdict is Verdict.USED, layer.least_gap.value)

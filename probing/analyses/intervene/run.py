@@ -12,7 +12,7 @@ import numpy as np
 from probing import atomic
 from probing.analyses.analysis import Inputs, Job
 from probing.analyses.intervene.layers import LayerIntervention
-from probing.analyses.intervene.measurements import Layer
+from probing.analyses.intervene.measurements import LayerEffects
 from probing.analyses.intervene.result import BITS_OF, InterveneResult, InterveneSetup
 from probing.analyses.intervene.settings import InterveneSettings, Intervention
 from probing.analyses.intervene.summary import curve_point
@@ -92,7 +92,7 @@ def compute(
     return job.result(
         InterveneResult,
         precision,
-        source.findings()["encoded_pieces"] + runner.encoded_pieces,
+        source.encoding_fields()["encoded_pieces"] + runner.encoded_pieces,
         behaviour_measure=BITS_OF.get(setup.head.name, intervention.behaviour_measure.name),
         probe_measure=intervention.probe_measure.title,
         label=label,
@@ -105,20 +105,22 @@ def compute(
     )
 
 
-def _load_finished_layer(job: Job, layer: int, needs_eraser: bool) -> Layer | None:
+def _load_finished_layer(job: Job, layer: int, needs_eraser: bool) -> LayerEffects | None:
     """Return a layer's measurements if a killed run had finished it and left its files whole."""
     try:
         if needs_eraser and not (job.scratch / file_name(layer)).is_file():
             return None
         content = (job.scratch / f"layer-{layer}.json").read_bytes()
-        measurements = msgspec.json.decode(content, type=Layer)
+        measurements = msgspec.json.decode(content, type=LayerEffects)
     except (OSError, ValueError):
         return None
     messages.print(f"Layer {layer} was finished by an earlier run.")
     return measurements
 
 
-def _save_finished_layer(job: Job, measurements: Layer, eraser: Edit | None, about: About) -> None:
+def _save_finished_layer(
+    job: Job, measurements: LayerEffects, eraser: Edit | None, about: About
+) -> None:
     """Keep a layer as soon as it is done, so that a killed run does not repeat it."""
     layer = measurements.layer
     with writing(job.folder):
@@ -206,7 +208,7 @@ def _describe_model(model: Model, aligner: Aligner, task: str) -> About:
     return About(model.name, fingerprints, task, 0, special_ids, aligner.tokenizer.mask_token_id)
 
 
-def _note_untested_layers(layers: Sequence[Layer], is_erasure: bool, notes: Notes) -> None:
+def _note_untested_layers(layers: Sequence[LayerEffects], is_erasure: bool, notes: Notes) -> None:
     """Name the layers where the edit misses the output, or leaves most of the property."""
     missed = [layer.layer for layer in layers if layer.amount and misses_the_output(layer)]
     if missed:

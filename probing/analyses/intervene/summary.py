@@ -11,13 +11,13 @@ from probing.analyses.intervene.findings import (
     gap_title,
     shown_gap,
 )
-from probing.analyses.intervene.measurements import Dose, Gap, Layer, Verdict
+from probing.analyses.intervene.measurements import Dose, Gap, LayerEffects, Verdict
 from probing.analyses.intervene.result import CONTROLS, InterveneResult
 from probing.models.eraser_file import file_name
 from probing.reporting.summary import Summary, one_line, score_table
 from probing.reporting.table import Row, Table, text_table
 from probing.runs.record import Run
-from probing.runs.result import Method, Point
+from probing.runs.result import CurvePoint, Method
 from probing.runs.scores import Score, flat, scores_of
 from probing.terminal import shown_score
 
@@ -66,7 +66,7 @@ def summarize(run: Run[InterveneResult]) -> Summary:
     )
 
 
-def curve_point(layer: Layer) -> Point:
+def curve_point(layer: LayerEffects) -> CurvePoint:
     """Return a layer's point of the curves that W&B draws. The layer stands in for the step."""
     return {"step": layer.layer, **flat(_layer_scores(layer))}
 
@@ -95,13 +95,13 @@ def _dose_rows(result: InterveneResult) -> list[Row]:
     ]
 
 
-def _layer_scores(layer: Layer) -> list[Score]:
+def _layer_scores(layer: LayerEffects) -> list[Score]:
     """Return all scores of a layer. Those that depend on the dose are of the largest one."""
     scores = _whole_layer_scores(layer) + _dose_scores(layer)
     return [replace(score, site=f"layer {layer.layer}") for score in scores]
 
 
-def _whole_layer_scores(layer: Layer) -> list[Score]:
+def _whole_layer_scores(layer: LayerEffects) -> list[Score]:
     """Return the scores that a layer has only once: the probes', and the dose curve's gaps."""
     groups = {"probe": vars(layer.probe)}
     if layer.probe_at_head:
@@ -167,7 +167,7 @@ def _layers_table(result: InterveneResult) -> Table:
     return text_table("verdicts", list(rows[0]), [list(row.values()) for row in rows], caption)
 
 
-def _layer_cells(layer: Layer, intervention: str) -> dict[str, str]:
+def _layer_cells(layer: LayerEffects, intervention: str) -> dict[str, str]:
     """Return the texts of a layer's row, by the titles of their columns."""
     dose = layer.clearest_dose
     cells = {

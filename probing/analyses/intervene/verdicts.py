@@ -6,17 +6,17 @@ Presence and absence each need evidence of their own. A layer that has neither i
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from probing.analyses.intervene.measurements import Gap, Layer, Verdict, p_beyond
+from probing.analyses.intervene.measurements import Gap, LayerEffects, Verdict, p_beyond
 from probing.metrics.intervals import ALPHA, holm
 
 MOST_LEAD_LEFT = 0.5
 """An edit that leaves a fresh probe more of its lead has not removed the property."""
 
 
-def with_verdicts(layers: Sequence[Layer], intervention: str) -> list[Layer]:
+def with_verdicts(layers: Sequence[LayerEffects], intervention: str) -> list[LayerEffects]:
     """Judge the layers together, with Holm's correction of each test over all of them."""
 
-    def passes(test: Callable[[Layer], float]) -> list[bool]:
+    def passes(test: Callable[[LayerEffects], float]) -> list[bool]:
         return [p < ALPHA for p in holm([test(layer) for layer in layers])]
 
     readable = passes(_p_readable)
@@ -37,14 +37,14 @@ def with_verdicts(layers: Sequence[Layer], intervention: str) -> list[Layer]:
     return judged
 
 
-def misses_the_output(layer: Layer) -> bool:
+def misses_the_output(layer: LayerEffects) -> bool:
     """Return whether the output is exactly the intact model's, as when no edited token is read."""
     if layer.kl_bits:
         return layer.kl_bits.edited == 0
     return layer.behaviour.edited == layer.behaviour.intact
 
 
-def steers_the_wrong_way(layer: Layer) -> bool:
+def steers_the_wrong_way(layer: LayerEffects) -> bool:
     """Return whether some strength surely moves the label against its aim, beyond the controls."""
     if layer.curve is None:
         return False
@@ -63,7 +63,7 @@ def simes(p_values: Sequence[float]) -> float:
     return min(p * len(p_values) / rank for rank, p in enumerate(sorted(p_values), start=1))
 
 
-def _is_removed(layer: Layer) -> bool:
+def _is_removed(layer: LayerEffects) -> bool:
     """Return whether the edit is shown to remove the property.
 
     A check probe that could not read the intact layer cannot show what the edit leaves either.
@@ -71,12 +71,12 @@ def _is_removed(layer: Layer) -> bool:
     return layer.lead.p_above_zero < ALPHA and layer.lead_left <= MOST_LEAD_LEFT
 
 
-def _p_readable(layer: Layer) -> float:
+def _p_readable(layer: LayerEffects) -> float:
     """Return the p-value of a probe beating chance on the intact layer."""
     return (layer.readability.above_chance if layer.readability else layer.lead).p_above_zero
 
 
-def _p_unreadable(layer: Layer) -> float:
+def _p_unreadable(layer: LayerEffects) -> float:
     """Return the p-value of a probe staying close to chance on the intact layer."""
     if layer.readability is None:
         return 1.0
@@ -85,7 +85,7 @@ def _p_unreadable(layer: Layer) -> float:
     return _p_within(replace(lead, value=max(0.0, lead.value)), layer.readability.margin)
 
 
-def _p_used(layer: Layer) -> float:
+def _p_used(layer: LayerEffects) -> float:
     """Return the p-value of the edit doing more than both controls, at any dose.
 
     The largest dose alone would not do: it may saturate, or break the model in every arm.
@@ -95,7 +95,7 @@ def _p_used(layer: Layer) -> float:
     return simes([p_beyond(dose.gaps) for dose in layer.all_doses])
 
 
-def _p_unchanged(layer: Layer) -> float:
+def _p_unchanged(layer: LayerEffects) -> float:
     """Return the p-value of the model staying close to the intact one, at every dose.
 
     Matching the controls would not do, since they may harm the model as much as use does.

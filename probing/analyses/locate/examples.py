@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from probing.analyses.locate.result import Changed
+from probing.analyses.locate.result import ChangedText
 from probing.metrics.metric import Metric
 from probing.models.heads.head import Encoded, TaskHead
 
@@ -14,7 +14,7 @@ _LONGEST_TEXT = 400
 
 
 @dataclass(frozen=True)
-class ChangedExample:
+class ComparedExample:
     """An example, with the answers of the tuned model and of the one that is all reverted."""
 
     encoded: Encoded
@@ -25,10 +25,10 @@ class ChangedExample:
 
 
 def most_changed(
-    head: TaskHead[Any], examples: Sequence[ChangedExample], measure: Metric
-) -> list[Changed]:
+    head: TaskHead[Any], examples: Sequence[ComparedExample], measure: Metric
+) -> list[ChangedText]:
     """Return the distinct texts whose output changed most, largest change first."""
-    by_text: dict[str, Changed] = {}
+    by_text: dict[str, ChangedText] = {}
     for example in sorted(examples, key=lambda example: measure.oriented(example.change)):
         if len(by_text) == _EXAMPLES_SHOWN or example.change == measure.best:
             break
@@ -37,12 +37,12 @@ def most_changed(
             shown = text if len(text) <= _LONGEST_TEXT else text[: _LONGEST_TEXT - 1] + "…"
             tuned, reverted = _describe_differences(head, example)
             tokens = example.encoded.num_tokens
-            by_text[text] = Changed(shown, tokens, example.change, tuned, reverted)
+            by_text[text] = ChangedText(shown, tokens, example.change, tuned, reverted)
     return list(by_text.values())
 
 
 def prediction_records(
-    head: TaskHead[Any], examples: Sequence[ChangedExample], measure: Metric
+    head: TaskHead[Any], examples: Sequence[ComparedExample], measure: Metric
 ) -> Iterator[dict[str, Any]]:
     """Yield each example's line of the predictions file."""
     for example in examples:
@@ -54,7 +54,7 @@ def prediction_records(
         }
 
 
-def _describe_differences(head: TaskHead[Any], example: ChangedExample) -> tuple[str, str]:
+def _describe_differences(head: TaskHead[Any], example: ComparedExample) -> tuple[str, str]:
     """Describe a few decisions in which the two models differ, as each of them makes them.
 
     An example with a single decision shows it even if the models agree.

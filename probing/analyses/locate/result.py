@@ -115,7 +115,7 @@ class WeightChange:
 
 
 @dataclass(frozen=True)
-class Changed:
+class ChangedText:
     """An input, and what the model says of it when it is intact and when it is all reverted."""
 
     text: str
@@ -137,7 +137,7 @@ class LocateResult(LocateSetup, Result):
     shared_by: str
     """The measure in which shares are counted."""
     weight_change: list[WeightChange]
-    most_changed: list[Changed]
+    most_changed: list[ChangedText]
 
     @property
     def base_clue(self) -> BaseClue:
@@ -149,7 +149,7 @@ class LocateResult(LocateSetup, Result):
         return len(self.weight_change) - 1
 
     @property
-    def everything(self) -> Revert:
+    def full_revert(self) -> Revert:
         """The revert of all blocks."""
         return self.sweep("prefix")[-1]
 
@@ -204,7 +204,7 @@ class LocateResult(LocateSetup, Result):
 
         They do not if the base is an unrelated model, whose blocks do harm wherever they are put.
         """
-        has_no_effect = self.everything.share is None
+        has_no_effect = self.full_revert.share is None
         return not self._has_note("other_base") or has_no_effect or any(self.spare_ends)
 
     def _has_note(self, kind: str) -> bool:

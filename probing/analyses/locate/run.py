@@ -11,14 +11,14 @@ from typing import Any, TypedDict
 import numpy as np
 
 from probing.analyses.analysis import Forecast, Inputs, Job
-from probing.analyses.locate.examples import ChangedExample, most_changed, prediction_records
+from probing.analyses.locate.examples import ComparedExample, most_changed, prediction_records
 from probing.analyses.locate.result import LocateResult, LocateSetup, WeightChange, sweeps_of
 from probing.analyses.locate.shares import choose_share_measure, outcome_of, revert_of
 from probing.analyses.scoring import Scorer
 from probing.data.corpus import Corpus
 from probing.data.units import note_few_texts
 from probing.metrics.behaviour import CHANGES, available_measures, sum_by_unit
-from probing.models.graft import Graft, Moved
+from probing.models.graft import Graft, TensorChange
 from probing.models.hardware import announce, torch_settings
 from probing.models.loading import loading
 from probing.models.shared_states import Version
@@ -84,7 +84,7 @@ def compute(inputs: LocateInputs, job: Job) -> LocateResult:
     change_measure = next(metric for metric in available_measures(intact) if metric in CHANGES)
     changes = by_example[change_measure.name][:, -1] / by_example["decisions"][:, -1]
     examples = [
-        ChangedExample(encoded, change, *example["answers"])
+        ComparedExample(encoded, change, *example["answers"])
         for encoded, change, example in zip(scorer.encoded, changes.tolist(), scores, strict=True)
     ]
     with job.files() as folder:
@@ -178,13 +178,13 @@ def _read_log(log: Path) -> dict[int, _ExampleScores]:
     return finished
 
 
-def _relative_change(tensors: Sequence[Moved]) -> float | None:
+def _relative_change(tensors: Sequence[TensorChange]) -> float | None:
     """Return the norm of the tensors' change over their norm in the base, if they have one."""
     size = sum(tensor.size for tensor in tensors)
     return math.sqrt(sum(tensor.change for tensor in tensors) / size) if size else None
 
 
-def _weight_change(block: int, tensors: Sequence[Moved]) -> WeightChange:
+def _weight_change(block: int, tensors: Sequence[TensorChange]) -> WeightChange:
     """Measure how far a block's weights have moved, in all and in each of its sublayers."""
     if block == 0:  # The embeddings have no sublayers.
         return WeightChange(block, _relative_change(tensors), None, None)

@@ -68,12 +68,12 @@ def finding(result: LocateResult, model: str, data: str) -> str:
     """
     if result.is_generated:
         return NO_FINDING
-    if result.everything.share is None:
+    if result.full_revert.share is None:
         return f"Reverting all the blocks of {model} does not change its output on {data}."
 
     metric = MEASURES[result.shared_by]
     before = result.intact.values()[metric.name]
-    after = result.everything.values()[metric.name]
+    after = result.full_revert.values()[metric.name]
     effect = f"takes its {metric_title(result, metric)} on {data} from {before:.3f} to {after:.3f}."
     if not result.can_locate:
         return (
@@ -120,7 +120,7 @@ def _main_scores(result: LocateResult) -> list[Score]:
     for name, value in result.intact.values().items():
         if MEASURES[name] in SCORES:  # The other measures compare the intact model with itself.
             scores.append(Score("intact", name, value, name == headline))
-    for name, value in result.everything.values().items():
+    for name, value in result.full_revert.values().items():
         scores.append(Score("all_reverted", name, value, name == headline))
     return scores
 
@@ -143,7 +143,7 @@ def _describe_model(result: LocateResult) -> list[str]:
     if metric:
         lines.append(
             f"{metric_title(result, metric)}: {_with_interval(result.intact, metric)}; with every "
-            f"block reverted, {_with_interval(result.everything, metric)}"
+            f"block reverted, {_with_interval(result.full_revert, metric)}"
         )
     return lines
 

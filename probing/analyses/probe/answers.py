@@ -18,7 +18,7 @@ from probing.analyses.probe.findings import RELATIONS, WITHHELD
 from probing.analyses.probe.result import Mode, ProbeResult
 from probing.reporting import opening
 from probing.reporting.catalogue import ShownModel
-from probing.reporting.conditions import any_of, difference, mean_score
+from probing.reporting.conditions import difference, lowest_seed_result, mean_score
 from probing.reporting.content import Claim, Finding, Question, Section, file_name, listed, percent
 
 T = TypeVar("T")
@@ -93,9 +93,9 @@ def _headline_entries(grids: Sequence[Grid], model: ShownModel) -> list[Entry]:
     for grid in grids:
         for entry, _ in grid.changes():
             is_of_model = entry.column.model == model.key and not entry.column.is_baseline
-            if is_of_model and entry.measure is any_of(entry.runs).headline:
+            if is_of_model and entry.measure is lowest_seed_result(entry.runs).headline:
                 entries.append(entry)
-    return without_partial_runs(entries, lambda entry: any_of(entry.runs))
+    return without_partial_runs(entries, lambda entry: lowest_seed_result(entry.runs))
 
 
 def _judge_each_layer(layerwise: Entry) -> list[tuple[Entry, int]]:
@@ -104,8 +104,8 @@ def _judge_each_layer(layerwise: Entry) -> list[tuple[Entry, int]]:
     The layers are one family for Holm's correction. Models of different depths give no entries,
     since their layers do not correspond.
     """
-    layers = len(any_of(layerwise.runs).probes)
-    if layers != len(any_of(layerwise.base_runs).probes):
+    layers = len(lowest_seed_result(layerwise.runs).probes)
+    if layers != len(lowest_seed_result(layerwise.base_runs).probes):
         return []
     changes = [
         difference(layerwise.runs, layerwise.base_runs, layerwise.measure, layer)
@@ -119,7 +119,7 @@ def _judge_each_layer(layerwise: Entry) -> list[tuple[Entry, int]]:
 def _claim(model: str, entry: Entry, layer: int) -> Claim:
     """Return the claim that a judged entry makes about one layer."""
     assert entry.change and entry.verdict
-    result = any_of(entry.runs)
+    result = lowest_seed_result(entry.runs)
     paired_base_runs = {seed: entry.base_runs[seed] for seed in entry.paired_seeds}
     base_score = mean_score(paired_base_runs, entry.measure, layer if result.layers else None)
     figure_name, _ = result.curves_figure
@@ -215,8 +215,12 @@ def _compared_places(probes: ProbeRuns, entries: Sequence[Entry]) -> list[Place]
     """
     places = []
     for entry in entries:
-        places.append(Place(entry.condition, any_of(entry.base_runs).mode, probes.base.key))
-        places.append(Place(entry.condition, any_of(entry.runs).mode, entry.column.model))
+        places.append(
+            Place(entry.condition, lowest_seed_result(entry.base_runs).mode, probes.base.key)
+        )
+        places.append(
+            Place(entry.condition, lowest_seed_result(entry.runs).mode, entry.column.model)
+        )
     return list(dict.fromkeys(places))
 
 

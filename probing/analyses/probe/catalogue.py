@@ -119,7 +119,7 @@ class ProbeRuns:
             seeds = index.setdefault(place, {})
             # A probe that was trained again to be tried on other models is no mistaken repeat.
             if result.config.seed not in seeds or len(result.models) == 1:
-                self._catalogue.keep(seeds, run)
+                self._catalogue.keep_unless_repeated(seeds, run)
         return index
 
     def _missing_run(self, place: Place, seeds: list[int]) -> Missing:

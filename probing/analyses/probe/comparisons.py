@@ -18,7 +18,13 @@ from probing.metrics.intervals import ALPHA, Estimate, holm
 from probing.metrics.metric import F1, Metric
 from probing.metrics.verdicts import usable_margin
 from probing.reporting.catalogue import GREY, ModelKey
-from probing.reporting.conditions import Condition, Seeds, any_of, mean_score, shared_seeds
+from probing.reporting.conditions import (
+    Condition,
+    Seeds,
+    lowest_seed_result,
+    mean_score,
+    shared_seeds,
+)
 from probing.reporting.content import Missing, Style
 from probing.runs.leads import Standing
 
@@ -104,7 +110,7 @@ class Entry:
     @property
     def rests_on_one_seed(self) -> bool:
         """Whether the change may be the luck of one training of the probe."""
-        return len(self.paired_seeds) == 1 and any_of(self.runs).depends_on_seed
+        return len(self.paired_seeds) == 1 and lowest_seed_result(self.runs).depends_on_seed
 
     @property
     def differs(self) -> bool:
@@ -163,7 +169,7 @@ def judge(changes: Sequence[tuple[Entry, Estimate]]) -> None:
     p_of_difference = holm([change.p_zero for _, change in changes])
     p_of_equivalence = holm(
         [
-            change.p_outside(usable_margin(any_of(entry.runs).scored_trials))
+            change.p_outside(usable_margin(lowest_seed_result(entry.runs).scored_trials))
             for entry, change in changes
         ]
     )
@@ -261,7 +267,7 @@ def _best_layer_on_dev(
     """Choose on dev among the single layers that were run for a cell's task, model and control."""
 
     def dev_score(runs: Seeds[Any]) -> float:
-        metric = any_of(runs).headline
+        metric = lowest_seed_result(runs).headline
         scores = [run.result.metrics["dev"][metric.name] for run in runs.values()]
         return metric.oriented(fmean(scores))
 

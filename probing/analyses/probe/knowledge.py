@@ -11,7 +11,7 @@ from probing.analyses.probe.comparisons import LAYERWISE, LEXICAL
 from probing.analyses.probe.layer_choice import LayerChoice
 from probing.analyses.probe.result import ProbeResult
 from probing.metrics.intervals import ALPHA, Estimate, holm
-from probing.reporting.conditions import Condition, any_of, mean_score, shared_seeds
+from probing.reporting.conditions import Condition, lowest_seed_result, mean_score, shared_seeds
 from probing.reporting.content import Claim, Finding, Question, Section, State, percent
 from probing.runs.leads import Standing
 
@@ -39,7 +39,7 @@ class _BestProbe:
 
     @property
     def result(self) -> ProbeResult:
-        return any_of(self.choice.runs)
+        return lowest_seed_result(self.choice.runs)
 
     @property
     def is_learned(self) -> bool:
@@ -78,7 +78,7 @@ def _best_probes(probes: ProbeRuns) -> list[_BestProbe]:
     for place in probes.places(*probes.comparable):
         if place.model == probes.base.key and not place.control:
             places_by_condition[place.condition].append(place)
-            results.append(any_of(probes.at(place)))
+            results.append(lowest_seed_result(probes.at(place)))
     best_probes = [_best_probe(probes, places) for places in places_by_condition.values()]
     return [best for best in best_probes if not any(map(best.result.is_part_of, results))]
 
@@ -91,7 +91,7 @@ def _best_probe(probes: ProbeRuns, places: Sequence[Place]) -> _BestProbe:
     """
 
     def preference(place: Place) -> tuple[bool, float]:
-        result = any_of(probes.at(place))
+        result = lowest_seed_result(probes.at(place))
         dev_score = result.metrics["dev"][result.headline.name] or 0
         return place.mode == LAYERWISE, result.headline.oriented(dev_score)
 
@@ -100,9 +100,9 @@ def _best_probe(probes: ProbeRuns, places: Sequence[Place]) -> _BestProbe:
     place, *passed_over = contextual or ranked
     runs = probes.at(place)
     choice = LayerChoice(runs, [probes.at(other) for other in passed_over])
-    measure = any_of(runs).headline
+    measure = lowest_seed_result(runs).headline
 
-    baseline_scores = _scores_without_a_model(any_of(runs))
+    baseline_scores = _scores_without_a_model(lowest_seed_result(runs))
     leads = []
     baseline_places = {
         "word embeddings": replace(place, mode=LEXICAL),

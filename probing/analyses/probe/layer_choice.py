@@ -9,7 +9,7 @@ from probing.analyses.probe.result import ProbeResult
 from probing.metrics.intervals import Estimate, over_seeds
 from probing.metrics.metric import Metric
 from probing.metrics.verdicts import BestLayerDifference
-from probing.reporting.conditions import Seeds, any_of, shared_seeds
+from probing.reporting.conditions import Seeds, lowest_seed_result, shared_seeds
 from probing.runs.leads import Standing
 
 
@@ -35,7 +35,7 @@ class LayerChoice:
         return [
             Candidate(runs, layer)
             for runs in (self.runs, *self.passed_over)
-            for layer in probe_layers(any_of(runs))
+            for layer in probe_layers(lowest_seed_result(runs))
         ]
 
     def standing(self, against_text: bool = False) -> Standing | None:
@@ -69,7 +69,7 @@ class LayerChoice:
             difference,
             [_paired_difference(chosen, candidate, metric) for candidate in other.candidates],
             [_paired_difference(candidate, other_chosen, metric) for candidate in self.candidates],
-            counts if any_of(self.runs).split == "dev" else (1, 1),
+            counts if lowest_seed_result(self.runs).split == "dev" else (1, 1),
         )
 
     def _standing_of_run(self, result: ProbeResult, against_text: bool) -> Standing | None:

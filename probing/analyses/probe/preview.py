@@ -23,7 +23,7 @@ _TARGETS_SHOWN = 5
 
 
 @dataclass(frozen=True)
-class Estimate:
+class CostEstimate:
     """A run's cost, given what the store holds now."""
 
     forecast: Forecast
@@ -32,7 +32,7 @@ class Estimate:
     new_tokens: int
 
 
-def estimate(task: PlacedTask[Any], probe: Probe[Any, Any], fits: float = 1) -> Estimate:
+def estimate(task: PlacedTask[Any], probe: Probe[Any, Any], fits: float = 1) -> CostEstimate:
     """Estimate a run's time and disk space on this machine.
 
     `fits` is how many times the run pays for fitting the probe on all of train.
@@ -60,7 +60,7 @@ def estimate(task: PlacedTask[Any], probe: Probe[Any, Any], fits: float = 1) -> 
     if not fits_budget:  # The model then runs again for each pass over the data.
         seconds += fits * cost.passes * tokens * token_seconds
     forecast = Forecast(tokens_by_input, token_seconds, total_bytes / tokens, seconds, fits_budget)
-    return Estimate(forecast, total_bytes, new_bytes, new_tokens)
+    return CostEstimate(forecast, total_bytes, new_bytes, new_tokens)
 
 
 def print_corpus(corpus: Corpus, target_description: str) -> None:
@@ -120,7 +120,7 @@ def _token_ids(sequence: Input, position: int) -> list[int]:
     return [sequence[position]]
 
 
-def _print_cost(task: PlacedTask[Any], source: ModelSource, cost: Estimate) -> None:
+def _print_cost(task: PlacedTask[Any], source: ModelSource, cost: CostEstimate) -> None:
     forecast = cost.forecast
     name = source.request(task.layers).encoder_name
     results.print(f"\nEncoder: {name}; {len(task.layers)} layer(s) read")

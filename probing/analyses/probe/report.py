@@ -22,7 +22,7 @@ from probing.metrics.intervals import Estimate
 from probing.metrics.metric import Metric
 from probing.reporting import series
 from probing.reporting.catalogue import GREY, Catalogue, ModelKey, ShownSeries
-from probing.reporting.conditions import Condition, any_of, mean_score
+from probing.reporting.conditions import Condition, lowest_seed_result, mean_score
 from probing.reporting.content import (
     Finding,
     Panel,
@@ -107,7 +107,7 @@ def _scores_table(grid: Grid, is_folded: bool) -> Table:
 
 def _task_cell(entry: Entry) -> Cell:
     """Return the cell that names a row, with its seeds and its baselines' scores in small print."""
-    result = any_of(entry.runs)
+    result = lowest_seed_result(entry.runs)
     details = ["1 seed" if len(entry.runs) == 1 else f"{len(entry.runs)} seeds"]
     baselines = [(_baseline_name(entry), result.reference_score(entry.measure))]
     for name, metrics in result.rivals().items():
@@ -139,7 +139,7 @@ def _entry_cell(entry: Entry | None, is_base: bool) -> Cell:
 
 def _entry_values(entry: Entry) -> Row:
     """Return an entry's unrounded row of the CSV file."""
-    result = any_of(entry.runs)
+    result = lowest_seed_result(entry.runs)
     standing = entry.choice.standing()
     return {
         "task": entry.row,
@@ -161,14 +161,14 @@ def _entry_values(entry: Entry) -> Row:
 
 def _baseline_name(entry: Entry) -> str:
     """Return the name of an entry's reference baseline, such as "majority"."""
-    reference = any_of(entry.runs).reference()
+    reference = lowest_seed_result(entry.runs).reference()
     return reference[0] if reference else "baseline"
 
 
 def _layers_read(entry: Entry) -> str:
     """Return the layers that dev chose for an entry, or "" if its mode leaves no choice."""
     if entry.column.mode == BEST_LAYER:
-        return str(any_of(entry.runs).mode.layer)
+        return str(lowest_seed_result(entry.runs).mode.layer)
     return chosen_layers(entry.runs)
 
 
@@ -214,7 +214,7 @@ def _layers_panel(
         style = probes.style(place.model, place.control)
         if place.mode.layer is not None:
             points[style].append(score_point(place.mode.layer, mean_score(runs, measure)))
-        for layer in range(len(any_of(runs).layers or ())):
+        for layer in range(len(lowest_seed_result(runs).layers or ())):
             points[style].append(score_point(layer, mean_score(runs, measure, layer)))
 
     result = condition.first
@@ -303,7 +303,7 @@ def _points_by_layer(entry: Entry) -> list[Point]:
     """Return an entry's score at each layer in percent, or nothing if it has a single probe."""
     return [
         Point(layer, 100 * mean_score(entry.runs, entry.measure, layer).value)
-        for layer in range(len(any_of(entry.runs).layers or ()))
+        for layer in range(len(lowest_seed_result(entry.runs).layers or ()))
     ]
 
 

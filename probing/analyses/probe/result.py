@@ -11,7 +11,7 @@ from probing.data.options import table_name
 from probing.fingerprints import determinants
 from probing.metrics.metric import Metric
 from probing.models.chat import ChatTemplate
-from probing.runs.result import BaseClue, Data, Identity, Point, Setup, optional
+from probing.runs.result import BaseClue, CurvePoint, Data, Identity, Setup, optional
 from probing.runs.scored import Intervals, Metrics, ScoredResult
 
 READINGS = {
@@ -144,7 +144,7 @@ class Training:
     steps: int
     best_step: int
     converged: bool
-    history: list[Point]
+    history: list[CurvePoint]
     steps_per_epoch: int | None = optional()
     check_every: int | None = optional()
     max_steps: int | None = optional()

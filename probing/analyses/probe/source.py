@@ -62,7 +62,7 @@ class Source(ABC):
         """Open these layers for reading. Any encoding also stores the `spare` layers."""
 
     @abstractmethod
-    def findings(self, normalized: bool = False) -> dict[str, Any]:
+    def encoding_fields(self, normalized: bool = False) -> dict[str, Any]:
         """Return the fields `encoder`, `precision` and `encoded_pieces` of a result."""
 
 
@@ -150,7 +150,7 @@ class ModelSource(Source):
             self._is_live = isinstance(features, LiveFeatures)
             yield features
 
-    def findings(self, normalized: bool = False) -> dict[str, Any]:
+    def encoding_fields(self, normalized: bool = False) -> dict[str, Any]:
         encoder = Encoder(
             blocks=self.blocks,
             width=self.width,
@@ -195,6 +195,6 @@ class FileSource(Source):
         vectors = self._file.layers()
         yield TensorFeatures({layer: vectors[layer] for layer in layers}, self._device)
 
-    def findings(self, normalized: bool = False) -> dict[str, Any]:
+    def encoding_fields(self, normalized: bool = False) -> dict[str, Any]:
         encoder = Encoder(self.blocks, self.width, None, self._device.type, "given", normalized)
         return {"encoder": encoder, "precision": "32", "encoded_pieces": 0}

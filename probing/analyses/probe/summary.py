@@ -9,7 +9,7 @@ from probing.reporting.split_scores import metrics_table
 from probing.reporting.summary import Summary, one_line, score_table
 from probing.reporting.table import Cell, Row, Table, bar_cells, text_table
 from probing.runs.record import Run
-from probing.runs.result import Method, Point, as_record
+from probing.runs.result import CurvePoint, Method, as_record
 from probing.runs.scores import Score, flat, scores_of
 from probing.terminal import shown_interval, shown_score
 
@@ -95,7 +95,7 @@ def summarize_probes(
     )
 
 
-def curve_point(point: Point, layer: int | None) -> Point:
+def curve_point(point: CurvePoint, layer: int | None) -> CurvePoint:
     """Return a point of one probe's training curve, with keys such as `layer_3/dev/f1`.
 
     Probes that train side by side share the key `step`. Without a layer, the keys stay as they are.
@@ -104,7 +104,7 @@ def curve_point(point: Point, layer: int | None) -> Point:
     return {key if key == "step" else prefix + key: value for key, value in point.items()}
 
 
-def _training_curves(result: ProbeResult) -> list[Point]:
+def _training_curves(result: ProbeResult) -> list[CurvePoint]:
     """Return the points of all probes' training curves, in the order of their steps."""
     points = []
     for probe in result.probes:

@@ -3,12 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 
-from probing.analyses.similarity.result import WITH_FLOORS, WITH_INTERVALS, Layer, SimilarityResult
+from probing.analyses.similarity.result import (
+    WITH_FLOORS,
+    WITH_INTERVALS,
+    ComparedLayer,
+    SimilarityResult,
+)
 from probing.analyses.similarity.summary import TITLES, layer_row, measure_cell
 from probing.errors import numbered
 from probing.reporting import series
 from probing.reporting.catalogue import GREY, Catalogue, ModelKey, ShownModel
-from probing.reporting.conditions import Condition, any_of, group_runs
+from probing.reporting.conditions import Condition, group_runs, lowest_seed_result
 from probing.reporting.content import Finding, Missing, Panel, Point, Section, Series, Style
 from probing.reporting.table import Cell, Table
 from probing.runs.record import Run
@@ -67,7 +72,7 @@ def over_training(catalogue: Catalogue) -> Section:
     return section
 
 
-def rsa_verdict(layers: Sequence[Layer], model: str) -> str:
+def rsa_verdict(layers: Sequence[ComparedLayer], model: str) -> str:
     """Say at which layers RSA is below `_ALIKE` on any text.
 
     A layer counts as below, or as not below, only if its whole interval is.
@@ -100,17 +105,19 @@ def _results_by_model(catalogue: Catalogue, text: Condition[SimilarityResult]) -
     """
     runs_by_model: dict[Style, dict[int, Run[SimilarityResult]]] = {}
     for run in text.runs:
-        catalogue.keep(runs_by_model.setdefault(_style(catalogue, run.result), {}), run)
+        catalogue.keep_unless_repeated(
+            runs_by_model.setdefault(_style(catalogue, run.result), {}), run
+        )
     for seeds in runs_by_model.values():
         catalogue.left_out += [
             f"{run.folder.name} is a further sample of {text.title}; the lowest seed is shown."
             for run in seeds.values()
-            if run.result is not any_of(seeds)
+            if run.result is not lowest_seed_result(seeds)
         ]
     # The catalogue has a series in the order of its steps. Controls and other pairs come last.
     rank = {model.style: number for number, model in enumerate(catalogue.others)}
     in_order = sorted(runs_by_model, key=lambda style: (rank.get(style, len(rank)), style.name))
-    return {style: any_of(runs_by_model[style]) for style in in_order}
+    return {style: lowest_seed_result(runs_by_model[style]) for style in in_order}
 
 
 def _style(catalogue: Catalogue, result: SimilarityResult) -> Style:

@@ -82,7 +82,7 @@ class SampleData(Data):
 
 
 @dataclass(frozen=True)
-class Layer:
+class ComparedLayer:
     """How alike the two models' layers of one number are."""
 
     layer: int
@@ -135,7 +135,7 @@ class SimilarityResult(SimilaritySetup, Result):
     data: SampleData
     unit: str
     """What one compared vector stands for: "piece" (a token) or "word"."""
-    layers: list[Layer]
+    layers: list[ComparedLayer]
     cka_matrix: CkaMatrix
 
     def identity(self) -> Identity:

@@ -11,7 +11,7 @@ from probing import environment
 from probing.analyses.analysis import Forecast, Inputs, Job
 from probing.analyses.similarity.result import (
     CkaMatrix,
-    Layer,
+    ComparedLayer,
     SampleData,
     SimilarityResult,
     SimilaritySetup,
@@ -84,7 +84,7 @@ def compute(inputs: Comparison, job: Job) -> SimilarityResult:
             groups=len(sample.groups),
         ),
         unit=sample.unit,
-        layers=[Layer(**layer_scores) for layer_scores in scores.layers],
+        layers=[ComparedLayer(**layer_scores) for layer_scores in scores.layers],
         cka_matrix=CkaMatrix(**scores.cka_matrix),
     )
     for point in layer_curves(result):

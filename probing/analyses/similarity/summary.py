@@ -7,13 +7,13 @@ from probing.analyses.similarity.result import (
     WITH_FLOORS,
     WITH_INTERVALS,
     CkaMatrix,
-    Layer,
+    ComparedLayer,
     SimilarityResult,
 )
 from probing.reporting.summary import Summary, one_line, score_table
 from probing.reporting.table import Cell, Row, Table, text_table
 from probing.runs.record import Run
-from probing.runs.result import Method, Point, as_record
+from probing.runs.result import CurvePoint, Method, as_record
 from probing.runs.scores import Score, interval_columns
 from probing.terminal import shown_interval
 
@@ -43,12 +43,12 @@ def summarize(run: Run[SimilarityResult]) -> Summary:
     )
 
 
-def layer_curves(result: SimilarityResult) -> list[Point]:
+def layer_curves(result: SimilarityResult) -> list[CurvePoint]:
     """Return the points of the curves that W&B draws, in which the layer stands in for the step."""
     return [{"step": layer.layer, **layer.by_measure()} for layer in result.layers]
 
 
-def layer_row(layer: Layer) -> Row:
+def layer_row(layer: ComparedLayer) -> Row:
     """Return a layer's unrounded measures and the ends of their intervals."""
     row = {"layer": layer.layer, **layer.by_measure()}
     for measure in WITH_INTERVALS:
@@ -56,7 +56,7 @@ def layer_row(layer: Layer) -> Row:
     return row
 
 
-def measure_cell(layer: Layer, measure: str) -> Cell:
+def measure_cell(layer: ComparedLayer, measure: str) -> Cell:
     """Return a cell with one measure of a layer, and its floor or its interval in small print."""
     values = layer.by_measure()
     if measure not in values:
@@ -108,7 +108,7 @@ def _display(result: SimilarityResult) -> list[Table | str]:
 
 
 def _measures_table(
-    name: str, layers: Sequence[Layer], measures: Iterable[str], caption: str
+    name: str, layers: Sequence[ComparedLayer], measures: Iterable[str], caption: str
 ) -> Table:
     """Return a table with a row for each layer and a column for each of these measures."""
     header = ["layer", *(TITLES[measure] for measure in measures)]

@@ -1,7 +1,12 @@
 """The dry run of a structural probe: its baseline and its cost."""
 
 from probing.analyses.analysis import Inputs
-from probing.analyses.probe.preview import Estimate, estimate, print_corpus, print_tokens_and_cost
+from probing.analyses.probe.preview import (
+    CostEstimate,
+    estimate,
+    print_corpus,
+    print_tokens_and_cost,
+)
 from probing.analyses.tree.estimator import make_probe, place_trees
 from probing.analyses.tree.result import TreeSetup
 from probing.analyses.tree.scoring import held_out_scorers
@@ -9,7 +14,7 @@ from probing.data.corpus import Corpus
 from probing.terminal import results
 
 
-def estimate_run(inputs: Inputs[TreeSetup, Corpus]) -> Estimate:
+def estimate_run(inputs: Inputs[TreeSetup, Corpus]) -> CostEstimate:
     """Estimate the run's time and disk space."""
     task = place_trees(inputs)
     return estimate(task, make_probe(task, inputs.setup))

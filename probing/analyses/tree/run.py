@@ -64,7 +64,7 @@ def compute(inputs: Inputs[TreeSetup, Corpus], job: Job) -> TreeResult:
     return job.result(
         TreeResult,
         **result_fields(settings.probe, views, best, [headline, SPEARMAN]),
-        **task.source.findings(probe.normalize),
+        **task.source.encoding_fields(probe.normalize),
         scoring=TreeScoring(settings.task.punctuation),
         chain_gap_interval=chain_gaps[reported][headline.name],
         chain_baseline={split: chain.metrics() for split, chain in chains.items()},

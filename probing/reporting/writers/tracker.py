@@ -19,7 +19,7 @@ from probing.reporting.writers.csv_files import write_tables
 from probing.reporting.writers.wandb_run import WandbRun, say_how_to_sync
 from probing.runs.folder import SENT_FILE, lock_of, writing
 from probing.runs.record import Run
-from probing.runs.result import Point, Result, Setup, as_record
+from probing.runs.result import CurvePoint, Result, Setup, as_record
 from probing.runs.scores import flat
 from probing.runs.settings import RunSettings
 from probing.runs.sweep import Sweep
@@ -67,7 +67,7 @@ class Tracker:
             setup.title, setup.kind, setup.task_name, config, notes=setup.data.description
         )
 
-    def log(self, point: Point) -> None:
+    def log(self, point: CurvePoint) -> None:
         """Add a point to the W&B run's curves."""
         if self._wandb_run is not None:
             self._wandb_run.log(point)

@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 from probing.analyses.intervene.edits import Fitter
 from probing.analyses.intervene.effects import curve_of, dose_of
-from probing.analyses.intervene.measurements import Arms, Check, Curve, Gap, Layer, Verdict
+from probing.analyses.intervene.measurements import Arms, Check, Curve, Gap, LayerEffects, Verdict
 from probing.analyses.intervene.readability import readability_of
 from probing.analyses.intervene.settings import Intervention
 from probing.analyses.intervene.targets import Targets, shuffled_rows, split_rows
@@ -49,7 +49,7 @@ def layer_with(p_used=0.5, **fields):
         "lead_left": 0.0,
         "verdict": Verdict.UNDECIDED,
     }
-    return Layer(**defaults | fields)
+    return LayerEffects(**defaults | fields)
 
 
 def verdict_of(layer, intervention="erase"):
@@ -88,7 +88,13 @@ def steered_layer(seed, coordinate, is_classifier=True, texts=40):
     rest = {key: getattr(layer_with(), key) for key in ("layer", "probe", "lead", "verdict")}
     curve = curve_of(intact, by_strength)
     return extended(
-        doses[-1], Layer, **rest, lead_left=1.0, doses=doses, curve=curve, readability=readability
+        doses[-1],
+        LayerEffects,
+        **rest,
+        lead_left=1.0,
+        doses=doses,
+        curve=curve,
+        readability=readability,
     )
 
 

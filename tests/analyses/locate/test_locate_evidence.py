@@ -8,7 +8,7 @@ import probing
 from probing.analyses.locate.result import LocateResult
 from probing.analyses.locate.shares import share_of_effect
 from probing.analyses.similarity.report import rsa_verdict
-from probing.analyses.similarity.result import Layer
+from probing.analyses.similarity.result import ComparedLayer
 from probing.data.sample.examples import sample_splits
 from probing.data.task import Task
 from probing.errors import ProbingError
@@ -116,4 +116,4 @@ def test_no_changed_answer_among_few_is_not_a_share_of_exactly_nothing():
     ],
 )
 def test_the_verdict_on_rsa_follows_its_interval(rsa, interval, verdict):
-    assert verdict in rsa_verdict([Layer(1, rsa, None, None, interval, None)], "tuned")
+    assert verdict in rsa_verdict([ComparedLayer(1, rsa, None, None, interval, None)], "tuned")
