@@ -17,7 +17,10 @@ _WORKSPACE = "CUBLAS_WORKSPACE_CONFIG"
 
 @contextmanager
 def quiet_trainer(device: torch.device, **options: Any) -> Iterator[pl.Trainer]:
-    """Its advice (workers, loggers, eval mode of a frozen encoder) does not apply here."""
+    """Give a Trainer with these options that prints nothing and writes no files.
+
+    Lightning's advice (workers, loggers, eval mode of a frozen encoder) does not apply here.
+    """
     loggers = [logging.getLogger(name) for name in ("pytorch_lightning", "lightning_fabric")]
     levels = [logger.level for logger in loggers]
     for logger in loggers:
@@ -50,7 +53,10 @@ def quiet_trainer(device: torch.device, **options: Any) -> Iterator[pl.Trainer]:
 
 
 def seed_generators(seed: int, device: torch.device) -> None:
-    """torch.manual_seed visits every backend, which is too slow for each step."""
+    """Seed torch's generators for the CPU and for this device.
+
+    `torch.manual_seed` visits every backend, which is too slow for each step.
+    """
     torch.default_generator.manual_seed(seed)
     if device.type == "cuda":
         torch.cuda.manual_seed(seed)
@@ -60,7 +66,10 @@ def seed_generators(seed: int, device: torch.device) -> None:
 
 @contextmanager
 def _global_flags_restored() -> Iterator[None]:
-    """A deterministic Trainer sets these for good, which would reach a notebook's own code."""
+    """Restore torch's determinism flags and cuBLAS's workspace setting after the block.
+
+    A deterministic Trainer sets these for good, which would reach a notebook's own code.
+    """
     deterministic, warns = _determinism()
     benchmark, workspace = torch.backends.cudnn.benchmark, os.environ.get(_WORKSPACE)
     try:
@@ -75,5 +84,6 @@ def _global_flags_restored() -> Iterator[None]:
 
 
 def _determinism() -> tuple[bool, bool]:
+    """Return whether torch asks for deterministic algorithms, and whether it only warns."""
     warns = torch.is_deterministic_algorithms_warn_only_enabled()
     return torch.are_deterministic_algorithms_enabled(), warns

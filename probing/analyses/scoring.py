@@ -187,6 +187,7 @@ class Scorer:
     def _predict(
         self, version: Version, batch: Batch[Any], intact: Predictions | None
     ) -> Predictions:
+        """Run one version of the model on a batch, and refuse outputs that are not finite."""
         model = self._complete_model
         with self.runner.running(version):
             predictions = self.head.predict(self.head.forward(model, batch), batch, intact)

@@ -21,6 +21,7 @@ def override(key: str, value: object) -> str:
 
 
 def _format_value(value: object) -> str:
+    """Return a Python value as it is written after the `=` of a Hydra override."""
     if isinstance(value, str | PurePath):
         return _format_text(str(value))
     if isinstance(value, Mapping):

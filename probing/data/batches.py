@@ -132,6 +132,7 @@ class TargetTable:
 
     @classmethod
     def _with_gold(cls, split: Split, spans: Indices, gold: sparse.csr_array, outputs: int) -> Self:
+        """Return the table of these targets, with each one's example, sentence and unit added."""
         target_counts = [len(example.targets) for example in split.examples]
         record = np.repeat(np.arange(len(target_counts)), target_counts)
         sentence = np.array(split.sentence_of)[record]
@@ -334,6 +335,7 @@ def _distinct_spans(spans: Indices) -> _DistinctSpans:
 
 
 def _long_spans(span_of_member: Indices) -> LongSpans:
+    """Pick out the members of the spans that have several tokens, given each member's span."""
     lengths = np.bincount(span_of_member)
     members = np.flatnonzero(lengths[span_of_member] > 1)
     firsts = lengths.cumsum() - lengths

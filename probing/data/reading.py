@@ -154,6 +154,7 @@ class Interner:
         return self._values.setdefault(value, value)
 
     def _shared_target(self, target: Target) -> Target:
+        """Return the one copy of this target, with its labels normalised and none repeated."""
         extra_key = target.extra and ("extra", repr(target.extra))
         key = (target.span1, target.span2, target.labels, extra_key, target.whole_text)
         shared = self._targets.get(key)

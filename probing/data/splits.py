@@ -92,6 +92,7 @@ class Split:
         )
 
     def _count_with_targets(self, number_of_example: Sequence[int]) -> int:
+        """Count the groups that hold a target, given the number of each example's group."""
         pairs = zip(self.examples, number_of_example, strict=True)
         return len({number for example, number in pairs if example.targets})
 

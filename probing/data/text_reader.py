@@ -62,6 +62,7 @@ def is_plain(file: TextFile) -> bool:
 
 
 def _read_named_text(name: str, reading: Reading) -> Iterable[Example]:
+    """Return the unlabelled examples of a built-in text, such as "wikipedia" or "mnli"."""
     if name == "sample":
         return (_from_words(example.words) for example in sample_splits(Task("pos"))["train"])
     if name == "wikipedia":

@@ -270,6 +270,7 @@ def _change_one_token(inputs: Inputs) -> Inputs:
 
 
 def _equal(first: Tensor, second: Tensor) -> bool:
+    """Return whether two tensors have one shape and agree up to rounding. NaN equals NaN."""
     if first.shape != second.shape:
         return False
     return torch.allclose(first, second.to(first), atol=1e-6, equal_nan=True)

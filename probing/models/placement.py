@@ -219,6 +219,7 @@ def place_pair(first: AlignedWords, second: AlignedWords, inputs: Sequences) -> 
 def _place_span_examples(
     splits: Mapping[str, list[Example]], aligner: Aligner, spans_per_target: int, notes: Notes
 ) -> Placed:
+    """Place targets that are spans of words on the model's tokens, and note any that fail."""
     texts = list(dict.fromkeys(example.words for split in splits.values() for example in split))
     aligned = dict(zip(texts, aligner.align(texts), strict=True))
     inputs = Sequences(aligner)
@@ -242,6 +243,7 @@ def _place_text_examples(
     pooler: str | None,
     notes: Notes,
 ) -> Placed:
+    """Place targets that are whole texts on the model's tokens, each distinct text once."""
     texts = list(dict.fromkeys(example.texts for split in splits.values() for example in split))
     inputs, joined, text_spans = place_texts(texts, whole_texts, aligner, pooler)
     index_of = {text: index for index, text in enumerate(texts)}

@@ -89,9 +89,10 @@ def run_trial(runner: Runner, aligner: Aligner, deepest: int) -> Trial:
 
 
 def cached_trial(determinants: Sequence[object], run: Callable[[], Trial]) -> Trial:
-    """Return the saved trial with these determinants, or else run it and save it.
+    """Return the saved trial, or else call `run` and save what it returns.
 
-    A run whose features are already stored then loads no weights.
+    `determinants` are the values on which the outcome depends, and their hash names the file. With
+    a saved trial, a run whose features are already stored loads no weights.
     """
     name = fingerprints.of_values([_TEXT, *determinants])[:24]
     path = environment.cache_dir() / "precision" / f"{name}.json"

@@ -101,6 +101,8 @@ class SharedStates:
             return False
 
     def _with_memory(self, forward: Callable[..., Any], block: int) -> Callable[..., Any]:
+        """Wrap a block's `forward` so that versions which agree up to it compute it only once."""
+
         def forward_or_recall(*args: Any, **kwargs: Any) -> Any:
             prefix = self._active_path[: block + 1]
             if prefix not in self._shared_prefixes:

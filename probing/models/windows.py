@@ -78,6 +78,7 @@ class WordWindows:
         return self._start_of_window_to(window_end), window_end
 
     def _regular_windows(self) -> list[Span]:
+        """Return windows that each start halfway through the last. The final one is filled up."""
         words = len(self._starts) - 1
         windows = []
         first = 0

@@ -77,6 +77,7 @@ class EdgeProbe(TrainedProbe[TargetTable, Tensor, EdgeNetwork]):
         return self._module
 
     def _schedule(self, data: ProbeDataModule[TargetTable]) -> Schedule:
+        """Return the usual schedule, or under `checks_early`, one that checks dev from step 0."""
         usual = super()._schedule(data)
         if not self.checks_early:
             return usual

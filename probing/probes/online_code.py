@@ -25,7 +25,7 @@ class Transmission:
     """The training targets in the order in which they are sent, and where the blocks end."""
 
     table: TargetTable
-    """Its `sentence` is the place in that order."""
+    """Its `sentence` column holds each sentence's position in that order."""
     cuts: Sequence[int]
     """The size of each prefix, in sentences. The last is the whole table."""
     multi_label: bool
@@ -39,6 +39,7 @@ class Transmission:
 
     @property
     def first_block(self) -> TargetTable:
+        """The targets that are sent in the uniform code, before any probe has been fitted."""
         return self.between(0, self.cuts[0])
 
     @property
@@ -47,14 +48,14 @@ class Transmission:
         return self.table.outputs if self.multi_label else 1
 
     def uniform_bits(self, targets: int) -> float:
-        """Return the cost of so many targets when all labellings are equally likely."""
+        """Return the bits that this many targets cost when all labellings are equally likely."""
         labels = self.table.outputs
         return targets * (float(labels) if self.multi_label else math.log2(labels))
 
     def frequency_bits(self) -> float:
-        """Return the length of the same code from add-one label counts alone.
+        """Return the codelength if each block is coded by the add-one label counts before it.
 
-        This is what an imbalance of the classes saves without any model.
+        This baseline shows how well imbalanced classes compress without any model.
         """
         bits = self.uniform_bits(len(self.first_block))
         for start, end in pairwise(self.cuts):
@@ -69,9 +70,9 @@ class Transmission:
         return bits
 
     def probe_bits(self, probe: TargetProbe, data: Dataset[TargetTable]) -> list[float]:
-        """Return the cost of these targets under each view of a fitted probe.
+        """Return the bits that these targets cost under each `View` of a fitted probe.
 
-        A target that no window holds is sent in the uniform code.
+        A target whose spans fit in no window of the model is sent in the uniform code.
         """
         placed = len(data.table.placed)
         unplaced_bits = self.uniform_bits(len(data.table) - placed)
@@ -89,7 +90,10 @@ def shuffle_sentences(table: TargetTable, seed: int) -> TargetTable:
 
 @dataclass(frozen=True)
 class CodedBlock:
-    """One block, as coded by the probe of the sentences before it. Lists have an entry a view."""
+    """One block of targets, as coded by a probe that was fitted on the sentences before it.
+
+    Each list has an entry for each of the probe's views, such as one for each layer.
+    """
 
     seen_sentences: int
     targets: int
@@ -115,6 +119,7 @@ def online_code(
     before it. An interrupted code resumes after `blocks_done` blocks, from `last_tensors`.
     """
     cuts = transmission.cuts
+    # Blocks are numbered from 1, and the first needs no probe.
     for number, (start, end) in enumerate(pairwise(cuts[blocks_done:]), start=blocks_done + 2):
         train, stopping = _prefix_tables(transmission, start, dev.table, strict)
         fitted = probe.clone().fit(

@@ -61,6 +61,7 @@ class TargetVectors:
 
 
 def _lay_out(spans: Indices, joined: Indices | None) -> _Block:
+    """Return the distinct tokens of these spans [N, spans, 2], and which each span pools."""
     flat_spans = spans.reshape(-1, 2)  # [S, 2]
     lengths = flat_spans[:, 1] - flat_spans[:, 0]
     member_numbers, _ = expand_spans(flat_spans)

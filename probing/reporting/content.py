@@ -164,6 +164,7 @@ class Section:
     findings: list[str] = field(default_factory=list)
     """The findings in full, which stand at the head of the section."""
     answers: list[Finding] = field(default_factory=list)
+    """The short form of the findings, for the report's opening."""
     claims: list[Claim] = field(default_factory=list)
     questions: list[Question] = field(default_factory=list)
     cautions: list[str] = field(default_factory=list)

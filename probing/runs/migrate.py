@@ -105,6 +105,6 @@ def _complete_recipe(recipe: Record) -> None:
 
 
 def _count_sentences_as_units(data: Record) -> None:
-    """Before documents and groups were resampled whole, each sentence was its own unit."""
+    """Fill in the `units` of an older record, in which each sentence was its own unit."""
     if "sentences" in data:
         data.setdefault("units", data["sentences"])

@@ -83,6 +83,11 @@ class Run(Generic[R]):
     def _resample(
         self: "Run[ScoredResult]", split: str, metric: Metric, layer: int | None
     ) -> Resampled:
+        """Return a score with its bootstrap replicates, drawn from the run's stored counts.
+
+        If the counts cannot be read or do not give the recorded score, every replicate is that
+        score, and `lacks_counts` is set.
+        """
         score = self.result.metrics_at(layer)[split][metric.name]
         assert score is not None, "an undefined score is no measure"
         try:

@@ -55,7 +55,7 @@ class FeatureRequest:
     sites: Sequence[Site]
     hidden_size: int
     spare_sites: Sequence[Site] = ()
-    """These are stored in the same pass for later runs, if they fit."""
+    """Sites that this run does not read. They are stored too for later runs, if they fit."""
 
     @property
     def vector_bytes(self) -> int:
@@ -86,7 +86,12 @@ class _NoRoom(Exception):
 def open_features(
     request: FeatureRequest, runner: Runner, store: FeatureStore, notes: Notes
 ) -> Iterator[EncodedFeatures]:
-    """Give the requested features, which no other run can prune while they are open."""
+    """Give the requested features, after encoding and storing those that the store lacks.
+
+    No other run can prune them while they are open. The model is unloaded once they are stored, and
+    they are copied to its device if there is room. If they do not fit the store's budget, the model
+    stays and encodes each batch on demand.
+    """
     lease = Lease(store)
     runner.hold_up_to(max(site.layer for site in [*request.sites, *request.spare_sites]))
     try:
@@ -177,7 +182,7 @@ class _Filler:
             self._notes.add("damaged_features", message, len(damaged))
 
     def _with_spare_sites(self, missing: MissingInputs) -> MissingInputs:
-        """Add the spare sites of the inputs that must be encoded anyway, if there is room."""
+        """Return `missing` with those inputs' `spare_sites` added, if the store can make room."""
         request = self._request
         if not request.spare_sites:
             return missing
@@ -191,6 +196,7 @@ class _Filler:
         return wider if self._store.make_room(request.bytes_of(wider)) else missing
 
     def _encode(self, missing: MissingInputs) -> None:
+        """Make room for the missing inputs or raise `_NoRoom`, and then encode and store them."""
         request = self._request
         if not self._store.make_room(request.bytes_of(missing)):
             raise _NoRoom
@@ -254,6 +260,7 @@ class _Filler:
             self._lease.hold(paths)
 
     def _stored_layer(self, locations: Locations) -> StoredLayer:
+        """Return one site's mapped shards, with each input's shard and its first row there."""
         paths, rows = zip(*(locations[index] for index in range(len(locations))), strict=True)
         numbers = {path: number for number, path in enumerate(dict.fromkeys(paths))}
         shard_of = np.array([numbers[path] for path in paths])
@@ -282,6 +289,7 @@ def _locate(
 
 
 def _missing_inputs(request: FeatureRequest, locations: dict[Site, Locations]) -> MissingInputs:
+    """Return the requested inputs that `locations` lacks, grouped by the sites they lack."""
     missing = defaultdict(list)
     for index in range(len(request.sequences)):
         lacking = tuple(site for site in request.sites if index not in locations[site])
@@ -291,6 +299,7 @@ def _missing_inputs(request: FeatureRequest, locations: dict[Site, Locations]) -
 
 
 def _note_live_features(size: int, budget: int, notes: Notes) -> None:
+    """Tell the user that the features do not fit the store, so each batch is encoded anew."""
     beside = " beside those that other runs are using" if size <= budget else ""
     notes.add(
         "live_features",

@@ -127,6 +127,7 @@ class LiveFeatures(EncodedFeatures):
     def _encode(
         self, sequence: Indices, position: Indices, layers: Sequence[int]
     ) -> dict[int, Tensor]:
+        """Run the model, and return these tokens' activations, rounded as the store would."""
         distinct, input_of_token = np.unique(sequence, return_inverse=True)
         inputs = [self.sequences[index] for index in distinct]
         starts = np.cumsum([0, *map(vectors_in, inputs)])
@@ -211,6 +212,7 @@ class StoredFeatures(EncodedFeatures):
         return stacked
 
     def _gathers(self, tokens: Indices, layers: Sequence[int]) -> dict[int, "_Gather"]:
+        """Return where each layer holds these tokens. Layers with one layout share the answer."""
         sequence, position = self._locate(tokens)
         layouts = {self._same_layout_as[layer] for layer in layers}
         gathers = {layer: _Gather(self._stored[layer], sequence, position) for layer in layouts}

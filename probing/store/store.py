@@ -116,6 +116,7 @@ class FeatureStore:
         return self._budget_with(self.size())
 
     def _budget_with(self, used: int) -> int:
+        """Return the budget in bytes, given that the store already takes up `used` bytes."""
         nearest = next(folder for folder in (self.root, *self.root.parents) if folder.exists())
         available = shutil.disk_usage(nearest).free + used
         if self._budget_gb is None:

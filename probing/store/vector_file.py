@@ -80,6 +80,7 @@ class VectorFile:
             return file.read(len(np.lib.format.MAGIC_PREFIX)) == np.lib.format.MAGIC_PREFIX
 
     def _array(self) -> Any:
+        """The .npy file as floats. It is memory-mapped unless its type must be converted."""
         array = np.load(self.path, mmap_mode="c", allow_pickle=False)
         if array.dtype.kind not in "fiub":
             raise ValueError(f"its type is {array.dtype}")

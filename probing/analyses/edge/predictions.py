@@ -15,9 +15,13 @@ _DECIMALS = 6
 def write_predictions(
     folder: Path, split: str, corpus: Corpus, objective: Objective, scored: Scored
 ) -> None:
-    """Write a line for each example, also one without targets, with the label names added."""
+    """Write each example of a split as a line of JSON, with a prediction in each target.
+
+    An example without targets gets a line too, and each line lists the label names.
+    """
     probabilities = scored.probabilities.double().numpy()  # [N, K]
-    # Rounding would tie texts that AUROC tells apart. Words are too many to keep every digit.
+    # Spans with many labels are rounded to keep the file small. The rest keep every digit, since
+    # rounding would tie scores that AUROC tells apart.
     if not corpus.texts and probabilities.shape[1] > 2:
         probabilities = probabilities.round(_DECIMALS)
     predicted = scored.predicted.numpy()  # [N, K]

@@ -249,6 +249,7 @@ class EdgeResult(EdgeSetup, ProbeResult, FittedEdgeProbe):
         return self._evidence().baseline_checks(self.baselines, constant_title, self._candidates())
 
     def _evidence(self) -> Evidence:
+        """The result with its headline metric, and whether all scored targets have one label."""
         supports = [label.support for label in self.per_label[self.split].values() if label.support]
         has_one_class = supports == [self.data.targets[self.split]]
         return Evidence(self, HEADLINES[self.scoring.headline], has_one_class)

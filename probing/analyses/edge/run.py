@@ -130,6 +130,7 @@ def _metrics(scores: Mapping[str, Scored]) -> dict[str, Any]:
 
 
 def _counts(scores: Mapping[str, Scored]) -> dict[str, Any]:
+    """Return each split's counts by independent unit, from which intervals are resampled."""
     return {split: scored.by_unit for split, scored in scores.items()}
 
 
@@ -158,6 +159,7 @@ def _conditional_gains(bits: ConditionalBits) -> list[Conditional]:
 
 
 def _fold_scores(folds: CrossValidation, is_per_layer: bool) -> list[FoldScores]:
+    """Return the record of each fold: its test scores, and the layer and penalty it chose."""
     return [
         FoldScores(
             metrics=fold.test.metrics(),

@@ -179,6 +179,7 @@ class SurfaceModels:
         return lambda rows: torch.from_numpy(score(rows)) - threshold
 
     def _merit(self, logits: Tensor, dev: Rows) -> tuple[float, float]:
+        """Return the score on dev and then the negated loss, so that higher is better."""
         return self.objective.score(logits, dev.table).merit(self.chosen_by)
 
     def _logits(self, shares: Any) -> Tensor:

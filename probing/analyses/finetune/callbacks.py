@@ -127,6 +127,7 @@ class Snapshots(pl.Callback):
             self._save(module)
 
     def _save(self, module: DownstreamModule) -> None:
+        """Write the weights, the optimiser's state and the curves, from which a run can resume."""
         if not all(weight.sum().isfinite() for weight in module.trainable_weights.values()):
             return  # The run is about to stop, and must be able to resume from a sound state.
         tensors: dict[str, Tensor] = dict(module.trainable_weights)

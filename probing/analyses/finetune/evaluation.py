@@ -68,11 +68,13 @@ def metrics_from(task_name: str, counts: ExampleCounts) -> dict[str, float]:
 
 
 def _renamed(task_name: str, counts: ExampleCounts) -> ExampleCounts:
+    """Return the counts that the task reports, under the task's names for its scores."""
     names = _SCORE_NAMES[task_name] | {"targets": "targets"}
     return {name: counts[source] for name, source in names.items() if source in counts}
 
 
 def _shares(counts: ExampleCounts) -> dict[str, float]:
+    """Return each score's total over the examples, divided by the number of targets."""
     totals = {name: float(np.sum(values)) for name, values in counts.items()}
     targets = totals.pop("targets")
     return {name: total / targets for name, total in totals.items()}

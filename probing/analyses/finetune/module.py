@@ -127,5 +127,6 @@ class DownstreamModule(pl.LightningModule):
         self._record({"learning_rate": learning_rate, "train/loss": loss})
 
     def _record(self, values: CurvePoint) -> None:
+        """Add a point at the current step to the training curves, and pass it on to be logged."""
         self.history.append({"step": self.steps_done, **values})
         self._on_point(self.history[-1])

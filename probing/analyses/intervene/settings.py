@@ -29,7 +29,7 @@ _KEYS_BY_KIND = {
 
 @dataclass
 class Intervention:
-    """The keys `intervention.*`."""
+    """The keys `intervention.*`: which edit is made to the activations, and how large it is."""
 
     name: str = "erase"
     draws: int = 8
@@ -55,7 +55,7 @@ class Intervention:
                 f"intervention.draws={self.draws} must be 2 or more, to have a spread."
             )
         size_key = _KEYS_BY_KIND[self.name][0]
-        amounts = [amount or 0 for amount in self.amounts]
+        amounts = [amount or 0 for amount in self.amounts]  # An erasure's rank may be None.
         if not amounts or not all(map(math.isfinite, amounts)):
             raise ProbingError(f"intervention.{size_key} needs one or more numbers.")
         if self.name != "steer" and min(amounts) < 0:
@@ -71,7 +71,7 @@ class Intervention:
 
 @dataclass
 class HeldOutBehaviour(BehaviourOptions):
-    """The keys `behaviour.*` of an intervention, which also choose the held-out texts."""
+    """The keys `behaviour.*`: how the edited model's output is scored, and on which texts."""
 
     data: str | None = None
     """A file to measure the behaviour on, in place of the task's test split."""
@@ -133,7 +133,7 @@ class InterveneSettings(RunSettings):
 
     @property
     def convex_head(self) -> ConvexHead:
-        """The head of the probe that checks the edit."""
+        """The head of the check probe, which tests if the labels can be read after the edit."""
         head = convex_head(self.head) if "_target_" in self.head else None
         if head is None or head.neurons:
             raise ProbingError(

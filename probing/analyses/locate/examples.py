@@ -15,7 +15,7 @@ _LONGEST_TEXT = 400
 
 @dataclass(frozen=True)
 class ComparedExample:
-    """An example, with the answers of the tuned model and of the one that is all reverted."""
+    """An example, with the tuned model's answers before and after all blocks are reverted."""
 
     encoded: Encoded
     change: float
@@ -29,6 +29,7 @@ def most_changed(
 ) -> list[ChangedText]:
     """Return the distinct texts whose output changed most, largest change first."""
     by_text: dict[str, ChangedText] = {}
+    # The best value of a measure of change means no change, so the worst comes first.
     for example in sorted(examples, key=lambda example: measure.oriented(example.change)):
         if len(by_text) == _EXAMPLES_SHOWN or example.change == measure.best:
             break
@@ -55,9 +56,10 @@ def prediction_records(
 
 
 def _describe_differences(head: TaskHead[Any], example: ComparedExample) -> tuple[str, str]:
-    """Describe a few decisions in which the two models differ, as each of them makes them.
+    """Describe the first few answers that differ: as the tuned model gives them, and as reverted.
 
-    An example with a single decision shows it even if the models agree.
+    An example has an answer for each decision, such as each word's tag. If it has only one, that is
+    shown even if the models agree.
     """
     tuned, reverted = example.tuned_answers, example.reverted_answers
     positions = [n for n in range(len(tuned)) if tuned[n] != reverted[n] or len(tuned) == 1]

@@ -31,7 +31,7 @@ class LocateSetup(Setup):
     head: Head
 
     def identity(self) -> Identity:
-        """Add the head, the labels, and the seed if it chooses which tokens are masked."""
+        """Add the head and labels to the identity, and the seed if it chooses what is masked."""
         config = self.config
         shared = {"kind": self.kind, "max_length": config.model.max_length}
         varied = {
@@ -52,6 +52,7 @@ class LocateSetup(Setup):
 
     @property
     def subject(self) -> str:
+        """The name of the data: the task's label, or else the file's, corpus's or task's name."""
         config = self.config
         if config.task.label:
             return self.marked(config.task.label)
@@ -73,7 +74,7 @@ class LocateSetup(Setup):
 
 @dataclass(frozen=True, kw_only=True)
 class Outcome:
-    """What one version of the model does. A measure that its head or data lack is None."""
+    """The scores of the intact or a reverted model. Those that do not apply to it are None."""
 
     accuracy: float | None = None
     agreement: float | None = None
@@ -116,12 +117,13 @@ class WeightChange:
 
 @dataclass(frozen=True)
 class ChangedText:
-    """An input, and what the model says of it when it is intact and when it is all reverted."""
+    """A row of the most changed texts: the answers before and after all blocks are reverted."""
 
     text: str
     pieces: int
     """The length of the input, in tokens."""
     change: float
+    """How far the output moved, in the result's `change_metric`."""
     tuned: str
     reverted: str
 
@@ -135,7 +137,7 @@ class LocateResult(LocateSetup, Result):
     intact: Outcome
     reverts: list[Revert]
     shared_by: str
-    """The measure in which shares are counted."""
+    """The name of the measure in which each revert's `share` of the effect is counted."""
     weight_change: list[WeightChange]
     most_changed: list[ChangedText]
 
@@ -179,18 +181,18 @@ class LocateResult(LocateSetup, Result):
 
     @property
     def spare_ends(self) -> tuple[range, range]:
-        """The lowest blocks, and the highest, whose reverting clearly undoes at most `SLIGHT`."""
+        """The lowest blocks and the highest that are not needed: reverting them `is_slight`."""
         return self._longest_ends(self.is_slight)
 
     @property
     def carrying_blocks(self) -> list[int]:
-        """The blocks between the two ends that can be spared."""
+        """The blocks that may carry the change, which are all but the `spare_ends`."""
         prefix, suffix = self.spare_ends
         return sorted(set(range(self.depth + 1)) - {*prefix, *suffix})
 
     @property
     def undecided_blocks(self) -> list[int]:
-        """The blocks that are neither shown to be spare, nor shown to be needed."""
+        """Those of the `carrying_blocks` that more data might yet show to be spare."""
 
         def may_be_slight(revert: Revert) -> bool:
             return revert.share_interval is None or revert.share_interval[0] <= SLIGHT
@@ -202,7 +204,8 @@ class LocateResult(LocateSetup, Result):
     def can_locate(self) -> bool:
         """Whether the reverts say where the change lies.
 
-        They do not if the base is an unrelated model, whose blocks do harm wherever they are put.
+        They do not if the base seems to be an unrelated model, whose blocks do harm wherever they
+        are put. That doubt is dropped if reverting has no effect, or if some blocks are spare.
         """
         has_no_effect = self.full_revert.share is None
         return not self._has_note("other_base") or has_no_effect or any(self.spare_ends)
@@ -211,7 +214,10 @@ class LocateResult(LocateSetup, Result):
         return any(note.kind == kind for note in self.notes)
 
     def _longest_ends(self, holds: Callable[[Revert], bool]) -> tuple[range, range]:
-        """Return the longest prefix and suffix of blocks up to which `holds` is always true."""
+        """Return the most blocks from the bottom, and from the top, whose reverts pass `holds`.
+
+        Each end stops growing at the first revert of its sweep that fails.
+        """
         prefix_length = len(list(takewhile(holds, self.sweep("prefix"))))
         suffix_length = len(list(takewhile(holds, reversed(self.sweep("suffix")))))
         blocks = self.depth + 1

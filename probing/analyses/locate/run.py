@@ -138,6 +138,7 @@ def _reverted_version(graft: Graft, blocks: Blocks) -> Version:
 
 @contextmanager
 def _reverting(graft: Graft, blocks: Blocks) -> Iterator[None]:
+    """Give these blocks the base's weights, and put the tuned ones back on leaving."""
     graft.revert(blocks)
     try:
         yield

@@ -108,8 +108,8 @@ def _resolve_layers(layers: int | Sequence[int] | None, blocks: int) -> list[int
 def _labels(examples: Sequence[Example]) -> list[Any] | None:
     """Return each target's label, or None if no target has one.
 
-    They are tuples unless each target has exactly one, and numbers if all are written as Python
-    writes numbers.
+    If some target has none or several, each gets a tuple of labels. Single labels become numbers if
+    that loses nothing for any of them.
     """
     label_sets = [target.labels for example in examples for target in example.targets]
     if any(len(labels) != 1 for labels in label_sets):
@@ -122,7 +122,7 @@ def _labels(examples: Sequence[Example]) -> list[Any] | None:
 
 
 def _is_written_as(number_type: type[int] | type[float], label: str) -> bool:
-    """Return whether converting the label to a number loses nothing, as it would of "007"."""
+    """Return whether the label is how Python writes a number of this type: "7", not "007"."""
     try:
         written = str(number_type(label))
     except ValueError:

@@ -96,11 +96,13 @@ def _view_fields(view: ScoredView, main_metrics: Sequence[Metric]) -> dict[str, 
 
 
 def _mix(view: ScalarMix) -> Mix:
+    """Return the record of a scalar mix: its weights, and where and how sharply they peak."""
     weights = view.weights().tolist()
     centre = layers.centre_of_gravity(weights)
     return Mix(weights, view.gamma.item(), centre, layers.kl_from_uniform(weights))
 
 
 def _cumulative(scores: Sequence[float]) -> Cumulative:
+    """Return the record of cumulative scores: each layer's gain, and where the gains lie."""
     gains = layers.differential_scores(scores)
     return Cumulative(gains, layers.expected_layer(scores), layers.kl_from_uniform(gains))

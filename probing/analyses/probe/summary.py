@@ -181,6 +181,7 @@ def _two_places(value: float | None) -> str:
 
 
 def _methods(result: ProbeResult) -> list[Method]:
+    """Return the sentences on any scalar mix and control, for a report's methods paragraph."""
     methods = []
     if result.mix:
         text = "The layers were also read through a learned scalar mix"
@@ -189,6 +190,7 @@ def _methods(result: ProbeResult) -> list[Method]:
 
 
 def _cautions(result: ProbeResult) -> list[str]:
+    """Return a caution if `recipe.min_gain` is so high that training stops unusually early."""
     min_gain = result.config.recipe.min_gain or 0
     if result.depends_on_seed and min_gain >= _EARLY_STOP_FACTOR * result.config.usual_gain:
         return ["stop early (recipe.min_gain), which lowers the baselines' scores most"]

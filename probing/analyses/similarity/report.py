@@ -73,10 +73,11 @@ def over_training(catalogue: Catalogue) -> Section:
 
 
 def rsa_verdict(layers: Sequence[ComparedLayer], model: str) -> str:
-    """Say at which layers RSA is below `_ALIKE` on any text.
+    """Return a sentence on the layers whose RSA with the base is below `_ALIKE` on any text.
 
     A layer counts as below, or as not below, only if its whole interval is.
     """
+    # A layer without an interval could lie anywhere in RSA's range.
     intervals = [(layer.layer, layer.rsa_interval or [-1, 1]) for layer in layers]
     below = {number for number, (_, high) in intervals if high < _ALIKE}
     undecided = {number for number, (low, _) in intervals if low < _ALIKE} - below
@@ -98,7 +99,7 @@ def rsa_verdict(layers: Sequence[ComparedLayer], model: str) -> str:
 
 
 def _results_by_model(catalogue: Catalogue, text: Condition[SimilarityResult]) -> _ResultsByModel:
-    """Return each model's result on one text, and note the runs that this leaves out.
+    """Return each model's result on one text, and add the unused runs to `catalogue.left_out`.
 
     Seeds draw overlapping samples of the text, so their intervals cannot be pooled. The lowest seed
     stands for them all.
@@ -146,6 +147,7 @@ def _rsa_with_base(
 ) -> dict[ModelKey, list[Point]]:
     """Return each model's RSA with the base by layer, from its lowest seed. The base's own is 1."""
     curves = {}
+    # The lowest seed comes last, and so replaces the others.
     for run in sorted(text.runs, key=lambda run: -run.result.config.seed):
         models = {model.key for model in run.result.models}
         if len(models) == 2 and base in models and not run.result.control:
@@ -156,7 +158,7 @@ def _rsa_with_base(
 
 
 def _add_figures(section: Section, by_text: _ResultsByText, base: str) -> None:
-    """Add a figure for each measure that has intervals, and one for all that have floors."""
+    """Add a figure for each measure `WITH_INTERVALS`, and one for all those `WITH_FLOORS`."""
     for measure in WITH_INTERVALS:
         panels = []
         for text, results in by_text.items():
@@ -184,7 +186,10 @@ def _add_figures(section: Section, by_text: _ResultsByText, base: str) -> None:
 
 
 def _panel_with_floors(text: str, results: _ResultsByModel, measure: str) -> Panel:
-    """Return a panel that has each model's curve of one measure, and that curve's floor."""
+    """Return a panel of each model's curve of one measure, and of that curve's floor.
+
+    The floor is the same measure with one model's tokens shuffled.
+    """
     curves = []
     for style, result in results.items():
         curves.append(Series(style, _points(result, measure)))
@@ -214,7 +219,7 @@ def _table(by_text: _ResultsByText) -> Table:
 
 
 def _add_findings(section: Section, model: ShownModel, by_text: _ResultsByText) -> None:
-    """Add a model's RSA on each text to the section, and the verdict on it to the opening."""
+    """Add a model's RSA on each text to the findings, and a verdict for the report's opening."""
     clauses, layers = [], []
     for text, results in by_text.items():
         result = results.get(model.style)

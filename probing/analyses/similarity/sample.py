@@ -168,6 +168,7 @@ def _split_alike(aligned: Sequence[AlignedText], aligners: Sequence[Aligner]) ->
 
 
 def _count_items(parts: Sequence[AlignedWords], by_token: bool) -> int:
+    """Return the number of tokens in these texts, or of words if not `by_token`."""
     return sum(len(part.ids) if by_token else part.words for part in parts)
 
 

@@ -129,6 +129,7 @@ def _filled_length(cells: list[str]) -> int:
 
 
 def _word_lines(head: list[str]) -> list[str]:
+    """Return the lines that are not blank, comments or document markers."""
     return [line for line in head if line.strip() and not line.startswith(("#", "-DOC"))]
 
 

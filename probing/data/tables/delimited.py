@@ -96,6 +96,7 @@ def _split_line(line: str, delimiter: str) -> list[str]:
 
 
 def _spans_lines(cells: list[str]) -> bool:
+    """Return whether some cell holds a line break."""
     return any("\n" in cell or "\r" in cell for cell in cells)
 
 

@@ -87,6 +87,7 @@ def is_inside_a_word(text: str, offset: int) -> bool:
 
 
 def _continues_a_word(character: str) -> bool:
+    """Return whether this is a word character of a script that puts spaces between words."""
     is_word_character = character == "_" or unicodedata.category(character)[0] in "LMN"
     return is_word_character and not unicodedata.name(character, "").startswith(_UNSPACED_SCRIPTS)
 

@@ -259,6 +259,7 @@ def _answer_tokens(example: Example, paragraph: _TokenisedText) -> TokenSpan | N
 
 
 def _score_answer(example: Example, answer: str) -> dict[str, float]:
+    """Return one question's counts for this answer. Its "accuracy" is the exact match."""
     exact_match, f1 = answer_scores(answer, _gold_answers(example))
     return {"targets": 1, "accuracy": exact_match, "f1": f1, "f1_denominator": 1}
 

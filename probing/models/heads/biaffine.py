@@ -84,4 +84,5 @@ def _mlp(input_size: int, output_size: int) -> nn.Module:
 
 
 def _append_one(vectors: Tensor) -> Tensor:
+    """Append a coordinate of 1 to each vector, which gives a bilinear form its bias terms."""
     return F.pad(vectors, (0, 1), value=1.0)

@@ -36,7 +36,7 @@ def encode_sentences(
 
 
 def join_sentences(sentences: Sequence[EncodedSentence]) -> tuple[list[TokenIds], WordSpans]:
-    """Return a batch's windows, and each word's span among their tokens, without padding."""
+    """Return a batch's windows, and each word's span [W, 2] if they are laid end to end."""
     windows: list[TokenIds] = []
     word_spans = []
     start = 0

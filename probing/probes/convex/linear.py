@@ -142,6 +142,7 @@ class Labels:
     def _solve(
         self, head: ConvexHead, design: Design, penalties: list[float]
     ) -> Iterable[Solution]:
+        """Return the head's solution for each penalty, or its only one if it has no penalty."""
         if not self._gold.shape[1]:
             no_weights = design.mean.new_zeros(design.width, 0)
             return [Solution(no_weights, no_weights[0], penalties[0] if penalties else None)]

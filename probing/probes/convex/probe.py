@@ -244,6 +244,7 @@ class ConvexProbe(TargetProbe):
 
     @property
     def _are_exclusive(self) -> bool:
+        """Whether each target has exactly one of the labels."""
         return isinstance(self.objective, Classes)
 
 
