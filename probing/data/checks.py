@@ -40,7 +40,6 @@ def check_probe_corpus(corpus: Corpus, notes: Notes, allow_unseen_labels: bool =
             _note_unseen_labels(corpus, name, notes)
         if not corpus.folds:
             _note_overlap(corpus, name, notes)
-            _note_shared_groups(corpus, name, notes)
         classes = corpus.label_counts[name] if task.has_classes else None
         note_scored_split(name, classes, split.targets, notes)
         note_few_units(name, split.examples, split.units, notes)
@@ -129,16 +128,3 @@ def _note_overlap(corpus: Corpus, name: str, notes: Notes) -> None:
     if name == "test":
         in_dev = corpus.overlap("test", "dev")
         notes.add("overlap", f"{in_dev:,} test {occur} in dev.", in_dev)
-
-
-def _note_shared_groups(corpus: Corpus, name: str, notes: Notes) -> None:
-    """Note the groups of a split whose names also occur in a split that the probe has seen."""
-    groups = corpus.splits[name].groups
-    for other in ("train", "dev") if name == "test" else ("train",):
-        shared = sorted(groups & corpus.splits[other].groups)
-        notes.add(
-            "shared_groups",
-            f"{len(shared):,} of {len(groups):,} {name} groups also occur in {other}: "
-            f"{quoted(shared)}. Unless each file numbers its own, that can distort the score.",
-            len(shared),
-        )

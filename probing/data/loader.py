@@ -166,7 +166,7 @@ def _load_files(request: Request, notes: Notes, frames: Frames) -> RawCorpus:
         examples = merge_spellings(examples, data.merge_labels, notes, reading.has_tag_set)
     examples = splits.by_column(examples, notes)
     if "train" in examples and not request.folds:
-        examples = overlap.without_overlap(examples, sources, data.units, notes)
+        examples = overlap.without_overlap(examples, sources, data, notes)
         if "dev" not in examples:
             train = examples.pop("train")
             examples = request.cut(train, examples.keys()) | examples

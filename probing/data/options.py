@@ -35,6 +35,8 @@ class SourceOptions:
     units: str = "auto"
     """Which rows are one independent unit. `auto` joins copies of a text, groups, documents, and
     pairs that share a premise or are reversed. `text` joins copies and groups; `row`, groups."""
+    ids_per_file: bool = False
+    """Whether each file numbers its own documents and groups, so that equal ids mean nothing."""
 
     def __post_init__(self) -> None:
         one_of("data.source", self.source, ("auto", "open", "sample"))

@@ -65,7 +65,7 @@ def _without_overlap(
 ) -> list[Example]:
     """Leave out the texts on which the probe is fitted or chosen."""
     seen = [*corpus.splits["train"].examples, *corpus.splits["dev"].examples]
-    kept = overlap.unseen(examples, seen, rule)
+    kept = overlap.unseen(examples, seen, rule, ids_per_file=True)  # It is another data set.
     overlap.require_some(kept, source, "transfer.data", "train or dev")
     dropped = len(examples) - len(kept)
     notes.add(

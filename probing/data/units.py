@@ -4,10 +4,12 @@ Copies of a text, pairs that share a premise or are each other's reverse, the ro
 and the members of a group are one unit. `data.units` says which of these links count.
 """
 
+import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import PurePath
 from typing import NamedTuple
 
 from probing.data.example import Example, Span
@@ -106,10 +108,13 @@ def find_units(examples: Sequence[Example], rule: str = "auto", least_documents:
     return Units(units.numbers(), tuple(links), moved)
 
 
-def are_linked(examples: Sequence[Example], others: Sequence[Example], rule: str) -> list[bool]:
+def are_linked(
+    examples: Sequence[Example], others: Sequence[Example], rule: str, ids_per_file: bool
+) -> list[bool]:
     """Tell for each example whether it shares a unit with any of `others`, from another split.
 
-    Documents and groups link only the rows of one file, since each file may number its own.
+    With `ids_per_file`, each file numbers its own documents and groups, so those link only the
+    rows of one file.
     """
     if rule == "row":
         return [False] * len(examples)
@@ -123,11 +128,13 @@ def are_linked(examples: Sequence[Example], others: Sequence[Example], rule: str
         if len(texts) == 2:
             yield frozenset(texts)
             yield texts[0]
+        scope = example.source if ids_per_file else None
         # Two files of questions may cover one article with different paragraphs.
         if by_document and example.document is not None and not example.is_question:
-            yield "document", example.source, example.document
+            document_scope = example.source if _is_named_after_its_file(example) else scope
+            yield "document", document_scope, example.document
         if example.group is not None:
-            yield "group", example.source, example.group
+            yield "group", scope, example.group
 
     seen = {key for other in others for key in link_keys(other)}
     return [not seen.isdisjoint(link_keys(example)) for example in examples]
@@ -219,6 +226,12 @@ def _text_keys(example: Example) -> tuple[str, ...]:
     if len(example.texts) == 2:
         return tuple(map(copy_key, example.texts))
     return (copy_key("".join(example.words)),)
+
+
+def _is_named_after_its_file(example: Example) -> bool:
+    """Tell whether a reader made up the example's document id, as `FILE` or as `FILE:LINE`."""
+    file_name = re.sub(r":\d+$", "", example.document or "")
+    return f"/{PurePath(example.source).as_posix()}".endswith(f"/{file_name}")
 
 
 def _is_punctuation(character: str) -> bool:

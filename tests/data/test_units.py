@@ -3,6 +3,7 @@
 import random
 from collections import defaultdict
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -178,6 +179,28 @@ def test_a_split_column_lets_no_unit_reach_into_test(link):
     table = labelled("table", numbered(0, 150), **columns)
     assert load_with_notes(train=table)[0].splits["test"].targets == 45
     assert load_with_notes(train=table, units="text")[0].splits["test"].targets == 48
+
+
+@pytest.mark.parametrize("link", ["document", "group"])
+def test_an_id_in_two_files_is_one_unit_unless_each_file_numbers_its_own(link):
+    train = labelled("train", numbered(0, 100), **{link: lambda n: f"c{n // 5}"})
+    test = labelled("test", numbered(100, 160), **{link: lambda n: f"c{16 + n // 5}"})
+    assert load_with_notes(train=train, test=test)[0].splits["test"].targets == 40
+    corpus, _ = load_with_notes(train=train, test=test, ids_per_file=True)
+    assert corpus.splits["test"].targets == 60
+
+    renumbered = labelled("again", numbered(100, 160), **{link: lambda n: f"c{n // 5}"})
+    with pytest.raises(ProbingError, match=r"data\.ids_per_file=true"):
+        load_with_notes(train=train, test=renumbered)
+
+
+def test_files_of_one_name_in_two_folders_are_two_documents():
+    for folder, first in (("fitted", 0), ("scored", 100)):
+        Path(folder).mkdir()
+        for number in range(4):
+            start = first + 10 * number
+            labelled(f"{folder}/{number}", numbered(start, start + 10))
+    assert load_with_notes(train="fitted", test="scored")[0].splits["test"].targets == 40
 
 
 def test_a_test_file_inside_the_training_file_is_refused():

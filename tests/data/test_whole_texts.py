@@ -172,8 +172,8 @@ def test_a_part_takes_whole_groups(key):
 
 def test_given_splits_that_share_groups():
     dev = table("dev", "text label group", [(*row, 17 + n) for n, row in enumerate(OTHER)])
-    _, notes = load_with_notes(train=table("t", "text label group", GROUPED), dev=dev)
-    assert notes["shared_groups"].startswith("3 of 10 dev groups also occur in train")
+    corpus, _ = load_with_notes(train=table("t", "text label group", GROUPED), dev=dev)
+    assert corpus.splits["dev"].groups == {str(group) for group in range(20, 27)}
 
 
 @pytest.mark.parametrize(
@@ -197,7 +197,7 @@ def test_minimal_pairs(header, columns):
         (("cats 1 sits",), ("bad",), 3),
     ]
     assert split.sentence_of == [n // 2 for n in range(40)] and corpus.rows == 40
-    assert "shared_groups" not in notes
+    assert "left_out_overlap" not in notes
 
 
 @pytest.mark.parametrize(
