@@ -9,6 +9,7 @@ from probing.data.cuts import cut
 from probing.data.example import Example, Target
 from probing.data.folds import cut_folds
 from probing.data.splits import Split
+from probing.data.units import find_units
 from probing.errors import ProbingError
 from probing.terminal import Notes
 
@@ -115,10 +116,15 @@ linked = st.lists(
 )
 
 
-def assert_apart(parts):
-    for key in (lambda e: e.letters, lambda e: e.group):
-        found = [set(map(key, part)) - {None} for part in parts]
-        assert sum(map(len, found)) == len(set().union(*found))
+def assert_apart(parts, records):
+    """No text and no group lies in two parts. Only a stock phrase may leave one of its groups."""
+    links = {(e.letters, e.group) for e in records if e.group}
+    stock_phrases = set()
+    if find_units(records).moved:
+        stock_phrases = {x for x, groups in Counter(x for x, _ in links).items() if groups > 1}
+    for key in (lambda e: e.letters, lambda e: None if e.letters in stock_phrases else e.group):
+        keys = [set(map(key, part)) - {None} for part in parts]
+        assert sum(map(len, keys)) == len(set().union(*keys))
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -173,7 +179,7 @@ def test_a_chain_of_groups_and_copies_is_one_component():
 def test_a_stratified_cut_keeps_everything_and_parts_nothing(records, seed):
     parts = three_splits(records, seed)
     assert Counter(e for part in parts for e in part) == Counter(records)
-    assert_apart(parts)
+    assert_apart(parts, records)
     assert classes(parts[0]).keys() == classes(records).keys()
     assert all({"a", "b"} <= classes(part).keys() for part in parts)
     renamed = [replace(e, source="g", group=e.group and f"x{e.group}") for e in records[::-1]]
@@ -191,9 +197,9 @@ def test_folds_partition_the_units(records, count, seed):
         assert sorted(fold.train + fold.dev + fold.test) == units
         assert all(part and part == sorted(part) for part in fold)
         train, dev, test = (records_of(whole, part) for part in fold)
-        assert_apart([train, dev, test])
+        assert_apart([train, dev, test], records)
         assert classes(train).keys() >= classes(dev).keys()
-    assert_apart([splits["train"].examples, splits["dev"].examples])
+    assert_apart([splits["train"].examples, splits["dev"].examples], records)
     assert classes(splits["train"].examples) + classes(splits["dev"].examples) == classes(records)
 
 

@@ -6,10 +6,11 @@ from functools import cache
 import pytest
 import torch
 import transformers
-from huggingface_hub import snapshot_download
 
 from probing.data.sample.examples import sample_splits
 from probing.data.task import Task
+from probing.errors import ProbingError
+from probing.models import hub
 from probing.models.model import find_model
 from probing.store.encoder_choice import EncoderChoice
 
@@ -66,10 +67,14 @@ def choose(path, random=None, precision="32"):
 
 def hub_files(name, *patterns):
     """Some files of a public model, from the local cache if they are there."""
+
+    def is_whole(folder):
+        return any(any(folder.glob(pattern)) for pattern in patterns)
+
     try:
-        return snapshot_download(name, allow_patterns=list(patterns))
-    except Exception as error:
-        pytest.skip(f"{name} cannot be fetched: {type(error).__name__}")
+        return str(hub.fetch("model.path", name, None, lambda _: patterns, is_whole))
+    except ProbingError as error:
+        pytest.skip(f"{name} cannot be fetched: {error}")
 
 
 def save_tuned(base, folder, model_class=transformers.AutoModel, only="", size=0.05, **options):
