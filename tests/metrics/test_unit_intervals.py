@@ -106,6 +106,7 @@ def test_a_tree_probe_resamples_documents(command, tiny_bert):
 
     files = [f"data.{x}={treebank(f'{x}.conllu', x)}" for x in ("train", "dev")]
     options = [f"model.path={tiny_bert}", "logger=none", "recipe.max_steps=10"]
+    options.append("data.ids_per_file=true")  # Both files number their documents from 0.
     finished = command("train", "task=tree_depth", *options, *files)
     assert finished.record["data"]["units"] == {"train": 6, "dev": 6}
     counts = json.loads((finished.folder / "counts.json").read_text())
