@@ -29,6 +29,7 @@ def layers(repeats: int) -> None:
 
 
 def mdl(repeats: int) -> None:
+    """Time a run with the online code against a plain run, both on stored activations."""
     with TemporaryDirectory() as outputs:
         usual = (
             "task=relations",

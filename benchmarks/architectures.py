@@ -49,16 +49,16 @@ class _Wrong(Exception):
 
 def text_architectures() -> dict[str, str]:
     """Each model type that has a head for a text task or takes piece ids, and that class's name."""
-    found: dict[str, str] = {}
+    class_names: dict[str, str] = {}
     for task in _TASKS:
         for kind, names in getattr(modeling_auto, f"MODEL_FOR_{task}_MAPPING_NAMES").items():
-            found.setdefault(kind, names if isinstance(names, str) else names[0])
+            class_names.setdefault(kind, names if isinstance(names, str) else names[0])
     for kind, names in modeling_auto.MODEL_MAPPING_NAMES.items():
         name = names if isinstance(names, str) else names[0]
         with suppress(Exception):  # Some need a library that is not installed.
             if "input_ids" in signature(getattr(transformers, name).forward).parameters:
-                found.setdefault(kind, name)
-    return dict(sorted(found.items()))
+                class_names.setdefault(kind, name)
+    return dict(sorted(class_names.items()))
 
 
 def check(kind: str, class_name: str) -> tuple[str, str]:
@@ -112,10 +112,13 @@ class _Watched:
 
     @staticmethod
     def _alone(model: Any, inputs: dict[str, Tensor]) -> Any:
+        """Run the model's text stack directly, without the runner."""
         return run_stack(text_stack(model), **inputs)
 
     @staticmethod
     def _recording(forward: Callable[..., Any], calls: list[Any], of_kind: list[Any]) -> Any:
+        """Wrap `forward` so that both lists get each call's input and output tensors."""
+
         def copies(values: Sequence[Any]) -> list[Tensor]:
             return [x.clone() for x in values if isinstance(x, Tensor)]
 
@@ -138,7 +141,10 @@ class _Watched:
         lists = [calls for calls in self.calls.values() if len(calls) == len(layers) - 1]
         return (
             any(_among(layers[0], calls[0][0]) for calls in lists)
-            and any(all(map(_among, layers[1:-1], (gave for _, gave in of))) for of in lists)
+            and any(
+                all(map(_among, layers[1:-1], (gave for _, gave in block_calls)))
+                for block_calls in lists
+            )
             and _among(layers[-1], self.outputs)
         )
 
@@ -148,18 +154,20 @@ def _among(vectors: Tensor, states: Sequence[Tensor]) -> bool:
     for state in (x.squeeze() for x in states if x.is_floating_point()):
         for axis in range(state.ndim if state.ndim > 1 else 0):
             rows = state.movedim(axis, 0).flatten(1)
-            for own in (rows[: len(vectors)], rows[-len(vectors) :]):
-                if own.shape == vectors.shape and _distance(vectors, own) < 1e-4:
+            for candidate in (rows[: len(vectors)], rows[-len(vectors) :]):
+                if candidate.shape == vectors.shape and _distance(vectors, candidate) < 1e-4:
                     return True
     return False
 
 
-def _distance(found: Tensor, expected: Tensor) -> float:
-    return float((found - expected).norm() / expected.norm())
+def _distance(actual: Tensor, expected: Tensor) -> float:
+    """Return the norm of the difference, relative to the norm of `expected`."""
+    return float((actual - expected).norm() / expected.norm())
 
 
 @torch.no_grad()
 def _build(kind: str, class_name: str, folder: Path) -> tuple[Any, _Watched]:
+    """Build and save a tiny random model of an architecture, from the first config that runs."""
     model_class, built = getattr(transformers, class_name), None
     failure = Exception()
     for shrink in tiny_configs(transformers.CONFIG_MAPPING[kind]):
@@ -193,11 +201,13 @@ def _build(kind: str, class_name: str, folder: Path) -> tuple[Any, _Watched]:
 
 
 def _choice(folder: Path, dtype: str = "auto") -> EncoderChoice:
+    """Return the choice of the model in a folder, in float32 on the CPU."""
     return EncoderChoice(Model(Checkpoint("it", folder, folder), dtype=dtype), "32", "cpu")
 
 
 @torch.no_grad()
 def _compare(model: Any, watched: _Watched, folder: Path) -> tuple[str, str]:
+    """Check the runner's activations against the model's own, and return a state and a remark."""
     choice = _choice(folder)
     try:
         encoder, numbers = choice.build(), range(choice.architecture.blocks + 1)

@@ -17,7 +17,7 @@ from transformers import AutoModel, AutoTokenizer
 from benchmarks.timing import inputs_of, settings_of
 from probing.analyses.edge.estimator import EdgeTask, make_probe, place_targets
 from probing.analyses.probe.source import ModelSource
-from probing.data.batches import Batch
+from probing.data.batches import TargetBatch
 from probing.models.batching import model_inputs
 from probing.models.inputs import TokenIds
 from probing.models.loading import quiet_transformers
@@ -34,17 +34,21 @@ Slice = tuple[Callable[[], object], float]
 
 @dataclass
 class Baseline:
+    """Slow work whose whole time is estimated from timed slices of it."""
+
     name: str
     slices: Iterator[Slice]
     timed: list[tuple[float, float]] = field(default_factory=list)
 
     def time_a_slice(self) -> None:
+        """Run the next slice, and record its seconds and its share of the whole work."""
         work, share = next(self.slices)
         start = time.perf_counter()
         work()
         self.timed.append((time.perf_counter() - start, share))
 
     def first(self, slices: int) -> "Baseline":
+        """Return a copy with only the first timed slices, and at least one."""
         return replace(self, timed=self.timed[: max(1, slices)])
 
     def against(self, seconds: float, inverse: bool = False) -> str:
@@ -95,7 +99,9 @@ def reencoding(modes: Sequence[str], seeds: int) -> Baseline:
     return Baseline(name, (step for steps in in_turn for step in steps))
 
 
-def floor(batch: Batch, width: int, input_gradient: bool, is_lean: bool) -> Callable[[], None]:
+def floor(
+    batch: TargetBatch, width: int, input_gradient: bool, is_lean: bool
+) -> Callable[[], None]:
     """The matrix products of a step, forward and backward, with each piece projected once.
 
     `is_lean` also multiplies each distinct span once in the head, as the product does.
@@ -126,6 +132,7 @@ _VALUES = torch.randn(2**22)
 
 
 def _matrix(rows: int, columns: int) -> torch.Tensor:
+    """Return a matrix of this shape as a view of shared values, so that nothing is allocated."""
     return _VALUES[: rows * columns].view(rows, columns)
 
 
@@ -134,6 +141,7 @@ def _source(task: EdgeTask) -> ModelSource:
 
 
 def _plain_model(task: EdgeTask) -> Any:
+    """Load the task's model with transformers alone, frozen."""
     with quiet_transformers():
         return AutoModel.from_pretrained(
             _source(task).encoder.model.checkpoint.folder
@@ -141,12 +149,13 @@ def _plain_model(task: EdgeTask) -> Any:
 
 
 def _reencoding_steps(task: EdgeTask, probe: EdgeProbe, model: Any, runs: int) -> Iterator[Slice]:
+    """Return training steps that run the model on every batch, as slices of `runs` runs."""
     (network,) = probe.new_networks(dict.fromkeys(task.layers, task.source.width))
     sequences = cast(list[TokenIds], _source(task).sequences)
     optimizer = torch.optim.Adam(network.parameters(), 1e-4, amsgrad=True)
     starts = np.cumsum([0, *map(len, sequences)])
 
-    def sentences_of(batch: Batch) -> tuple[dict[str, torch.Tensor], tuple[Any, Any]]:
+    def sentences_of(batch: TargetBatch) -> tuple[dict[str, torch.Tensor], tuple[Any, Any]]:
         sequence = np.searchsorted(starts, batch.tokens, side="right") - 1
         distinct, row = np.unique(sequence, return_inverse=True)
         return model_inputs([sequences[n] for n in distinct]), (
@@ -154,7 +163,7 @@ def _reencoding_steps(task: EdgeTask, probe: EdgeProbe, model: Any, runs: int) -
             batch.tokens - starts[sequence],
         )
 
-    def step(batch: Batch) -> None:
+    def step(batch: TargetBatch) -> None:
         inputs, places = sentences_of(batch)
         ids = inputs["input_ids"]
         output = model(**inputs, output_hidden_states=True)

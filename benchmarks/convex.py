@@ -37,7 +37,7 @@ def against_script(repeats: int) -> None:
         folder = Path(scratch)
         _write(folder, _short_texts())
         for _ in range(repeats):
-            taken, theirs = _time_script(folder)
+            taken, script_scores = _time_script(folder)
             seconds["script"].append(taken)
             for precision in ("32", "auto"):
                 rmtree(folder / "cache", ignore_errors=True)
@@ -45,7 +45,7 @@ def against_script(repeats: int) -> None:
                 timed, record = _time(folder, *run, *options)
                 seconds.setdefault(precision, []).append(timed.seconds)
                 ours = [layer["metrics"]["test"]["auroc"] for layer in record["layers"]]
-                gap = max(abs(a - b) for a, b in zip(ours, theirs, strict=True))
+                gap = max(abs(a - b) for a, b in zip(ours, script_scores, strict=True))
                 print(
                     f"precision={precision} took {record['precision']}: test AUROC up to "
                     f"{max(ours):.4f}, and within {gap:.4f} of the script's at each layer"
@@ -82,12 +82,13 @@ def many_texts(repeats: int) -> None:
             _write(Path(scratch), rows)
             options = ("model=bert-tiny", "head=logistic", "task.columns.label=past")
             runs[copies].append(time_command(Path(scratch), *_FILES, *options))
-    once, tenfold = ([timed.seconds for timed in of] for of in runs.values())
+    once, tenfold = ([timed.seconds for timed in timings] for timings in runs.values())
     print(ratio_line(f"{10 * _TEXTS:,} texts against {_TEXTS:,}", tenfold, once))
     print(f"their peak memory: {max(timed.peak_gb for timed in runs[10]):.2f} GB")
 
 
 def _time(folder: Path, *overrides: str) -> tuple[Timed, Any]:
+    """Time a command in an empty output folder, and return the timing and the run's record."""
     rmtree(folder / "outputs", ignore_errors=True)
     timed = time_command(folder, *overrides)
     record = Path(load_results(folder / "outputs")[0]["folder"], "result.json")
@@ -95,6 +96,7 @@ def _time(folder: Path, *overrides: str) -> tuple[Timed, Any]:
 
 
 def _time_script(folder: Path) -> tuple[float, list[float]]:
+    """Run `script.py`, and return its seconds and the numbers that it prints."""
     script = str(Path(__file__).with_name("script.py"))
     arguments = [sys.executable, "-P", script, "openai-community/gpt2", "past", str(_PENALTY)]
     start = time.perf_counter()
@@ -117,6 +119,7 @@ def _short_texts() -> list[Row]:
 
 
 def _write(folder: Path, rows: Sequence[Row]) -> None:
+    """Write the rows as three CSV files, with a tenth each for dev and test."""
     tenth = len(rows) // 10
     parts = (rows[2 * tenth :], rows[:tenth], rows[tenth : 2 * tenth])
     for split, part in zip(_SPLITS, parts, strict=True):

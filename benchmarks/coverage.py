@@ -21,7 +21,7 @@ from probing.metrics.outcomes import AUROC
 from probing.models.hardware import torch_settings
 from probing.probes.convex.design import Design
 from probing.probes.convex.heads import Ridge
-from probing.probes.convex.linear import Labels, scores_of
+from probing.probes.convex.linear import TrainingLabels, linear_scores
 from probing.probes.objectives import Classes, Scored
 from probing.terminal import Notes
 
@@ -110,6 +110,7 @@ def _draw_file(scenario: Scenario, draws: np.random.Generator) -> tuple[list[Exa
 
 
 def _examples(kind: str, sizes: NDArray[np.int64], labels: Sequence[str]) -> Iterator[Example]:
+    """Yield units of these sizes and labels, whose rows depend on each other as `kind` says."""
     texts: tuple[str, ...]
     for row, unit in enumerate(np.arange(len(sizes)).repeat(sizes).tolist()):
         if kind == "repeated rows":
@@ -131,8 +132,9 @@ def _table(split: Split) -> TargetTable:
 
 
 def _logits(train: TargetTable, test: TargetTable, vectors: Tensor) -> Tensor:
+    """Fit a linear probe on `train`, and return its logits for `test`."""
     design = Design(lambda: [vectors[train.spans[:, 0, 0]]], len(train))
-    labels = Labels(torch.from_numpy(train.gold.toarray()), are_exclusive=True)
+    labels = TrainingLabels(torch.from_numpy(train.gold.toarray()), are_exclusive=True)
     ((probe, _),) = labels.fit(_HEAD, design, _HEAD.penalties)
-    (scores,) = scores_of([probe], [vectors[test.spans[:, 0, 0]]])
-    return probe.outputs(scores, len(_LABELS))
+    (scores,) = linear_scores([probe], [vectors[test.spans[:, 0, 0]]])
+    return probe.to_logits(scores, len(_LABELS))

@@ -44,9 +44,10 @@ def locate(repeats: int) -> None:
 
 @torch.no_grad()
 def _graft_and_run(tuned: Path, base: Path, texts: list[str]) -> None:
+    """Run every sweep of reverted blocks the plain way, by loading a state dict for each."""
     model: Any = AutoModelForSequenceClassification.from_pretrained(tuned)
     tokenizer: Any = AutoTokenizer.from_pretrained(tuned)
-    own, theirs = (
+    tuned_state, base_state = (
         deepcopy(model.base_model.state_dict()),
         AutoModel.from_pretrained(base).state_dict(),
     )
@@ -54,10 +55,15 @@ def _graft_and_run(tuned: Path, base: Path, texts: list[str]) -> None:
         tokenizer(texts[first : first + _BATCH], padding=True, return_tensors="pt")
         for first in range(0, len(texts), _BATCH)
     ]
-    block_of = {key: int(x[1]) + 1 if (x := re.search(r"\.(\d+)\.", key)) else 0 for key in own}
+    block_of = {
+        key: int(x[1]) + 1 if (x := re.search(r"\.(\d+)\.", key)) else 0 for key in tuned_state
+    }
     sweeps = sweeps_of(max(block_of.values())).values()
     for blocks in {(), *(blocks for sweep in sweeps for blocks in sweep)}:
-        state = {key: (theirs if block_of[key] in blocks else own)[key] for key in own}
+        state = {
+            key: (base_state if block_of[key] in blocks else tuned_state)[key]
+            for key in tuned_state
+        }
         model.base_model.load_state_dict(state)
         for batch in batches:
             model(batch["input_ids"], batch["attention_mask"])

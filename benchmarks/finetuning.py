@@ -17,6 +17,7 @@ _STEPS_IN_A_REPEAT = 5
 
 
 def steps(repeats: int) -> None:
+    """Time the fine-tuning steps of each downstream task against a plain PyTorch loop."""
     for name in ("mnli", "squad", "dep"):
         _steps_of(name, repeats * _STEPS_IN_A_REPEAT)
 
@@ -38,6 +39,7 @@ class _InTurn(pl.Callback):
 
 
 def _steps_of(name: str, count: int) -> None:
+    """Time `count` steps of one downstream task, in turn with a plain loop's, and print both."""
     budget = (
         "precision=32",
         "data=open",

@@ -96,6 +96,7 @@ class Check:
 
     @classmethod
     def create(cls, folder: Path, device: torch.device, blocks: int, width: int) -> Self:
+        """Write the models and texts that the cases need into a folder, and return the check."""
         base, tuned = write_models(folder, blocks, width)
         decoder, tuned_decoder = write_decoders(folder, tokenizer=base)
         write_long_texts(folder / "long.csv")
@@ -188,6 +189,7 @@ class Check:
 
     @torch.inference_mode()
     def _pass_seconds(self, texts: list[str]) -> float:
+        """Return the seconds that transformers alone takes to encode the texts once."""
         with quiet_transformers():
             model = AutoModel.from_pretrained(self.paths["base"]).to(self.device)
         ids = sorted(AutoTokenizer.from_pretrained(self.paths["base"])(texts)["input_ids"], key=len)
@@ -201,11 +203,12 @@ class Check:
 
 
 def _numbers(run: Run[Result]) -> dict[str, float]:
+    """Return every float in the rows of a run's summary, by its key and row."""
     cells = ((n, *cell) for n, row in enumerate(summarize(run).rows) for cell in row.items())
     return {f"{key} of row {n}": x for n, key, x in cells if isinstance(x, float)}
 
 
-def largest_gap(found: dict[str, Any], due: dict[str, Any]) -> tuple[float, str]:
+def largest_gap(actual: dict[str, Any], expected: dict[str, Any]) -> tuple[float, str]:
     """And its score's name. It is relative above 1, and endless if one side lacks the score."""
 
     def gap(a: float | None, b: float | None) -> float:
@@ -213,10 +216,13 @@ def largest_gap(found: dict[str, Any], due: dict[str, Any]) -> tuple[float, str]
             return math.inf
         return abs(a - b) / max(1.0, abs(b))
 
-    return max((gap(found.get(key), due.get(key)), key) for key in found.keys() | due.keys())
+    return max(
+        (gap(actual.get(key), expected.get(key)), key) for key in actual.keys() | expected.keys()
+    )
 
 
 def main(words: list[str]) -> int:
+    """Run the checks that the arguments select, write their table, and return the exit code."""
     parser = argparse.ArgumentParser("python -m benchmarks.gpu", description=__doc__)
     parser.add_argument("--device", default="cuda", choices=["cuda", "mps", "cpu"])
     parser.add_argument("--blocks", type=int, default=12)
@@ -256,6 +262,7 @@ def main(words: list[str]) -> int:
 
 
 def _attempt(work: Callable[[], str], elapsed: float) -> tuple[str, str]:
+    """Run one check unless time is up, and return its state and its result or error."""
     if elapsed > _SECONDS:
         return "not run", "out of time; run it with --only"
     try:

@@ -53,7 +53,10 @@ def write_model(folder: Path) -> None:
                 drawn = torch.ones(shapes[key].shape, dtype=torch.bfloat16)
                 values[part] = drawn.normal_(std=0.02) if drawn.ndim > 1 else drawn
         save_file({key: values[part] for key, part in parts.items()}, folder / name)
-    index = {"metadata": {}, "weight_map": {k: name for name, of in shards.items() for k in of}}
+    index = {
+        "metadata": {},
+        "weight_map": {k: name for name, members in shards.items() for k in members},
+    }
     (folder / "model.safetensors.index.json").write_text(json.dumps(index))
     config.save_pretrained(folder)
     pieces = [
@@ -62,7 +65,7 @@ def write_model(folder: Path) -> None:
         "[CLS]",
         "[SEP]",
         "[MASK]",
-        *(x for of in _WORDS.values() for x in of),
+        *(x for members in _WORDS.values() for x in members),
     ]
     transformers.BertTokenizer(vocab={x: n for n, x in enumerate(pieces)}).save_pretrained(folder)
     print(f"{sum(weight.numel() for weight in shapes.values()):,} weights", flush=True)

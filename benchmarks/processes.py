@@ -19,6 +19,8 @@ _SECONDS_OF_A_TURN = 10
 
 @dataclass
 class Timed:
+    """The time and the memory that one command took."""
+
     seconds: float = 0.0
     peak_gb: float = 0.0
     """Without mapped files."""
@@ -102,6 +104,7 @@ def time_in_turn(commands: Sequence[tuple[Path, Path | None, Sequence[str]]]) ->
 def _start(
     folder: Path, code: Path | None, command: str, *overrides: str
 ) -> subprocess.Popen[bytes]:
+    """Start a command in its own process group, with its cache and its log in `folder`."""
     arguments = [sys.executable, "-m", f"probing.{command}", *overrides]
     environment = os.environ | {"PROBING_CACHE": str(folder / "cache"), "WANDB_MODE": "offline"}
     environment |= {"PYTHONPATH": str(code)} if code else {}
@@ -112,15 +115,18 @@ def _start(
 
 
 def _end(process: subprocess.Popen[bytes]) -> None:
+    """Kill a process that `_start` started, with its children."""
     with suppress(ProcessLookupError):
         os.killpg(process.pid, signal.SIGKILL)
 
 
 def _require_sound(process: subprocess.Popen[bytes], folder: Path) -> None:
+    """Exit with the process's log if it failed."""
     if process.returncode:
         raise SystemExit(f"{process.args!r} failed:\n{(folder / 'log').read_text()}")
 
 
 def memory_gb(pid: int | str) -> float:
-    found = re.search(r"RssAnon:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
-    return int(found[1]) * 1024 / 1e9 if found else 0.0
+    """Return a process's resident memory in GB, without mapped files."""
+    match = re.search(r"RssAnon:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return int(match[1]) * 1024 / 1e9 if match else 0.0

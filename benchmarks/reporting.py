@@ -36,6 +36,7 @@ def report(repeats: int) -> None:
 
 
 def _copy(source: probing.Result, folder: Path, task: str, model: int, seed: int) -> None:
+    """Copy a run's record into a folder, as if another task, model and seed had made it."""
     folder.mkdir(parents=True)
     for name in ("counts.json", "predictions.test.jsonl"):
         (folder / name).hardlink_to(source.folder / name)

@@ -43,6 +43,7 @@ def whole_runs(_: int, precision: str = "auto") -> None:
 
 
 def sweep(_: int) -> None:
+    """Time a sweep over probes and seeds against a baseline that runs the model at each step."""
     baseline = reencoding(_MODES, _SEEDS)
     axes = (f"probe={','.join(_MODES)}", f"seed=range({_SEEDS})")
     with TemporaryDirectory() as scratch:
@@ -56,6 +57,7 @@ def sweep(_: int) -> None:
 
 
 def start_up(_: int) -> None:
+    """Time `--help` and the repeat of a finished run, and print whether they import torch."""
     run = ["task=pos", "data=sample", "model=bert-tiny", "recipe.max_steps=1"]
     with TemporaryDirectory() as scratch:
         time_command(Path(scratch), *run)
@@ -87,10 +89,10 @@ def study(_: int) -> None:
         install = ["pip", "install", "-q", "--no-deps", "--target", release, _ONLY_THE_RELEASES]
         subprocess.run([sys.executable, "-m", *install], check=True)
         same_jobs = (*study, "convex_tasks=0", "locate_texts=0")
-        own, theirs = time_in_turn(
+        study_seconds, baseline_seconds = time_in_turn(
             [(Path(new), None, same_jobs), (Path(old), Path(release), study)]
         )
-    print(ratio_line(f"the quick study, against {_RELEASE}", [own], [theirs]))
+    print(ratio_line(f"the quick study, against {_RELEASE}", [study_seconds], [baseline_seconds]))
 
 
 def estimates(_: int) -> None:
@@ -108,7 +110,7 @@ def estimates(_: int) -> None:
 
 
 def _print_scores(folder: Path) -> None:
-    for record in (found.record for found in find_runs(folder / "outputs").runs):
+    for record in (stored.record for stored in find_runs(folder / "outputs").runs):
         config, f1 = record["config"], record["metrics"]["dev"]["f1"]
         print(
             f"  {config['probe']['mode']}, seed {config['seed']}, precision {record['precision']}: "

@@ -29,9 +29,9 @@ def scale(repeats: int) -> None:
 
     def record(words: int, spans: Sequence[Sequence[Sequence[int]]], labels: int) -> str:
         targets = [
-            {f"span{n}": span for n, span in enumerate(own, 1)}
+            {f"span{n}": span for n, span in enumerate(target_spans, 1)}
             | {"label": str(draws.randrange(labels))}
-            for own in spans
+            for target_spans in spans
         ]
         text = " ".join(draws.choices(_VOCABULARY, k=words))
         return json.dumps({"text": text, "targets": targets}) + "\n"
@@ -65,6 +65,7 @@ def _treebank(copies: int, sentences: int | None = None) -> Timed:
 
 
 def _run(task: str, files: dict[str, list[str]], steps: int = 100) -> Timed:
+    """Write these splits to files, and time a short probe run on them."""
     with TemporaryDirectory() as scratch:
         for split, parts in files.items():
             Path(scratch, split).write_text("".join(parts), encoding="utf-8")

@@ -22,6 +22,7 @@ _BATCH = 64
 
 
 def comparison(repeats: int) -> None:
+    """Time a whole similarity run against only encoding its sentences with both models."""
     settings = settings_of("similarity", "model=distilbert", f"other.path={_TUNED}", "force=true")
     checkpoints = [options.find().checkpoint for options in (settings.model, settings.other)]
     notes = Notes(silent=True)
@@ -45,6 +46,7 @@ def comparison(repeats: int) -> None:
 
 @torch.inference_mode()
 def _encode(model: torch.nn.Module, sequences: list[TokenIds]) -> None:
+    """Run a model on the sequences in batches of similar length, and discard the outputs."""
     ordered = sorted(sequences, key=len)
     for first in range(0, len(ordered), _BATCH):
         model(**model_inputs(ordered[first : first + _BATCH]), output_hidden_states=True)

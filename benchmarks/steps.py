@@ -12,6 +12,7 @@ _STEPS, _ROUNDS_IN_A_REPEAT = 50, 4
 
 
 def steps(repeats: int) -> None:
+    """Time the training steps of a probe on a mix of layers, and of one on the top layer."""
     tune_memory()  # As a command does. It lasts, so this benchmark comes after the others.
     for mode in ("mix", "top"):  # The mix stores the top layer too.
         _steps_of(mode, repeats * _ROUNDS_IN_A_REPEAT)

@@ -14,10 +14,12 @@ SST_2 = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 
 
 def settings_of(command: str, *overrides: str) -> Any:
+    """Return a command's settings under these overrides, without a logger."""
     return compose_settings(command, ["logger=none", *overrides])
 
 
 def inputs_of(settings: Any) -> Inputs[Any, Any]:
+    """Return the data and the models that the pipeline prepares for these settings."""
     return pipeline.prepare(settings, Loaders(build, options=model_options), Notes(silent=True))[1]
 
 
@@ -39,6 +41,7 @@ def print_ratio(
 
 
 def ratio_line(title: str, measured: Sequence[float], baseline: Sequence[float]) -> str:
+    """Return a line with the median and the range of the ratios of paired timings."""
     ratios = [a / b for a, b in zip(measured, baseline, strict=True)]
     return (
         f"{title}: {median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f} over "

@@ -90,6 +90,7 @@ def tiny_configs(config_class: Any) -> Iterator[Callable[[], Any]]:
 
 
 def _shrunk(default: Any, narrow_heads: bool, cuts_lists: bool) -> Any:
+    """Return a copy of a default config, and of those nested in it, with tiny sizes."""
     sizes = {key: size for size, keys in _SIZES.items() for key in keys.split()}
     if narrow_heads:
         sizes |= {key: size for size, keys in _HEAD_SIZES.items() for key in keys.split()}

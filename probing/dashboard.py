@@ -7,6 +7,7 @@ from probing.terminal import results
 
 
 def _dashboard(settings: DashboardSettings) -> None:
+    """Save a W&B workspace with the panels of every analysis, and print where it is."""
     # Imported here, so that --help is quick.
     from probing.reporting.writers.workspace import save_workspace
 

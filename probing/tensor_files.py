@@ -13,7 +13,7 @@ from probing import atomic
 from probing.errors import first_line, refuse_newer
 
 
-class Damaged(ValueError):
+class DamagedTensorFile(ValueError):
     """A tensor file is unreadable, or differs from what was written."""
 
 
@@ -48,12 +48,12 @@ def read(path: Path, newest_format: int = 0) -> tuple[dict[str, Tensor], dict[st
             metadata = dict(file.metadata() or {})
             tensors = {key: file.get_tensor(key) for key in list(file.keys())}
     except SafetensorError as error:
-        raise Damaged(first_line(error)) from error
+        raise DamagedTensorFile(first_line(error)) from error
     if metadata.get("format", "").isdecimal():
         refuse_newer(path, int(metadata["format"]), newest_format)
     checksum = metadata.pop("checksum", None)
     if checksum and checksum != _checksum(tensors, metadata):
-        raise Damaged("its checksum does not fit")
+        raise DamagedTensorFile("its checksum does not fit")
     return tensors, metadata
 
 

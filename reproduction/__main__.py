@@ -27,25 +27,26 @@ def _arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def _reproduce(given: argparse.Namespace) -> None:
+def _reproduce(arguments: argparse.Namespace) -> None:
+    """Fine-tune the models that were not given, run the study, and write the page."""
     from reproduction.page import write_page
 
-    size, base = SIZES[given.size], path_of(given.base)
-    output = (given.output or Path("outputs", f"paper-{given.size}")).expanduser()
+    size, base = SIZES[arguments.size], path_of(arguments.base)
+    output = (arguments.output or Path("outputs", f"paper-{arguments.size}")).expanduser()
     shared = [f"data={size.data}", override("output_dir", output), "logger=none"]
     tuned = []
     for task, name in MODELS.items():
-        if (path := getattr(given, task)) is None:
-            own = [f"downstream={task}", override("model.path", base), *size.tuning[task]]
-            done: Any = run(compose_settings("finetune", [*shared, *own]), Loaders(build))
+        if (path := getattr(arguments, task)) is None:
+            tuning = [f"downstream={task}", override("model.path", base), *size.tuning[task]]
+            done: Any = run(compose_settings("finetune", [*shared, *tuning]), Loaders(build))
             path = done.result.saved_model(done.folder)
         tuned.append(f"{override('model.path', path)} model.label={name}")
     models = [override("base", base), override("tuned", tuned)]
-    sys.argv[1:] = ["size=full", *shared, *models, *size.study, *given.overrides]
+    sys.argv[1:] = ["size=full", *shared, *models, *size.study, *arguments.overrides]
     study.main()
-    found, page = ModelOptions(base).find(), given.page or output / "reproduction.md"
-    key = " ".join(found.fingerprints.values())
-    write_page(output, key, page, given.size)
+    base_model, page = ModelOptions(base).find(), arguments.page or output / "reproduction.md"
+    key = " ".join(base_model.fingerprints.values())
+    write_page(output, key, page, arguments.size)
     print(f"Page: {page}")
 
 

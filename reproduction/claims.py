@@ -41,6 +41,8 @@ class Check:
 
 @dataclass(frozen=True)
 class Claim:
+    """One of the paper's claims, with the rule and the checks by which it is tested."""
+
     text: str
     rule: str
     checks: Callable[[Evidence], Iterator[Check]]
@@ -48,6 +50,7 @@ class Claim:
 
 
 def verdict(checks: list[Check]) -> str:
+    """Return whether a claim held, in words, given the outcomes of its checks."""
     counts = Counter(check.outcome for check in checks)
     if not counts["for"] + counts["against"]:
         return "could not be tested"
@@ -57,12 +60,14 @@ def verdict(checks: list[Check]) -> str:
 
 
 def _mix_falls_little(evidence: Evidence) -> Iterator[Check]:
+    """Check that tuning lowers the scores of a mix of layers by little at most."""
     for model, task in product(_TUNED, TABLE_2):
         change = evidence.contrast(task, [("mix", model)], [("mix", "base")])
         yield Check(f"{model}, {task}", change, above=-_LITTLE)
 
 
 def _top_falls_more(evidence: Evidence) -> Iterator[Check]:
+    """Check that tuning lowers the top layer's scores more than the mix's."""
     for model, task in product(_TUNED, TABLE_2):
         if not (model == "Dep" and task in _SYNTAX):
             sides = [("top", model), ("mix", "base")], [("top", "base"), ("mix", model)]
@@ -70,9 +75,11 @@ def _top_falls_more(evidence: Evidence) -> Iterator[Check]:
 
 
 def _syntax_or_semantics(evidence: Evidence) -> Iterator[Check]:
+    """Check that the parser's top layer keeps syntax, and the others' more of semantics."""
+
     def gap(task: str, model: str, other: str, **bounds: float) -> Check:
-        found = evidence.contrast(task, [("top", model)], [("top", other)])
-        return Check(f"{model} less {other}, {task}", found, **bounds)
+        difference = evidence.contrast(task, [("top", model)], [("top", other)])
+        return Check(f"{model} less {other}, {task}", difference, **bounds)
 
     for task in _SYNTAX:
         yield gap(task, "Dep", "base", above=-_KEPT)
@@ -83,6 +90,7 @@ def _syntax_or_semantics(evidence: Evidence) -> Iterator[Check]:
 
 
 def _codes(evidence: Evidence) -> Iterator[Check]:
+    """Check that tuning leaves codelengths alone, except the parser's on dependencies."""
     for model, task in product(_TUNED, TABLE_2):
         is_shortened = (model, task) == ("Dep", "dependencies")
         bounds = (_SAME_CODE, math.inf) if is_shortened else (-_SAME_CODE, _SAME_CODE)
@@ -90,10 +98,11 @@ def _codes(evidence: Evidence) -> Iterator[Check]:
 
 
 def _depth_of_change(evidence: Evidence) -> Iterator[Check]:
+    """Check that similarity falls most in the upper half, and earliest in the parser."""
     curves = {model: evidence.rsa(model, "wikipedia") for model in _TUNED}
-    middles = {model: of[len(of) // 2] for model, of in curves.items() if of}
-    for model, of in curves.items():
-        excess = (middles[model] - of[-1]) - (of[0] - middles[model]) if of else None
+    middles = {model: curve[len(curve) // 2] for model, curve in curves.items() if curve}
+    for model, curve in curves.items():
+        excess = (middles[model] - curve[-1]) - (curve[0] - middles[model]) if curve else None
         yield Check(f"{model}, the upper half's fall less the lower's", excess, above=0)
     for other in _OTHERS:
         gap = middles["Dep"] - middles[other] if {"Dep", other} <= middles.keys() else None
@@ -101,6 +110,7 @@ def _depth_of_change(evidence: Evidence) -> Iterator[Check]:
 
 
 def _domains(evidence: Evidence) -> Iterator[Check]:
+    """Check that the top layer changes more on a model's own domain than on Wikipedia."""
     for model, text in DOMAINS.items():
         outside, inside = evidence.rsa(model, "wikipedia"), evidence.rsa(model, text)
         gap = outside[-1] - inside[-1] if outside and inside else None

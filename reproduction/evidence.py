@@ -16,15 +16,18 @@ from probing.reporting.conditions import Seeds, shared_seeds
 
 @dataclass(frozen=True)
 class Quantity:
+    """A measured value, with its interval if it has one."""
+
     value: float
     half_width: float | None
-    """Of its 95% interval."""
+    """Half the width of its 95% interval."""
 
     @classmethod
     def from_estimate(cls, estimate: Estimate) -> Self:
         return cls(estimate.value, estimate.half_width() if estimate.variances else None)
 
     def shown(self, number: Callable[[float], str]) -> str:
+        """Return the value and its interval as text, with each number formatted by `number`."""
         value, width = self.value, self.half_width
         ends = "" if width is None else f" ({number(value - width)} to {number(value + width)})"
         return f"{number(value)}{ends}".replace("-", "−")
@@ -44,6 +47,7 @@ class Evidence:
         self._keys["base"] = catalogue.base.key
 
     def _runs(self, task: str, mode: str, model: str, is_mdl: bool = False) -> Seeds[Any]:
+        """Return the runs of one task, probe mode and model, by seed."""
         probes = probe_runs(self._catalogue)
         for condition in (c for c in probes.conditions if c.first.is_comparable != is_mdl):
             if condition.first.task_name == task and model in self._keys:
@@ -65,11 +69,11 @@ class Evidence:
         return Quantity.from_estimate(over_seeds(of_seeds)) if seeds else None
 
     def log_code_ratio(self, task: str, model: str) -> Quantity | None:
-        """Above 0, the model's code is shorter than the base's."""
-        base, own = (self._runs(task, "mix", name, is_mdl=True) for name in ("base", model))
+        """Return the log of the base's codelength over the model's, averaged over seeds."""
+        base, tuned = (self._runs(task, "mix", name, is_mdl=True) for name in ("base", model))
         bits = [
-            [runs[seed].result.mdl.codelength_bits for runs in (base, own)]
-            for seed in shared_seeds(base, own)
+            [runs[seed].result.mdl.codelength_bits for runs in (base, tuned)]
+            for seed in shared_seeds(base, tuned)
         ]
         return (
             Quantity.from_estimate(Estimate.of_mean([math.log(a / b) for a, b in bits]))
@@ -78,7 +82,7 @@ class Evidence:
         )
 
     def rsa(self, model: str, text: str) -> list[Quantity]:
-        """With the base, for each layer."""
+        """Return the model's RSA with the base on a text, for each layer."""
         for run in self._catalogue.of_kind(SimilarityResult):
             if (run.result.models[1].key, run.result.data.corpus) == (self._keys.get(model), text):
                 layers = ((x.rsa or 0, x.rsa_interval) for x in run.result.layers)

@@ -74,6 +74,7 @@ def write_page(runs: Path, base: str, page: Path, size: str) -> None:
 
 
 def _require_one_experiment(catalogue: Catalogue) -> None:
+    """Refuse a folder with runs that cannot be compared, or with a further model."""
     groups = group_runs([*catalogue.of_kind(ProbeResult), *catalogue.of_kind(SimilarityResult)])
     causes = [f"{group.title}: {group.apart}" for group in groups if group.apart]
     causes += [f"a further model, {m.name}" for m in catalogue.others if m.name not in COLUMNS]
@@ -86,9 +87,9 @@ def _require_one_experiment(catalogue: Catalogue) -> None:
 def _history(catalogue: Catalogue, name: str) -> FinetuneResult | None:
     """The record of the model's fine-tuning, which lies beside a model that was made here."""
     for model in (model for model in catalogue.others if model.name == name):
-        found = record.load(Path(model.options.path).expanduser().parent, FinetuneResult)
-        if found and found.result.fingerprints.get("tuned_weights") == model.key[0]:
-            return found.result
+        tuning_run = record.load(Path(model.options.path).expanduser().parent, FinetuneResult)
+        if tuning_run and tuning_run.result.fingerprints.get("tuned_weights") == model.key[0]:
+            return tuning_run.result
     return None
 
 
@@ -97,6 +98,7 @@ def _corpus_of(history: FinetuneResult | None) -> str | None:
 
 
 def _models(catalogue: Catalogue) -> str:
+    """Return the table of how each model was fine-tuned, and how it scores."""
     rows = []
     for name in MODELS.values():
         if (history := _history(catalogue, name)) and history.training:
@@ -113,6 +115,7 @@ def _models(catalogue: Catalogue) -> str:
 
 
 def _corpora(catalogue: Catalogue) -> str:
+    """Return the table of each task's corpus, its size, and whether the paper used it."""
     rows = {}
     for result in (condition.first for condition in probe_runs(catalogue).conditions):
         task, data = result.task_name, result.data
@@ -128,11 +131,14 @@ def _corpora(catalogue: Catalogue) -> str:
 
 
 def _departures(recipe: dict[str, object]) -> list[str]:
+    """Return the keys of a recipe that differ from the default, as overrides."""
     usual = asdict(compose_settings("config", []).recipe)
     return [f"`{key}={str(x).lower()}`" for key, x in recipe.items() if x != usual[key]]
 
 
 def _claim(claim: Claim, checks: list[Check]) -> dict[str, object]:
+    """Return what the page shows of one claim: its verdict, counts and listed checks."""
+
     def shown(check: Check) -> str:
         assert check.found
         return f"{check.what}: {check.found.shown(claim.shown)}"
@@ -145,5 +151,5 @@ def _claim(claim: Claim, checks: list[Check]) -> dict[str, object]:
         "rule": claim.rule,
         "verdict": verdict(checks),
         "counts": ", ".join(f"{count} {name}" for name, count in counts.most_common()),
-        "listed": {name: "; ".join(of) for name, of in listed.items() if of},
+        "listed": {name: "; ".join(lines) for name, lines in listed.items() if lines},
     }

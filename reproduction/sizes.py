@@ -10,6 +10,8 @@ DOMAINS = {"MNLI": "mnli", "SQuAD": "squad", "Dep": "ewt"}
 
 @dataclass(frozen=True)
 class Size:
+    """The budget of a reproduction, as overrides for its commands."""
+
     tuning: dict[str, tuple[str, ...]]
     """Overrides of `probing.finetune`, for each downstream task."""
     study: tuple[str, ...]

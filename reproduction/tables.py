@@ -26,6 +26,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def edge_scores(grid: Grid) -> str:
+    """Return the table of the base's scores and each model's change, beside the paper's."""
     named = {column.style.name: at for at, column in enumerate(grid.columns)} | {"base": 0}
     rows = []
     for row in grid.rows:
@@ -42,17 +43,20 @@ def edge_scores(grid: Grid) -> str:
 
 
 def _edge_cell(entry: Entry | None, is_base: bool) -> str:
+    """Return the base's score, or a tuned model's change from it, as a table's cell."""
     if entry is None or not (estimate := entry.score if is_base else entry.change):
         return _NOT_RUN
     return _score(estimate, not is_base, entry.differs)
 
 
 def _score(estimate: Estimate, signed: bool, is_bold: bool = False) -> str:
+    """Return an estimate and its detail as Markdown."""
     cell = score_cell(estimate, signed)
     return f"{'**' * is_bold}{cell.text}{'**' * is_bold} ({cell.detail})"
 
 
 def codelength_ratios(evidence: Evidence) -> str:
+    """Return the table of the base's codelength divided by each tuned model's."""
     rows = []
     for task in TABLE_2:
         logs = [evidence.log_code_ratio(task, model) for model in MODELS.values()]
@@ -62,6 +66,7 @@ def codelength_ratios(evidence: Evidence) -> str:
 
 
 def as_ratio(log: float) -> str:
+    """Format a ratio, given its natural logarithm."""
     return f"{math.exp(min(log, 20)):.2f}"
 
 
@@ -91,6 +96,7 @@ def tree_scores(catalogue: Catalogue) -> str:
 
 
 def similarities(evidence: Evidence) -> str:
+    """Return the table of each model's RSA with the base, at four depths."""
     rows = []
     for model, own_text in DOMAINS.items():
         for text in ("wikipedia", own_text, "sample"):

@@ -154,6 +154,7 @@ def _listed_options() -> str:
 
 
 def _option_files(group: str) -> list[Path]:
+    """Return the YAML files of a config group's options, sorted by name."""
     files = list((CONF / group).glob("*.yaml"))
     if group == "multirun":
         files += _UNLINKED_SWEEPS

@@ -78,7 +78,7 @@ def rows_of(vectors: Tensor, indices: Tensor | None) -> Tensor:
 
 
 @dataclass(frozen=True)
-class Batch:
+class TargetBatch:
     """Some targets with their gold labels, and the tokens that their spans cover."""
 
     targets: Indices  # [N] their numbers in the split.
@@ -204,7 +204,7 @@ class TargetTable:
         """Return the targets that lie in these sentences, such as one part of a fold."""
         return np.flatnonzero(np.isin(self.sentence, sentences))
 
-    def batch(self, targets: Indices) -> Batch:
+    def batch(self, targets: Indices) -> TargetBatch:
         """Return the batch of these targets."""
         tokens, spans = gather_spans(self.spans[targets])
         # scipy's own indexing of rows takes several times as long as this.
@@ -213,7 +213,7 @@ class TargetTable:
         gold = np.zeros((len(targets), self.gold.shape[1]), dtype=np.float32)
         gold[rows, self.gold.indices[cells]] = self.gold.data[cells]
         gold = np.ascontiguousarray(gold[:, : self.outputs])  # [N, K]
-        return Batch(targets, self.tokens_at(tokens), spans, torch.from_numpy(gold))
+        return TargetBatch(targets, self.tokens_at(tokens), spans, torch.from_numpy(gold))
 
 
 def all_splits(corpus: Corpus) -> dict[str, Split]:

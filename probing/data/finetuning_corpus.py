@@ -22,7 +22,7 @@ _MNLI_PART = "mnli_taxinli"
 _SQUAD_PART = "squad_v1.1_part"
 
 
-class TuningData(Protocol):
+class CorpusAndSeed(Protocol):
     """The corpus that a model was fine-tuned on, and the seed with which it was cut."""
 
     @property
@@ -39,7 +39,7 @@ class History(Protocol):
     def downstream(self) -> str: ...
 
     @property
-    def data(self) -> TuningData: ...
+    def data(self) -> CorpusAndSeed: ...
 
 
 def load_finetuning_corpus(
@@ -138,6 +138,7 @@ def _load_open(
 
 
 def _load_sample(task: str, source: str) -> RawCorpus:
+    """Return the generated sample for a downstream task. `source` is `data.source`."""
     origin = Origin("sample", loader.sample_title(source))
     if task == "dep":
         return RawCorpus(origin, sample_splits(Task("dependencies")))

@@ -24,6 +24,7 @@ class _Layout:
 
 
 def _split_files(pattern: str) -> tuple[str, ...]:
+    """Return the file name of each split, given a pattern with `{}` for the split."""
     return tuple(pattern.format(split) for split in _SPLITS)
 
 

@@ -141,7 +141,7 @@ def load(request: Request, notes: Notes, frames: Frames = NO_FRAMES) -> Corpus:
     }
     origin = _origin_after_limit(raw.origin, whole, kept, request)
     corpus = Corpus(request.reading.task, origin, kept, rows=raw.rows)
-    request.reading.note_read(_summary(corpus, request), notes)
+    request.reading.note_read(_describe_corpus(corpus, request), notes)
     _check_limit(whole, corpus, request, notes)
     return corpus
 
@@ -153,7 +153,10 @@ def labelled_examples_of(source: str, examples: list[Example], reading: Reading)
 
 
 def _load_files(request: Request, notes: Notes, frames: Frames) -> RawCorpus:
-    """Read the user's sources, and make them into splits that share no unit."""
+    """Read the user's sources, and make them into splits that share no unit.
+
+    This also merges the labels' spellings, and cuts a dev split from train if there is none.
+    """
     reading, data, sources = request.reading, request.data, request.files
     records = {name: read_source(source, reading, frames) for name, source in sources.items()}
     reading.report(notes)
@@ -177,7 +180,10 @@ def _load_files(request: Request, notes: Notes, frames: Frames) -> RawCorpus:
 
 
 def _used_splits(raw: RawCorpus, request: Request, notes: Notes) -> ExamplesBySplit:
-    """Return the splits that the run uses, in their usual order."""
+    """Return the splits that the run uses, in their usual order.
+
+    If any example is one whole text, so becomes each example whose only target spans all of it.
+    """
     used = {name: raw.examples[name] for name in _SPLIT_ORDER if name in raw.examples}
     if not request.needs_train:
         used.pop("train", None)
@@ -193,7 +199,10 @@ def _used_splits(raw: RawCorpus, request: Request, notes: Notes) -> ExamplesBySp
 def _origin_after_limit(
     origin: Origin, whole: ExamplesBySplit, kept: Mapping[str, Split], request: Request
 ) -> Origin:
-    """Say in the origin if only a part of the corpus is used."""
+    """Return the origin, with a title that says which part of the corpus is used, if not all.
+
+    A part, or a corpus that is cut into folds, no longer counts as `used_by_paper`.
+    """
     is_part = any(len(kept[name].examples) < len(whole[name]) for name in whole)
     if origin.used_by_paper and (is_part or request.folds):
         # The paper used all of a corpus, in its own splits, so nothing else is comparable.
@@ -228,8 +237,8 @@ def _check_limit(whole: ExamplesBySplit, corpus: Corpus, request: Request, notes
         labels.note_dropped(whole_counts, corpus.label_counts, limit, notes)
 
 
-def _summary(corpus: Corpus, request: Request) -> str:
-    """Say how many texts, targets and labels the corpus has, and in which splits."""
+def _describe_corpus(corpus: Corpus, request: Request) -> str:
+    """Return a phrase with the corpus's numbers of texts, targets and labels, and its splits."""
     parts = list(corpus.splits.values())
     if request.counts_examples:
         size = f"{sum(len(split.examples) for split in parts):,} examples"
@@ -247,7 +256,7 @@ def _summary(corpus: Corpus, request: Request) -> str:
 
 
 def describe_size(parts: Sequence[Split], are_pairs: bool) -> str:
-    """Say how many texts these splits hold, and in how many groups if they have any."""
+    """Return a phrase with the number of texts in these splits, and of groups if any."""
     noun = "pairs of texts" if are_pairs else "texts"
     size = f"{sum(split.texts for split in parts):,} {noun}"
     groups = sum(split.sentences for split in parts if split.groups)

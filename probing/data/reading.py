@@ -105,6 +105,7 @@ def unlabelled_reading(task: Task, encoding: str | None) -> Reading:
 
 
 def _nfc(text: str) -> str:
+    """Return the text in Unicode's composed normal form."""
     return unicodedata.normalize("NFC", text)
 
 
@@ -151,6 +152,7 @@ class Interner:
         )
 
     def _shared(self, value: T) -> T:
+        """Return the first equal value that was seen, so that copies share their memory."""
         return self._values.setdefault(value, value)
 
     def _shared_target(self, target: Target) -> Target:

@@ -157,6 +157,7 @@ def keep_part(corpus: Corpus, data: SourceOptions, is_regression: bool = False) 
 
 
 def _test_corpus(origin: Origin, split: Split) -> Corpus:
+    """Return a corpus whose only split is `test`."""
     return Corpus(Task(), origin, {"test": split})
 
 

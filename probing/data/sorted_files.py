@@ -71,4 +71,5 @@ def _shifted_mean(whole: Counter[str], kept: Counter[str]) -> str | None:
 
 
 def _numeric_values(counts: Counter[str]) -> NDArray[np.float64]:
+    """Return the labels that are numbers, each as often as it was counted."""
     return np.array([float(label) for label in counts.elements() if numbers.is_number(label)])

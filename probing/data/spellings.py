@@ -27,8 +27,8 @@ def merge_spellings(
     """Give each label one spelling in all splits.
 
     `merge` is `data.merge_labels`. If it is None, spellings are merged unless letter case is part
-    of the labels, as it is in a tag set. `known` are the labels of a trained probe or head, which
-    keep their spelling.
+    of the labels, as it is in a tag set or where many single letters occur in both cases.
+    `known` are the labels of a trained probe or head, which keep their spelling.
     """
     counts = {name: count_labels(examples) for name, examples in splits.items()}
     total = sum(counts.values(), Counter[str]())
@@ -48,7 +48,7 @@ def merge_spellings(
 
 
 def _note_variants(groups: list[list[str]], are_merged: bool, notes: Notes) -> None:
-    """Say which labels look alike, and whether they are merged."""
+    """Add a note on which labels look alike, and whether they are merged."""
     shown = "; ".join(" and ".join(map(quoted, group)) for group in groups[:_GROUPS_SHOWN])
     if len(groups) > _GROUPS_SHOWN:
         shown += f"; and {len(groups) - _GROUPS_SHOWN:,} more"
@@ -64,17 +64,17 @@ def _variant_groups(
     train: Counter[str], labels: Collection[str], known: Collection[str]
 ) -> list[list[str]]:
     """Group the spellings of each label that has several, with the one to keep first."""
-    by_meaning: defaultdict[str, list[str]] = defaultdict(list)
+    by_normal_form: defaultdict[str, list[str]] = defaultdict(list)
     for label in sorted({*labels, *known}):
-        by_meaning[_meaning(label)].append(label)
+        by_normal_form[_normal_form(label)].append(label)
     return [
         _best_spelling_first(group, train, known)
-        for group in by_meaning.values()
+        for group in by_normal_form.values()
         if len(group) > 1 and not all(label in known for label in group)
     ]
 
 
-def _meaning(label: str) -> str:
+def _normal_form(label: str) -> str:
     """Reduce a label to what is left without case, spacing, invisible characters or a last `.0`."""
     visible = "".join(character for character in label if character not in _INVISIBLE)
     plain = " ".join(visible.casefold().split())

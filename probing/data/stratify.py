@@ -190,14 +190,17 @@ class _Assignment:
         return all(self.stratum_sizes[stratum][part] > count for stratum, count in counts.items())
 
     def _add(self, number: int, part: int) -> None:
+        """Put the unit with this number, which no part counts yet, in a part."""
         self.part_of[number] = part
         self._change_sizes(self.units[number], part, +1)
 
     def _move(self, number: int, part: int) -> None:
+        """Move the unit with this number from its present part to another."""
         self._change_sizes(self.units[number], self.part_of[number], -1)
         self._add(number, part)
 
     def _change_sizes(self, unit: Unit, part: int, sign: int) -> None:
+        """Add a unit's counts to a part's sizes, or subtract them if `sign` is -1."""
         self.part_sizes[part] += sign * unit.size
         for stratum, count in unit.counts.items():
             self.stratum_sizes[stratum][part] += sign * count

@@ -129,6 +129,7 @@ class TextFile:
 
     @property
     def _encoding_in_use(self) -> str:
+        """The encoding that the user set, unless none is set or a byte order mark overrules it."""
         # One key names the encoding of all splits, so a file that names its own is believed.
         if self.encoding and self._unicode_encoding not in _ENCODINGS_WITH_A_MARK:
             return self.encoding

@@ -160,7 +160,7 @@ class Aligner:
             prefix, suffix = self.frame(first)
             room = self.room_beside(len(prefix) + len(suffix))
             return prefix + first[:room] + suffix, len(first) > room
-        room = self.max_length - self.pairs.specials
+        room = self.max_length - self.pairs.special_token_count
         half = (room + 1) // 2 if len(first) > len(second) else room // 2
         first_kept = first[: max(room - len(second), half)]
         ids, _, _ = self.pairs.join(first_kept, second[: room - len(first_kept)])

@@ -51,7 +51,7 @@ class _Swap(NamedTuple):
 
     @classmethod
     def at(cls, root: nn.Module, path: str, base: Any) -> "_Swap":
-        """Return the swap of what `root` has at a dotted path for `base`."""
+        """Return a swap between what `root` now has at a dotted path and `base`."""
         owner_path, _, attribute = path.rpartition(".")
         owner = root.get_submodule(owner_path)
         return cls(owner, attribute, getattr(owner, attribute), base)
@@ -75,6 +75,10 @@ class Graft:
     def __init__(
         self, model: Any, tuned: Checkpoint, base: LoadableModel, dtype: str = "auto"
     ) -> None:
+        """Load the base, check that `model` can have been tuned from it, and prepare the swaps.
+
+        The weights of both models are converted to `dtype`, in place.
+        """
         self.model = model
         self._base_name = base.name
         self._tuned_name = tuned.name
@@ -86,7 +90,7 @@ class Graft:
         if base_class != tuned_class:
             raise self._wrong_base(f"one is a {base_class} and the other a {tuned_class}")
 
-        self.added_pieces = _copy_added_embeddings(self.base_stack, stack)
+        self.added_token_count = _copy_added_embeddings(self.base_stack, stack)
         """How many tokens the tuning added to the vocabulary."""
         moved, unmatched = self._compare_weights(stack)
         self.twins = nn.ModuleDict()
@@ -111,7 +115,10 @@ class Graft:
         self._require_same_activations(stack)
 
     def revert(self, blocks: Collection[int]) -> None:
-        """Give these blocks the base's modules, and all other blocks the tuned model's."""
+        """Give these blocks the base's modules, and all other blocks the tuned model's.
+
+        Block 0 is the embeddings, with any output layer that is tied to them.
+        """
         for block, swaps in enumerate(self._swaps_by_block):
             for swap in swaps:
                 setattr(swap.owner, swap.attribute, swap.base if block in blocks else swap.tuned)
@@ -125,6 +132,7 @@ class Graft:
         )
 
     def _require_same_shape(self, base: Checkpoint, tuned: Checkpoint) -> None:
+        """Refuse models that differ in their number of blocks or their hidden size."""
         before, after = describe(base), describe(tuned)
         if before.blocks != after.blocks:
             raise self._wrong_base(f"they have {before.blocks} and {after.blocks} blocks")
@@ -132,6 +140,7 @@ class Graft:
             raise self._wrong_base(f"they have {before.width} and {after.width} dimensions")
 
     def _require_same_vocabulary(self, base: Checkpoint, tuned: Checkpoint) -> None:
+        """Refuse tokenizers that give other tokens to over 1% of the ids that both have."""
         if base.tokenizer_fingerprint == tuned.tokenizer_fingerprint:
             return
         base_tokens, tuned_tokens = _tokens_by_id(base), _tokens_by_id(tuned)
@@ -231,7 +240,10 @@ def _tokens_by_id(checkpoint: Checkpoint) -> dict[int, str]:
 
 
 def _copy_added_embeddings(base: nn.Module, tuned: nn.Module) -> int:
-    """Give the base the tuned embeddings of tokens that tuning added, and return their number."""
+    """Give the base the tuned embeddings of tokens that tuning added, and return their number.
+
+    If tuning shortened the embedding table instead, the base's is cut to the same length.
+    """
     embeddings = word_embeddings(base)
     base_table, tuned_table = embeddings.weight, word_embeddings(tuned).weight  # [vocabulary, D]
     added = len(tuned_table) - len(base_table)

@@ -123,4 +123,5 @@ def _visit_first(values: Sequence[Any], visit: Visitor) -> Any:
 
 
 def _is_activations(value: object) -> bool:
+    """Return whether a value is a floating-point tensor, as opposed to ids or a cache."""
     return isinstance(value, Tensor) and value.is_floating_point()

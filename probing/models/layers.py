@@ -237,6 +237,7 @@ def _reported_layers(output: Any, depth: int) -> Sequence[Tensor]:
 
 
 def _last_layer(output: Any) -> Tensor:
+    """Return the activations of the last layer from a model's output."""
     return output.get("last_hidden_state", output.hidden_states[-1])
 
 

@@ -42,6 +42,7 @@ class Adapter:
 
     @cached_property
     def _weights(self) -> HashedFiles:
+        """The adapter's weight files, with their hashes."""
         return HashedFiles(weight_files(self.folder, ADAPTER_WEIGHTS))
 
     def determinants(self, below: Sequence[object]) -> list[object]:

@@ -34,8 +34,8 @@ def autocast(device: torch.device, precision: str) -> Iterator[None]:
 def require_finite(values: Tensor, precision: str = "32", advice: str = "") -> Tensor:
     """Return the values in float32, or raise an error if any is NaN or infinite.
 
-    The largest of some NaNs would otherwise pass for a prediction. `advice` is a sentence that
-    says what to try before the checkpoint is blamed.
+    An argmax over NaNs would otherwise pass for a prediction. `advice` is a sentence for the
+    error, which says what to try before the checkpoint is blamed.
     """
     values = values.float()
     if values.sum().isfinite():
@@ -51,4 +51,5 @@ def require_finite(values: Tensor, precision: str = "32", advice: str = "") -> T
 
 
 def _failure_in_bf16(cause: str) -> Bf16Failure:
+    """Return the error that tells the user to run in float32."""
     return Bf16Failure(f"This model fails in bf16 ({cause}). Set precision=32.")

@@ -290,7 +290,7 @@ def _note_unplaced(
 
 
 def _note_alignment(texts: list[AlignedWords], aligner: Aligner, notes: Notes) -> None:
-    """Say how many texts need windows, and how many words and tokens the tokenizer lacks."""
+    """Note how many texts need windows, and how many words and tokens the tokenizer lacks."""
     long = sum(len(text.ids) > aligner.capacity for text in texts)
     message = f"{long:,} texts have over {aligner.capacity} tokens, and go through windows."
     notes.add("windowed_texts", message, long)
@@ -302,11 +302,13 @@ def _note_alignment(texts: list[AlignedWords], aligner: Aligner, notes: Notes) -
 
 
 def _note_pooled(targets: int, notes: Notes) -> None:
+    """Add a note on how many targets are pooled over several windows."""
     message = f"{targets:,} targets are longer than a window, and are pooled over several."
     notes.add("pooled_windows", message, targets)
 
 
 def _note_unknown(unknown: int, total: int, notes: Notes) -> None:
+    """Add a note on how many tokens are the tokenizer's unknown token."""
     message = f"{unknown:,} of {total:,} tokens are unknown to the tokenizer."
     if unknown > _WORRYING_UNKNOWN_SHARE * total:
         message += " Is this model made for the language?"

@@ -104,7 +104,7 @@ class Runner:
         self._replacements = [stack, *others]
 
     def hold_up_to(self, layer: int) -> None:
-        """Say that no deeper layer will be read, so that the blocks above need not be loaded."""
+        """Declare that no deeper layer will be read, so the blocks above need not be loaded."""
         deepest = min(max(layer, 1), self.depth)
         if deepest > self._deepest:
             self.unload()

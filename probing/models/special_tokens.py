@@ -22,7 +22,7 @@ class PairFrame:
     """Whether the second text's tokens have a segment embedding of their own."""
 
     @property
-    def specials(self) -> int:
+    def special_token_count(self) -> int:
         """The number of special tokens in a pair's input."""
         return len(self.prefix) + len(self.middle) + len(self.suffix)
 

@@ -91,4 +91,5 @@ def run_stack(stack: Any, **inputs: Any) -> Any:
 
 
 def _takes_ids(module: object) -> bool:
+    """Return whether this is a module whose `forward` takes `input_ids`."""
     return isinstance(module, nn.Module) and "input_ids" in signature(module.forward).parameters

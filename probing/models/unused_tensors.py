@@ -66,4 +66,5 @@ def _is_excused(model: Any, spellings: Sequence[str]) -> bool:
 
 
 def _has_weight(module: nn.Module) -> bool:
+    """Return whether the module itself, and not a child, has a parameter named `weight`."""
     return "weight" in dict(module.named_parameters(recurse=False))

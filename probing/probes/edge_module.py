@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from probing.data.batches import Batch, Indices, TargetTable
+from probing.data.batches import Indices, TargetBatch, TargetTable
 from probing.data.datamodule import EvaluationBatches, TrainingBatches
 from probing.lightning import seed_generators
 from probing.metrics.metric import ACCURACY, F1, Metric
@@ -32,7 +32,7 @@ class _LogitTally:
         self._table = table
         self.logits = torch.zeros(len(table), table.outputs)
 
-    def add(self, output: Tensor, batch: Batch) -> None:
+    def add(self, output: Tensor, batch: TargetBatch) -> None:
         self.logits[batch.targets] = output.cpu()
 
     def metrics(self) -> dict[str, float]:
@@ -86,7 +86,7 @@ class EdgeProbeModule(ProbeModule):
         table, targets = step
         fitting = self._fitting
         if len(active) > 1:  # The probes draw overlapping samples, so a live model runs once.
-            held = self.features.holding(lambda: table.batch(targets).tokens)
+            held = self.features.keep_in_memory(lambda: table.batch(targets).tokens)
             fitting = replace(fitting, features=held)
         for learner in active:
             kept, weights = self._samplers[learner].draw(targets)
@@ -97,7 +97,7 @@ class EdgeProbeModule(ProbeModule):
             self._samplers[learner].update(kept, gradients.square().sum(dim=1).numpy())
 
     def backward_pass(
-        self, active: Sequence[Learner], batch: Batch, layers: Mapping[int, Tensor], seed: int
+        self, active: Sequence[Learner], batch: TargetBatch, layers: Mapping[int, Tensor], seed: int
     ) -> None:
         weights = torch.full_like(batch.gold[:, 0], 1 / len(batch.gold))
         for learner in active:
@@ -106,7 +106,7 @@ class EdgeProbeModule(ProbeModule):
     def _backpropagate(
         self,
         learner: Learner,
-        batch: Batch,
+        batch: TargetBatch,
         layers: Mapping[int, Tensor],
         seed: int,
         weights: Tensor,

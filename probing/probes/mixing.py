@@ -18,18 +18,18 @@ from probing.probes.standardize import Standardizer
 class HalfLayers(Mapping[int, Tensor]):
     """A batch's layers from 0, in float16 as they are stored. Each is standardised when read."""
 
-    def __init__(self, halves: Tensor, standardize: Standardizer) -> None:
-        self._halves = halves  # [L, T, D]
+    def __init__(self, float16_layers: Tensor, standardize: Standardizer) -> None:
+        self._float16_layers = float16_layers  # [L, T, D]
         self.standardize = standardize
 
     def __getitem__(self, layer: int) -> Tensor:
-        return self.standardize({layer: self._halves[layer].float()})[layer]
+        return self.standardize({layer: self._float16_layers[layer].float()})[layer]
 
     def __iter__(self) -> Iterator[int]:
         return iter(range(len(self)))
 
     def __len__(self) -> int:
-        return len(self._halves)
+        return len(self._float16_layers)
 
     @cached_property
     def unscaled(self) -> Tensor:
@@ -38,11 +38,11 @@ class HalfLayers(Mapping[int, Tensor]):
         A mix folds the scale and the shift into its weights.
         """
         if not self.standardize.normalize:
-            return self._halves
+            return self._float16_layers
         normalize = Standardizer(self.standardize.medians, normalize=True)
-        normalized = torch.empty_like(self._halves)
+        normalized = torch.empty_like(self._float16_layers)
         for layer in self:
-            normalized[layer] = normalize({layer: self._halves[layer].float()})[layer]
+            normalized[layer] = normalize({layer: self._float16_layers[layer].float()})[layer]
         return normalized
 
 
@@ -85,19 +85,21 @@ class _WeightedSum(torch.autograd.Function):
 
 
 class _HalfWeightedSum(torch.autograd.Function):
-    """The weighted sum of `halves * scales + shifts`, read in float16 and added in float32."""
+    """The weighted sum of `float16_layers * scales + shifts`, added in float32."""
 
     @staticmethod
-    def forward(ctx: Any, weights: Tensor, halves: Tensor, scales: Tensor, shifts: Tensor) -> Any:
-        ctx.save_for_backward(halves, scales, shifts)
-        layer_count, token_count, hidden_size = halves.shape
+    def forward(
+        ctx: Any, weights: Tensor, float16_layers: Tensor, scales: Tensor, shifts: Tensor
+    ) -> Any:
+        ctx.save_for_backward(float16_layers, scales, shifts)
+        layer_count, token_count, hidden_size = float16_layers.shape
         # The factors are divided by their norm, so that nothing overflows in float16.
         norm = float((weights * scales).abs().sum()) or 1.0
         factors = (weights * scales / norm).half()  # [L]
         rows = torch.arange(token_count)[:, None] + token_count * torch.arange(layer_count)
         total = F.embedding_bag(
             rows,  # [T, L]
-            halves.view(-1, hidden_size),
+            float16_layers.view(-1, hidden_size),
             mode="sum",
             per_sample_weights=factors.repeat(token_count, 1),
         ).float()
@@ -107,10 +109,10 @@ class _HalfWeightedSum(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *output_grads: Tensor) -> tuple[Tensor | None, ...]:
-        halves, scales, shifts = ctx.saved_tensors
+        float16_layers, scales, shifts = ctx.saved_tensors
         flat_grad = output_grads[0].reshape(-1)
         norm = float(flat_grad.dot(flat_grad).sqrt()) or 1.0
-        products = torch.mv(halves.flatten(1), (flat_grad / norm).half()).float() * norm
+        products = torch.mv(float16_layers.flatten(1), (flat_grad / norm).half()).float() * norm
         if not products.isfinite().all():  # The layers lie near the end of float16's range.
-            products = torch.mv(halves.flatten(1).float(), flat_grad)
+            products = torch.mv(float16_layers.flatten(1).float(), flat_grad)
         return products * scales + shifts @ output_grads[0].sum(dim=0), None, None, None

@@ -58,9 +58,9 @@ class Fitting:
         """Do the host's part of `read` now, and return a function that does the device's part."""
         layers = layers or self.features.layers
         if self.only_mixes and self.recipe.standardize and self.features.device.type == "cpu":
-            halves = self.features.halves(tokens, layers)
-            if halves is not None:
-                return lambda: HalfLayers(halves, self.standardize)
+            float16_layers = self.features.stacked_float16(tokens, layers)
+            if float16_layers is not None:
+                return lambda: HalfLayers(float16_layers, self.standardize)
         fetched = self.features.fetch(tokens, layers)
         return lambda: self.standardize(fetched())
 

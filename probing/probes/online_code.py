@@ -44,7 +44,7 @@ class Transmission:
 
     @property
     def loss_terms(self) -> int:
-        """How many terms the loss of one target is the mean of: one for each sigmoid."""
+        """The number of terms that a target's loss averages: one for each sigmoid, or else 1."""
         return self.table.outputs if self.multi_label else 1
 
     def uniform_bits(self, targets: int) -> float:

@@ -12,7 +12,7 @@ from probing.data.batches import Indices, TargetTable, expand_spans, single_toke
 from probing.metrics.alignment import Rotation
 from probing.probes.protocol import Dataset, TargetProbe
 from probing.probes.vectors import TargetVectors
-from probing.store.features import Features, Fetched
+from probing.store.features import Features, FinishRead
 
 _MOST_PAIRED_SPANS = 20_000
 
@@ -87,7 +87,7 @@ class _RotatedFeatures(Features):
         self._features = features
         self._rotations = rotations
 
-    def fetch(self, tokens: Indices, layers: Sequence[int]) -> Fetched:
+    def fetch(self, tokens: Indices, layers: Sequence[int]) -> FinishRead:
         fetched = self._features.fetch(tokens, layers)
 
         def rotated() -> dict[int, Tensor]:

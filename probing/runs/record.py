@@ -195,6 +195,7 @@ def folders_below(root: Path) -> Iterator[Path]:
 
 @lru_cache(maxsize=32)
 def _read_counts(run: Run[Any]) -> Record:
+    """Return the content of the run's `COUNTS_FILE`."""
     return json.loads((run.folder / COUNTS_FILE).read_bytes())
 
 

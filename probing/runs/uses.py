@@ -88,4 +88,5 @@ def _is_repeat(use: Use, other: Use) -> bool:
 
 
 def _write(folder: Path, uses: list[Use]) -> None:
+    """Replace the file in a run's folder that lists its uses."""
     atomic.write_text(folder / FILE_NAME, msgspec.json.encode(_SourcesFile(FORMAT, uses)).decode())

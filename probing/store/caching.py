@@ -28,7 +28,7 @@ from probing.store.features import (
 )
 from probing.store.shards import HalfVectors
 from probing.store.store import FeatureStore, Lease, readable_size
-from probing.tensor_files import Damaged
+from probing.tensor_files import DamagedTensorFile
 from probing.terminal import Notes, progress
 
 # A killed run loses at most one shard of work, and memory holds at most one for each site.
@@ -172,7 +172,7 @@ class _Filler:
             for path, read in reads.items():
                 try:
                     self._mapped[path] = read.result()
-                except (Damaged, FileNotFoundError):
+                except (DamagedTensorFile, FileNotFoundError):
                     damaged.append(path)
             if not damaged:
                 return locations
@@ -278,7 +278,7 @@ def _locate(
         for path in sorted(store.folder(request.encoder_key, site).glob(f"*{shards.SUFFIX}")):
             try:
                 first_rows = shards.read_index(path)
-            except Damaged:
+            except DamagedTensorFile:
                 damaged.append(path)
                 continue
             except FileNotFoundError:  # It was pruned a moment ago.

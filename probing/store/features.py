@@ -23,7 +23,7 @@ from probing.models.site import residual_sites
 from probing.store.shards import HalfVectors, is_exact
 from probing.transfer import pinned, sent
 
-Fetched = Callable[[], dict[int, Tensor]]
+FinishRead = Callable[[], dict[int, Tensor]]
 """Finishes a read whose work on the host is done, and returns each layer's activations."""
 Rows = tuple[Tensor, Tensor | None]
 """Vectors as they are stored, and their scales unless those are all 1."""
@@ -48,19 +48,25 @@ class Features(nn.Module):
         """Return these tokens' float32 activations [T, D] at the given layers, or at all."""
         return self.fetch(tokens, layers or self.layers)()
 
-    def fetch(self, tokens: Indices, layers: Sequence[int]) -> Fetched:
-        """Do the host's part of a read, which another thread may do in advance."""
+    def fetch(self, tokens: Indices, layers: Sequence[int]) -> FinishRead:
+        """Start a read, and return a function that finishes it and gives the activations.
+
+        The start is the host's part of the work, which another thread may do in advance.
+        """
         raise NotImplementedError
 
-    def halves(self, tokens: Indices, layers: Sequence[int]) -> Tensor | None:
+    def stacked_float16(self, tokens: Indices, layers: Sequence[int]) -> Tensor | None:
         """Return layers of one hidden size in float16 [L, T, D], or None if that would round."""
         if not self.is_half:
             return None
         stacked = torch.stack(list(self(tokens, layers).values())).half()
         return stacked if stacked.isfinite().all() else None
 
-    def holding(self, tokens: Callable[[], Indices]) -> "Features":
-        """Return features from which the tokens that this function lists are cheap to re-read."""
+    def keep_in_memory(self, tokens: Callable[[], Indices]) -> "Features":
+        """Return features for reading the tokens that `tokens()` lists, and no others, many times.
+
+        Features that are already cheap to read return themselves, and never call `tokens`.
+        """
         return self
 
     def widths(self) -> dict[int, int]:
@@ -76,7 +82,7 @@ class TensorFeatures(Features):
         super().__init__(list(layers), device)
         self._tensors = layers
 
-    def fetch(self, tokens: Indices, layers: Sequence[int]) -> Fetched:
+    def fetch(self, tokens: Indices, layers: Sequence[int]) -> FinishRead:
         rows = torch.from_numpy(tokens)
         return lambda: {
             layer: sent(self._tensors[layer][rows].float(), self.device) for layer in layers
@@ -91,7 +97,7 @@ class _HeldFeatures(TensorFeatures):
         self._tokens = tokens
         self.is_half = features.is_half
 
-    def fetch(self, tokens: Indices, layers: Sequence[int]) -> Fetched:
+    def fetch(self, tokens: Indices, layers: Sequence[int]) -> FinishRead:
         return super().fetch(np.searchsorted(self._tokens, tokens), layers)
 
 
@@ -118,10 +124,10 @@ class LiveFeatures(EncodedFeatures):
         super().__init__(runner, sequences, layers)
         runner.hold_up_to(max(layers))
 
-    def fetch(self, tokens: Indices, layers: Sequence[int]) -> Fetched:
+    def fetch(self, tokens: Indices, layers: Sequence[int]) -> FinishRead:
         return partial(self._encode, *self._locate(tokens), layers)
 
-    def holding(self, tokens: Callable[[], Indices]) -> Features:
+    def keep_in_memory(self, tokens: Callable[[], Indices]) -> Features:
         return _HeldFeatures(self, np.unique(tokens()))
 
     def _encode(
@@ -168,8 +174,8 @@ class StoredFeatures(EncodedFeatures):
             layout = stored.shard_of.tobytes() + stored.first_row.tobytes()
             self._same_layout_as[layer] = first_with_layout.setdefault(layout, layer)
 
-    def fetch(self, tokens: Indices, layers: Sequence[int]) -> Fetched:
-        copied = self.copy(tokens, layers)
+    def fetch(self, tokens: Indices, layers: Sequence[int]) -> FinishRead:
+        copied = self.copy_rows(tokens, layers)
 
         def send() -> dict[int, Tensor]:
             activations = {}
@@ -180,7 +186,7 @@ class StoredFeatures(EncodedFeatures):
 
         return send
 
-    def copy(self, tokens: Indices, layers: Sequence[int]) -> dict[int, Rows]:
+    def copy_rows(self, tokens: Indices, layers: Sequence[int]) -> dict[int, Rows]:
         """Copy the tokens' rows of each layer to the host's memory, as they are stored."""
         copied = {}
         for layer, gather in self._gathers(tokens, layers).items():
@@ -189,7 +195,7 @@ class StoredFeatures(EncodedFeatures):
             copied[layer] = values, torch.from_numpy(gather(scales)) if scales else None
         return copied
 
-    def halves(self, tokens: Indices, layers: Sequence[int]) -> Tensor | None:
+    def stacked_float16(self, tokens: Indices, layers: Sequence[int]) -> Tensor | None:
         if not self.is_half or self._scales.keys() & set(layers):
             return None
         gathers = self._gathers(tokens, layers)
@@ -260,12 +266,14 @@ class ResidentFeatures(EncodedFeatures):
             scales = []
             for start in range(0, count, _TOKENS_AT_ONCE):
                 end = min(count, start + _TOKENS_AT_ONCE)
-                values[start:end], part_scales = stored.copy(np.arange(start, end), [layer])[layer]
+                values[start:end], part_scales = stored.copy_rows(np.arange(start, end), [layer])[
+                    layer
+                ]
                 if part_scales is not None:
                     scales.append(part_scales)
             self._held[layer] = values, torch.cat(scales).to(self.device) if scales else None
 
-    def fetch(self, tokens: Indices, layers: Sequence[int]) -> Fetched:
+    def fetch(self, tokens: Indices, layers: Sequence[int]) -> FinishRead:
         def gather() -> dict[int, Tensor]:
             rows = sent(torch.from_numpy(tokens), self.device)
             activations = {}
@@ -279,4 +287,5 @@ class ResidentFeatures(EncodedFeatures):
 
 
 def _to_float32(values: Tensor, scales: Tensor | None) -> Tensor:
+    """Return stored vectors [T, D] in float32, multiplied by their scales [T] if any."""
     return values.float() if scales is None else values.float().mul_(scales[:, None])

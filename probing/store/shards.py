@@ -111,14 +111,15 @@ def map_vectors(path: Path) -> HalfVectors:
     """Memory-map a shard's vectors, after checking its content against its name."""
     tensors = _map_tensors(path)
     if _checksum(tensors) != path.stem:
-        raise tensor_files.Damaged(path)
+        raise tensor_files.DamagedTensorFile(path)
     return HalfVectors(tensors["values"], tensors["scales"])
 
 
 def _map_tensors(path: Path) -> dict[str, Tensor]:
+    """Memory-map a shard's tensors, and refuse a file that has other ones."""
     tensors, _ = tensor_files.read(path)
     if tensors.keys() != set(_TENSOR_NAMES):
-        raise tensor_files.Damaged(path)
+        raise tensor_files.DamagedTensorFile(path)
     return tensors
 
 

@@ -32,5 +32,6 @@ class CorpusCache:
         return corpus
 
     def _count_targets(self) -> int:
+        """Return the number of targets in all the corpora that are held."""
         corpora = [corpus for corpus, _ in self._loaded.values()]
         return sum(split.targets for corpus in corpora for split in corpus.splits.values())

@@ -163,7 +163,7 @@ def test_no_flipped_bit_changes_what_a_tensor_file_gives():
         path.write_bytes((int.from_bytes(whole) ^ 1 << bit).to_bytes(len(whole)))
         try:
             tensors, found = tensor_files.read(path, 1)
-        except (tensor_files.Damaged, probing.ProbingError):
+        except (tensor_files.DamagedTensorFile, probing.ProbingError):
             refused += 1
         else:
             assert tensors["weight"].tolist() == [[1.5, -2.0]]

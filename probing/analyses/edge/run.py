@@ -87,13 +87,15 @@ def compute(inputs: Inputs[EdgeSetup, Corpus], job: Job) -> EdgeResult:
             "mdl": codes[number] if codes else None,
             "conditional": gains[number] if gains else None,
         }
-        views.append(ScoredView(number, fit, _metrics(scores), _counts(scores), extra_fields))
+        views.append(
+            ScoredView(number, fit, _metrics_by_split(scores), _counts(scores), extra_fields)
+        )
         if number == probe.best_view:
             best_scores = scores
     best = views[probe.best_view]
     if folds:  # Each fold has chosen a view by its own dev.
         best_scores["test"] = objective.score(folds.chosen_logits, task.tables["test"])
-        best = replace(best, metrics=_metrics(best_scores), counts=_counts(best_scores))
+        best = replace(best, metrics=_metrics_by_split(best_scores), counts=_counts(best_scores))
 
     metrics = main_metrics(probe, best_scores["dev"])
     fields = result_fields(settings.probe, views, best, metrics, FittedEdgeProbe)
@@ -125,7 +127,7 @@ def compute(inputs: Inputs[EdgeSetup, Corpus], job: Job) -> EdgeResult:
     )
 
 
-def _metrics(scores: Mapping[str, Scored]) -> dict[str, Any]:
+def _metrics_by_split(scores: Mapping[str, Scored]) -> dict[str, Any]:
     return {split: scored.metrics() for split, scored in scores.items()}
 
 

@@ -15,7 +15,7 @@ from probing.analyses.edge.result import EdgeResult
 from probing.analyses.probe.files import loading_probe
 from probing.data.batches import Indices, gather_spans, single_token_spans, tokens_at
 from probing.errors import ProbingError, file_error
-from probing.probes.convex.linear import LinearProbe, scores_of
+from probing.probes.convex.linear import LinearProbe, linear_scores
 from probing.probes.edge import EdgeNetwork, ProbeShape
 from probing.probes.standardize import Standardizer
 from probing.probes.trained import load_weights
@@ -70,8 +70,8 @@ def convex_logits(
     """Load a run's convex probe, and return its logits [N, K] for these targets."""
     with loading_probe(folder) as tensors:
         linear = LinearProbe.from_tensors(tensors)
-    (scores,) = scores_of([linear], targets.blocks(features, view.layers))
-    return linear.outputs(scores, len(result.data.labels))
+    (scores,) = linear_scores([linear], targets.blocks(features, view.layers))
+    return linear.to_logits(scores, len(result.data.labels))
 
 
 def trained_logits(

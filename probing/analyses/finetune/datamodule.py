@@ -30,6 +30,8 @@ class WeightedBatch(NamedTuple):
 
 
 class _PlannedBatch(NamedTuple):
+    """The examples of one batch before padding, with its weight in the loss and its seed."""
+
     examples: Sequence[Encoded]
     weight: float = 1.0
     seed: int = 0

@@ -99,6 +99,7 @@ class Tuner:
     def _trainer(
         self, epochs: int, callbacks: list[pl.Callback]
     ) -> AbstractContextManager[pl.Trainer]:
+        """Return a context that gives Lightning's trainer, with DDP on several devices."""
         strategy: DDPStrategy | str = "auto"
         if self.devices > 1:
             # A pooler that no head reads gets no gradient. The processes evaluate different

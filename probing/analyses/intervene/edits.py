@@ -169,4 +169,5 @@ class Fitter:
 
 
 def _normalized(vector: Tensor) -> Tensor:
+    """Return the vector scaled to length 1. A zero vector stays zero."""
     return torch.nn.functional.normalize(vector, dim=0, eps=1e-30)

@@ -198,7 +198,7 @@ def _weight_change(block: int, tensors: Sequence[TensorChange]) -> WeightChange:
 
 
 def _note_doubts_about_the_base(graft: Graft, notes: Notes) -> None:
-    """Say so if the base seems unrelated to the tuned model, or lacks some of its tokens."""
+    """Add a note if the base seems unrelated to the tuned model, or lacks some of its tokens."""
     matrices = [tensor for block in graft.moved[1:] for tensor in block if tensor.role != "norm"]
     change = _relative_change(matrices) or 0
     if change > _UNRELATED_CHANGE:
@@ -207,5 +207,7 @@ def _note_doubts_about_the_base(graft: Graft, notes: Notes) -> None:
             f"the blocks' matrices differ by {change:.0%} of their size, far more than tuning "
             "moves them. If this is not the model's base, any reverted block simply breaks it.",
         )
-    message = f"{graft.added_pieces:,} tokens are not in the base, and keep their tuned embeddings."
-    notes.add("added_pieces", message, graft.added_pieces)
+    message = (
+        f"{graft.added_token_count:,} tokens are not in the base, and keep their tuned embeddings."
+    )
+    notes.add("added_pieces", message, graft.added_token_count)

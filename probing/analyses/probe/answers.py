@@ -9,9 +9,9 @@ from probing.analyses.probe.catalogue import Place, ProbeRuns
 from probing.analyses.probe.comparisons import (
     LAYERWISE,
     PAPERS_MODES,
+    DifferenceVerdict,
     Entry,
     Grid,
-    Verdict,
     judge,
 )
 from probing.analyses.probe.findings import RELATIONS, WITHHELD
@@ -26,10 +26,10 @@ T = TypeVar("T")
 CHANGE_LEGEND = "A task's tile gives the change in a new probe's score, in points."
 
 _STATES = {
-    Verdict.LOWER: opening.WEAKENED,
-    Verdict.HIGHER: opening.GAINED,
-    Verdict.SAME: opening.AS_READABLE,
-    Verdict.AT_BASELINE: opening.ABSENT,
+    DifferenceVerdict.LOWER: opening.WEAKENED,
+    DifferenceVerdict.HIGHER: opening.GAINED,
+    DifferenceVerdict.SAME: opening.AS_READABLE,
+    DifferenceVerdict.AT_BASELINE: opening.ABSENT,
 }
 _SEEDS_TO_ASK_FOR = [0, 1, 2]
 
@@ -163,7 +163,7 @@ def _claimed_findings(model: str, entries: Sequence[Entry]) -> list[Finding]:
 
 def _comparison(entries: Sequence[Entry]) -> str:
     """Return a phrase such as "lower than the base on pos (−2.0), and within 1 point of ..."."""
-    tasks = defaultdict[Verdict | None, list[str]](list)
+    tasks = defaultdict[DifferenceVerdict | None, list[str]](list)
     for entry in entries:
         task = entry.condition.title
         if entry.change and entry.differs:
@@ -193,7 +193,11 @@ def _open_questions(probes: ProbeRuns, model: str, entries: Sequence[Entry]) -> 
             f"Whether the differences of {model} on {_listed_tasks(on_one_seed)} hold over seeds.",
             probes.missing(_compared_places(probes, on_one_seed), _SEEDS_TO_ASK_FOR),
         )
-    undecided = [entry for entry in entries if entry.verdict in (Verdict.OPEN, Verdict.UNTESTED)]
+    undecided = [
+        entry
+        for entry in entries
+        if entry.verdict in (DifferenceVerdict.OPEN, DifferenceVerdict.UNTESTED)
+    ]
     if undecided:
         can_gain_evidence = [
             place

@@ -38,7 +38,7 @@ BEST_LAYER = Mode("best layer")
 """Stands for that one of the runs with `probe=layer` which is best on dev."""
 
 
-class Verdict(StrEnum):
+class DifferenceVerdict(StrEnum):
     """What a difference's interval allows one to say."""
 
     LOWER = "lower"
@@ -85,7 +85,7 @@ class Entry:
     """The score minus the base's. It is None if the two share no seed, and for the base itself."""
     p: float | None = None
     """The p-value of the change after Holm's correction. `judge` sets this and the verdict."""
-    verdict: Verdict | None = None
+    verdict: DifferenceVerdict | None = None
 
     @property
     def runs(self) -> Seeds[ProbeResult]:
@@ -115,7 +115,7 @@ class Entry:
     @property
     def differs(self) -> bool:
         """Whether the score is shown to be lower or higher than the base's."""
-        return self.verdict in (Verdict.LOWER, Verdict.HIGHER)
+        return self.verdict in (DifferenceVerdict.LOWER, DifferenceVerdict.HIGHER)
 
 
 @dataclass(frozen=True)
@@ -180,22 +180,24 @@ def judge(changes: Sequence[tuple[Entry, Estimate]]) -> None:
         entry.verdict = _verdict(entry, change, differs, is_within_margin)
 
 
-def _verdict(entry: Entry, change: Estimate, differs: bool, is_within_margin: bool) -> Verdict:
+def _verdict(
+    entry: Entry, change: Estimate, differs: bool, is_within_margin: bool
+) -> DifferenceVerdict:
     """Return what may be said of one change, given the outcomes of its two tests."""
     assert entry.base_choice
     standing, base_standing = entry.choice.standing(), entry.base_choice.standing()
     if standing is Standing.NO_BETTER and base_standing is Standing.NO_BETTER:
-        return Verdict.AT_BASELINE
+        return DifferenceVerdict.AT_BASELINE
     better_standing = standing if entry.measure.oriented(change.value) > 0 else base_standing
     if better_standing in (Standing.NO_BETTER, Standing.UNDECIDED):
-        return Verdict.UNSUPPORTED
+        return DifferenceVerdict.UNSUPPORTED
     if not change.variances:
-        return Verdict.UNTESTED
+        return DifferenceVerdict.UNTESTED
     if differs and _is_confounded_by_precision(entry):
-        return Verdict.CONFOUNDED
+        return DifferenceVerdict.CONFOUNDED
     if differs:
-        return Verdict.HIGHER if change.value > 0 else Verdict.LOWER
-    return Verdict.SAME if is_within_margin else Verdict.OPEN
+        return DifferenceVerdict.HIGHER if change.value > 0 else DifferenceVerdict.LOWER
+    return DifferenceVerdict.SAME if is_within_margin else DifferenceVerdict.OPEN
 
 
 def _is_confounded_by_precision(entry: Entry) -> bool:

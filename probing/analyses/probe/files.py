@@ -73,4 +73,5 @@ def loading_probe(folder: Path, layer: int | None = None) -> Iterator[dict[str, 
 
 
 def _probe_file(layer: int | None) -> str:
+    """Return the name of the file of one layer's probe, or of the run's only probe."""
     return "probe.safetensors" if layer is None else f"probe.layer-{layer}.safetensors"

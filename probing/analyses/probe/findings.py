@@ -7,9 +7,9 @@ from probing.analyses.probe.comparisons import (
     LAYERWISE,
     PAPERS_MODES,
     Column,
+    DifferenceVerdict,
     Entry,
     Grid,
-    Verdict,
 )
 from probing.analyses.probe.result import ProbeResult
 from probing.reporting.catalogue import Catalogue
@@ -17,18 +17,18 @@ from probing.reporting.content import listed, percent
 from probing.reporting.opening import MOST_MODELS
 
 RELATIONS = {
-    Verdict.LOWER: "lower than",
-    Verdict.HIGHER: "higher than",
-    Verdict.SAME: "within 1 point of",
+    DifferenceVerdict.LOWER: "lower than",
+    DifferenceVerdict.HIGHER: "higher than",
+    DifferenceVerdict.SAME: "within 1 point of",
 }
 """The verdicts that claim something, each worded to follow "scores"."""
 WITHHELD = {
-    Verdict.AT_BASELINE: "On {tasks}, neither model is better than the baseline.",
-    Verdict.UNSUPPORTED: (
+    DifferenceVerdict.AT_BASELINE: "On {tasks}, neither model is better than the baseline.",
+    DifferenceVerdict.UNSUPPORTED: (
         "On {tasks} the data are too few to tell: the higher score is not shown to beat its "
         "baseline."
     ),
-    Verdict.CONFOUNDED: (
+    DifferenceVerdict.CONFOUNDED: (
         "On {tasks} the difference may come from precision=bf16, which only one of the two runs "
         "had. Repeat that run with precision=auto."
     ),
@@ -96,17 +96,17 @@ def _runs_differ_in(setting: Callable[[ProbeResult], object], entry: Entry) -> b
 
 def _lower_probe_was_cut_short(entry: Entry) -> bool:
     """Return whether the scores differ, and the lower one is of a probe that had not converged."""
-    lower = entry.runs if entry.verdict is Verdict.LOWER else entry.base_runs
+    lower = entry.runs if entry.verdict is DifferenceVerdict.LOWER else entry.base_runs
     return entry.differs and not all(run.result.is_converged for run in lower.values())
 
 
 def _describe_column(grid: Grid, column: Column, base: str) -> str:
     """Say how one model's scores in a grid compare with the base's, task by task."""
-    tasks = defaultdict[Verdict | None, list[str]](list)
+    tasks = defaultdict[DifferenceVerdict | None, list[str]](list)
     has_claim_on_one_seed = False
     for entry, change in grid.changes(column):
         task = entry.row.replace(", ", " ")
-        if entry.differs or entry.verdict is Verdict.UNTESTED:
+        if entry.differs or entry.verdict is DifferenceVerdict.UNTESTED:
             task += f" ({percent(change.value, signed=True)})"
         tasks[entry.verdict].append(task)
         if entry.verdict in RELATIONS and entry.rests_on_one_seed:
@@ -118,7 +118,7 @@ def _describe_column(grid: Grid, column: Column, base: str) -> str:
             claims.append(f"{relation} {'it' if claims else base} on {listed(tasks[verdict])}")
     name = f"the {column.style.name} baseline" if column.is_baseline else column.style.name
     subject = f"{grid.title}, {name}"
-    undecided = listed(tasks[Verdict.OPEN])
+    undecided = listed(tasks[DifferenceVerdict.OPEN])
 
     if claims:
         doubt = ", on one seed, so perhaps by the luck of training" if has_claim_on_one_seed else ""
@@ -132,8 +132,8 @@ def _describe_column(grid: Grid, column: Column, base: str) -> str:
         ]
     else:
         sentences = [f"{subject} cannot be tested against {base}."]
-    if tasks[Verdict.UNTESTED]:
-        sentences.append(f"There is no interval for {listed(tasks[Verdict.UNTESTED])}.")
+    if tasks[DifferenceVerdict.UNTESTED]:
+        sentences.append(f"There is no interval for {listed(tasks[DifferenceVerdict.UNTESTED])}.")
     for verdict, reason in WITHHELD.items():
         if tasks[verdict]:
             sentences.append(reason.format(tasks=listed(tasks[verdict])))

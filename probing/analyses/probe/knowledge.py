@@ -39,6 +39,7 @@ class _BestProbe:
 
     @property
     def result(self) -> ProbeResult:
+        """The result of the chosen probe's run with the lowest seed."""
         return lowest_seed_result(self.choice.runs)
 
     @property

@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 from probing.analyses.analysis import Inputs
 from probing.analyses.probe.result import ProbeSetup
 from probing.analyses.probe.settings import TrainSettings
-from probing.analyses.probe.source import Source, source_of
+from probing.analyses.probe.source import ActivationSource, source_of
 from probing.data.corpus import Corpus
 from probing.probes.options import ProbeOptions
 from probing.probes.protocol import Dataset
@@ -23,7 +23,7 @@ class PlacedTask(Generic[TableT]):
 
     settings: TrainSettings
     corpus: Corpus
-    source: Source
+    source: ActivationSource
     views: Sequence[View]
     tables: Mapping[str, TableT]
 
@@ -68,7 +68,7 @@ class PlacedTask(Generic[TableT]):
 
 
 def place_task(
-    inputs: Inputs[ProbeSetup, Corpus], place: Callable[[Source], Mapping[str, TableT]]
+    inputs: Inputs[ProbeSetup, Corpus], place: Callable[[ActivationSource], Mapping[str, TableT]]
 ) -> PlacedTask[TableT]:
     """Find a run's source and views. `place` gives each split's table on that source."""
     settings = inputs.setup.config
@@ -80,4 +80,5 @@ def place_task(
 
 
 def _layers_in(views: Sequence[View]) -> list[int]:
+    """Return the layers that any of the views reads, each once, in order of appearance."""
     return list(dict.fromkeys(layer for view in views for layer in view.layers))

@@ -121,6 +121,7 @@ def _token_ids(sequence: Input, position: int) -> list[int]:
 
 
 def _print_cost(task: PlacedTask[Any], source: ModelSource, cost: CostEstimate) -> None:
+    """Print the disk space and the time that the run is estimated to need."""
     forecast = cost.forecast
     name = source.request(task.layers).encoder_name
     results.print(f"\nEncoder: {name}; {len(task.layers)} layer(s) read")

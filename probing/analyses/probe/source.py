@@ -38,7 +38,7 @@ class EncodingSettings(Protocol):
     cache: CacheOptions
 
 
-class Source(ABC):
+class ActivationSource(ABC):
     """A source of activations at the layers 0 to `blocks`. `width` is the hidden size."""
 
     blocks: int
@@ -66,12 +66,12 @@ class Source(ABC):
         """Return the fields `encoder`, `precision` and `encoded_pieces` of a result."""
 
 
-def source_of(settings: TrainSettings, models: Sequence[Model], notes: Notes) -> Source:
+def source_of(settings: TrainSettings, models: Sequence[Model], notes: Notes) -> ActivationSource:
     """Return the source for the first model or, without a model, for `model.features`."""
     return ModelSource(settings, models[0], notes) if models else FileSource(settings, notes)
 
 
-class ModelSource(Source):
+class ModelSource(ActivationSource):
     """A frozen model. Its weights are loaded only if the store lacks some activations."""
 
     def __init__(self, settings: EncodingSettings, model: Model, notes: Notes) -> None:
@@ -95,7 +95,7 @@ class ModelSource(Source):
             self._note_chat_template(model)
 
     def _note_chat_template(self, model: Model) -> None:
-        """Say if the template is borrowed, lacks tokens in this model, or has a fixed date."""
+        """Note if the template is borrowed, lacks tokens in this model, or has a fixed date."""
         chat = self.aligner.chat
         if chat is None:
             return
@@ -168,7 +168,7 @@ class ModelSource(Source):
         }
 
 
-class FileSource(Source):
+class FileSource(ActivationSource):
     """A file that has, at each layer, one vector for each row of the training file."""
 
     def __init__(self, settings: TrainSettings, notes: Notes) -> None:

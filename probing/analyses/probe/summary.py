@@ -113,6 +113,7 @@ def _training_curves(result: ProbeResult) -> list[CurvePoint]:
 
 
 def _layer_rows(scores: ProbeScores) -> list[Row]:
+    """Return a flat row of scores for each layer."""
     return [{"layer": layer, **flat(row)} for layer, row in enumerate(scores.by_layer)]
 
 
@@ -137,7 +138,7 @@ def _describe_mix(result: ProbeResult) -> list[str]:
     return [
         f"Mixing weights, from layer 0: {weights}",
         f"Their centre of gravity: {mix.centre_of_gravity:.2f}; "
-        f"KL from uniform: {_two_places(mix.kl_from_uniform)} bits",
+        f"KL from uniform: {_format_two_decimals(mix.kl_from_uniform)} bits",
     ]
 
 
@@ -148,8 +149,8 @@ def _describe_layers(result: ProbeResult, scores: ProbeScores) -> list[Table | s
     parts: list[Table | str] = [_layers_table(result, scores)]
     for split, curve in (result.cumulative or {}).items():
         parts.append(
-            f"{split}: expected layer {_two_places(curve.expected_layer)}; "
-            f"KL of the gains from uniform {_two_places(curve.kl_from_uniform)}"
+            f"{split}: expected layer {_format_two_decimals(curve.expected_layer)}; "
+            f"KL of the gains from uniform {_format_two_decimals(curve.kl_from_uniform)}"
         )
     return parts
 
@@ -176,7 +177,7 @@ def _layers_table(result: ProbeResult, scores: ProbeScores) -> Table:
     return text_table("layers", ["layer", *keys, f"{split}, 95%", ""], rows, caption)
 
 
-def _two_places(value: float | None) -> str:
+def _format_two_decimals(value: float | None) -> str:
     return "undefined for this curve" if value is None else f"{value:.2f}"
 
 

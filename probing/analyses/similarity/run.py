@@ -152,7 +152,7 @@ def _items_to_align(sample: TokenSample, seed: int, notes: Notes) -> Indices:
 
 
 def _note_training_text(setup: SimilaritySetup, notes: Notes) -> None:
-    """Say if a model may have been tuned on the compared text.
+    """Add a note if a model may have been tuned on the compared text.
 
     A named text is the part of its corpus that fine-tuning holds out, but only at data.seed=0.
     """

@@ -139,7 +139,7 @@ def _fit_pair(pair: AlignedText, aligners: Sequence[Aligner]) -> AlignedText | N
     """
     first_words, second_words = (part.words for part in pair[0])
     for (first, second), aligner in zip(pair, aligners, strict=True):
-        room = aligner.max_length - aligner.pairs.specials
+        room = aligner.max_length - aligner.pairs.special_token_count
         while first.starts[first_words] + second.starts[second_words] > room:
             if second_words >= first_words:
                 second_words -= 1

@@ -2,7 +2,7 @@
 
 from probing.analyses.analysis import Inputs
 from probing.analyses.probe.placed import PlacedTask, place_task
-from probing.analyses.probe.source import ModelSource, Source
+from probing.analyses.probe.source import ActivationSource, ModelSource
 from probing.analyses.tree.result import TreeSetup
 from probing.analyses.tree.scoring import gold_values
 from probing.data.corpus import Corpus
@@ -15,7 +15,7 @@ def place_trees(inputs: Inputs[TreeSetup, Corpus]) -> PlacedTask[TreeTable]:
     """Place every word, and give each sentence its gold distances or depths."""
     setup, splits = inputs.setup, inputs.corpus.splits
 
-    def place(source: Source) -> dict[str, TreeTable]:
+    def place(source: ActivationSource) -> dict[str, TreeTable]:
         assert isinstance(source, ModelSource)
         aligner = framed(source.aligner, setup.config.model.template)
         examples = [example for split in splits.values() for example in split.examples]

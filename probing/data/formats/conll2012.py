@@ -22,7 +22,7 @@ _PARSE = 5
 _ENTITY = 10
 _FIRST_ROLE = 11
 
-Sentence = list[tuple[int, list[str]]]
+SentenceRows = list[tuple[int, list[str]]]
 """The line number and the cells of each word."""
 
 
@@ -50,9 +50,9 @@ def read(file: TextFile, reading: Reading) -> Iterator[Example]:
                 yield Example(words, example_targets, str(file.path), line, document, sentence_id)
 
 
-def _document_parts(file: TextFile) -> Iterator[list[Sentence]]:
+def _document_parts(file: TextFile) -> Iterator[list[SentenceRows]]:
     """Yield the sentences of each part of a document. Chain numbers hold within one part."""
-    part: list[Sentence] = []
+    part: list[SentenceRows] = []
     for block in file.blocks():
         sentence = [(n, _split_cells(line)) for n, line in block if not line.startswith("#")]
         if sentence:
@@ -67,19 +67,20 @@ def _document_parts(file: TextFile) -> Iterator[list[Sentence]]:
         yield part
 
 
-def _part_name(sentence: Sentence) -> list[str]:
+def _part_name(sentence: SentenceRows) -> list[str]:
     """Return the document's name and the part number."""
     _, cells = sentence[0]
     return cells[:_WORD_NUMBER]
 
 
 def _split_cells(line: str) -> list[str]:
+    """Split a line at its tabs, or at runs of spaces if it has none."""
     if "\t" not in line:
         return re.split(" +", line.strip(" "))
     return [cell.strip(" ") for cell in line.rstrip(" \t").split("\t")]
 
 
-def _check_and_pad(file: TextFile, sentence: Sentence) -> None:
+def _check_and_pad(file: TextFile, sentence: SentenceRows) -> None:
     """Refuse a malformed row, and restore an empty last cell that was trimmed from its line."""
     cell_counts = [len(cells) for _, cells in sentence]
     column_count = mode(cell_counts)
@@ -107,13 +108,13 @@ def _unescape(word: str) -> str:
     return word[1:] if word in ("/.", "/?", "/-") else trees.unescape(word)
 
 
-def _column(sentence: Sentence, position: int) -> list[Line]:
+def _column(sentence: SentenceRows, position: int) -> list[Line]:
     """Return each word's line number and its cell in this column."""
     return [(line, cells[position] if position < len(cells) else "") for line, cells in sentence]
 
 
 def _targets_by_example(
-    file: TextFile, sentence: Sentence, reading: Reading
+    file: TextFile, sentence: SentenceRows, reading: Reading
 ) -> list[tuple[Target, ...]]:
     """Return the task's targets for each of the sentence's examples. Only SRL has several."""
     match reading.task.name:
@@ -131,7 +132,8 @@ def _targets_by_example(
             return [_pos_targets(sentence, reading)]
 
 
-def _pos_targets(sentence: Sentence, reading: Reading) -> tuple[Target, ...]:
+def _pos_targets(sentence: SentenceRows, reading: Reading) -> tuple[Target, ...]:
+    """Return a target for each word that has a part-of-speech tag, and count the others."""
     targets = tuple(
         Target((index, index + 1), None, (tag,))
         for index, (_, tag) in enumerate(_column(sentence, _POS))
@@ -143,7 +145,7 @@ def _pos_targets(sentence: Sentence, reading: Reading) -> tuple[Target, ...]:
 
 
 def _constituent_targets(
-    file: TextFile, sentence: Sentence, reading: Reading
+    file: TextFile, sentence: SentenceRows, reading: Reading
 ) -> tuple[Target, ...]:
     """Return the phrases of the parse column, which is a tree with a `*` for each word."""
     column = _column(sentence, _PARSE)
@@ -159,7 +161,7 @@ def _constituent_targets(
 
 
 def _coreference_targets(
-    file: TextFile, sentences: list[Sentence], reading: Reading
+    file: TextFile, sentences: list[SentenceRows], reading: Reading
 ) -> list[tuple[Target, ...]]:
     """Return the pairs of mentions in each sentence of one part of a document."""
     last_column = [(line, cells[-1]) for sentence in sentences for line, cells in sentence]

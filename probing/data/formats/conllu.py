@@ -7,7 +7,7 @@ from functools import partial
 from probing.data import limits, trees
 from probing.data.example import Example, Target
 from probing.data.formats import conllu_rows
-from probing.data.formats.conllu_rows import Layout, Sentence, Word
+from probing.data.formats.conllu_rows import RowLayout, Sentence, Word
 from probing.data.reading import Reading
 from probing.data.text_file import TextFile
 from probing.errors import quoted
@@ -60,7 +60,7 @@ def read(file: TextFile, reading: Reading) -> Iterator[Example]:
         yield Example(sentence.forms, targets, str(file.path), line, sentence.document, sentence_id)
 
 
-def _all_words(file: TextFile, layout: Layout) -> Iterator[Word]:
+def _all_words(file: TextFile, layout: RowLayout) -> Iterator[Word]:
     for sentence in conllu_rows.read_sentences(file, layout):
         yield from sentence.words
 
@@ -76,7 +76,7 @@ def _choose_pos_column(words: Iterator[Word], reading: Reading) -> str:
     return "upos"
 
 
-def _note_absent_feature(file: TextFile, layout: Layout, reading: Reading) -> None:
+def _note_absent_feature(file: TextFile, layout: RowLayout, reading: Reading) -> None:
     """If no word has the task's morphological feature, say which features the file has."""
     feature = reading.task.feature
     present: set[str] = set()
@@ -89,7 +89,7 @@ def _note_absent_feature(file: TextFile, layout: Layout, reading: Reading) -> No
     reading.count("feature_absent", message)
 
 
-def _choose_punctuation_rule(file: TextFile, layout: Layout, reading: Reading) -> None:
+def _choose_punctuation_rule(file: TextFile, layout: RowLayout, reading: Reading) -> None:
     """Decide whether punctuation is told by its tags or by its characters, and note its absence."""
     is_punctuation = partial(_is_punctuation, reading=reading)
     if _PUNCTUATION_BY_FORM not in reading.choices:
@@ -176,4 +176,5 @@ def _feature_value(word: Word, name: str | None) -> str:
 
 
 def _is_filled(cell: str) -> bool:
+    """Return whether a cell holds a value. CoNLL-U writes `_` for none."""
     return cell.strip() not in ("", "_")

@@ -51,7 +51,7 @@ class Sentence:
 
 
 @dataclass(frozen=True)
-class Layout:
+class RowLayout:
     """The columns that every row has. Unless they were declared, more may follow."""
 
     names: Sequence[str] = COLUMNS
@@ -75,7 +75,7 @@ def declared_columns(head: list[str], task: Task) -> list[str] | None:
     return [name.upper().removesuffix("TAG") for name in names] if names else None
 
 
-def find_layout(file: TextFile, reading: Reading) -> Layout:
+def find_layout(file: TextFile, reading: Reading) -> RowLayout:
     """Return the file's columns, and refuse undeclared ones that cannot be CoNLL-U's."""
     head = file.head()
     names = declared_columns(head, reading.task)
@@ -87,13 +87,13 @@ def find_layout(file: TextFile, reading: Reading) -> Layout:
                     f"its columns ({' '.join(names)}) lack {needed}, which "
                     f"task={reading.task.name} needs. {_NAME_THE_COLUMNS}",
                 )
-        return Layout(names, is_declared=True)
+        return RowLayout(names, is_declared=True)
 
     rows = [_split_cells(line) for line in word_lines(head)]
     column_count = mode([len(cells) for cells in rows] or [len(COLUMNS)])
     fills_more_columns = any(cell.strip() for cells in rows for cell in cells[len(COLUMNS) :])
     if column_count == len(COLUMNS) or (column_count > len(COLUMNS) and not fills_more_columns):
-        return Layout()
+        return RowLayout()
     if not _starts_like_conllu(rows, column_count):
         cause = f"its {column_count} columns are not those of CoNLL-U. {_NAME_THE_COLUMNS}"
         raise file.error(None, f"{cause} {first_rows(rows)}")
@@ -102,12 +102,12 @@ def find_layout(file: TextFile, reading: Reading) -> Layout:
         f"the rows have {column_count} columns, whose first are taken for CoNLL-U's; "
         "task.conllu_columns names others.",
     )
-    return Layout(COLUMNS[:column_count])
+    return RowLayout(COLUMNS[:column_count])
 
 
-def read_sentences(file: TextFile, layout: Layout | None = None) -> Iterator[Sentence]:
+def read_sentences(file: TextFile, layout: RowLayout | None = None) -> Iterator[Sentence]:
     """Yield each sentence. Multiword ranges (`1-2`) and empty nodes (`1.1`) are not words."""
-    layout = layout or Layout()
+    layout = layout or RowLayout()
     # A column that the file lacks is read from a `_` that is put after each row.
     positions = [layout.names.index(name) if name in layout.names else -1 for name in _USED_COLUMNS]
     pick_used_cells = itemgetter(*positions)
@@ -154,12 +154,15 @@ def _starts_like_conllu(rows: list[list[str]], column_count: int) -> bool:
 
 
 def _split_cells(line: str) -> list[str]:
+    """Split a line at its tabs, or at any whitespace if it has none."""
     if "\t" not in line:
         return line.split()
     return [cell.strip(" ") or cell for cell in line.split("\t")]  # A word may be a space.
 
 
-def _split_rows(file: TextFile, lines: list[Line], layout: Layout) -> list[tuple[int, list[str]]]:
+def _split_rows(
+    file: TextFile, lines: list[Line], layout: RowLayout
+) -> list[tuple[int, list[str]]]:
     """Split a sentence's lines into cells, and refuse a row with too few or too many.
 
     A stray tab or space shifts a row's cells, so further columns must be in all of the rows.

@@ -193,6 +193,7 @@ def _read_target(target: Any, length: int, task: Task) -> Target:
 
 
 def _read_span(value: Any, length: int) -> Span:
+    """Return a JSON pair as a span, or refuse it if it is no span of `length` words."""
     if not (isinstance(value, list) and len(value) == 2 and all(map(_is_whole, value))):
         raise _BadRecord(f"the span {quoted(value)} is not two whole numbers, such as [0, 1].")
     span = int(value[0]), int(value[1])
@@ -203,6 +204,7 @@ def _read_span(value: Any, length: int) -> Span:
 
 
 def _is_whole(number: Any) -> bool:
+    """Return whether a JSON value is a whole number, such as 1 or 1.0. A boolean is not."""
     return type(number) is int or (type(number) is float and number.is_integer())
 
 

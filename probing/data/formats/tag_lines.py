@@ -23,7 +23,7 @@ _QUOTED_CELL = re.compile(r'"(?:[^"]|""|(?<=\\)")*"')
 
 Row = tuple[int, list[str]]
 """A word's line number and its cells."""
-Sentence = tuple[str | None, list[Row]]
+TaggedSentence = tuple[str | None, list[Row]]
 """The name of a sentence's document, and its rows."""
 
 
@@ -34,7 +34,7 @@ class TagGrid:
     file: TextFile
     names: list[str]
     """The columns' names, or an empty list if they have none."""
-    sentences: list[Sentence]
+    sentences: list[TaggedSentence]
     columns: list[list[str]]
     is_numbered: bool
     """Whether the first column holds the words' numbers."""
@@ -137,7 +137,7 @@ def _has_tabs(head: list[str]) -> bool:
     return any("\t" in line.strip(" \t") for line in _word_lines(head))
 
 
-def _read_sentences(file: TextFile, reading: Reading) -> Iterator[Sentence]:
+def _read_sentences(file: TextFile, reading: Reading) -> Iterator[TaggedSentence]:
     """Yield the rows of each sentence, without comments and the marks of a new document."""
     head = file.head()
     has_tabs = _has_tabs(head)
@@ -162,7 +162,7 @@ def _read_sentences(file: TextFile, reading: Reading) -> Iterator[Sentence]:
             yield document, rows
 
 
-def _keep_lines(sentences: list[Sentence], line_numbers: set[int]) -> list[Sentence]:
+def _keep_lines(sentences: list[TaggedSentence], line_numbers: set[int]) -> list[TaggedSentence]:
     """Return the sentences with only these lines, and without any that become empty."""
     kept = []
     for document, rows in sentences:

@@ -8,7 +8,7 @@ from itertools import combinations
 
 from probing.data.example import Example, Span, Target
 from probing.data.sample import lexicon
-from probing.data.sample.grammar import HEAD, Frame, Node, Sentence
+from probing.data.sample.grammar import HEAD, Node, PredicateFrame, RandomSentence
 from probing.data.sample.whole_texts import SOURCE, text_splits
 from probing.data.task import TEXT_TASKS, Task
 from probing.data.trees import PUNCTUATION, WORD
@@ -44,12 +44,12 @@ def _generate_splits(task_name: str, column: str, feature: str | None) -> dict[s
     return splits
 
 
-def _distinct_sentences() -> Iterator[tuple[tuple[str, ...], Sentence]]:
+def _distinct_sentences() -> Iterator[tuple[tuple[str, ...], RandomSentence]]:
     """Yield random sentences with their words, without end and without repeats."""
     rng = random.Random(_SEED)
     seen = set()
     while True:
-        sentence = Sentence(rng)
+        sentence = RandomSentence(rng)
         first, *rest = (str(word.form) for word in sentence.root.words())
         words = (first.capitalize(), *rest)
         if words not in seen:
@@ -60,7 +60,7 @@ def _distinct_sentences() -> Iterator[tuple[tuple[str, ...], Sentence]]:
 class _Annotator:
     """Reads the targets of any task off one generated sentence."""
 
-    def __init__(self, sentence: Sentence) -> None:
+    def __init__(self, sentence: RandomSentence) -> None:
         self._root = sentence.root
         self._frames = sentence.frames
         self._words = sentence.root.words()
@@ -106,13 +106,15 @@ class _Annotator:
                 return [self._relation(self._frames[0])]
 
     def _span(self, node: Node) -> Span:
+        """Return the span of the words under a node of the tree."""
         words = node.words()
         return self._words.index(words[0]), self._words.index(words[-1]) + 1
 
     def _target(self, label: str, first: Node, second: Node | None = None) -> Target:
+        """Return a target on the span of one node, or on the spans of two."""
         return Target(self._span(first), self._span(second) if second else None, (label,))
 
-    def _semantic_roles(self, frame: Frame) -> list[Target]:
+    def _semantic_roles(self, frame: PredicateFrame) -> list[Target]:
         """Return a target from the predicate to each of its arguments."""
         return [self._target(role, frame.predicate, node) for role, node in frame.roles.items()]
 
@@ -125,7 +127,7 @@ class _Annotator:
                     arcs.append(self._target(relation, child.head(), phrase.head()))
         return sorted(arcs, key=lambda arc: arc.span1)
 
-    def _proto_roles(self, frame: Frame) -> Iterator[Target]:
+    def _proto_roles(self, frame: PredicateFrame) -> Iterator[Target]:
         """Yield the agent and the patient, each labelled with its proto-role properties."""
         assert frame.verb is not None
         for role, properties in (
@@ -136,7 +138,7 @@ class _Annotator:
             labels = (*properties, "sentient") if mention.entity == "person" else properties
             yield Target(self._span(frame.predicate), self._span(mention), tuple(sorted(labels)))
 
-    def _relation(self, frame: Frame) -> Target:
+    def _relation(self, frame: PredicateFrame) -> Target:
         """Return the SemEval relation between the agent and the patient, in their word order.
 
         The patient is the relation's first argument, so the passive turns its direction.

@@ -45,7 +45,7 @@ class Node:
 
 
 @dataclass
-class Frame:
+class PredicateFrame:
     """A predicate, and its arguments by their PropBank roles."""
 
     predicate: Node
@@ -53,12 +53,12 @@ class Frame:
     verb: lexicon.Verb | None = None
 
 
-class Sentence:
+class RandomSentence:
     """A random sentence, with its tree in `root` and its predicates in `frames`."""
 
     def __init__(self, rng: random.Random) -> None:
         self._rng = rng
-        self.frames: list[Frame] = []
+        self.frames: list[PredicateFrame] = []
         clause = self._reported_speech() if self._chance(0.3) else self._clause()
         closed = Node("S", [*clause.children, ("punct", _word(".", ".", "PUNCT"))])
         self.root = Node("ROOT", [(HEAD, closed)])
@@ -80,7 +80,7 @@ class Sentence:
         that = _word("that", "IN", "SCONJ")
         content = Node("SBAR", [("mark", that), (HEAD, self._clause(pronoun))])
         verb = _word(self._pick(lexicon.SAYING), "VBD", "VERB", Tense="Past", VerbForm="Fin")
-        self.frames.append(Frame(verb, {"ARG0": speaker, "ARG1": content}))
+        self.frames.append(PredicateFrame(verb, {"ARG0": speaker, "ARG1": content}))
         return Node(
             "S", [("nsubj", speaker), (HEAD, Node("VP", [(HEAD, verb), ("ccomp", content)]))]
         )
@@ -113,7 +113,7 @@ class Sentence:
         phrase = Node("VP", parts)
         if auxiliary:
             phrase = Node("VP", [auxiliary, (HEAD, phrase)])
-        self.frames.append(Frame(predicate, roles, verb))
+        self.frames.append(PredicateFrame(predicate, roles, verb))
         return Node("S", [("nsubj:pass", patient) if passive else ("nsubj", agent), (HEAD, phrase)])
 
     def _patient(self, verb: lexicon.Verb, agent: Node, passive: bool) -> Node:

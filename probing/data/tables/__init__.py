@@ -1,6 +1,6 @@
 """Read tables, from files or from memory, into examples.
 
-1. A source is opened as a `Table` of named rows: `rows` opens any file, with the help of
+1. A source is opened as a `InputTable` of named rows: `rows` opens any file, with the help of
    `delimited`, `json_rows`, `workbook` and `grid`, and `frames` opens a table in memory.
 2. Each column gets a role, such as text or label: by its header in `columns`, and by its cells
    in `roles` and `split_column`.

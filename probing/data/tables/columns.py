@@ -111,7 +111,7 @@ def has_span(roles: Collection[str], suffix: str = "") -> bool:
 
 
 @dataclass(frozen=True)
-class Table:
+class InputTable:
     """Rows under column names, as every kind of file or frame is opened."""
 
     source: str

@@ -9,7 +9,7 @@ from dataclasses import replace
 from probing.data import limits
 from probing.data.reading import Reading, first_rows
 from probing.data.tables import grid
-from probing.data.tables.columns import Schema, Table
+from probing.data.tables.columns import InputTable, Schema
 from probing.data.tables.grid import Header, TextRow
 from probing.data.text_file import Line, TextFile
 from probing.errors import ProbingError
@@ -44,7 +44,9 @@ def split_head(head: list[str], delimiter: str) -> list[TextRow]:
     return [(number, _split_line(line, delimiter)) for number, line in numbered if line.strip()]
 
 
-def read(file: TextFile, header: Header, delimiter: str, schema: Schema, reading: Reading) -> Table:
+def read(
+    file: TextFile, header: Header, delimiter: str, schema: Schema, reading: Reading
+) -> InputTable:
     """Return the table under a header that `find_header` has found."""
     if header.ambiguity:
         raise file.error(None, header.ambiguity)

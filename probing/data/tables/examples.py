@@ -11,7 +11,7 @@ from probing import fingerprints
 from probing.data.example import BAD, GOOD, Example, Span, Target
 from probing.data.reading import Reading
 from probing.data.tables.cells import cell_text, is_blank
-from probing.data.tables.columns import MINIMAL_PAIR, NONE, Row, Schema, Table
+from probing.data.tables.columns import MINIMAL_PAIR, NONE, InputTable, Row, Schema
 from probing.data.tables.left_out import NO_CONSENSUS, is_nli, rows_without_a_label
 from probing.data.tables.roles import note_columns, settle_roles
 from probing.data.tables.rows import open_table, recognise
@@ -60,7 +60,7 @@ def read(file: TextFile, reading: Reading) -> Iterator[Example]:
     return read_table(open_table(file, schema, reading), schema, reading)
 
 
-def read_table(table: Table, schema: Schema, reading: Reading) -> Iterator[Example]:
+def read_table(table: InputTable, schema: Schema, reading: Reading) -> Iterator[Example]:
     """Read a probe's examples from an open table."""
     return examples_of(list(labelled_texts(table, schema, reading)), reading)
 
@@ -85,7 +85,7 @@ def read_texts(
     ]
 
 
-def labelled_texts(table: Table, schema: Schema, reading: Reading) -> Iterator[LabelledText]:
+def labelled_texts(table: InputTable, schema: Schema, reading: Reading) -> Iterator[LabelledText]:
     """Settle the roles of the table's columns, and yield the labelled texts of each row."""
     rows = list(table.rows)
     unlabelled, totals = rows_without_a_label(table, rows, schema, reading)
@@ -165,7 +165,7 @@ def _identify_minimal_pairs(rows: Sequence[Row], roles: Mapping[str, int]) -> st
 
 
 def _skipped_row(
-    table: Table, row: Row, roles: Mapping[str, int], schema: Schema
+    table: InputTable, row: Row, roles: Mapping[str, int], schema: Schema
 ) -> Iterator[LabelledText]:
     """Yield a stand-in for a probe's row that is left out, since vectors are matched by row."""
     if not schema.for_classifier:
@@ -176,7 +176,7 @@ def _skipped_row(
 
 
 def _require_documents(
-    table: Table, rows: Sequence[Row], roles: Mapping[str, int], schema: Schema
+    table: InputTable, rows: Sequence[Row], roles: Mapping[str, int], schema: Schema
 ) -> None:
     """Refuse a row without a document among rows that have one, as it could belong to any."""
     if "document" not in roles:
@@ -191,7 +191,7 @@ def _require_documents(
 
 
 def _read_row(
-    table: Table,
+    table: InputTable,
     row: Row,
     roles: Mapping[str, int],
     pair_group: str | None,

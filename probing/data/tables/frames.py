@@ -6,7 +6,7 @@ from typing import Any
 
 from probing.data.example import FrameName
 from probing.data.reading import Reading
-from probing.data.tables.columns import Schema, Table
+from probing.data.tables.columns import InputTable, Schema
 from probing.data.tables.rows import missing_columns_error
 from probing.data.tables.split_column import may_give_splits
 from probing.errors import file_error, first_line, quoted
@@ -20,7 +20,7 @@ _ADVICE_BY_TYPE = {
 }
 
 
-def open_frame(key: str, frame: object, schema: Schema, reading: Reading) -> Table:
+def open_frame(key: str, frame: object, schema: Schema, reading: Reading) -> InputTable:
     """Return the frame as a table, whose rows are numbered from 1.
 
     Only columns that may get a role are converted, since the others may hold anything.
@@ -51,7 +51,7 @@ def open_frame(key: str, frame: object, schema: Schema, reading: Reading) -> Tab
     if not row_count:
         raise file_error(source, None, _NO_ROWS)
     columns = [cells.get(position) or [None] * row_count for position in range(len(names))]
-    return Table(source, None, names, enumerate(zip(*columns, strict=True), 1))
+    return InputTable(source, None, names, enumerate(zip(*columns, strict=True), 1))
 
 
 def _named_columns(source: FrameName, frame: Any) -> Sequence[tuple[object, Any]]:

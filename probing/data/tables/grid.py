@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from statistics import mode
 
 from probing.data.reading import Reading, first_rows
-from probing.data.tables.columns import Schema, Table, is_usual_name, plain_name
+from probing.data.tables.columns import InputTable, Schema, is_usual_name, plain_name
 from probing.errors import file_error
 
 TextRow = tuple[int, list[str]]
@@ -89,7 +89,7 @@ def _may_be_a_header(text: str, label: str, other_labels: list[str]) -> bool:
 
 def build_table(
     source: str, header: Header, rows: Iterable[TextRow], schema: Schema, reading: Reading
-) -> Table:
+) -> InputTable:
     """Return the table of the rows that are not blank, each with a cell for every column."""
     if header.ambiguity:
         raise file_error(source, None, header.ambiguity)
@@ -114,7 +114,7 @@ def build_table(
             reading.count("short_rows", message, len(cells) < column_count)
             yield number, cells + [""] * (column_count - len(cells))
 
-    return Table(source, header_line, names, checked_rows())
+    return InputTable(source, header_line, names, checked_rows())
 
 
 def _explain_cell_count(cells: int, columns: int, has_header: bool, schema: Schema) -> str:

@@ -6,7 +6,7 @@ from probing.data.example import place_of
 from probing.data.reading import Reading
 from probing.data.tables import missing
 from probing.data.tables.cells import as_written, is_blank
-from probing.data.tables.columns import Row, Schema, Table, plain_name
+from probing.data.tables.columns import InputTable, Row, Schema, plain_name
 from probing.data.tables.totals import find_total_rows
 from probing.errors import quoted
 
@@ -15,7 +15,7 @@ NO_CONSENSUS = "-"
 
 
 def rows_without_a_label(
-    table: Table, rows: Sequence[Row], schema: Schema, reading: Reading
+    table: InputTable, rows: Sequence[Row], schema: Schema, reading: Reading
 ) -> tuple[set[int], set[int]]:
     """Return the positions of the rows whose label is missing, and those of the totals."""
     roles = schema.roles(table.source, table.line, table.names)
@@ -58,13 +58,13 @@ def rows_without_a_label(
     return unlabelled, totals
 
 
-def is_nli(table: Table, roles: Mapping[str, int]) -> bool:
+def is_nli(table: InputTable, roles: Mapping[str, int]) -> bool:
     """Tell whether the table has the layout of SNLI and MNLI, where `-` marks a row to skip."""
     return "text2" in roles and plain_name(table.names[roles["label"]]) == "goldlabel"
 
 
 def _refuse_placeholders(
-    table: Table,
+    table: InputTable,
     rows: Sequence[Row],
     labels: Sequence[str],
     roles: Mapping[str, int],

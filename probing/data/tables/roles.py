@@ -11,9 +11,9 @@ from probing.data.tables.columns import (
     PAIR_HEADERS,
     SPAN_CELL_ROLES,
     SPAN_ROLES,
+    InputTable,
     Row,
     Schema,
-    Table,
     has_span,
     plain_name,
 )
@@ -26,7 +26,7 @@ _LEAST_GROUPS = 10
 
 
 def settle_roles(
-    table: Table, rows: Sequence[Row], schema: Schema, reading: Reading
+    table: InputTable, rows: Sequence[Row], schema: Schema, reading: Reading
 ) -> dict[str, int]:
     """Return the column of each role, judged by the headers and then by the cells.
 
@@ -50,7 +50,7 @@ def settle_roles(
 
 
 def _check_minimal_pairs(
-    table: Table, roles: dict[str, int], schema: Schema, reading: Reading
+    table: InputTable, roles: dict[str, int], schema: Schema, reading: Reading
 ) -> None:
     """Refuse the settings that make no sense for a table of minimal pairs."""
     other_roles = roles.keys() - MINIMAL_PAIR_ROLES
@@ -95,7 +95,7 @@ def _marks_groups(name: str, cells: list[object], reading: Reading) -> bool:
 
 
 def _false_span_roles(
-    table: Table, rows: Sequence[Row], roles: dict[str, int], schema: Schema, reading: Reading
+    table: InputTable, rows: Sequence[Row], roles: dict[str, int], schema: Schema, reading: Reading
 ) -> list[str]:
     """Return the roles of the columns that are headed `target` or `span`, but hold no spans."""
     false_roles = []
@@ -119,7 +119,7 @@ def _false_span_roles(
     return false_roles
 
 
-def _marks_spans(table: Table, name: str, role: str, rows: list[tuple[str, str]]) -> bool:
+def _marks_spans(table: InputTable, name: str, role: str, rows: list[tuple[str, str]]) -> bool:
     """Tell whether a column is meant as a span, from each row's text and its cell there.
 
     If it is, a row whose cell gives no span is refused later.
@@ -138,7 +138,7 @@ def _marks_spans(table: Table, name: str, role: str, rows: list[tuple[str, str]]
     return quotes_text
 
 
-def _check_span_roles(table: Table, roles: dict[str, int], schema: Schema) -> None:
+def _check_span_roles(table: InputTable, roles: dict[str, int], schema: Schema) -> None:
     """Refuse a second span without a first, and spans in a pair of texts."""
     if not has_span(roles) and has_span(roles, "2"):
         raise table.error(table.line, f"there is a second span but no first. See {schema.key}.")
@@ -152,7 +152,9 @@ def _check_span_roles(table: Table, roles: dict[str, int], schema: Schema) -> No
         )
 
 
-def note_columns(table: Table, roles: dict[str, int], schema: Schema, reading: Reading) -> None:
+def note_columns(
+    table: InputTable, roles: dict[str, int], schema: Schema, reading: Reading
+) -> None:
     """Add to the run's notes which column has which role, and which columns are not used."""
     sources = (f"{role} from {_column_title(table, column)}" for role, column in roles.items())
     reading.describe(", ".join(sources))
@@ -173,7 +175,7 @@ def note_columns(table: Table, roles: dict[str, int], schema: Schema, reading: R
 
 
 def _note_unused_columns(
-    table: Table, roles: dict[str, int], schema: Schema, reading: Reading
+    table: InputTable, roles: dict[str, int], schema: Schema, reading: Reading
 ) -> None:
     """List the columns without a role, and point out one that could be a second text."""
     unused = [i for i, name in enumerate(table.names) if name and i not in roles.values()]
@@ -195,7 +197,7 @@ def _note_unused_columns(
     reading.count("unused_columns", message)
 
 
-def _column_title(table: Table, column: int) -> str:
+def _column_title(table: InputTable, column: int) -> str:
     """Return what a message calls the column: its header, or else its position."""
     name = table.names[column]
     return f"column {name}" if name == str(column + 1) else quoted(name)

@@ -8,7 +8,7 @@ from typing import Any
 
 from probing.data.reading import Reading, first_rows
 from probing.data.tables import delimited, grid, json_rows, workbook
-from probing.data.tables.columns import Schema, Table
+from probing.data.tables.columns import InputTable, Schema
 from probing.data.tables.split_column import may_give_splits
 from probing.data.text_file import TextFile
 from probing.errors import ProbingError, file_error, first_line, quoted
@@ -46,7 +46,7 @@ def recognise(file: TextFile, schema: Schema, reading: Reading) -> bool:
     return True
 
 
-def open_table(file: TextFile, schema: Schema, reading: Reading) -> Table:
+def open_table(file: TextFile, schema: Schema, reading: Reading) -> InputTable:
     """Return the file's table. The schema tells the header from any titles above it."""
     if file.signature == _PARQUET_SIGNATURE:
         return _open_parquet(file, schema, reading)
@@ -91,7 +91,7 @@ def missing_columns_error(
     return file_error(source, line, cause)
 
 
-def _open_json(file: TextFile, schema: Schema, reading: Reading) -> Table:
+def _open_json(file: TextFile, schema: Schema, reading: Reading) -> InputTable:
     """Open JSON objects as a table, whose columns are the keys of the first object."""
     records = objects(file)
     line, first_record = next(records)
@@ -110,10 +110,10 @@ def _open_json(file: TextFile, schema: Schema, reading: Reading) -> Table:
                 reading.count("unused_columns", message)
             yield number, [record.get(name) for name in names]
 
-    return Table(str(file.path), line, names, rows())
+    return InputTable(str(file.path), line, names, rows())
 
 
-def _open_parquet(file: TextFile, schema: Schema, reading: Reading) -> Table:
+def _open_parquet(file: TextFile, schema: Schema, reading: Reading) -> InputTable:
     """Open a Parquet file as a table, whose rows are numbered from 1."""
     import pyarrow  # It is slow to import, and seldom needed.
     from pyarrow import parquet
@@ -134,7 +134,7 @@ def _open_parquet(file: TextFile, schema: Schema, reading: Reading) -> Table:
     except (pyarrow.ArrowException, OSError, ValueError, KeyError, OverflowError) as error:
         cause = f"this Parquet file cannot be read ({first_line(error)}). Copy or save it again."
         raise file.error(None, cause) from error
-    return Table(str(file.path), None, names, enumerate(zip(*columns, strict=True), 1))
+    return InputTable(str(file.path), None, names, enumerate(zip(*columns, strict=True), 1))
 
 
 def _parquet_may_give_splits(parquet_file: Any, name: str) -> bool:
@@ -152,7 +152,7 @@ def _parquet_may_give_splits(parquet_file: Any, name: str) -> bool:
     return may_give_splits(name, first_cell)
 
 
-def _open_workbook(file: TextFile, schema: Schema, reading: Reading) -> Table:
+def _open_workbook(file: TextFile, schema: Schema, reading: Reading) -> InputTable:
     """Open the sheet that the user chose, or else the only one that has the needed columns."""
     sheets = workbook.read_sheets(file)
     chosen = schema.layout.sheet

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 
 from probing.data.reading import Reading
 from probing.data.tables.cells import is_blank
-from probing.data.tables.columns import NONE, Row, Schema, Table, plain_name
+from probing.data.tables.columns import NONE, InputTable, Row, Schema, plain_name
 from probing.data.tables.spans import BadRow
 from probing.errors import quoted
 
@@ -53,7 +53,7 @@ def read_split(cell: object, header: str, schema: Schema, reading: Reading) -> s
 
 
 def find_split_column(
-    table: Table, rows: Sequence[Row], taken: Collection[int], schema: Schema, reading: Reading
+    table: InputTable, rows: Sequence[Row], taken: Collection[int], schema: Schema, reading: Reading
 ) -> int | None:
     """Return the position of the split column, where the user has named none."""
     # SentEval's files have no header, and start each row with tr, va or te.
@@ -122,4 +122,5 @@ def _known_split(cell: object, header: str) -> str | None:
 
 
 def _plain_cell(cell: object) -> str:
+    """Return a cell's text, stripped and in lower case. A blank cell gives an empty string."""
     return "" if is_blank(cell) else str(cell).strip().casefold()

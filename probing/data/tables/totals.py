@@ -83,6 +83,7 @@ def _closing_rows(rows: Sequence[tuple[str, str]], is_regression: bool) -> set[i
 
 
 def _may_name_a_summary(text: str) -> bool:
+    """Return whether a cell is empty, or is a name for a row of totals."""
     return not text or bool(_SUMMARY_NAME.fullmatch(text))
 
 

@@ -38,6 +38,8 @@ TokenSpan = tuple[int, int]
 
 
 class _TokenisedText(NamedTuple):
+    """A text's token ids, and where each token lies in the text."""
+
     ids: TokenIds
     offsets: NDArray[np.int32]  # [T, 2]: each token's span of characters.
 
@@ -94,7 +96,7 @@ class Answerer(TrainableHead[EncodedQuestion]):
         distinct = list(dict.fromkeys(example.paragraph for example in examples))
         paragraphs = dict(zip(distinct, self._tokenise(distinct), strict=True))
         questions = self._tokenise([example.question.strip() for example in examples])
-        room = self.aligner.max_length - self.aligner.pairs.specials
+        room = self.aligner.max_length - self.aligner.pairs.special_token_count
         longest_question = min(self._max_question_length, room // 2)
 
         encoded = []

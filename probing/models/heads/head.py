@@ -238,7 +238,7 @@ def counts_by_name(rows: Sequence[dict[str, float]]) -> ExampleCounts:
 def note_unseen_labels(
     gold: Sequence[str], outputs: Collection[str], split: str, notes: Notes
 ) -> None:
-    """Say how many of a split's labels the head has no output for."""
+    """Note how many of a split's labels the head has no output for."""
     unseen = [label for label in gold if label not in outputs]
     message = (
         f"{len(unseen):,} {split} labels are none of the model's, and are scored as misses: "

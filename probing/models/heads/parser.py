@@ -230,6 +230,7 @@ def relations_of(tree: Example) -> list[str]:
 
 
 def _padded_heads(trees: Sequence[Sequence[int]]) -> Tensor:
+    """Return the index of each word's syntactic head, padded with zeros."""
     return pad_sequence([torch.tensor(heads) for heads in trees], batch_first=True)  # [B, W]
 
 

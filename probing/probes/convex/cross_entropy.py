@@ -15,7 +15,7 @@ from probing.probes.convex.design import Design
 
 
 @dataclass(frozen=True)
-class Evaluation:
+class LossPoint:
     """The mean cross-entropy and its derivatives at some weights, without the penalty."""
 
     weights: Tensor  # [D + 1, R]
@@ -46,7 +46,7 @@ class CrossEntropy:
     constant_term: float = 0.0
     """These two are added to a sample's loss, to make it match the full loss at one point."""
 
-    def evaluate(self, weights: Tensor) -> Evaluation:
+    def evaluate(self, weights: Tensor) -> LossPoint:
         """Return the loss and its derivatives at these weights, from one pass over the rows."""
         dtype = self.x.dtype
         matrix = weights[:-1].to(dtype).T.contiguous()  # [R, D]
@@ -74,7 +74,7 @@ class CrossEntropy:
             gradient[:, :-1] += residuals.mul_(row_weights) @ block
             gradient[:, -1] += residuals.sum(dim=1)
         loss_gradient = gradient.T + self.linear_term
-        return Evaluation(
+        return LossPoint(
             weights, float(loss), loss_gradient, torch.cat(curvatures, dim=1), torch.cat(errors)
         )
 
@@ -84,7 +84,7 @@ class CrossEntropy:
         row_weights = (self.row_weights[rows] / probabilities).to(self.x.dtype)
         return replace(self, x=self.x.sample(rows), gold=self.gold[rows], row_weights=row_weights)
 
-    def matched_to(self, full: Evaluation) -> tuple[Self, Evaluation]:
+    def matched_to(self, full: LossPoint) -> tuple[Self, LossPoint]:
         """Correct a sample's loss so that it has the full loss's value and gradient at one point.
 
         Return the corrected loss, and its evaluation at that point.

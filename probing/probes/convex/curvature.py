@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from probing.probes.convex.cross_entropy import CrossEntropy, Evaluation, sample_rows
+from probing.probes.convex.cross_entropy import CrossEntropy, LossPoint, sample_rows
 from probing.probes.convex.design import Design, gram, spectrum_of
 
 Preconditioner = Callable[[Tensor], Tensor]
@@ -29,7 +29,7 @@ def prefers_block_diagonal(x: Design, label_count: int) -> bool:
     return label_count > 1 and fits and x.rows >= _ROWS_THAT_REPAY_BLOCKS * x.width
 
 
-def kronecker(loss: CrossEntropy, point: Evaluation, lam: float) -> Preconditioner:
+def kronecker(loss: CrossEntropy, point: LossPoint, lam: float) -> Preconditioner:
     """Approximate the Hessian as a matrix over the coordinates times one over the labels."""
     x = loss.x
     curvatures = point.curvatures.sum(dim=0).double() + 1e-12 * loss.row_weights
@@ -65,7 +65,7 @@ def kronecker(loss: CrossEntropy, point: Evaluation, lam: float) -> Precondition
     return solve
 
 
-def block_diagonal(loss: CrossEntropy, point: Evaluation, lam: float) -> Preconditioner:
+def block_diagonal(loss: CrossEntropy, point: LossPoint, lam: float) -> Preconditioner:
     """Approximate the Hessian by one matrix for each label, whose uncertain rows are its own."""
     x = loss.x
     sample_size = _SAMPLED_FOR_ONE_LABEL * x.width

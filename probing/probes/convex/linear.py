@@ -43,7 +43,7 @@ class LinearProbe:
         """Rebuild the map from the tensors of a probe's file."""
         return cls(*(tensors[part.name] for part in fields(cls)))
 
-    def outputs(self, scores: Tensor, labels: int) -> Tensor:
+    def to_logits(self, scores: Tensor, labels: int) -> Tensor:
         """Turn scores [N, R] into logits [N, K], which have a column for each label."""
         logits = self.gain * scores + self.offset
         if logits.shape[1] == labels:
@@ -66,16 +66,16 @@ class LinearProbe:
         loss = F.cross_entropy if are_exclusive else F.binary_cross_entropy_with_logits
 
         def loss_at(log_gain: float) -> float:
-            return float(loss(self.outputs(scores * math.exp(log_gain) / spread, labels), gold))
+            return float(loss(self.to_logits(scores * math.exp(log_gain) / spread, labels), gold))
 
         best = optimize.minimize_scalar(loss_at, bounds=_LOG_GAIN_BOUNDS, options={"xatol": 1e-3})
         return replace(self, gain=self.gain * math.exp(best.x) / spread)
 
 
-def scores_of(probes: Sequence[LinearProbe], blocks: Iterable[Tensor]) -> list[Tensor]:
+def linear_scores(probes: Sequence[LinearProbe], blocks: Iterable[Tensor]) -> list[Tensor]:
     """Return the scores [N, R] of several maps with one mean, from one pass over the vectors.
 
-    The blocks of vectors [n, D] may be overwritten.
+    `blocks` yields the vectors in chunks of rows [n, D], which may be overwritten.
     """
     mean = probes[0].mean
     columns = len(probes[0].bias)
@@ -91,8 +91,8 @@ def scores_of(probes: Sequence[LinearProbe], blocks: Iterable[Tensor]) -> list[T
     return list((torch.cat(products) + bias).split(columns, dim=1))
 
 
-class Labels:
-    """The training labels [N, K], as the solvers take them.
+class TrainingLabels:
+    """The training labels [N, K] as the solvers take them, to which `fit` fits linear maps.
 
     A label that train always or never has cannot be learned. Its column is hidden from the solver,
     and the fitted map gives it a fixed logit.

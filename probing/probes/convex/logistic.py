@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from probing.probes.convex.closed_form import Solution
-from probing.probes.convex.cross_entropy import CrossEntropy, Evaluation
+from probing.probes.convex.cross_entropy import CrossEntropy, LossPoint
 from probing.probes.convex.curvature import (
     Preconditioner,
     block_diagonal,
@@ -77,8 +77,8 @@ class _Lbfgs:
         self.steps = 0
 
     def approach_on_samples(
-        self, loss: CrossEntropy, point: Evaluation, sample_size: int
-    ) -> Evaluation:
+        self, loss: CrossEntropy, point: LossPoint, sample_size: int
+    ) -> LossPoint:
         """Return a point near the optimum, reached by steps on samples of the rows.
 
         Most rows are soon predicted well, so many steps on the others cost less than one full pass.
@@ -98,8 +98,8 @@ class _Lbfgs:
         return point
 
     def minimise(
-        self, loss: CrossEntropy, point: Evaluation, most_steps: int, enough: float = 0
-    ) -> tuple[Evaluation, bool]:
+        self, loss: CrossEntropy, point: LossPoint, most_steps: int, enough: float = 0
+    ) -> tuple[LossPoint, bool]:
         """Return the point at which the search ends, and whether it has converged.
 
         It ends when a step promises less than the tolerance, or than `enough` of the gain so far.

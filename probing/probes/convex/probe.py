@@ -16,7 +16,7 @@ from probing.models.hardware import operations_per_second
 from probing.probes.convex.closed_form import Solution
 from probing.probes.convex.design import Design
 from probing.probes.convex.heads import ConvexHead, Logistic
-from probing.probes.convex.linear import Labels, LinearProbe, scores_of
+from probing.probes.convex.linear import LinearProbe, TrainingLabels, linear_scores
 from probing.probes.objectives import Classes, Objective
 from probing.probes.protocol import (
     Dataset,
@@ -64,13 +64,13 @@ class PooledTargets:
 
     def logits(self, linear: LinearProbe, view: View) -> Tensor:
         """Apply a linear map to the view's vectors, and return the logits [N, K]."""
-        (scores,) = scores_of([linear], self.blocks(view))
+        (scores,) = linear_scores([linear], self.blocks(view))
         return self.logits_from_scores(linear, scores)
 
     def logits_from_scores(self, linear: LinearProbe, scores: Tensor) -> Tensor:
         """Turn the placed targets' scores into logits [N, K]. The other targets get zeros."""
         logits = scores.new_zeros(len(self.table), self.table.outputs)
-        logits[self._placed] = linear.outputs(scores, self.table.outputs)
+        logits[self._placed] = linear.to_logits(scores, self.table.outputs)
         return logits
 
 
@@ -136,7 +136,7 @@ class ConvexProbe(TargetProbe):
                 if update:
                     update(len(choices), len(self.views), "")
 
-        self.fits = list(map(_fit_of, self.views, choices))
+        self.fits = list(map(_as_view_fit, self.views, choices))
         self.linear_maps = [choice.linear for choice in choices]
         self._dev = dev
         self._dev_logits_before_refit = dev_logits
@@ -177,12 +177,17 @@ class ConvexProbe(TargetProbe):
         """Prepare a dataset to be read with this probe's pooler."""
         return PooledTargets(data, self.pooler)
 
-    def labels(self, train: PooledTargets) -> Labels:
+    def labels(self, train: PooledTargets) -> TrainingLabels:
         """Return the training labels as the solvers take them."""
-        return Labels(train.gold().to(train.device), self._are_exclusive)
+        return TrainingLabels(train.gold().to(train.device), self._are_exclusive)
 
     def choose_penalty(
-        self, design: Design, labels: Labels, dev: PooledTargets, view: View, neurons: Tensor | None
+        self,
+        design: Design,
+        labels: TrainingLabels,
+        dev: PooledTargets,
+        view: View,
+        neurons: Tensor | None,
     ) -> ChosenMap:
         """Solve for each penalty, and return the map that is best on dev.
 
@@ -196,7 +201,7 @@ class ConvexProbe(TargetProbe):
         gold = dev.gold()
         gives_logits = isinstance(self.head, Logistic) and not self.always_calibrate
         merits, dev_scores = [], []
-        for number, scores in enumerate(scores_of(linear_maps, dev.blocks(view))):
+        for number, scores in enumerate(linear_scores(linear_maps, dev.blocks(view))):
             if gold.dtype == torch.bool and not gives_logits:
                 calibrated = linear_maps[number].calibrated(scores, gold, self._are_exclusive)
                 linear_maps[number] = calibrated
@@ -232,7 +237,7 @@ class ConvexProbe(TargetProbe):
         )
         return ChosenMap(replace(linear, gain=choice.linear.gain), solution, choice.merit, search)
 
-    def _top_neurons(self, design: Design, labels: Labels) -> Tensor | None:
+    def _top_neurons(self, design: Design, labels: TrainingLabels) -> Tensor | None:
         """Return the coordinates that `head.neurons` keeps, or None if it keeps all."""
         if self.head.neurons is None:
             return None
@@ -248,7 +253,7 @@ class ConvexProbe(TargetProbe):
         return isinstance(self.objective, Classes)
 
 
-def _fit_of(view: View, choice: ChosenMap) -> ViewFit:
+def _as_view_fit(view: View, choice: ChosenMap) -> ViewFit:
     return ViewFit(
         view=view,
         tensors=choice.linear.tensors(),

@@ -198,4 +198,5 @@ def _footnote_lines(footnote_marks: Mapping[str, str], columns: int) -> Iterator
 
 
 def _line(cells: Sequence[str]) -> str:
+    """Return the cells as one row of a LaTeX table."""
     return " & ".join(cells) + r" \\"

@@ -201,6 +201,7 @@ def _add_legend(
 
 
 def _tile(corner: tuple[float, float], style: Style) -> Rectangle:
+    """Return a coloured rectangle that nearly fills one cell of a grid."""
     return Rectangle(corner, 0.94, 0.9, fc=style.colour, ec=_TILE_EDGE_COLOUR, lw=0.5)
 
 
