@@ -1,5 +1,6 @@
 """examples/norms is an analysis from outside the package: one file, and one YAML."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import transformers
 import probing
 from probing.data.sample.examples import sample_splits
 from probing.data.task import Task
+from tests.support.messages import job_counts, lines_with
 from tests.support.models import save_tiny
 from tests.support.wandb_runs import offline_runs
 
@@ -26,7 +28,7 @@ def importable(monkeypatch):
 @pytest.mark.slow
 def test_it_is_swept_resumed_logged_listed_and_reported(train, command):
     sweep = ("analysis.layer=0,2", "logger=wandb", *USUAL, "-m")
-    assert "2 jobs: 2 done" in train(*sweep).out
+    assert job_counts(train(*sweep).out) == {"done": 2}
     rows = {x["analysis.layer"]: x for x in probing.load_results(analyses=["norms.Norms"])}
     assert [run.summary["test/norm"] for run in offline_runs()] == [
         rows[layer]["test/norm"] for layer in (0, 2)
@@ -35,7 +37,7 @@ def test_it_is_swept_resumed_logged_listed_and_reported(train, command):
     assert rows[0]["condition"] != rows[2]["condition"]
 
     shutil.rmtree(rows[2]["folder"])
-    assert "2 jobs: 1 stored, 1 done" in train(*sweep).out
+    assert job_counts(train(*sweep).out) == {"stored": 1, "done": 1}
 
     assert command("report", "logger=none", "analyses=[norms.Norms]").code == 0
     page = Path("outputs/report/index.html").read_text()
@@ -62,20 +64,21 @@ def test_its_vectors_are_the_models_own(train, kind):
 @pytest.mark.slow
 def test_a_record_names_no_code_to_run(train, command):
     assert train(*USUAL).code == train("data=sample", "data.limit=10").code == 0
-    with pytest.warns(match=r"its kind, 'norms', is not known.*analyses="):
+    with pytest.warns(match=r"'norms'.*analyses="):
         assert [row["kind"] for row in probing.load_results()] == ["edge"]
     done = command("report", "logger=none")
-    assert done.code == 0 and "Left out" in done.out and "'norms', is not known" in done.out
+    (left_out,) = lines_with("'norms'", done.out)
+    assert done.code == 0 and "result.json" in left_out and "analyses=" in left_out
 
 
 @pytest.mark.parametrize(
     ("override", "message"),
     [
-        ("analysis._target_=builtins.dict", "is no CustomAnalysis"),
-        ("analysis._target_=norms.Absent", "cannot be built"),
-        ("analysis.layer=9", "has layers 0 to 2"),
+        ("analysis._target_=builtins.dict", r"builtins\.dict.*CustomAnalysis"),
+        ("analysis._target_=norms.Absent", r"norms\.Absent.*docs/python\.md"),
+        ("analysis.layer=9", r"\b0\D+2\D+9\b"),
     ],
 )
 def test_mistakes_get_a_message(train, override, message):
     done = train(override, *USUAL)
-    assert (done.code, message in done.err) == (1, True)
+    assert done.code == 1 and re.search(message, done.err.split("Error: ", 1)[1]), done.err

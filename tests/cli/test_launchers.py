@@ -5,6 +5,7 @@ import sys
 import pytest
 
 import probing
+from tests.support.messages import job_counts, lines_with
 from tests.support.wandb_runs import offline_runs
 
 pytestmark = pytest.mark.slow
@@ -29,7 +30,7 @@ def test_joblib_gives_the_serial_scores_from_one_pass(train, quick, tmp_path):
     command = [sys.executable, "-m", "probing.train", *quick, *SWEEP, "launcher=joblib"]
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert "4 jobs: 4 done" in done.stdout
+    assert job_counts(done.stdout) == {"done": 4}
     assert scores("outputs") == pytest.approx(scores("serial"), abs=0.002)
     *other_jobs, one_pass = encoded(tmp_path / "serial")
     assert other_jobs == [0, 0, 0] and sum(encoded(tmp_path / "outputs")) == one_pass
@@ -38,10 +39,10 @@ def test_joblib_gives_the_serial_scores_from_one_pass(train, quick, tmp_path):
 def test_the_last_table_has_every_job_and_a_failures_cause(train):
     sweep = (*SMALL, "probe=layer", "probe.layer=1,7,2", "logger=wandb", "-m")
     done = train(*sweep)
-    table = done.out[done.out.index("scores, or the cause") :]
-    assert done.code == 1 and "3 jobs: 2 done, 1 failed" in table
+    table = done.out[done.out.rindex("probe.layer=1") :]
+    assert done.code == 1 and job_counts(table) == {"done": 2, "failed": 1}
     assert "probe.layer=7" in table and "0 to 2" in table and table.count("test/f1") == 2
-    assert "3 jobs: 2 stored, 1 failed" in train(*sweep).out
+    assert job_counts(train(*sweep).out) == {"stored": 2, "failed": 1}
     first, failed, second = offline_runs()[:3]
     assert [run.exit_code for run in (first, failed, second)] == [0, 1, 0]
     assert first.group == second.group != ""
@@ -57,7 +58,7 @@ def test_spare_layers_are_dropped_when_they_do_not_fit(train):
 def test_without_slurm_the_preset_says_so(train, monkeypatch):
     monkeypatch.setenv("PATH", "")
     done = train(*SWEEP, "launcher=slurm")
-    assert (done.code, "srun is not on PATH" in done.err) == (1, True)
+    assert done.code == 1 and "srun" in done.err and "launcher=joblib" in done.err
 
 
 def test_a_sweep_never_mixes_the_sample_with_a_real_corpus(train, monkeypatch):
@@ -68,5 +69,7 @@ def test_a_sweep_never_mixes_the_sample_with_a_real_corpus(train, monkeypatch):
     monkeypatch.setitem(OPEN_TASKS, "pos", at_hand)
     small = ("data.limit=10", "recipe.max_steps=1", "-m")
     done = train("task=pos,srl", *small)
-    assert "1 done, 1 failed" in done.out and "srl would use the generated sample, but" in done.err
-    assert "2 jobs: 2 done" in train("task=srl,coref", *small).out
+    assert job_counts(done.out) == {"done": 1, "failed": 1}
+    error = lines_with("Error:", done.err)[0]
+    assert "srl" in error and "data=sample" in error
+    assert job_counts(train("task=srl,coref", *small).out) == {"done": 2}

@@ -1,4 +1,5 @@
 import json
+import re
 import runpy
 import sys
 from pathlib import Path
@@ -24,7 +25,8 @@ def test_the_example_runs(tiny_bert, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["notebook.py", str(tiny_bert)])
     runpy.run_path(str(Path(__file__).parents[2] / "examples/notebook.py"))
     out = capsys.readouterr().out
-    assert "Layer 1: RSA 1.000" in out and "Layer 2: RSA 0." in out
+    rsa = {int(layer): float(x) for layer, x in re.findall(r"(\d+)\W+RSA (\d\.\d+)", out)}
+    assert rsa[1] == 1 and rsa[2] < 1
     assert out.count("test F1") == 2
 
 

@@ -5,6 +5,7 @@ import sys
 import pytest
 
 import probing
+from tests.support.messages import job_counts
 
 
 @pytest.mark.skipif("PROBING_TEST_SLURM" not in os.environ, reason="make test-slurm runs it")
@@ -14,7 +15,8 @@ def test_a_sweep_completes_on_slurm_and_outlives_a_failure(train, quick):
     command = [sys.executable, "-m", "probing.train", *quick, *sweep, "launcher=slurm", *small]
     done = subprocess.run(command, capture_output=True, text=True, timeout=600)
     assert (done.returncode, "Traceback" in done.stderr) == (1, False), done.stderr
-    assert "3 jobs: 2 done, 1 failed" in done.stdout and "is out of range" in done.stdout
+    assert job_counts(done.stdout) == {"done": 2, "failed": 1}
+    assert "probe.layer=7" in done.stdout and "0 to 2" in done.stdout
     train(*sweep, "output_dir=serial", "-m")
     on_slurm, serial = (
         {row["run_id"]: row["test/f1"] for row in probing.load_results(folder)}

@@ -1,5 +1,6 @@
 """probing.check, probing.convert and probing.cache."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,10 @@ from tests.data.test_resavings import FILES
 from tests.support.reading import FIXTURES, labelled, read, read_jsonl, record, write, write_jsonl
 
 SMALL = ("data=sample", "data.limit=60", "recipe.max_steps=1")
+
+
+def tokens_to_encode(output):
+    return int(re.findall(r"([\d,]+) tokens", output)[-1].replace(",", ""))
 
 
 def test_check_shows_the_data_and_computes_nothing(command, quick):
@@ -23,7 +28,7 @@ def test_check_shows_the_data_and_computes_nothing(command, quick):
     assert "[b] 8 2 yes" in lines
     assert "dev: F1 0.6667, accuracy 0.6667" in lines
     assert "[1, 2) 'zq' -> ['z', '##q']" in lines
-    assert "to encode 48 " in done.out
+    assert tokens_to_encode(done.out) == 48
     assert not Path("outputs").exists() and not Path("cache").exists()
 
 
@@ -31,8 +36,8 @@ def test_check_forecasts_the_disk_and_sees_what_is_stored(command, quick, train)
     before = command("check", *quick, *SMALL).out
     assert train(*SMALL).code == 0
     size = readable_size(FeatureStore(environment.cache_dir()).size())
-    assert f"{size} of features, of which {size} are not stored" in before
-    assert "to encode 0 " in command("check", *quick, *SMALL).out
+    assert any(line.count(size) == 2 for line in before.splitlines())  # Needed, and not yet stored.
+    assert tokens_to_encode(command("check", *quick, *SMALL).out) == 0
 
 
 @pytest.mark.parametrize("name", FILES)
@@ -60,14 +65,15 @@ def test_convert_loses_no_file(command):
 
 
 def test_cache_lists_removes_and_prunes(command, train):
-    assert "holds 0.0 MB" in command("cache").out
+    assert readable_size(0) in command("cache").out
     train(*SMALL)
     train(*SMALL, "probe=cat", "control=random_encoder")
     store = FeatureStore(environment.cache_dir())
     listed = command("cache").out
     assert "0-2" in listed and "2, lexical" in listed and readable_size(store.size()) in listed
     key = next(line.split()[0] for line in listed.splitlines() if "random (seed 0)" in line)
-    assert "random (seed 0)" not in command("cache", f"remove={key}").out
+    assert command("cache", f"remove={key}").code == 0
+    assert key not in command("cache").out
     assert len(store.shards()) == 3
     assert command("cache", "remove=nothing").code == 1
     command("cache", "prune=true", "cache.budget_gb=0")

@@ -1,11 +1,13 @@
 """Files as people have them: each gives the right targets, or a refusal that names a key."""
 
+import re
 from collections import Counter
 
 import pytest
 
 from probing.data.task import Columns, Task
 from probing.errors import ProbingError
+from tests.support.messages import numbers_in
 from tests.support.reading import CASES, labelled, load_with_notes, read_with_notes, write
 
 
@@ -37,9 +39,11 @@ def test_a_table_without_a_header(name, text, label, counts, first):
     examples, _ = case(name, columns={"text": text, "label": label})
     assert (len(examples), labels(examples), spans(examples)[0]) == (6, counts, first)
     assert are_whole_texts(examples)
-    with pytest.raises(ProbingError, match=r"task\.columns\.text.*position from 1.*It starts: '"):
+    with pytest.raises(ProbingError, match=r"task\.format.*task\.columns\.text") as raised:
         case(name)
-    with pytest.raises(ProbingError, match=r"holds texts, not words.*task\.columns\.label"):
+    first_row = (CASES / name).read_text(encoding="utf-8").splitlines()[0]
+    assert repr(first_row)[:30] in str(raised.value)
+    with pytest.raises(ProbingError, match=rf"column {text}\b.*columns\.label.*format=tags"):
         case(name, columns={"text": text})
 
 
@@ -50,10 +54,9 @@ def test_sentevals_first_column_gives_the_splits(also_dev):
     corpus, notes = load_with_notes(task, train=path, dev=path if also_dev else None)
     firsts = {name: [e.words[0] for e in split.examples] for name, split in corpus.splits.items()}
     assert firsts == {"train": ["The", "Our"], "dev": ["Mira", "The"], "test": ["This", "Nobody"]}
-    assert notes["read"] == (
-        "read 6 texts with 6 targets and 2 labels in train, dev, test "
-        "(a table; text from column 3, label from column 2, split from column 1)."
-    )
+    assert numbers_in(notes["read"])[:3] == [6, 6, 2]  # Texts, targets and labels.
+    columns = re.findall(r"\b(text|label|split)\b\D+(\d)", notes["read"])
+    assert dict(columns) == {"text": "3", "label": "2", "split": "1"}
     task.columns.split = "none"
     corpus, notes = load_with_notes(task, train=path, dev=path, units="row")
     assert corpus.splits["train"].sentences == 6 and "column 1" in notes["unused_columns"]
@@ -134,7 +137,7 @@ def test_conllu_with_other_columns(name, task, options, counts):
     ],
 )
 def test_a_sparse_last_column_must_be_settled(name, task, counts):
-    with pytest.raises(ProbingError, match=r"column 2.*column 3.*task\.columns\.label.*It starts"):
+    with pytest.raises(ProbingError, match=r"column 2.*column 3.*columns\.label.*(Mira|Goats)"):
         case(name, task)
     assert labels(case(name, task, {"label": "2"})[0]) == counts
 
@@ -196,8 +199,8 @@ def test_words_that_look_like_word_pieces():
     examples, _ = case("hash-word.jsonl", "pos", allow_word_pieces=True)
     assert [len(example.words) for example in examples] == [6, 6, 5]
     assert labels(examples) == {"VERB": 3, "NOUN": 3} and examples[0].words[1] == "##rowing"
-    copy = write("a.retokenized.bert", (CASES / "hash-word.jsonl").read_bytes())
-    with pytest.raises(ProbingError, match="holds word pieces"):
+    copy = write("original.retokenized.bert", (CASES / "hash-word.jsonl").read_bytes())
+    with pytest.raises(ProbingError, match=r"original\.retokenized\.bert.*\boriginal\b"):
         read_with_notes(copy, "pos", allow_word_pieces=True)
 
 

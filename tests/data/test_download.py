@@ -4,6 +4,7 @@ import errno
 import os
 import pickle
 import random
+import re
 import socket
 import ssl
 import tarfile
@@ -20,7 +21,7 @@ import urllib3
 
 from probing.data.corpora import archive, catalog, client, download
 from probing.data.corpora.catalog import OpenCorpus
-from probing.data.corpora.network import DownloadError
+from probing.data.corpora.network import DownloadError, diagnose
 from probing.data.loader import open_or_sample
 from probing.data.options import DataOptions
 from probing.data.probe_corpus import load_corpus
@@ -104,6 +105,11 @@ def failure(corpus):
     with pytest.raises(DownloadError) as raised:
         open_or_sample("auto", lambda: download.fetch(corpus), Notes())
     return str(raised.value)
+
+
+def fails_as(corpus, error):
+    """Whether a download fails with the diagnosis that this error of the network gets."""
+    return diagnose("", error).cause in failure(corpus)
 
 
 # Which addresses are asked
@@ -195,7 +201,7 @@ def test_a_mirror_of_single_files(server, many, monkeypatch, is_packed):
 
 def test_a_file_changed_on_disk_is_an_error_and_is_kept(few):
     (download.fetch(few) / "a.txt").write_text("edited")
-    with pytest.raises(ProbingError, match=r"a\.txt: its sha256"):
+    with pytest.raises(ProbingError, match=r"a\.txt.*sha256"):
         download.fetch(few)
     assert saved(few)["a.txt"] == b"edited"
 
@@ -205,7 +211,7 @@ def test_a_file_changed_on_disk_is_an_error_and_is_kept(few):
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [(None, "it has no docs/07.txt"), (bytes(1500), "hash"), (bytes(10**6), "hash")],
+    [(None, r"docs/07\.txt(?!.*hash)"), (bytes(1500), "hash"), (bytes(10**6), "hash")],
     ids=["missing", "wrong", "oversized"],
 )
 def test_a_bad_member_is_never_kept_and_is_fetched_alone(server, many, capsys, content, cause):
@@ -213,7 +219,7 @@ def test_a_bad_member_is_never_kept_and_is_fetched_alone(server, many, capsys, c
     server.files[ARCHIVE] = pack(members(packed))
     server.faults[ONE_OF_MANY] = [b"other"] * 3
     assert "hash" in failure(many)
-    assert cause in capsys.readouterr().err
+    assert re.search(cause, capsys.readouterr().err)
     assert saved(many) == {name: x for name, x in MANY.items() if name != "docs/07.txt"}
     download.fetch(many)
     assert saved(many) == MANY
@@ -222,9 +228,9 @@ def test_a_bad_member_is_never_kept_and_is_fetched_alone(server, many, capsys, c
 @pytest.mark.parametrize(
     ("packed", "cause"),
     [
-        (pack([("x/LICENSE", b"free")]), "it has no a.txt"),
-        (pack([("x/LICENSE", b"free"), ("x/a.txt", b"omega")]), "it has a.txt, but its sha256"),
-        (b"<html>Log in</html>", "it cannot be read"),
+        (pack([("x/LICENSE", b"free")]), r"a\.txt(?!.*sha256)"),
+        (pack([("x/LICENSE", b"free"), ("x/a.txt", b"omega")]), r"a\.txt.*sha256"),
+        (b"<html>Log in</html>", r"^(?!.*a\.txt).*all\.tar\.gz.*\bread\b"),
     ],
     ids=["missing", "wrong", "no archive"],
 )
@@ -232,7 +238,7 @@ def test_a_corpus_that_is_published_as_an_archive(server, packed, cause):
     contents = {"LICENSE": b"free", "a.txt": b"alpha"}
     corpus = published(server, "packed", contents, "/all.tar.gz", is_packed=True)
     server.faults["/owner/packed/raw/c0ffee/all.tar.gz"] = [packed]
-    assert cause in failure(corpus)
+    assert re.search(cause, failure(corpus))
     assert "a.txt" not in saved(corpus)
     download.fetch(corpus)
     assert saved(corpus) == contents
@@ -365,13 +371,13 @@ def test_half_an_archive_gives_its_files_and_the_next_run_clears_up(server, many
 def test_a_stalled_link(server, many, monkeypatch, fault):
     monkeypatch.setattr(client, "_TIMEOUT_SECONDS", 0.05)
     server.faults[ARCHIVE] = [fault] * 3
-    assert "stalled or too slow" in failure(many)
+    assert fails_as(many, TimeoutError())
 
 
 def test_a_trickle(server, many, monkeypatch):
     monkeypatch.setattr(client, "_TIMEOUT_SECONDS", 0.05)
     server.chunk, server.pause = 2, 0.01
-    assert "stalled or too slow" in failure(many)
+    assert fails_as(many, TimeoutError())
 
 
 def test_a_bad_certificate_and_the_advice_for_it(many, server, monkeypatch):
@@ -381,9 +387,9 @@ def test_a_bad_certificate_and_the_advice_for_it(many, server, monkeypatch):
         secure.publish(many, MANY)
         monkeypatch.setenv("PROBING_GITHUB_MIRROR", secure.url)
         message = failure(many)
-        assert "TLS certificate is not trusted" in message and "REQUESTS_CA_BUNDLE" in message
+        assert "CERTIFICATE_VERIFY_FAILED" in message and "REQUESTS_CA_BUNDLE" in message
         monkeypatch.setenv("REQUESTS_CA_BUNDLE", "authority.pem")
-        assert "invalid path: authority.pem" in failure(many)
+        assert "authority.pem" in failure(many)
         authority.cert_pem.write_to_path("authority.pem")
         download.fetch(many)
     assert saved(many) == MANY
@@ -413,7 +419,7 @@ def test_a_firewall_that_drops_connections(few, monkeypatch):
 @pytest.mark.parametrize("mirror", ["corpora", "ftp://127.0.0.1", "http://[", "http://127.0.0.1:x"])
 def test_a_mirror_that_is_no_http_address(few, monkeypatch, mirror):
     monkeypatch.setenv("PROBING_CORPORA_MIRROR", mirror)
-    assert "Check the mirror's address" in failure(few)
+    assert diagnose(mirror, ValueError()).advice in failure(few)
 
 
 def test_an_error_can_leave_a_job_and_shows_no_password(server, few, monkeypatch):
@@ -450,5 +456,6 @@ def test_auto_falls_back_without_a_network(monkeypatch, closed_port, absence):
     assert load_corpus(Task("pos"), DataOptions("auto"), notes).origin.name == "sample"
     assert notes.entries[0].kind == "fell_back_to_sample"
     assert not Path("corpora").exists()
-    with pytest.raises(ProbingError, match=r"cannot be reached.*data=sample"):
+    with pytest.raises(ProbingError, match=f"127.0.0.1:{closed_port}.*data=sample") as raised:
         load_corpus(Task("pos"), DataOptions("open"), Notes())
+    assert isinstance(raised.value.__cause__, download.Unreachable)

@@ -125,7 +125,7 @@ def test_a_missing_label_is_left_out_and_a_missing_text_is_refused(missing):
     frame.loc[102, "label"] = missing
     assert sum(split.targets for split in load(frame).splits.values()) == 39
     frame.loc[103, "text"] = missing
-    with pytest.raises(ProbingError, match=r"^data, row 4: 'text' is None"):
+    with pytest.raises(ProbingError, match=r"^data, row 4:.*'text'.*None"):
         load(frame)
 
 
@@ -158,7 +158,7 @@ def test_what_is_no_table(make, cause):
 
 
 def test_a_number_is_refused_with_its_row():
-    with pytest.raises(ProbingError, match=r"^data, row 2: the label 'inf'"):
+    with pytest.raises(ProbingError, match=r"^data, row 2:.*'inf'"):
         load({"text": ["a", "b"], "label": [1, np.inf]}, Task(objective="regression"))
 
 

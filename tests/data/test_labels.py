@@ -1,6 +1,7 @@
 """Data whose scores would mislead is cautioned or refused, for probes and for fine-tuning."""
 
 import random
+import re
 
 import pytest
 
@@ -9,6 +10,7 @@ from probing.data.options import DownstreamData
 from probing.data.task import Task, TextColumns
 from probing.errors import ProbingError
 from probing.terminal import Notes
+from tests.support.messages import numbers_in
 from tests.support.reading import load_with_notes, messages_of, write
 
 CAUTIONS = {"merged_labels", "one_class", "few_targets", "limit_dropped_labels"}
@@ -46,8 +48,8 @@ def load(request):
 def test_clean_data_has_no_caution_and_says_what_was_read(load):
     _, notes = load(train=table("ab" * 200))
     assert not CAUTIONS & notes.keys()
-    assert "400 targets and 2 labels" in notes["read"]
-    assert "text from 'text', label from 'label'" in notes["read"]
+    assert numbers_in(notes["read"])[-2:] == [400, 2]
+    assert re.search(r"text\b.*'text'.*label\b.*'label'", notes["read"])
 
 
 def test_a_merged_label_is_spelled_as_in_train(load):
@@ -65,12 +67,13 @@ def test_a_scored_split_with_one_class(load):
 
 
 def test_twenty_rows_say_nothing(load):
-    assert "dev has only 2 target" in load(train=table("ab" * 10))[1]["few_targets"]
+    _, notes = load(train=table("ab" * 10))
+    assert re.search(r"\bdev\b[^\d.]*2\b", notes["few_targets"])
 
 
 def test_a_limit_that_drops_labels_from_a_test_file(load):
     ordered = table("a" * 200 + "b" * 200, "sorted")
-    with pytest.raises(ProbingError, match=r"data\.limit=100 .* test .*data\.subsample=100"):
+    with pytest.raises(ProbingError, match=r"data\.limit=100\b.*\btest\b.*data\.subsample=100"):
         load(train=table("ab" * 200), dev=table("ab" * 50, "dev"), test=ordered, limit=100)
 
 

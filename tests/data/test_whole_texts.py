@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import unicodedata
 from collections import Counter
 
@@ -17,6 +18,7 @@ from probing.data.probe_corpus import load_corpus, read_rows
 from probing.data.task import Columns, Task
 from probing.errors import ProbingError
 from probing.terminal import Notes
+from tests.support.messages import numbers_in
 from tests.support.reading import (
     FIXTURES,
     load_with_notes,
@@ -108,7 +110,7 @@ def test_pairs_without_an_agreed_label_are_skipped_but_keep_their_row():
     corpus, notes = load_with_notes(train=path, folds=2)
     assert (corpus.rows, corpus.texts, corpus.labels) == (41, 2, ["a", "b"])
     assert [e.row for e in corpus.splits["test"].examples] == list(range(1, 41))
-    assert "1 rows" in notes["no_consensus"] and "40 pairs of texts" in notes["read"]
+    assert numbers_in(notes["no_consensus"])[0] == 1 and "40 pairs of texts" in notes["read"]
     assert len(rows_of(path)) == 41
 
 
@@ -148,9 +150,9 @@ def test_a_record_keeps_what_its_text_does_not_say():
 @pytest.mark.parametrize(
     ("groups", "columns", "units", "said"),
     [
-        ([n // 4 for n in range(40)], {}, 10, "is taken"),
-        ([n % 9 for n in range(40)], {}, 40, "9 value"),
-        (range(40), {}, 40, "no value repeats"),
+        ([n // 4 for n in range(40)], {}, 10, "task.columns.group=none"),
+        ([n % 9 for n in range(40)], {}, 40, r"\b9\b.*task.columns.group=pair_id"),
+        (range(40), {}, 40, r"^\D*task.columns.group=pair_id"),
         ([n % 8 for n in range(40)], {"group": "pair_id"}, 8, ""),
         ([n // 4 for n in range(40)], {"group": "none"}, 40, ""),
     ],
@@ -159,7 +161,7 @@ def test_when_a_column_gives_groups(groups, columns, units, said):
     path = table("t", "text label pair_id", [(*x, g) for x, g in zip(ROWS, groups, strict=True)])
     corpus, notes = load_with_notes(Task(columns=Columns(**columns)), train=path)
     assert sum(split.sentences for split in corpus.splits.values()) == units
-    assert corpus.is_grouped == (units < 40) and said in notes.get("group_column", "")
+    assert corpus.is_grouped == (units < 40) and re.search(said, notes.get("group_column", ""))
     assert (f"40 texts in {units} groups" in notes["read"]) == corpus.is_grouped
 
 
@@ -203,7 +205,7 @@ def test_minimal_pairs(header, columns):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"columns": Columns(good="1", bad="2")}, "header=true or false"),
+        ({"columns": Columns(good="1", bad="2")}, "header=true"),
         ({"columns": Columns(group="id")}, "columns.document"),
         ({"objective": "regression"}, "not numbers"),
         ({}, "line 3: .*bad"),
@@ -232,7 +234,7 @@ def test_numbers_are_respelled():
     [
         ("3,5", "decimal comma"),
         ("1,234.5", "thousands"),
-        *((cell, "not a finite number") for cell in ("inf", "1e999", "1_0", "50%", "high")),
+        *((cell, f"'{cell}'.*finite") for cell in ("inf", "1e999", "1_0", "50%", "high")),
     ],
 )
 def test_what_is_no_number(cell, cause):
@@ -323,12 +325,12 @@ def test_folds_of_a_task_cut_its_train_split(task):
     ("rows", "task", "cause"),
     [
         ([(*row, n % 3) for n, row in enumerate(ROWS)], {}, "data.folds=4.*group=none"),
-        ([*GROUPED, ("x y", "c", 50), ("y z", "c", 50)], {}, "trained without the class 'c'"),
-        ([*GROUPED, ("x y", "c", 50), ("y z", "c", 51)], {}, "tested without the class 'c'"),
+        ([*GROUPED, ("x y", "c", 50), ("y z", "c", 50)], {}, r"\btrain.*'c'"),
+        ([*GROUPED, ("x y", "c", 50), ("y z", "c", 51)], {}, r"\btest.*'c'"),
         (
             [(text, int(n < 2), n) for n, (text, _) in enumerate(ROWS)],
             {"objective": "regression"},
-            r"constant in the \w+ part of fold \d",
+            r"constant.*fold \d",
         ),
     ],
 )
@@ -349,7 +351,8 @@ def test_transfer_has_no_say_in_the_corpus():
     alone, _ = with_transfer(train, task=task, folds=2)
     assert (corpus.fingerprint, corpus.all_labels) == (alone.fingerprint, ["a", "b"])
     assert [e.row for e in corpus.transfer["o"].examples] == list(range(11))
-    assert "1 of 12" in notes["transfer_overlap"] and "['c']" in notes["unseen_labels"]
+    assert numbers_in(notes["transfer_overlap"])[:2] == [1, 12]
+    assert "['c']" in notes["unseen_labels"]
     copy = table("copy", "text label", [*OTHER, ("a new one", "c")])
     both, _ = with_transfer(train, copy, table("p", "text label", OTHER), task=task, folds=2)
     assert [x in corpus.transfer_fingerprints for x in both.transfer_fingerprints] == [True, False]

@@ -95,6 +95,11 @@ def _main(command, arguments, folder, environment, pipe, faults):
     importlib.import_module(f"probing.{command}").main()
 
 
+def result_times():
+    """Return when each result was written. A run that is computed again adds a new time."""
+    return {path.stat().st_mtime_ns for path in Path("outputs").rglob("result.json")}
+
+
 def scores(folder="."):
     """Return every score of each finished run below a folder, by run, row and name."""
     root = Path(folder, "outputs")

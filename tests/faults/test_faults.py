@@ -11,8 +11,10 @@ import torch
 
 import probing
 from probing import tensor_files
-from tests.faults.harness import Running, full_disk, obey_permissions, same, scores
+from probing.store.store import readable_size
+from tests.faults.harness import Running, full_disk, obey_permissions, result_times, same, scores
 from tests.faults.small_runs import at_call, die, spoil, stall
+from tests.support.messages import lines_with
 
 pytestmark = pytest.mark.slow
 
@@ -76,8 +78,9 @@ def test_a_read_only_store_serves_what_it_has(probe):
 def test_a_read_only_output_folder_shows_what_it_has(probe):
     probe.copy("corpora", "outputs")
     set_modes("outputs", 0o555)
+    before = result_times()
     shown = probe.start("logger=csv", faults=[obey_permissions]).succeeded()
-    assert "nothing was computed" in shown.output
+    assert "Results:" in shown.output and "force=true" in shown.output and result_times() == before
     refused = probe.start("seed=1", faults=[obey_permissions])
     assert refused.code == 1 and "output_dir" in refused.output
     assert "Encoding" not in refused.output and scores() == probe.scores
@@ -123,8 +126,9 @@ def test_a_changed_tokenizer_is_reported_and_costs_no_training(tuning, train):
     tuning.copy("outputs")
     (model,) = Path("outputs/runs").glob("finetune-*/*-dep-*")
     damage(f"{model}/tokenizer.json", b'"max_input_chars_per_word": 1')
-    again = tuning.start().succeeded().output
-    assert "tokenizer.json: it differs" in again and "nothing was computed" in again
+    before = result_times()
+    (caution,) = lines_with("tokenizer.json", tuning.start().succeeded().output)
+    assert "force=true" in caution and result_times() == before
     done = train(f"model.path={model}", "data=sample", "data.limit=10", "recipe.max_steps=1")
     assert done.code and "tokenizer" in done.err
 
@@ -178,8 +182,8 @@ def test_four_processes_share_a_store_and_a_folder_while_it_is_pruned(probe):
     deadline = time.monotonic() + 120  # Only against a hang, which `succeeded` then reports.
     while any(run.is_alive for run in runs) and time.monotonic() < deadline:
         freed += prune().succeeded().output
-    assert "Freed" in freed and "holds 0.0 MB" in prune().succeeded().output
-    assert sum("nothing was computed" in run.succeeded().output for run in runs) == 1
+    assert "Freed" in freed and readable_size(0) in prune().succeeded().output
+    assert sum("force=true" in run.succeeded().output for run in runs) == 1
     probe.copy("corpora", "cache", "outputs")
     for more in others:
         probe.start(*more).succeeded()

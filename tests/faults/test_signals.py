@@ -7,7 +7,7 @@ from functools import partial
 
 import pytest
 
-from tests.faults.harness import same, scores, signal_while_writing
+from tests.faults.harness import result_times, same, scores, signal_while_writing
 
 pytestmark = pytest.mark.slow
 
@@ -85,5 +85,7 @@ def test_a_forced_run_that_is_stopped_loses_no_result(probe, operations, number)
     fault = partial(signal_while_writing, number, operations)
     assert probe.start("force=true", faults=[fault]).code
     assert (scores() == {}) == (operations > 2)  # The later one falls between old and new.
-    assert "nothing was computed" in probe.start().succeeded().output
+    before = result_times()
+    probe.start().succeeded()
+    assert result_times() <= before
     assert scores() == same(probe.scores)

@@ -53,7 +53,8 @@ def test_unmatched_adapter_keys_are_an_error(tmp_path, fault):
     tensors = {key: tensor.clone() for key, tensor in load_file(path).items()}
     key, tensor = tensors.popitem()
     save_file(tensors | ({f"wrapper.{key}": tensor} if fault == "renamed" else {}), path)
-    with pytest.raises(ProbingError, match="do not match"):
+    module = key.split(".lora_")[0].split(".", 2)[2]
+    with pytest.raises(ProbingError, match=rf"{module}\.lora_.*task_type"):
         choose(tmp_path / "adapter").build().load()
 
 

@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import pickle
 from pathlib import Path
 
 import pytest
@@ -83,13 +84,14 @@ def test_only_a_model_that_once_gave_wrong_vectors_has_a_new_fingerprint(case, n
 
 def test_a_single_file_beside_newer_shards_is_refused(case):
     folder = case("stale_single_file")
-    with pytest.raises(ProbingError, match=r"model\.safetensors and model\.safetensors\.index"):
+    with pytest.raises(ProbingError, match=r"model\.safetensors\b.*model\.safetensors\.index"):
         find_model(str(folder))
     (folder / "model.safetensors").unlink()
     (folder / "pytorch_model.bin").write_text("an older copy, which is never read")
     assert_same(layers(folder), right(folder / "right"))
-    next(folder.glob("model-*")).unlink()
-    with pytest.raises(ProbingError, match=r"shard model-.* is missing"):
+    shard = next(folder.glob("model-*"))
+    shard.unlink()
+    with pytest.raises(ProbingError, match=rf"index\.json.*{shard.name}"):
         find_model(str(folder))
 
 
@@ -113,8 +115,9 @@ class MakesAFolder:
 def test_a_pickle_that_holds_code_is_refused(case):
     path = (folder := case("pickled_weights")) / "pytorch_model.bin"
     torch.save(torch.load(path) | {"extra": MakesAFolder()}, path)
-    with pytest.raises(ProbingError, match="could run code"):
+    with pytest.raises(ProbingError, match=r"pytorch_model\.bin") as raised:
         layers(folder)
+    assert isinstance(raised.value.__cause__, pickle.UnpicklingError)
     assert not Path("ran").exists()
 
 

@@ -1,6 +1,7 @@
 """The choice of a device, with the hardware mocked."""
 
 import os
+import re
 import subprocess
 from dataclasses import replace
 
@@ -65,7 +66,7 @@ def test_apples_gpu_is_used_in_float32(monkeypatch):
 
 def test_a_run_says_its_device_and_precision(tiny_bert, capsys):
     replace(choose(tiny_bert), notes=Notes()).build()
-    assert "Device: cpu, precision 32" in capsys.readouterr().err
+    assert re.search(r"\bcpu\b.*\b32\b", capsys.readouterr().err)
 
 
 def test_a_gpus_trainer_leaves_no_global_flag_changed(monkeypatch):

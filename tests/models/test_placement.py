@@ -40,7 +40,8 @@ def test_a_late_target_of_a_long_text_goes_through_a_window():
     assert list(map(len, placement.sequences)) == [512]
     assert list(unplaced) == [UNPLACED, UNPLACED]
     assert notes["windowed_texts"].count == notes["unplaced_targets"].count == 1
-    assert "f, line 3, words [0, 1) and [599, 600)" in notes["unplaced_targets"].message
+    for place_named in ("f, line 3", "[0, 1)", "[599, 600)"):
+        assert place_named in notes["unplaced_targets"].message
 
 
 def test_a_split_whose_targets_all_overflow_is_an_error():

@@ -1,5 +1,7 @@
 """An adapter gives peft's own vectors, or is refused with the cause."""
 
+from pathlib import Path
+
 import peft
 import pytest
 import torch
@@ -146,7 +148,9 @@ def test_an_adapter_may_lie_beside_its_merged_copy_or_its_base(base, tmp_path, c
 def test_a_base_with_an_adapter_of_its_own_is_refused(base):
     train_adapter(base, "second")
     train_adapter(base, base)
-    with pytest.raises(ProbingError, match="adapter of its own"):
+    with pytest.raises(
+        ProbingError, match=rf"model\.path=second.*{Path(base).name}.*adapter.*base="
+    ):
         find_model("second")
 
 

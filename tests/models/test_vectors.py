@@ -1,13 +1,16 @@
 """Which vectors the encoder gives, against direct calls to transformers."""
 
 import json
+import re
 
 import pytest
 import torch
 import transformers
+from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
 from probing.errors import ProbingError
+from probing.models.loading import _MissingWeights
 from probing.models.model import RandomWeights, find_model
 from probing.models.site import LEXICAL, residual_sites
 from probing.store.features import LiveFeatures
@@ -103,15 +106,16 @@ def test_a_task_head_is_dropped_and_half_weights_become_float32(tmp_path):
 def test_keys_with_the_wrong_prefix_are_an_error(tmp_path):
     weights = save_tiny(tmp_path) / "model.safetensors"
     save_file({f"wrapper.{k}": v.clone() for k, v in load_file(weights).items()}, weights)
-    with pytest.raises(ProbingError, match=r"would be random.*wrapper\."):
+    with pytest.raises(_MissingWeights, match=r"'wrapper\."):
         find_model(str(tmp_path)).load()
 
 
 def test_a_cut_weights_file_is_an_error(tmp_path):
     weights = save_tiny(tmp_path) / "model.safetensors"
     weights.write_bytes(weights.read_bytes()[:-100])
-    with pytest.raises(ProbingError, match="cannot be loaded"):
+    with pytest.raises(ProbingError, match=re.escape(str(tmp_path))) as raised:
         find_model(str(tmp_path)).load()
+    assert isinstance(raised.value.__cause__, SafetensorError)
 
 
 def test_a_folder_without_a_tokenizer_can_borrow_one(tmp_path, tiny_bert):
@@ -152,7 +156,7 @@ def test_weights_that_change_after_they_were_named_are_an_error(tmp_path):
     choice = choose(save_tiny(tmp_path))
     choice.request([], [2])
     save_tiny(tmp_path, seed=1)
-    with pytest.raises(ProbingError, match="changed during this run"):
+    with pytest.raises(ProbingError, match=rf"{re.escape(str(tmp_path))}.*\bchanged\b"):
         choice.build().load()
 
 

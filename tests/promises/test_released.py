@@ -119,5 +119,5 @@ def test_a_newer_format_is_refused():
     shutil.copytree(HERE / "format-1/outputs", "outputs")
     path = min(Path("outputs").glob("runs/*/result.json"))
     path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 99}))
-    with pytest.raises(probing.ProbingError, match=r"has format 99.*Upgrade"):
+    with pytest.raises(probing.ProbingError, match=r"result\.json.*format\D+99\b"):
         probing.load_results()

@@ -41,7 +41,7 @@ def test_a_trained_probe_is_given_the_word_embeddings(train, command, sample_as_
         record["metrics"]["test"]["loss"] / np.log(2), rel=0.02
     )
     assert len(probing.apply_probe(done.folder, ["the cat"])[0]) == 2
-    assert "bits a target" in command("report", "logger=none").out
+    assert f"{record['conditional']['gain_bits']:.3f}" in command("report", "logger=none").out
 
 
 def test_the_loss_data_curve_is_read_off_the_cuts(train):

@@ -15,6 +15,8 @@ from sklearn.metrics import accuracy_score
 import probing
 from probing.reporting import fonts
 from probing.reporting.writers import plotting
+from probing.runs.cautions import CAUTIONS
+from tests.support.messages import lines_with, numbers_in
 from tests.support.models import save_tiny
 from tests.support.reading import read_jsonl, write
 
@@ -118,7 +120,9 @@ def test_random_labels_support_no_finding(train, report):
     for overrides in ([], ["probe=lexical"], ["control=random_encoder"]):
         assert "at_baseline" in kinds(train(*data, "recipe.learning_rate=0.01", *overrides))
     shown = report().out
-    assert "not shown to beat the majority" in shown and "3 of 3 runs are not shown to" in shown
+    (caution,) = lines_with(CAUTIONS["at_baseline"], shown)
+    assert numbers_in(caution) == [3, 3]
+    assert "not shown to beat the majority" in shown  # It must not claim that there is nothing.
     assert "lower than" not in shown and "higher than" not in shown
     assert "<strong>" not in Path("outputs/report/index.html").read_text()
 
@@ -170,9 +174,10 @@ def test_long_texts_are_learned_from_their_last_window(train):
 def test_a_code_is_not_said_to_stop_early_at_its_usual_gain(train, report):
     usual = ("task=pos", "data=sample", "data.limit=20", "probe=top", "recipe.min_gain=0.01")
     train(*usual, "mdl.sizes=[5]")
-    assert "stop early" not in report().out
+    assert not lines_with("(recipe.min_gain)", report().out)
     train(*usual)
-    assert "1 of 2 runs stop early" in report().out
+    (caution,) = lines_with("(recipe.min_gain)", report().out)
+    assert numbers_in(caution) == [1, 2]
 
 
 @pytest.mark.slow
@@ -195,7 +200,8 @@ def test_an_escape_byte_is_shown_escaped(command, quick):
 def test_a_label_gets_a_font_that_has_it_or_a_caution(train, report):
     # matplotlib's STIX has the first character, its usual font does not, and no font the second.
     train("data=sample", "data.limit=20", "model.label='\u29c9\U0010fffd'")
-    assert "No installed font has '\\U0010fffd'," in report().out
+    (caution,) = lines_with("'\\U0010fffd'", report().out)
+    assert "model.label" in caution and "\u29c9" not in caution
     assert len(fonts._fonts_with(frozenset("\u29c9"))[0]) == 2
 
 

@@ -113,8 +113,16 @@ def test_an_interrupted_run_resumes_at_its_block(train, monkeypatch, warm):
         patch.setattr(Progress, "save", save_then_stop)
         assert train(*arguments).code == 130
     assert not list(Path().rglob("result.json"))
-    resumed = train(*arguments)
-    assert "block 3 of 3" in resumed.err and "block 2 of 3" not in resumed.err
+    blocks_saved = []
+
+    def count_then_save(progress, blocks, *rest):
+        blocks_saved.append(len(blocks))
+        save(progress, blocks, *rest)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Progress, "save", count_then_save)
+        resumed = train(*arguments)
+    assert blocks_saved == [2]  # The block that was coded before is not coded again.
     assert resumed.record["mdl"] == train(*arguments, "output_dir=other").record["mdl"]
     assert not list(Path("outputs/runs/.progress").iterdir())
 

@@ -10,7 +10,11 @@ import transformers
 import probing
 from probing.analyses.edge.cases import case_of
 from probing.analyses.edge.optional_results import Case
+from probing.errors import Inapplicable
 from probing.metrics.intervals import Estimate
+from probing.reporting.opening import KEPT, LOST, MOVED, RESHAPED
+from tests.reporting.support import assembled, claims_of
+from tests.support.messages import numbers_in
 from tests.support.models import save_tiny, tiny_tokenizer
 
 POS = {"data": "sample", "data.limit": 150, "precision": "32", "task.column": "upos"}
@@ -56,13 +60,14 @@ def test_each_case_is_told_apart(models, command, sample_as_real_text):
     refitted = record["transfer"][-1]["attempts"]["refitted"]
     assert refitted["metrics"] == alone["layers"][2]["metrics"]["test"]
     shown = command("report", "logger=none").out
-    assert "has only shifted at layer 2 and is kept at" in shown
-    assert "in rotated directions): pos at layer 2." in shown
+    states = {(claim.model, claim.layer): claim.state for claim in claims_of(assembled())}
+    assert [states[model, 2] for model in models] == [MOVED, RESHAPED, LOST]
+    assert {state for (_, layer), state in states.items() if layer < 2} == {KEPT}
+    for state in (MOVED, RESHAPED, LOST):
+        assert numbers_in(shown.split(state.meaning)[1].splitlines()[0])[0] == 2
     assert "Procrustes" in Path("outputs/report/methods.tex").read_text()
-    assert "is weaker at layer 2" in shown
-    assert (
-        "Lost (under half" in shown and Path("outputs/report/figures/lost_or_moved.png").is_file()
-    )
+    assert "has only shifted at layer 2" in shown and "is weaker at layer 2" in shown  # Headlines.
+    assert Path("outputs/report/figures/lost_or_moved.png").is_file()
     page = Path("outputs/report/index.html").read_text()
     assert page.count('id="lost_or_moved"') == page.count('<table id="lost_or_moved_table"') == 1
 
@@ -78,7 +83,7 @@ def test_a_trained_probe_is_mapped_before_its_standardizer(models):
 
 def test_a_model_of_another_shape_is_refused(tiny_bert):
     settings = POS | {"transfer.models": str(save_tiny("deep", num_hidden_layers=3))}
-    with pytest.raises(probing.ProbingError, match="deep has 3 "):
+    with pytest.raises(Inapplicable, match=r"transfer\.models.*deep\D+3\b.*\b2\b"):
         probing.run_probe(tiny_bert, "pos", "top", settings)
 
 

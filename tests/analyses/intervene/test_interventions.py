@@ -13,6 +13,7 @@ from scipy import stats
 import probing
 from probing.analyses.intervene import run as compute
 from probing.analyses.intervene.edits import Fitter
+from probing.analyses.intervene.measurements import Verdict
 from probing.analyses.scoring import Scorer
 from probing.errors import ProbingError
 from probing.models.affine_edits import read_eraser
@@ -64,9 +65,10 @@ def test_what_drives_the_output_is_used_and_what_is_only_readable_is_not(planted
         )
     arms = colour["behaviour"]
     assert (
-        colour["verdict"] == "used" and arms["edited"] > max(arms["random"], arms["shuffled"]) + 1
+        colour["verdict"] == Verdict.USED
+        and arms["edited"] > max(arms["random"], arms["shuffled"]) + 1
     )
-    assert size["verdict"] == "readable, with no sign of use"
+    assert size["verdict"] == Verdict.UNUSED
     assert size["behaviour"]["edited"] == pytest.approx(size["behaviour"]["intact"], abs=0.1)
     shown = command("report", "logger=none").out
     assert " uses " in shown and "no sign of use" in shown
@@ -336,7 +338,7 @@ def test_a_weak_property_is_readable_as_it_is_for_a_probe(planted):
 
 def test_an_edit_that_leaves_the_property_does_not_test_its_use(planted):
     result = run(planted, "size", intervention__rank=0)
-    assert result.record["layers"][0]["verdict"] == "readable, with use untested"
+    assert result.record["layers"][0]["verdict"] == Verdict.UNTESTED
     assert "leaky_erasure" in {note["kind"] for note in result.record["notes"]}
 
 
