@@ -6,11 +6,11 @@ from functools import partial
 
 from benchmarks import (
     analyses,
-    backward,
     convex,
     coverage,
     edits,
     finetuning,
+    mixing,
     presets,
     reporting,
     runs,
@@ -42,7 +42,7 @@ BENCHMARKS: dict[str, Callable[[int], None]] = {
     "report": reporting.report,
     "presets": presets.presets,
     "steps": steps.steps,
-    "backward": backward.backward_passes,
+    "mixing": mixing.backward_pass,
 }
 
 parser = argparse.ArgumentParser("python -m benchmarks")

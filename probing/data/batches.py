@@ -30,14 +30,6 @@ JOINED = 2**36
 _MEMBERS_IN_A_PART = 2**15
 
 
-class LongSpans(NamedTuple):
-    """The M' members of those spans of a batch that have several tokens."""
-
-    members: Tensor  # [M'] indices among all the members.
-    span: Tensor  # [M'] the span of each.
-    firsts: Tensor  # [S] the first member of every span, long or not.
-
-
 @dataclass(frozen=True)
 class SpanBatch:
     """The S distinct first (or second) spans of a batch's targets, with their M members.
@@ -52,8 +44,6 @@ class SpanBatch:
     count: int  # S
     parts: Sequence[tuple[slice, slice]]
     """The members and the spans of each part that is small enough to pool at once."""
-    long: LongSpans | None = None
-    """This is None if every span is a single token."""
 
     def to(self, device: torch.device) -> Self:
         """Return a copy whose tensors are on the device."""
@@ -68,7 +58,6 @@ class SpanBatch:
             moved(self.span_of_target),
             self.count,
             self.parts,
-            self.long and LongSpans(*(sent(indices, device) for indices in self.long)),
         )
 
 
@@ -299,7 +288,6 @@ def gather_spans(spans: Indices) -> tuple[Indices, list[SpanBatch]]:
     for column in distinct:
         end = start + len(column.tokens)
         count = int(column.span_of_member[-1]) + 1
-        has_long_spans = len(column.span_of_member) > count
         batches.append(
             SpanBatch(
                 tokens=_unless_all_rows(indices[start:end], len(tokens)),
@@ -308,7 +296,6 @@ def gather_spans(spans: Indices) -> tuple[Indices, list[SpanBatch]]:
                 span_of_target=_unless_all_rows(column.span_of_target, count),
                 count=count,
                 parts=_parts(column.span_of_member, count),
-                long=_long_spans(column.span_of_member) if has_long_spans else None,
             )
         )
         start = end
@@ -332,14 +319,6 @@ def _distinct_spans(spans: Indices) -> _DistinctSpans:
     member_tokens, span_of_member = expand_spans(spans[first])
     tokens, members = np.unique(member_tokens, return_inverse=True)
     return _DistinctSpans(tokens, members, span_of_member, span_of_target)
-
-
-def _long_spans(span_of_member: Indices) -> LongSpans:
-    """Pick out the members of the spans that have several tokens, given each member's span."""
-    lengths = np.bincount(span_of_member)
-    members = np.flatnonzero(lengths[span_of_member] > 1)
-    firsts = lengths.cumsum() - lengths
-    return LongSpans(*map(torch.from_numpy, (members, span_of_member[members], firsts)))
 
 
 def _unless_all_rows(indices: Indices, rows: int) -> Tensor | None:

@@ -21,13 +21,11 @@ class Dropout(nn.Dropout):
         if not self.training or self.p in (0, 1):
             dropped = super().forward(input)
             return dropped if shift is None else dropped + shift
-        mask = self.mask(input)
+        mask = self._mask(input)
         return input * mask if shift is None else torch.addcmul(shift, input, mask)
 
-    def mask(self, input: Tensor) -> Tensor:
+    def _mask(self, input: Tensor) -> Tensor:
         """Return a new mask for the input. It shares memory, so it must not be written to."""
-        if not self.p:
-            return torch.ones_like(input)
         long_mask = _long_mask(self.p, input.device)
         starts = torch.randint(_LONGEST_SLICE, (input.numel() // _LONGEST_SLICE + 1,)).tolist()
         slices = []

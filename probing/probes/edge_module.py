@@ -12,7 +12,6 @@ from probing.data.batches import Indices, TargetBatch, TargetTable
 from probing.data.datamodule import EvaluationBatches, TrainingBatches
 from probing.lightning import seed_generators
 from probing.metrics.metric import ACCURACY, F1, Metric
-from probing.probes import backprop
 from probing.probes.edge import EdgeNetwork
 from probing.probes.learner import Learner
 from probing.probes.module import Fitting, ProbeModule
@@ -55,7 +54,6 @@ class EdgeProbeModule(ProbeModule):
         super().__init__(fitting, probes, chosen_by)
         self._objective = objective
         self._dev = dev
-        self._uses_manual_backprop = all(map(backprop.supports, probes))
         self._samplers: dict[Learner, Sampler] = {}
         stops_when_perfect = (
             fitting.recipe.schedule == "adaptive"
@@ -115,16 +113,11 @@ class EdgeProbeModule(ProbeModule):
 
         Return the gradient of each target's loss in its logits [N, K].
         """
-        probe: Any = learner.probe
         seed_generators(seed, self.device)
-        if self._uses_manual_backprop and all(len(span.parts) == 1 for span in batch.spans):
-            logits, backward = backprop.forward(probe, layers, batch.spans)
-        else:
-            output = probe(layers, batch.spans)
-            logits, backward = output.detach(), output.backward
-        gradients = self._objective.gradients(logits, batch.gold)
-        learner.note_loss(self._objective.losses(logits, batch.gold) @ weights)
-        backward(gradients * weights[:, None])
+        logits = learner.probe(layers, batch.spans)
+        gradients = self._objective.gradients(logits.detach(), batch.gold)
+        learner.note_loss(self._objective.losses(logits.detach(), batch.gold) @ weights)
+        logits.backward(gradients * weights[:, None])
         return gradients
 
     def _dev_tally(self) -> _LogitTally:

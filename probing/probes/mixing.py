@@ -1,7 +1,7 @@
 """The weighted sum of frozen layers, for a scalar mix.
 
 Reading the layers is nearly all of its cost. The backward passes are written by hand, since
-autograd's make a training step a fifth slower; see benchmarks/backward.py.
+autograd's make a training step slower; see benchmarks/mixing.py.
 """
 
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,6 +1,4 @@
-"""The written-out step against autograd, and importance sampling against the whole batch."""
-
-from copy import deepcopy
+"""The objectives' gradients against autograd, and importance sampling against the whole batch."""
 
 import numpy as np
 import pytest
@@ -9,61 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from probing.data.batches import TargetTable, gather_spans, single_token_spans
+from probing.data.batches import TargetTable, single_token_spans
 from probing.data.datamodule import Batching, TrainingBatches
-from probing.probes import backprop
-from probing.probes.edge import EdgeNetwork, ProbeShape
-from probing.probes.heads import LinearHead, MLPHead
 from probing.probes.objectives import Classes, LabelSets, Numbers
-from probing.probes.options import ProbeOptions
-from probing.probes.pooling import AttentionPooler, MeanPooler
 from probing.probes.sampling import Sampler, keep_probabilities
 from probing.probes.standardize import Standardizer
-from probing.probes.views import Concatenation, ScalarMix
-
-
-def probe_of(view, spans, head=MLPHead, pooler=AttentionPooler, dropout=0.25):
-    torch.manual_seed(0)
-    shape = ProbeShape(ProbeOptions(projection=6, dropout=dropout), spans, 3, head, pooler)
-    return EdgeNetwork(view([0, 1]), {0: 5, 1: 5}, shape).double()
-
-
-@given(
-    st.sampled_from([Concatenation, ScalarMix]),
-    st.integers(1, 2),
-    st.integers(1, 9),
-    st.integers(1, 4),
-    st.sampled_from([0, 0.25]),
-    st.integers(0, 1000),
-)
-def test_the_written_out_pass_equals_autograd(view, places, targets, longest, dropout, seed):
-    draws = np.random.default_rng(seed)
-    starts = draws.integers(8, size=(targets, places))
-    ends = starts + draws.integers(1, longest + 1, size=starts.shape)
-    pieces, spans = gather_spans(np.stack([starts, ends], axis=2))
-    layers = {layer: torch.from_numpy(draws.normal(size=(len(pieces), 5))) for layer in (0, 1)}
-    gradient = torch.from_numpy(draws.normal(size=(targets, 3)))
-    oracle = probe_of(view, places, dropout=dropout)
-    own = deepcopy(oracle)
-    torch.manual_seed(seed)
-    (due := oracle(layers, spans)).backward(gradient)
-    torch.manual_seed(seed)
-    logits, backward = backprop.forward(own, layers, spans)
-    backward(gradient)
-    torch.testing.assert_close(logits, due)
-    found, wanted = ({k: w.grad for k, w in of.named_parameters()} for of in (own, oracle))
-    torch.testing.assert_close(found, wanted)
-
-
-def test_other_parts_are_left_to_autograd():
-    class OwnHead(MLPHead):
-        pass
-
-    probe = probe_of(ScalarMix, 1)
-    assert backprop.supports(probe)
-    probe.means()[0].fill_(1)
-    others = [{"head": LinearHead}, {"head": OwnHead}, {"pooler": MeanPooler}]
-    assert not any(map(backprop.supports, [probe, *(probe_of(ScalarMix, 1, **x) for x in others)]))
 
 
 @pytest.mark.parametrize(

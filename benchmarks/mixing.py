@@ -1,10 +1,9 @@
-"""What the hand-written backward passes save: a training step by autograd, against ours.
+"""What the scalar mix's hand-written backward pass saves: a step by autograd, against ours.
 
 The batch has the shape of a dependencies batch on BERT-base, with random activations.
 """
 
-from collections.abc import Mapping
-from functools import partial
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import torch
@@ -13,20 +12,19 @@ from torch import Tensor
 from benchmarks.timing import print_ratio
 from probing.cli.launch import tune_memory
 from probing.data.batches import gather_spans
-from probing.probes import backprop
 from probing.probes.edge import EdgeNetwork, ProbeShape
 from probing.probes.heads import MLPHead
 from probing.probes.mixing import HalfLayers
 from probing.probes.options import ProbeOptions
 from probing.probes.pooling import AttentionPooler
 from probing.probes.standardize import Standardizer
-from probing.probes.views import Concatenation, ScalarMix, View
+from probing.probes.views import ScalarMix
 
 _LAYERS = range(13)
 _HIDDEN_SIZE = 768
 _LABELS = 49
-_TARGETS = 200  # About what importance sampling keeps of 32 sentences.
-_STEPS = 50
+_TARGETS = 400
+_STEPS_IN_A_REPEAT = 100  # The two sides take turns at every step, so that drift falls on both.
 
 
 class _AutogradMix(ScalarMix):
@@ -40,8 +38,8 @@ class _AutogradMix(ScalarMix):
         return total
 
 
-def backward_passes(repeats: int) -> None:
-    """Print how much longer a step takes with autograd, for the probe and for the mix of layers."""
+def backward_pass(repeats: int) -> None:
+    """Print how much longer a training step of `probe=mix` takes with autograd's mix."""
     tune_memory()
     rng = np.random.default_rng(0)
     word_starts = np.cumsum([0, *(1 + (rng.random(2 * _TARGETS) < 0.15))])
@@ -54,29 +52,21 @@ def backward_passes(repeats: int) -> None:
     layers = HalfLayers(torch.randn(len(_LAYERS), len(tokens), _HIDDEN_SIZE).half(), standardize)
     logit_grad = torch.randn(_TARGETS, _LABELS)
 
-    def train(view: View, by_hand: bool) -> None:
+    def make_step(mix: ScalarMix) -> Callable[[], None]:
         shape = ProbeShape(ProbeOptions(), 2, _LABELS, MLPHead, AttentionPooler)
-        network = EdgeNetwork(view, dict.fromkeys(_LAYERS, _HIDDEN_SIZE), shape)
+        network = EdgeNetwork(mix, dict.fromkeys(_LAYERS, _HIDDEN_SIZE), shape)
         optimizer = torch.optim.Adam(network.parameters(), fused=True)
-        for _ in range(_STEPS):
-            if by_hand:
-                _, backward = backprop.forward(network, layers, spans)
-                backward(logit_grad)
-            else:
-                network(layers, spans).backward(logit_grad)
+
+        def step() -> None:
+            network(layers, spans).backward(logit_grad)
             optimizer.step()
             optimizer.zero_grad()
 
-    top = Concatenation([_LAYERS[-1]])
+        return step
+
     print_ratio(
-        "a step of top, with the probe by autograd",
-        partial(train, top, by_hand=False),
-        partial(train, top, by_hand=True),
-        4 * repeats,
-    )
-    print_ratio(
-        "a step of mix, with the mix by autograd",
-        partial(train, _AutogradMix(_LAYERS), by_hand=True),
-        partial(train, ScalarMix(_LAYERS), by_hand=True),
-        4 * repeats,
+        "a step of mix by autograd, against ours",
+        make_step(_AutogradMix(_LAYERS)),
+        make_step(ScalarMix(_LAYERS)),
+        _STEPS_IN_A_REPEAT * repeats,
     )
