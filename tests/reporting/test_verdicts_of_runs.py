@@ -11,7 +11,7 @@ import probing
 from probing.analyses.edge.codelength import log_ratio_to_base
 from probing.analyses.edge.optional_results import Attempt, Case, Transfer
 from probing.analyses.edge.report import adds_bits
-from probing.analyses.probe.comparisons import Verdict
+from probing.analyses.probe.comparisons import DifferenceVerdict
 from probing.pipeline import find_runs
 from probing.runs import record
 from probing.runs.leads import Standing
@@ -69,7 +69,7 @@ def test_layers_of_two_models_on_twelve_rows_are_not_absent():
         assert result.baseline_checks()[0].standing is Standing.UNDECIDED and result.is_at_baseline
     verdict = differences("scores_layerwise")["other"]["verdict"]
     states = {row["series"] for row in values_of(assembled("base"), "overview")}
-    assert (verdict, states) == (Verdict.UNSUPPORTED, {"undecided"})
+    assert (verdict, states) == (DifferenceVerdict.UNSUPPORTED, {"undecided"})
 
 
 @pytest.mark.parametrize("mode", ["layerwise", "layer"])
