@@ -1,16 +1,19 @@
 """Run a command on each checkpoint that its key `tuned` stands for."""
 
-from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+from probing.cli.composing import model_options
 from probing.cli.launch import analyse, attempt
 from probing.cli.sweeps import print_jobs
 from probing.errors import ProbingError
+from probing.runs.tuned_settings import TunedSettings
+from probing.terminal import Notes
 
 
-def analyse_each(jobs: Sequence[Any]) -> Any:
-    """Run the settings of each checkpoint. One that fails stops no other."""
+def analyse_each(settings: TunedSettings) -> Any:
+    """Run the tuned model, or each checkpoint of a series. One that fails stops no other."""
+    jobs = settings.for_each_checkpoint(model_options, Notes())
     if len(jobs) == 1:
         return analyse(jobs[0])
     states = [attempt(f"{job.model.label}", partial(analyse, job)) for job in jobs]

@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
+from probing.models.chat_source import chat_fingerprints
 from probing.models.heads.options import Head
 from probing.models.lineage import Lineage
+from probing.models.model import Model
 from probing.runs.result import Setup, UsedModel
 from probing.runs.settings import ModelOptions
 
@@ -25,3 +27,9 @@ class TunedSetup(Setup):
         """The base, and then the tuned model."""
         key = self.fingerprints["base_weights"], self.fingerprints["base_tokenizer"]
         return [UsedModel(key, self.base_model, self.base_lineage), *super().models]
+
+
+def pair_fingerprints(tuned: Model, base: Model) -> dict[str, str]:
+    """Return the fingerprints that a `TunedSetup` has of its two models."""
+    base_fingerprints = {f"base_{part}": value for part, value in base.fingerprints.items()}
+    return tuned.fingerprints | base_fingerprints | chat_fingerprints(tuned)

@@ -9,11 +9,12 @@ from probing.analyses.diff.settings import DiffSettings
 from probing.analyses.diff.texts import DiffTexts, load_diff_texts
 from probing.errors import Inapplicable, ProbingError
 from probing.models import lineage
-from probing.models.chat_source import chat_fingerprints, with_one_chat_template
+from probing.models.chat_source import with_one_chat_template
 from probing.models.heads.options import LANGUAGE_MODELS, BehaviourOptions, Head, head_of
 from probing.models.model import Model
 from probing.runs import series
 from probing.runs.result import Data, Panels, versions
+from probing.runs.tuned_setup import pair_fingerprints
 from probing.terminal import Notes
 
 
@@ -47,12 +48,7 @@ class Diffing(Analysis):
         setup = DiffSetup(
             kind=self.kind,
             config=settings,
-            fingerprints={
-                "data": texts.fingerprint,
-                **tuned.fingerprints,
-                **{f"base_{part}": value for part, value in base.fingerprints.items()},
-                **chat_fingerprints(tuned),
-            },
+            fingerprints={"data": texts.fingerprint, **pair_fingerprints(tuned, base)},
             versions=versions(self.version),
             lineage=lineage.read(tuned, notes),
             base_model=base_options,
@@ -104,19 +100,9 @@ def language_head(base: Model, tuned: Model, name: str = "auto") -> Head:
     return tuned_head
 
 
-def for_each_checkpoint(
-    settings: DiffSettings, loaders: Loaders, notes: Notes
-) -> list[DiffSettings]:
-    """Return the settings of one run for each model that `tuned` stands for."""
-    models = series.each_tuned(
-        settings.tuned, settings.model, settings.base, loaders.options, notes
-    )
-    return [replace(settings, tuned=None, model=model) for model in models]
-
-
 def _for_one_model(settings: DiffSettings, loaders: Loaders, notes: Notes) -> DiffSettings:
     """Return the settings of a single run. A Trainer's folder stands for its final model."""
-    runs = for_each_checkpoint(settings, loaders, notes)
+    runs = settings.for_each_checkpoint(loaders.options, notes)
     if len(runs) == 1:
         return runs[0]
     final = series.model_named(settings.tuned, [run.model for run in runs])

@@ -1,21 +1,13 @@
 """The typed settings of `probing.diff`."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 from probing.data.options import HeldOutOptions
-from probing.data.task import Task
 from probing.errors import ProbingError, one_of
 from probing.models.general_text import DEFAULT_TEXTS
 from probing.models.heads.options import LANGUAGE_MODELS
-from probing.runs.settings import (
-    CacheOptions,
-    ModelOptions,
-    RunSettings,
-    TrainerOptions,
-    check_seed,
-    require_positive,
-)
+from probing.runs.settings import require_positive
+from probing.runs.tuned_settings import TunedSettings
 
 _PAIRS_IN_A_PARADIGM = 1000
 
@@ -61,34 +53,19 @@ class RankingOptions:
 
 
 @dataclass
-class DiffSettings(RunSettings):
+class DiffSettings(TunedSettings):
     """The keys of `probing.diff`."""
 
-    base: str
-    tuned: Any = None
-    model: ModelOptions = field(default_factory=lambda: ModelOptions(""))
-    """The tuned model. `tuned` fills in its path."""
-    task: Task = field(default_factory=Task)
     data: DiffData = field(default_factory=DiffData)
-    text: str | None = None
-    plain_text: bool = False
     texts: int | None = DEFAULT_TEXTS
     pairs: int = 20
     samples: int = 0
     sample_tokens: int = 60
     ranking: RankingOptions = field(default_factory=RankingOptions)
     behaviour: HeadOptions = field(default_factory=HeadOptions)
-    trainer: TrainerOptions = field(default_factory=TrainerOptions)
-    cache: CacheOptions = field(default_factory=CacheOptions)
-    precision: str = field(default="32", kw_only=True)
-    seed: int = 0
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_seed("seed", self.seed)
-        self.model.refuse_probe_keys()
-        if self.tuned in (None, []) and not self.model.path:
-            raise ProbingError("tuned is not set. Give it as tuned=FOLDER_OR_HUB_ID.")
         if self.precision == "bf16":
             raise ProbingError(
                 "A diff computes in float32, since bf16's rounding would pass for a change. "

@@ -11,10 +11,11 @@ from probing.data.corpus import Corpus
 from probing.data.options import DataOptions
 from probing.errors import ProbingError
 from probing.models import lineage
-from probing.models.chat_source import chat_fingerprints, with_one_chat_template
+from probing.models.chat_source import with_one_chat_template
 from probing.models.heads.options import Head, head_of
 from probing.runs import series
 from probing.runs.result import Data, Panels, versions
+from probing.runs.tuned_setup import pair_fingerprints
 from probing.terminal import Notes
 
 _DEFAULT_TEXTS = 500
@@ -34,7 +35,7 @@ class Locating(Analysis):
     def prepare(
         self, settings: LocateSettings, loaders: Loaders, notes: Notes
     ) -> Inputs[LocateSetup, Corpus]:
-        settings, *others = for_each_checkpoint(settings, loaders, notes)
+        settings, *others = settings.for_each_checkpoint(loaders.options, notes)
         if others:
             raise ProbingError(
                 f"tuned stands for {len(others) + 1} checkpoints. Give one of them here, or all to "
@@ -59,12 +60,7 @@ class Locating(Analysis):
         setup = LocateSetup(
             kind=self.kind,
             config=settings,
-            fingerprints={
-                "data": corpus.fingerprint,
-                **tuned.fingerprints,
-                **{f"base_{part}": value for part, value in base.fingerprints.items()},
-                **chat_fingerprints(tuned),
-            },
+            fingerprints={"data": corpus.fingerprint, **pair_fingerprints(tuned, base)},
             versions=versions(self.version),
             lineage=history,
             base_model=base_options,
@@ -95,16 +91,6 @@ class Locating(Analysis):
         from probing.analyses.locate import report
 
         return [report.section, report.over_training]
-
-
-def for_each_checkpoint(
-    settings: LocateSettings, loaders: Loaders, notes: Notes
-) -> list[LocateSettings]:
-    """Return the settings of one run for each model that `tuned` stands for."""
-    models = series.each_tuned(
-        settings.tuned, settings.model, settings.base, loaders.options, notes
-    )
-    return [replace(settings, tuned=None, model=model) for model in models]
 
 
 def _load_test_data(

@@ -11,12 +11,13 @@ from probing.analyses.repair.result import RepairResult, RepairSetup
 from probing.analyses.repair.settings import RepairSettings
 from probing.errors import ForbiddenOutput, Inapplicable, ProbingError
 from probing.models import lineage
-from probing.models.chat_source import chat_fingerprints, with_one_chat_template
+from probing.models.chat_source import with_one_chat_template
 from probing.models.heads.options import LANGUAGE_MODELS, BehaviourOptions, head_of
 from probing.models.model import Adapter, Model
 from probing.runs import series
 from probing.runs.result import Data, Panels, versions
 from probing.runs.settings import ModelOptions
+from probing.runs.tuned_setup import pair_fingerprints
 from probing.terminal import Notes
 
 
@@ -35,7 +36,7 @@ class Repairing(Analysis):
         self, settings: RepairSettings, loaders: Loaders, notes: Notes
     ) -> Inputs[RepairSetup, RepairCorpora]:
         names = [settings.base, settings.model.path, *series.names_in(settings.tuned, "tuned")]
-        _require_outside(settings.output_dir, (Path(name) for name in names if name))
+        require_outside(settings.output_dir, (Path(name) for name in names if name))
         base_options = series.base_for(settings.base, settings.model, loaders.options)
         base_options.refuse_edits("base")
         *earlier_options, tuned_options = _tuned_series(settings, loaders, notes)
@@ -44,7 +45,7 @@ class Repairing(Analysis):
             loaders.model(base_options, "model"),
             [loaders.model(options, "model") for options in (tuned_options, *earlier_options)],
         )
-        _require_outside(settings.output_dir, _folders_of([base, tuned, *earlier]))
+        require_outside(settings.output_dir, _folders_of([base, tuned, *earlier]))
 
         head = head_of(tuned, settings.behaviour)
         if tuned.fingerprint != base.fingerprint:
@@ -61,11 +62,8 @@ class Repairing(Analysis):
         base_head = head_of(base, base_behaviour)
         data = load_corpora(settings, head, base_head, loaders, notes)
         notes.say(f"Data: {data.task.corpus.origin.title}")
-        model_fingerprints = {
-            **tuned.fingerprints,
-            **{f"base_{part}": value for part, value in base.fingerprints.items()},
-            **{f"earlier_{number}": model.fingerprint for number, model in enumerate(earlier)},
-            **chat_fingerprints(tuned),
+        model_fingerprints = pair_fingerprints(tuned, base) | {
+            f"earlier_{number}": model.fingerprint for number, model in enumerate(earlier)
         }
         data_fingerprint = fingerprints.of_values(corpus.fingerprint for corpus in data.corpora)
         setup = RepairSetup(
@@ -141,7 +139,7 @@ def _folders_of(models: Sequence[Model]) -> list[Path]:
     return [*(model.checkpoint.folder for model in models), *adapters]
 
 
-def _require_outside(output_dir: str, folders: Iterable[Path]) -> None:
+def require_outside(output_dir: str, folders: Iterable[Path]) -> None:
     """Refuse an `output_dir` that would put files into one of the user's model folders."""
     runs = (Path(output_dir).expanduser() / "runs").resolve()
     for folder in folders:
