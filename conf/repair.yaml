@@ -13,6 +13,11 @@ defaults:
   - launcher: null
   - override hydra/help: repair
 
+hydra:
+  callbacks:
+    outside_models:
+      _target_: probing.cli.repair_sweep.OutsideModels
+
 base: ???        # a preset, a folder or a hub id
 tuned: null      # the same, or a Trainer's folder, whose last model is repaired
 keep: 0.95       # the least share of the tuning's gain to keep

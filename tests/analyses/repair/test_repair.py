@@ -228,6 +228,32 @@ def test_nothing_is_written_into_a_model_folder(root, tmp_path, model):
     assert sorted(root.rglob("*")) == before
 
 
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["tuned=tuned", "keep=0.8,0.9", "output_dir=base/results"],
+        ["tuned=other,'tuned'", "output_dir=tuned"],
+        ["tuned=[other],[tuned]", "output_dir=tuned"],
+        ["model.path=other,tuned", "output_dir=tuned"],
+        ["tuned=tuned/checkpoint-*", "output_dir=tuned/checkpoint-8"],
+    ],
+    ids=" ".join,
+)
+def test_a_sweep_writes_nothing_into_a_model_folder(root, command, words):
+    shutil.copytree(root, ".", dirs_exist_ok=True)
+    before = sorted(Path().rglob("*"))
+    done = command("repair", "-m", "base=base", "data.test=general.txt", *words)
+    assert done.code == 1 and "output_dir" in done.err
+    assert sorted(Path().rglob("*")) == before
+
+
+def test_a_sweep_outside_the_models_runs(root, command):
+    models = (f"base={root}/base", f"tuned={root}/base")
+    data = (f"data.test={root}/general.txt", "text=sample", "texts=4", "logger=none")
+    assert command("repair", "-m", *models, *data, "keep=0.8,0.9").code == 0
+    assert len(list(Path("outputs/runs").glob("repair-*"))) == 2
+
+
 @pytest.mark.filterwarnings("ignore::UserWarning:peft")
 @pytest.mark.slow
 def test_a_lora_is_saved_as_an_adapter(root, tmp_path, few_candidates):
