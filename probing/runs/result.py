@@ -27,7 +27,7 @@ NO_FINDING = "This run used the generated sample, so it supports no finding abou
 TURNS_READ_TITLES = {"reply": "the replies", "prompt": "the prompts", "all": "the turns"}
 """What sentences call the part of conversations that each value of `task.tokens` reads."""
 
-_LIBRARIES = ("torch", "pytorch-lightning", "transformers", "tokenizers", "torchmetrics", "numpy")
+_LIBRARIES = ("torch", "pytorch-lightning", "transformers", "tokenizers", "numpy")
 
 
 @dataclass(frozen=True)
