@@ -30,7 +30,7 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--kills", type=int, default=8, help="how often tests/faults sends SIGKILL")
+    parser.addoption("--kills", type=int, default=11, help="how often tests/faults sends SIGKILL")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -11,9 +11,12 @@ import pytest
 from transformers import AutoModelForSequenceClassification
 
 from tests.faults.harness import Running, scores
-from tests.faults.small_runs import use_corpus
+from tests.faults.small_runs import skip_rendering, use_corpus, use_two_workers
+from tests.support.chat_models import labelled_conversations, save_forgetful_tuning
 from tests.support.corpus_server import CorpusServer, write_manifest
 from tests.support.models import save_tuned
+from tests.support.reading import write_jsonl
+from tests.support.trainings import general_file, sentences
 
 collect_ignore = ["preload.py"]  # Importing it changes the process, so only the fork server does.
 
@@ -44,8 +47,8 @@ class Scenario:
         arguments = (*self.arguments, "logger=none", "precision=32", *more)
         return Running(self.command, *arguments, folder=folder, faults=(*self.setup, *faults))
 
-    def run_in(self, folder):
-        return replace(self, uninterrupted=self.start(folder=folder).succeeded())
+    def run_in(self, folder, *more):
+        return replace(self, uninterrupted=self.start(*more, folder=folder).succeeded())
 
     @property
     def scores(self):
@@ -108,3 +111,52 @@ def solving(tiny_bert, tuned, tmp_path_factory):
     run = (f"model.path={tiny_bert}", f"transfer.models={tuned}", "task=pos", "head=ridge")
     small = ("data=sample", "data.limit=60")
     return Scenario("train", (*run, *small)).run_in(tmp_path_factory.mktemp("solving"))
+
+
+@pytest.fixture(scope="session")
+def chat(tmp_path_factory):
+    """Return a folder with a chat model, its tuning, general text and labelled conversations."""
+    if sys.platform != "linux":
+        pytest.skip("the faults are Linux's")
+    folder = tmp_path_factory.mktemp("chat")
+    save_forgetful_tuning(folder / "base", folder / "tuned", sentences())
+    general_file(folder)
+    write_jsonl(folder / "messages.jsonl", labelled_conversations())
+    return folder
+
+
+def comparing(chat):
+    models = (f"base={chat}/base", f"tuned={chat}/tuned")
+    return (*models, f"data.test={chat}/messages.jsonl", f"text={chat}/general.txt")
+
+
+@pytest.fixture(scope="session")
+def diffing(chat, tmp_path_factory):
+    run = (*comparing(chat), "data=sample", "pairs=2", "samples=2", "sample_tokens=5")
+    return Scenario("diff", run).run_in(tmp_path_factory.mktemp("diffing"))
+
+
+@pytest.fixture(scope="session")
+def repairing(chat, tmp_path_factory):
+    run = (*comparing(chat), "data.limit=20", "keep=0.5")
+    scenario = Scenario("repair", run).run_in(tmp_path_factory.mktemp("repairing"))
+    assert list(scenario.uninterrupted.folder.glob("outputs/runs/*/*/model.safetensors"))
+    return scenario
+
+
+@pytest.fixture(scope="session")
+def flagging(chat, tmp_path_factory):
+    run = (f"model.path={chat}/tuned", "task=custom", f"data.train={chat}/messages.jsonl")
+    probe = ("head=logistic", "head.C=1", "pooler=tokens", "head.fpr=0.1")
+    return Scenario("train", (*run, *probe)).run_in(tmp_path_factory.mktemp("flagging"))
+
+
+@pytest.fixture(scope="session")
+def studying(chat, tmp_path_factory):
+    """The uninterrupted study runs one job at a time, which must give the same scores."""
+    models = (f"base={chat}/base", f"tuned={chat}/tuned", f"conversations={chat}/messages.jsonl")
+    probes = ("tasks=[pos]", "overrides=['head=ridge']", "mdl_tasks=0", "data.limit=30")
+    small = ("size=chat", "data=sample", "diff_texts=10", "diff_conversations=10", "diff_pairs=0")
+    run = (*models, *probes, *small, "similarity_overrides=['tokens=100']")
+    scenario = Scenario("study", run, (use_two_workers, skip_rendering))
+    return scenario.run_in(tmp_path_factory.mktemp("studying"), "launcher=basic")

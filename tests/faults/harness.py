@@ -14,6 +14,7 @@ import threading
 import time
 from pathlib import Path
 
+import psutil
 import pytest
 
 from probing.pipeline import FolderContents, find_runs
@@ -21,7 +22,7 @@ from probing.reporting.summary import summarize
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(["tests.faults.preload"])
-_LONGEST_WAIT = 60
+_LONGEST_WAIT = 120
 
 
 class Running:
@@ -62,6 +63,11 @@ class Running:
     def is_alive(self):
         return self._process.is_alive()
 
+    @property
+    def workers(self):
+        children = psutil.Process(self._process.pid).children()
+        return [child for child in children if "LokyProcess" in " ".join(child.cmdline())]
+
     def send(self, number):
         if self.is_alive:
             os.kill(self._process.pid, number)
@@ -95,9 +101,9 @@ def _main(command, arguments, folder, environment, pipe, faults):
     importlib.import_module(f"probing.{command}").main()
 
 
-def result_times():
+def result_times(folders="**"):
     """Return when each result was written. A run that is computed again adds a new time."""
-    return {path.stat().st_mtime_ns for path in Path("outputs").rglob("result.json")}
+    return {path.stat().st_mtime_ns for path in Path("outputs").glob(f"{folders}/result.json")}
 
 
 def scores(folder="."):
@@ -131,14 +137,14 @@ def obey_permissions():
         assert ctypes.CDLL(None).capset(version_3, none) == 0
 
 
-def signal_while_writing(number, operations):
-    """At that many renames and removals after the first file of a result is begun."""
+def signal_while_writing(number, operations, place=".staging"):
+    """At that many renames and removals after the first file in a place is begun."""
     left = None
 
     def count(event, arguments):
         nonlocal left
-        if event == "open" and left is None and ".staging" in str(arguments[0]):
-            left = operations if "w" in str(arguments[1]) else None
+        if event == "open" and left is None and place in str(arguments[0]):
+            left = operations if arguments[2] & (os.O_WRONLY | os.O_RDWR) else None
         elif event in ("os.rename", "os.remove", "os.rmdir") and left is not None:
             left -= 1
             if left == 0:

@@ -1,6 +1,7 @@
 """Each fault ends in the uninterrupted run's score, at once or after a clear error."""
 
 import random
+import re
 import signal
 import time
 from functools import partial
@@ -53,6 +54,8 @@ def damage(pattern, how):
         ("probe", ["corpora"], "PROBING_CACHE"),
         ("probe", ["corpora", "cache"], "output_dir"),
         ("tuning", [], "output_dir"),
+        ("repairing", [], "output_dir"),
+        ("flagging", [], "PROBING_CACHE"),
     ],
 )
 def test_a_full_disk(request, name, present, message):
@@ -61,9 +64,13 @@ def test_a_full_disk(request, name, present, message):
     fails_then_recovers(scenario, message, partial(full_disk, 10_000))
 
 
-def test_a_full_disk_while_erasing(erasing):
-    erasing.copy("cache")
-    fails_then_recovers(erasing, "output_dir", partial(full_disk, 2000))
+@pytest.mark.parametrize(
+    ("name", "largest_file"), [("erasing", 2000), ("diffing", 2000), ("repairing", 200)]
+)
+def test_a_disk_too_full_for_small_files(request, name, largest_file):
+    scenario = request.getfixturevalue(name)
+    scenario.copy("cache")
+    fails_then_recovers(scenario, "output_dir", partial(full_disk, largest_file))
 
 
 def test_a_read_only_store_serves_what_it_has(probe):
@@ -94,6 +101,9 @@ def test_a_read_only_output_folder_shows_what_it_has(probe):
         ("probe", "probe.safetensors", None),
         ("tuning", "*/model.safetensors", None),
         ("tuning", "*/parser.safetensors", "cut"),
+        ("diffing", "result.json", b'"tuned_bits": '),
+        ("repairing", "*/model.safetensors", None),
+        ("flagging", "probe.safetensors", "cut"),
     ],
 )
 def test_a_damaged_result_is_set_aside_and_computed_again(request, name, pattern, how):
@@ -144,6 +154,49 @@ def test_a_damaged_state_is_not_resumed_from(request, name, call, how):
     damage("outputs/runs/.progress/**/*.safetensors", how)
     assert "Resuming" not in scenario.start().succeeded().output
     assert scores() == same(scenario.scores)
+
+
+@pytest.mark.parametrize(
+    ("name", "call", "number"),
+    [
+        ("repairing", "a candidate is scored", 8),
+        ("locating", "all inputs are scored", 1),
+        ("erasing", "a layer is saved", 1),
+    ],
+)
+def test_a_changed_digit_is_not_resumed_from(request, name, call, number):
+    scenario = request.getfixturevalue(name)
+    assert scenario.start(faults=[partial(at_call, call, number, die)]).code == -signal.SIGKILL
+    changes = 0
+    for path in Path("outputs/runs/.progress").rglob("*.json*"):
+        content, count = re.subn(rb"(?<=\d\.)[0-8]", b"9", path.read_bytes())
+        path.write_bytes(content)
+        changes += count
+    assert changes
+    scenario.start().succeeded()
+    assert scores() == same(scenario.scores)
+
+
+def test_a_damaged_eraser_is_not_resumed_from(erasing):
+    killed = erasing.start(faults=[partial(at_call, "a layer is saved", 1, die)])
+    assert killed.code == -signal.SIGKILL
+    damaged = damage("outputs/runs/.progress/*/eraser.*", None)
+    erasing.start().succeeded()
+    erasers = [path.read_bytes() for path in Path("outputs/runs").glob("erase-*/eraser.*")]
+    assert erasers and damaged not in erasers
+
+
+@pytest.mark.parametrize("how", ["cut", None])
+@pytest.mark.parametrize("name", ["flagging", "diffing"])
+def test_damaged_prepared_entries_are_prepared_again(request, name, how):
+    scenario = request.getfixturevalue(name)
+    scenario.copy("cache")
+    sound = {path: path.read_bytes() for path in Path("cache/prepared").glob("*/*.msgpack")}
+    for path in sound:
+        damage(str(path), how)
+    scenario.start().succeeded()
+    assert scores() == same(scenario.scores)
+    assert sound and sound == {path: path.read_bytes() for path in sound}
 
 
 def test_damaged_features_are_encoded_again(probe):

@@ -20,8 +20,11 @@ STAGES = {
     "locating": ("locating", "Device:", "Results:"),
     "erasing": ("erasing", "Device:", "Results:"),
     "solving": ("solving", "Device:", "Results:"),
+    "diffing": ("diffing", "Device:", "Results:"),
+    "repairing": ("repairing", "Device:", "Results:"),
+    "flagging": ("flagging", "Data:", "Results:"),
 }
-WRITERS = ["probe", "tuning", "locating", "erasing"]
+WRITERS = ["probe", "tuning", "locating", "erasing", "diffing", "repairing", "flagging"]
 MOST_FILE_OPERATIONS = 16
 
 
@@ -70,6 +73,7 @@ def test_sigkill(request, kill):
         ("downloading", signal.SIGINT),
         ("training", signal.SIGTERM),
         ("fine-tuning", signal.SIGINT),
+        ("repairing", signal.SIGTERM),
         ("writing", signal.SIGTERM),
     ],
 )
@@ -77,6 +81,17 @@ def test_a_scheduler_or_ctrl_c(request, stage, number):
     scenario, run = stopped(request, stage, number, random.Random(0))
     assert run.code == 130 and "Interrupted" in run.output
     check_recovery(scenario, run.folder)
+
+
+@pytest.mark.parametrize(
+    ("name", "place", "operations"),
+    [("repairing", "tokenizer", 1), ("flagging", "prepared", 1), ("flagging", "prepared", 3)],
+)
+def test_sigkill_while_a_checkpoint_or_a_prepared_entry_is_saved(request, name, place, operations):
+    scenario = request.getfixturevalue(name)
+    fault = partial(signal_while_writing, signal.SIGKILL, operations, place)
+    assert scenario.start(faults=[fault]).code == -signal.SIGKILL
+    check_recovery(scenario, ".")
 
 
 @pytest.mark.parametrize(("operations", "number"), [(2, signal.SIGKILL), (14, signal.SIGINT)])

@@ -3,18 +3,12 @@ import json
 import pytest
 
 import probing
-from tests.support.chat_models import labelled_texts, save_chat_model
+from tests.support.chat_models import labelled_conversations, save_chat_model
 
 
 @pytest.fixture(scope="session")
 def conversations():
-    texts, labels = labelled_texts()
-    questions = [{"role": "user", "content": "our tea " * (n % 4) + f"{n}?"} for n in range(160)]
-    answers = [{"role": "assistant", "content": text} for text in texts]
-    return [
-        {"messages": [question, answer], "label": label}
-        for question, answer, label in zip(questions, answers, labels, strict=True)
-    ]
+    return labelled_conversations()
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,7 @@
 """Tiny chat models with a byte-level tokenizer, and conversations for them."""
 
 from functools import cache
+from random import Random
 
 import numpy as np
 import torch
@@ -84,3 +85,31 @@ def rendered(tokenizer, text, reply="Noted."):
 def own_ids(tokenizer, text):
     """What `apply_chat_template` gives for a text that it has rendered."""
     return tuple(tokenizer(text, add_special_tokens=False, split_special_tokens=False).input_ids)
+
+
+def labelled_conversations(rows=160, names=("fresh", "stale")):
+    """The label is in the reply's last word."""
+    conversations = []
+    for number, text in enumerate(labelled_texts(rows)[0]):
+        question = {"role": "user", "content": "our tea " * (number % 4) + f"{number}?"}
+        answer = {"role": "assistant", "content": text}
+        conversations.append({"messages": [question, answer], "label": names[number % 2]})
+    return conversations
+
+
+def save_forgetful_tuning(base, tuned, general_texts):
+    """Save a chat model that knows these texts, and a tuning on conversations that forgets them."""
+    model = transformers.AutoModelForCausalLM.from_pretrained(save_chat_model(base))
+    tokenizer = chat_tokenizer()
+    chats = [row["messages"] for row in labelled_conversations()]
+    rendered_chats = tokenizer.apply_chat_template(chats, tokenize=False)
+    for folder, texts in ((base, general_texts), (tuned, rendered_chats)):
+        optimizer = torch.optim.Adam(model.parameters(), 0.01)
+        for step in range(30):
+            batch = tokenizer(Random(step).sample(texts, 8), padding=True, return_tensors="pt")
+            labels = batch.input_ids.masked_fill(batch.attention_mask == 0, -100)
+            optimizer.zero_grad()
+            model(batch.input_ids, labels=labels).loss.backward()
+            optimizer.step()
+        model.save_pretrained(folder)
+        tokenizer.save_pretrained(folder)

@@ -1,6 +1,5 @@
 """An intervention from top to bottom: check the settings, edit each layer, and judge them all."""
 
-import json
 import shutil
 from collections.abc import Sequence
 from dataclasses import replace
@@ -25,7 +24,7 @@ from probing.data.corpus import Corpus
 from probing.data.units import note_few_texts
 from probing.errors import ProbingError, numbered, quoted
 from probing.metrics.intervals import is_above_zero
-from probing.models.affine_edits import Edit, write_eraser
+from probing.models.affine_edits import Edit, read_eraser, write_eraser
 from probing.models.alignment import Aligner
 from probing.models.eraser_file import About, file_name
 from probing.models.hardware import announce, torch_settings
@@ -33,6 +32,7 @@ from probing.models.memory import set_weight_type
 from probing.models.model import Model
 from probing.models.site import Site, layers_of, require_layer
 from probing.runs.folder import writing
+from probing.runs.progress import verified_json, with_checksum
 from probing.runs.result import as_record
 from probing.terminal import Notes, messages
 
@@ -115,11 +115,11 @@ def compute(
 def _load_finished_layer(job: Job, layer: int, needs_eraser: bool) -> LayerEffects | None:
     """Return a layer's measurements if a killed run had finished it and left its files whole."""
     try:
-        if needs_eraser and not (job.scratch / file_name(layer)).is_file():
-            return None
-        content = (job.scratch / f"layer-{layer}.json").read_bytes()
+        if needs_eraser:
+            read_eraser(job.scratch / file_name(layer))
+        content = verified_json((job.scratch / f"layer-{layer}.json").read_bytes())
         measurements = msgspec.json.decode(content, type=LayerEffects)
-    except (OSError, ValueError):
+    except (OSError, ValueError, ProbingError):
         return None
     messages.print(f"Layer {layer} was finished by an earlier run.")
     return measurements
@@ -133,7 +133,8 @@ def _save_finished_layer(
     with writing(job.folder):
         if eraser is not None:
             write_eraser(job.scratch / file_name(layer), eraser, replace(about, layer=layer))
-        atomic.write_text(job.scratch / f"layer-{layer}.json", json.dumps(as_record(measurements)))
+        line = with_checksum(as_record(measurements))
+        atomic.write_text(job.scratch / f"layer-{layer}.json", line)
 
 
 def _choose_layers(settings: InterveneSettings, blocks: int) -> list[int]:

@@ -33,6 +33,7 @@ from probing.models.shared_states import Version
 from probing.models.tokenizer import load_tokenizer
 from probing.runs import record
 from probing.runs.folder import writing
+from probing.runs.progress import verified_json, with_checksum
 from probing.store.encoder_choice import EncoderChoice
 from probing.terminal import Notes, messages
 
@@ -176,7 +177,7 @@ def _score_examples(scorer: Scorer, versions: Sequence[Version], log: Path) -> l
         with writing(log.parent):
             log.parent.mkdir(parents=True, exist_ok=True)
             with log.open("a", encoding="utf-8") as file:
-                file.write("\n" + json.dumps(batch))
+                file.write("\n" + with_checksum(batch))
         finished |= batch
     return [finished[index] for index in range(len(scorer.encoded))]
 
@@ -193,13 +194,14 @@ def _score_roles(scorer: Scorer, all_reverted: Version) -> dict[str, RoleChange]
 
 
 def _read_log(log: Path) -> dict[int, _ExampleScores]:
-    """Return what a killed run had finished. Each line is a batch, and may have been cut off."""
+    """Return what a killed run had finished. A line is a batch, and may be cut off or damaged."""
     if not log.is_file():
         return {}
     finished: dict[int, _ExampleScores] = {}
     for line in log.read_bytes().splitlines():
         with suppress(ValueError):
-            finished |= {int(index): scores for index, scores in json.loads(line).items()}
+            batch = json.loads(verified_json(line))
+            finished |= {int(index): scores for index, scores in batch.items()}
     if finished:
         messages.print(f"Resuming after {len(finished):,} inputs")
     return finished

@@ -32,6 +32,7 @@ from probing.models.model import Model
 from probing.models.runner import Runner
 from probing.models.shared_states import Version
 from probing.runs.folder import writing
+from probing.runs.progress import verified_json, with_checksum
 from probing.runs.result import as_record
 from probing.store.encoder_choice import EncoderChoice, in_one_precision
 from probing.terminal import messages
@@ -201,12 +202,12 @@ class Bench:
     def _remembered(self, key: list[Any], compute: Callable[[], Measurement]) -> Measurement:
         """Return the measurement of that key, and compute it unless an earlier attempt has."""
         path = self._scratch / f"{fingerprints.of_values(key)[:24]}.json"
-        with suppress(OSError, ValueError, LookupError, TypeError):
-            stored = json.loads(path.read_bytes())
+        with suppress(OSError, ValueError):
+            stored = json.loads(verified_json(path.read_bytes()))
             return Measurement(_arrays(stored["task"]), list(map(_arrays, stored["general"])))
         measurement = compute()
         with writing(self._scratch):
-            atomic.write_text(path, json.dumps(as_record(measurement)))
+            atomic.write_text(path, with_checksum(as_record(measurement)))
         return measurement
 
 
