@@ -1,17 +1,19 @@
-"""What the scalar mix's hand-written backward pass saves: a step by autograd, against ours.
+"""What a probe's two hand-written backward passes save, against leaving them to autograd.
 
 The batch has the shape of a dependencies batch on BERT-base, with random activations.
 """
 
 from collections.abc import Callable, Mapping
+from unittest.mock import patch
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from benchmarks.timing import print_ratio
-from probing.cli.launch import tune_memory
+from probing.cli.process import tune_memory
 from probing.data.batches import gather_spans
+from probing.probes import dense
 from probing.probes.edge import EdgeNetwork, ProbeShape
 from probing.probes.heads import MLPHead
 from probing.probes.mixing import HalfLayers
@@ -39,7 +41,7 @@ class _AutogradMix(ScalarMix):
 
 
 def backward_pass(repeats: int) -> None:
-    """Print how much longer a training step of `probe=mix` takes with autograd's mix."""
+    """Print how much longer a step of `probe=mix` takes with autograd's mix, or without oneDNN."""
     tune_memory()
     rng = np.random.default_rng(0)
     word_starts = np.cumsum([0, *(1 + (rng.random(2 * _TARGETS) < 0.15))])
@@ -70,3 +72,11 @@ def backward_pass(repeats: int) -> None:
         make_step(ScalarMix(_LAYERS)),
         _STEPS_IN_A_REPEAT * repeats,
     )
+    if dense.onednn_is_faster():
+        without_onednn = patch.object(dense, "onednn_is_faster", lambda: False)
+        print_ratio(
+            "a step of mix with PyTorch's usual products, against oneDNN's",
+            without_onednn(make_step(ScalarMix(_LAYERS))),
+            make_step(ScalarMix(_LAYERS)),
+            _STEPS_IN_A_REPEAT * repeats,
+        )

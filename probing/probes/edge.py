@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from probing.data.batches import SpanBatch, rows_of
+from probing.probes.dense import Dense
 from probing.probes.dropout import Dropout
 from probing.probes.heads import apply_head
 from probing.probes.options import ProbeOptions
@@ -37,7 +38,7 @@ class EdgeNetwork(ProbeNetwork):
         projected_size = shape.options.projection
         self.dropout = Dropout(shape.options.dropout)
         self.projections = nn.ModuleList(
-            nn.Linear(input_size, projected_size) for _ in range(shape.spans)
+            Dense(input_size, projected_size) for _ in range(shape.spans)
         )
         poolers = [shape.pooler(width=projected_size) for _ in range(shape.spans)]
         self.poolers = nn.ModuleList(poolers)

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any, cast
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from probing.data.batches import rows_of
+from probing.probes.dense import Dense, dense
 from probing.probes.dropout import Dropout
 
 
@@ -18,11 +18,11 @@ class MLPHead(nn.Sequential):
         if hidden < 1 or not 0 <= dropout < 1:
             raise ValueError("hidden must be at least 1, and dropout at least 0 and below 1")
         super().__init__(
-            nn.Linear(width, hidden),
+            Dense(width, hidden),
             nn.Tanh(),
             nn.LayerNorm(hidden),
             Dropout(dropout),
-            nn.Linear(hidden, labels),
+            Dense(hidden, labels),
         )
 
 
@@ -44,8 +44,8 @@ def apply_head(head: nn.Module, pooled: Sequence[Tensor], rows: Sequence[Tensor 
     # The first layer is a sum over the two spans, so a span is multiplied once for all its targets.
     first_layer, *later_layers = cast(Iterable[Any], head)
     left, right = first_layer.weight.split([vectors.shape[1] for vectors in pooled], dim=1)
-    hidden = rows_of(F.linear(pooled[0], left), rows[0])
-    hidden = hidden + rows_of(F.linear(pooled[1], right, first_layer.bias), rows[1])
+    hidden = rows_of(dense(pooled[0], left), rows[0])
+    hidden = hidden + rows_of(dense(pooled[1], right, first_layer.bias), rows[1])
     for layer in later_layers:
         hidden = layer(hidden)
     return hidden

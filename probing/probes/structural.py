@@ -12,6 +12,7 @@ from probing.data.tree_batches import TreeBatch, TreeTable, WordBatch
 from probing.metrics.metric import LOSS
 from probing.metrics.trees import Values
 from probing.models.hardware import sharing_threads
+from probing.probes.dense import Dense
 from probing.probes.learner import Learner
 from probing.probes.module import Fitting, ProbeModule
 from probing.probes.pooling import MeanPooler
@@ -35,7 +36,7 @@ class StructuralNetwork(ProbeNetwork):
         has_origin: bool = False,
     ) -> None:
         super().__init__(view)
-        self.projection = nn.Linear(view.width(widths), rank, bias=False)
+        self.projection = Dense(view.width(widths), rank, bias=False)
         nn.init.uniform_(self.projection.weight, -initial_range, initial_range)
         self.pooler = MeanPooler(view.width(widths))
         self._pairwise = pairwise
