@@ -6,6 +6,7 @@ from pathlib import Path
 
 from probing.errors import ProbingError, one_of
 from reproduction.jobs import BASE, TASKS
+from reproduction.overrides import changing_results
 from reproduction.page import PUBLISHED_PAGE, write_page
 from reproduction.records import COMMITTED, RecordFolder
 from reproduction.running import Reproduction
@@ -20,6 +21,7 @@ def _parse_arguments() -> argparse.Namespace:
     parser.add_argument("--base", default=_DEFAULT_BASE, help="a preset, a folder or a hub id")
     for task, name in MODELS.items():
         parser.add_argument(f"--{task}", help=f"a checkpoint to take as the {name} model")
+    parser.add_argument("--only", help="the models to work on, such as base,Dep")
     parser.add_argument("--output", type=Path, help="outputs/paper-SIZE by default")
     parser.add_argument("--page", type=Path, help="where to write the page")
     parser.add_argument("--page-only", action="store_true", help="run nothing, and write the page")
@@ -50,7 +52,11 @@ def _reproduction(arguments: argparse.Namespace) -> Reproduction:
     for task in tasks:
         one_of("tasks", task, TASKS)
 
-    is_default = arguments.size == _DEFAULT_SIZE and checkpoints == {BASE: _DEFAULT_BASE}
+    is_default = (
+        arguments.size == _DEFAULT_SIZE
+        and checkpoints == {BASE: _DEFAULT_BASE}
+        and not changing_results(overrides)
+    )
     output = (arguments.output or Path("outputs", f"paper-{arguments.size}")).expanduser()
     folder = COMMITTED if is_default and not arguments.output else output / "records"
     records = RecordFolder(folder)
@@ -60,7 +66,10 @@ def _reproduction(arguments: argparse.Namespace) -> Reproduction:
 def _reproduce(arguments: argparse.Namespace) -> None:
     reproduction = _reproduction(arguments)
     if not arguments.page_only:
-        reproduction.run_missing_jobs()
+        models = arguments.only.split(",") if arguments.only else reproduction.models
+        for model in models:
+            one_of("--only", model, reproduction.models)
+        reproduction.run_missing_jobs(models)
     # The manual's page is replaced only by a whole experiment.
     is_published = reproduction.records.path == COMMITTED and reproduction.is_complete
     page = PUBLISHED_PAGE if is_published else reproduction.output / "reproduction.md"

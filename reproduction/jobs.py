@@ -44,6 +44,11 @@ class Job:
         parts = [self.experiment, self.subject, self.probe, f"seed{self.seed}"]
         return "-".join(part for part in parts if part)
 
+    @property
+    def command(self) -> str:
+        """The command that runs the job."""
+        return {"tuning": "finetune", "rsa": "similarity"}.get(self.experiment, "train")
+
 
 def jobs_of(model: str, size: Size, tasks: Sequence[str] = TASKS) -> list[Job]:
     """Return a model's runs: its column of Table 2, its trees and RSA, and its codelengths."""

@@ -14,6 +14,7 @@ from reproduction import running
 from reproduction.__main__ import main
 from reproduction.evidence import Evidence
 from reproduction.jobs import BASE, TASKS, jobs_of
+from reproduction.overrides import taken_by
 from reproduction.page import PUBLISHED_PAGE, write_page
 from reproduction.records import COMMITTED, CorpusSummary, Record, RecordFolder
 from reproduction.sizes import SIZES
@@ -38,6 +39,7 @@ def make_paper(monkeypatch, *words):
 @pytest.mark.slow
 def test_from_nothing_to_the_page_and_again_without_the_outputs(tiny_bert, monkeypatch):
     words = [f"--base={tiny_bert}", "precision=32", "tasks=[dependencies,tree_depth]"]
+    words.append("cache.budget_gb=1")  # A fine-tuning has no such key.
     make_paper(monkeypatch, *words)
     page = (ROOT / "reproduction.md").read_text()
     assert "| *paper* | *93.0* | *−13.1* | *−15.7* | *−2.5* | *−3.9* | *+2.4* † |" in page
@@ -126,6 +128,34 @@ def test_records_of_other_settings_or_methods_are_refused(tmp_path):
     evidence = Evidence([made_up(mix), replace(made_up(top), method=2)])
     with pytest.raises(probing.ProbingError, match="method"):
         evidence.contrast("pos", [("top", BASE)], [("mix", BASE)])
+
+
+def test_a_setting_goes_to_the_runs_that_have_it():
+    words = ["cache.budget_gb=9", "recipe=jiant", "training.epochs=3", "trainer=cpu", "typo=1"]
+    assert taken_by("train", words) == [*words[:2], *words[3:]]
+    assert taken_by("finetune", words) == words[2:]
+
+
+@pytest.mark.parametrize(
+    ("word", "is_committed"),
+    [("trainer.threads=1", True), ("recipe.max_steps=8", False), ("training.epochs=1", False)],
+)
+def test_other_settings_never_reach_the_committed_records(monkeypatch, word, is_committed):
+    asked = []
+
+    def stop(reproduction, models):
+        asked.append((reproduction, models))
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(running.Reproduction, "run_missing_jobs", stop)
+    monkeypatch.setattr(sys, "argv", ["", "--only=Dep,MNLI", word])
+    with pytest.raises(SystemExit):
+        main()
+    ((reproduction, models),) = asked
+    assert models == ["Dep", "MNLI"]
+    assert (reproduction.records.path == COMMITTED) == is_committed
+    if word.startswith("recipe"):
+        assert reproduction.missing_jobs(BASE)[0].overrides[-1] == word
 
 
 @pytest.mark.parametrize("size", SIZES.values(), ids=SIZES)
