@@ -1,7 +1,8 @@
 """Lay out a frozen model's matrices once, in the form that the CPU's kernels read."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -26,16 +27,27 @@ def pack_weights(model: nn.Module, precision: str) -> int:
     forwards: dict[Hashable, Callable[[Tensor], Tensor]] = {}  # Two models may share a layer.
     # These are the operators of torch.compile. A build that lacks them keeps its usual path.
     with suppress(AttributeError, RuntimeError), torch.no_grad():
-        for layer in (module for module in model.modules() if type(module) is nn.Linear):
-            size = layer.weight.numel() * dtype.itemsize  # It is 0 in a block that is not loaded.
+        for layer, weight in _linear_layers(model):
+            size = weight.numel() * dtype.itemsize  # It is 0 in a block that is not loaded.
             key = tuple(map(identity, layer.parameters()))
             if size and key not in forwards and total_bytes + size < _MOST_BYTES:
-                forwards[key] = _packed_forward(layer.weight, layer.bias, dtype)
+                forwards[key] = _packed_forward(weight, layer.bias, dtype)
                 total_bytes += size
             if key in forwards:
-                layer.forward = forwards[key]  # type: ignore[method-assign,assignment]
+                layer.forward = forwards[key]
                 packed += 1
     return packed
+
+
+def _linear_layers(model: nn.Module) -> Iterator[tuple[Any, Tensor]]:
+    """Yield each plain linear layer, with its weight [outputs, inputs]."""
+    from transformers import Conv1D  # Here, since a run on stored features needs no transformers.
+
+    for module in model.modules():
+        if type(module) is nn.Linear:
+            yield module, module.weight
+        elif type(module) is Conv1D:  # GPT-2's linear layer, which holds its weight transposed.
+            yield module, module.weight.T
 
 
 def _packing_gains(precision: str) -> bool:

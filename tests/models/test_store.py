@@ -141,11 +141,17 @@ def test_packed_weights_give_the_plain_products(precision, tolerance, monkeypatc
     monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX512")
     if precision == "bf16" and not torch.ops.mkldnn._is_mkldnn_bf16_supported():
         pytest.skip("this CPU has no bf16 kernels")
-    model = torch.nn.Sequential(torch.nn.Linear(24, 40), torch.nn.Linear(40, 8, bias=False))
+    layers = [
+        torch.nn.Linear(24, 40),
+        transformers.Conv1D(9, 40),
+        torch.nn.Linear(9, 8, bias=False),
+    ]
+    layers[1].bias.data.uniform_()
+    model = torch.nn.Sequential(*layers)
     inputs = torch.randn(3, 24, 5).transpose(1, 2)
     with torch.no_grad(), torch.autocast("cpu", enabled=precision == "bf16"):
         expected = model(inputs)
-        assert pack_weights(model, precision) == 2
+        assert pack_weights(model, precision) == 3
         torch.testing.assert_close(model(inputs), expected, rtol=0, atol=tolerance)
 
 
