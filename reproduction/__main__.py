@@ -30,7 +30,7 @@ def _parse_arguments() -> argparse.Namespace:
         nargs="*",
         help="tasks=[dependencies,srl] to run only those, or settings such as trainer=gpu",
     )
-    return parser.parse_args()
+    return parser.parse_intermixed_args()
 
 
 def _reproduction(arguments: argparse.Namespace) -> Reproduction:

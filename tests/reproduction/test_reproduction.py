@@ -148,7 +148,7 @@ def test_other_settings_never_reach_the_committed_records(monkeypatch, word, is_
         raise KeyboardInterrupt
 
     monkeypatch.setattr(running.Reproduction, "run_missing_jobs", stop)
-    monkeypatch.setattr(sys, "argv", ["", "--only=Dep,MNLI", word])
+    monkeypatch.setattr(sys, "argv", ["", word, "--only=Dep,MNLI", "tasks=[pos]"])
     with pytest.raises(SystemExit):
         main()
     ((reproduction, models),) = asked
