@@ -16,7 +16,10 @@ from probing.data.formats import jiant
 from probing.data.reading import Reading
 from probing.data.spellings import merge_spellings
 from probing.data.splits import Split
+from probing.data.task import Task
 from probing.errors import file_error
+from probing.reporting.suggested_command import NextStep
+from probing.reporting.writers.terminal import print_next_step
 from probing.terminal import Notes, results
 
 
@@ -32,10 +35,20 @@ def _convert(settings: ConvertSettings) -> None:
         output.write_text("".join(lines))
         return
     _write(output, "".join(lines).encode())
-    results.print(
-        f"Wrote {output}: {len(lines):,} records, {split.sentences:,} sentences, "
-        f"{split.targets:,} targets, {len(corpus.labels):,} labels."
+    results.say(
+        f"The {len(lines):,} records hold {split.sentences:,} sentences and {split.targets:,} "
+        f"labelled targets, with {len(corpus.labels):,} different labels."
     )
+    results.print(f"Wrote {output}")
+    print_next_step(_check_step(settings.task, output))
+
+
+def _check_step(task: Task, output: Path) -> NextStep:
+    """Return the step that reads the written file as a probe would."""
+    keys: dict[str, object] = {"task": task.name, "data.train": output}
+    if task.is_regression:
+        keys["task.objective"] = task.objective
+    return NextStep("see what a probe would read from it", "check", keys)
 
 
 def _check_output(output: Path, source: Path, force: bool) -> None:

@@ -48,7 +48,8 @@ def run(
     """
     started = time.monotonic()
     with Tracker(settings, loaders.sweep) as tracker:
-        analysis, inputs = prepare(settings, loaders, Notes())
+        notes = Notes(is_new=loaders.sweep.is_first_to_say)
+        analysis, inputs = prepare(settings, loaders, notes)
         folder = folder_of(inputs.setup)
 
         is_read_only = folder.is_dir() and not os.access(folder, os.W_OK)

@@ -1,35 +1,60 @@
 """What the user sees while a command runs: messages, notes, plain tables and progress bars."""
 
 import re
+import textwrap
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
-from rich.table import Column, Table
+from rich.table import Table
 from rich.text import Text
 
 # Control characters, and those that reverse the direction of the text after them.
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_ASCII_STAND_INS = str.maketrans({"−": "-", "–": "-", "─": "-", "●": "o", "²": "2", "…": "..."})
+_NUMBER = re.compile(r"[-+−>* ]*[\d,.]+(e[-+]\d+)?( ?(%|s|min|h|[kMGT]?B))?|[-–]|undefined|")
+_COLUMN_GAP = 2
+_WIDEST_UNBROKEN_CELL = 24
+_WIDEST_UNBROKEN_WORD = 40
 _SECONDS_BETWEEN_LOG_LINES = 30
 
-
-def _escaped(text: str) -> str:
-    r"""Replace each character that could control the terminal by its escape, such as `\x1b`."""
-    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+_is_progress_brief = ContextVar("is_progress_brief", default=False)
 
 
 class _EscapingConsole(Console):
     """A console on which the user's labels and paths cannot act as control sequences."""
 
     def print(self, *objects: Any, **options: Any) -> None:
-        escaped = (_escaped(item) if isinstance(item, str) else item for item in objects)
+        escaped = (self.escaped(item) if isinstance(item, str) else item for item in objects)
         super().print(*escaped, **options)
+
+    def say(self, sentences: str, style: str | None = None) -> None:
+        """Print prose, which a terminal gets broken between words and a pipe gets on one line.
+
+        An indented line stays whole, so that the command or the path on it can be copied.
+        """
+        lines = self.escaped(sentences).split("\n")
+        if self.is_terminal:
+            wrapper = textwrap.TextWrapper(
+                self.width, break_long_words=False, break_on_hyphens=False
+            )
+            lines = [line if line.startswith(" ") else wrapper.fill(line) for line in lines]
+        self.print("\n".join(lines), style=style)
+
+    def escaped(self, text: str) -> str:
+        r"""Write control characters, and those that the encoding lacks, as escapes like `\x1b`."""
+        text = _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+        if self.options.ascii_only:
+            text = text.translate(_ASCII_STAND_INS)
+        return text.encode(self.encoding, "backslashreplace").decode(self.encoding)
 
 
 # Markup is off, since labels, words and paths such as "[SEP]" are the user's text.
@@ -52,24 +77,29 @@ class Note:
 class Notes:
     """Collects a run's notes for its record, and prints each one when it is first added."""
 
-    def __init__(self, silent: bool = False, about: str = "") -> None:
-        """Start with no notes. `about` names the task, where several print notes together."""
+    def __init__(
+        self, silent: bool = False, about: str = "", is_new: Callable[[str], bool] = bool
+    ) -> None:
+        """Start with no notes. `about` names the task, where several print notes together.
+
+        `is_new` tells whether a line is yet to be printed, where several jobs may have the same.
+        """
         self.entries: list[Note] = []
         self._silent = silent
         self._opening = f"Note on {about}" if about else "Note"
+        self._is_new = is_new
 
     def add(self, kind: str, message: str, count: int = 1) -> None:
         """Keep and print a note, unless its count is 0 or the same note was added before."""
         note = Note(kind, count, message)
         if count and note not in self.entries:
             self.entries.append(note)
-            if not self._silent:
-                messages.print(f"{self._opening}: {message}", style="yellow")
+            self.say(f"{self._opening}: {message}", style="yellow")
 
-    def say(self, message: str) -> None:
+    def say(self, message: str, style: str | None = None) -> None:
         """Print a message that the record does not keep."""
-        if not self._silent:
-            messages.print(message)
+        if not self._silent and self._is_new(message):
+            messages.say(message, style)
 
 
 def shown_score(score: float | None) -> str:
@@ -92,16 +122,78 @@ def shown_time(seconds: float) -> str:
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    """Print rows of plain text as a table on standard output."""
-    columns = (Column(Text(_escaped(name)), overflow="fold") for name in header)
-    table = Table(*columns, box=box.SIMPLE_HEAD)
-    for row in rows:
-        table.add_row(*(Text(_escaped(cell)) for cell in row))
-    results.print(table, soft_wrap=False)
+    """Print rows of plain text as a table on standard output.
+
+    Only headings and long texts are wrapped. If the table is still too wide, it is printed in
+    parts, each of which repeats the first column.
+    """
+    first, *others = (_Column.of(texts) for texts in zip(header, *rows, strict=True))
+    parts = [[first]]
+    for column in others:
+        narrowest = sum(each.narrowest + _COLUMN_GAP for each in (*parts[-1], column))
+        if narrowest > results.width and len(parts[-1]) > 1:
+            parts.append([first])
+        parts[-1].append(column)
+    for columns in parts:
+        if columns is not parts[0]:
+            results.print()
+        table = Table(box=box.SIMPLE_HEAD, padding=(0, 0, 0, 1), show_edge=False)
+        for column, width in zip(columns, _fitted_widths(columns), strict=True):
+            table.add_column(
+                Text(column.heading),
+                justify="right" if all(map(_NUMBER.fullmatch, column.cells)) else "left",
+                overflow="fold",
+                width=width,
+            )
+        for cells in zip(*(column.cells for column in columns), strict=True):
+            table.add_row(*map(Text, cells))
+        results.print(table, soft_wrap=False)
+
+
+@dataclass(frozen=True)
+class _Column:
+    """The texts of one column of a table, and the widths between which it may be fitted."""
+
+    heading: str
+    cells: list[str]
+    narrowest: int
+    widest: int
+
+    @classmethod
+    def of(cls, texts: Sequence[str]) -> "_Column":
+        heading, *cells = (results.escaped(text).expandtabs() for text in texts)
+        widest_cell = max(map(cell_len, cells), default=0)
+        widest_word = max(map(cell_len, " ".join([heading, *cells]).split()), default=1)
+        narrowest = max(
+            min(widest_cell, _WIDEST_UNBROKEN_CELL), min(widest_word, _WIDEST_UNBROKEN_WORD)
+        )
+        return cls(heading, cells, narrowest, max(narrowest, widest_cell, cell_len(heading)))
+
+
+def _fitted_widths(columns: Sequence[_Column]) -> list[int]:
+    """Share the terminal's width among the columns. Those that need least more get theirs first."""
+    widths = [column.narrowest for column in columns]
+    spare = max(0, results.width - sum(widths) - _COLUMN_GAP * len(columns))
+    wishes = sorted((column.widest - column.narrowest, i) for i, column in enumerate(columns))
+    for served, (wish, index) in enumerate(wishes):
+        given = min(wish, spare // (len(columns) - served))
+        widths[index] += given
+        spare -= given
+    return widths
 
 
 Update = Callable[[float, float, str], None]
 """Reports progress. It takes the work done so far, the total work, and a short status."""
+
+
+@contextmanager
+def brief_progress() -> Iterator[None]:
+    """Let only slow steps leave a line in the output, for the many jobs of a study."""
+    token = _is_progress_brief.set(True)
+    try:
+        yield
+    finally:
+        _is_progress_brief.reset(token)
 
 
 @contextmanager
@@ -114,24 +206,28 @@ def progress(title: str) -> Iterator[Update]:
         yield _progress_as_lines(title)
         return
     columns = (
-        TextColumn(title, markup=False),
+        TextColumn(messages.escaped(title).replace("{", "{{").replace("}", "}}"), markup=False),
         BarColumn(),
         TaskProgressColumn(),
         TimeRemainingColumn(elapsed_when_finished=True),
         TextColumn("{task.description}", markup=False),
     )
-    with Progress(*columns, console=messages, refresh_per_second=2) as bar:
+    is_brief = _is_progress_brief.get()
+    with Progress(*columns, console=messages, refresh_per_second=2, transient=is_brief) as bar:
         task = bar.add_task("", total=None)
 
         def update(done: float, total: float, status: str) -> None:
-            bar.update(task, completed=done, total=total, description=status)
+            bar.update(task, completed=done, total=total, description=messages.escaped(status))
 
         yield update
 
 
 def _progress_as_lines(title: str) -> Update:
     """Print the title, and return an update function that prints at most two lines a minute."""
-    messages.print(title)
+    is_brief = _is_progress_brief.get()
+    if not is_brief:
+        messages.print(title)
+    opening = f"{title}: " if is_brief else "  "
     started = last_printed = time.monotonic()
 
     def update(done: float, total: float, status: str) -> None:
@@ -140,6 +236,6 @@ def _progress_as_lines(title: str) -> Update:
         if done and now - last_printed >= _SECONDS_BETWEEN_LOG_LINES:
             last_printed = now
             time_left = timedelta(seconds=round((now - started) * (total - done) / done))
-            messages.print(f"  {done / total:.0%}, about {time_left} left  {status}")
+            messages.print(f"{opening}{done / total:.0%}, about {time_left} left  {status}")
 
     return update

@@ -4,9 +4,10 @@ import json
 from dataclasses import replace
 from typing import Any
 
-from probing.analyses.finetune.summary import headline
+from probing.analyses.finetune.result import FinetuneResult
 from probing.data.corpora.open_tasks import OPEN_TASKS
 from probing.runs.record import COUNTS_FILE, Run
+from probing.terminal import shown_score
 from reproduction.jobs import Job
 from reproduction.records import CorpusSummary, Counts, Record
 
@@ -30,7 +31,7 @@ def record_of(job: Job, run: Run[Any]) -> Record:
         corpus=_corpus(job, result),
     )
     if job.experiment == "tuning":
-        return replace(record, budget=_budget(result), own_score=headline(result))
+        return replace(record, budget=_budget(result), own_score=_own_score(result))
     if job.experiment == "rsa":
         scores = {"rsa": [layer.rsa for layer in result.layers]}
         intervals = [layer.rsa_interval for layer in result.layers]
@@ -78,6 +79,16 @@ def _corpus(job: Job, result: Any) -> CorpusSummary:
         if whole.used_by_paper and not data.used_by_paper:
             answer = "a part of it"
     return CorpusSummary(data.corpus, title, data.sentences, answer)
+
+
+def _own_score(result: FinetuneResult) -> str:
+    """Return the main score on each split, and what limits its meaning."""
+    name = result.measures[0].name
+    scores = [f"{split}/{name} {shown_score(row[name])}" for split, row in result.metrics.items()]
+    line = result.marked("  ".join(scores))
+    if result.is_at_baseline:
+        line += " (not shown to beat the baseline)"
+    return f"{line} (a part)" if result.data.is_part and not result.is_generated else line
 
 
 def _budget(result: Any) -> str:

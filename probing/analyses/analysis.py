@@ -155,4 +155,4 @@ class Analysis(Protocol):
 
     def preview(self, inputs: Inputs[Any, Any]) -> None:
         """Print what the run would do, for `probing.check`."""
-        results.print(f"\n{inputs.setup.title}\nCorpus: {inputs.setup.data.description}")
+        results.print(f"\n{inputs.setup.title}\nData: {inputs.setup.data.description}")

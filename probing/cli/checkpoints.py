@@ -4,8 +4,8 @@ from functools import partial
 from typing import Any
 
 from probing.cli.composing import model_options
-from probing.cli.launch import analyse, attempt
-from probing.cli.sweeps import print_jobs
+from probing.cli.launch import analyse, attempt, loaders_here
+from probing.cli.sweeps import print_sweep_ending
 from probing.errors import ProbingError
 from probing.runs.tuned_settings import TunedSettings
 from probing.terminal import Notes
@@ -16,9 +16,11 @@ def analyse_each(settings: TunedSettings) -> Any:
     jobs = settings.for_each_checkpoint(model_options, Notes())
     if len(jobs) == 1:
         return analyse(jobs[0])
-    states = [attempt(f"{job.model.label}", partial(analyse, job)) for job in jobs]
-    print_jobs(states)
-    failures = sum(state.state not in ("done", "stored") for state in states)
+    loaders = loaders_here()
+    with loaders.sweep.of_many_jobs():
+        states = [attempt(f"{job.model.label}", partial(analyse, job, loaders)) for job in jobs]
+    print_sweep_ending(states)
+    failures = sum(not state.has_result for state in states)
     if failures:
         raise ProbingError(f"{failures} of the checkpoints failed. The table gives each cause.")
     return None

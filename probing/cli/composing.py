@@ -238,13 +238,13 @@ def build(settings: dict[str, Any], **arguments: Any) -> Any:
         ) from error
 
 
-def help_page(conf: Path, config_name: str) -> str:
+def help_page(conf: Path, config_name: str, overrides: Sequence[str] = ()) -> str:
     """Return the text of a bare --help.
 
     Hydra's own takes over a second, because it copies all configs for each group.
     """
     with initialize_config_dir(str(conf), version_base="1.3"):
-        config = compose(config_name, return_hydra_config=True)
+        config = compose(config_name, list(overrides), return_hydra_config=True)
     settings = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
     template = Template(config.hydra.help.template)
     return template.substitute(CONFIG=OmegaConf.to_yaml(settings))

@@ -70,17 +70,21 @@ def launch(name: str, handler: Handler | None = None) -> None:
     arguments = sys.argv[1:] = with_model_paths(sys.argv[1:])
 
     queue: list[tuple[SweepJob, Any]] = []
+    errors: list[Exception] = []
 
     @wraps(handler)
     def job(config: DictConfig) -> None:
         # Launchers pickle this function by value, so it must hold no more than these names.
-        _run_job(handler, config, arguments, queue)
+        _run_job(handler, config, arguments, queue, errors)
 
     # With a flag such as --config-name, a user's config may build on any command's schema.
     register(None if any(word.startswith("-") for word in arguments) else config_name)
+    own_help = [f"hydra/help={name}"] if name == "check" else []  # It shares train's config.
     if arguments in (["--help"], ["-h"]):
-        print(help_page(CONF, config_name))
+        print(help_page(CONF, config_name, own_help))
         return
+    if "--help" in arguments or "-h" in arguments:
+        sys.argv[1:1] = own_help
     if isinstance(sys.stdout, io.TextIOWrapper):  # A label may not fit the terminal's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
     # Makes Hydra raise to us, instead of printing a traceback and exiting.
@@ -91,10 +95,12 @@ def launch(name: str, handler: Handler | None = None) -> None:
         try:
             under_hydra = hydra.main(str(CONF), config_name, version_base="1.3")(job)
             _run_command(under_hydra, queue)
+            if errors:
+                raise errors[0]
         finally:
             sweeps.print_finished_sweep()
     except KeyboardInterrupt:
-        messages.print("Interrupted. Finished runs and stored features are kept.")
+        messages.print("Interrupted. Finished runs and stored activations are kept.")
         sys.exit(_EXIT_INTERRUPTED)
     except Exception as error:
         cause = _explain_user_error(error) or _explain_launcher_error(error)
@@ -111,7 +117,9 @@ def analyse(settings: RunSettings, loaders: Any = None) -> Any:
     from probing.reporting.summary import summarize
     from probing.reporting.writers.terminal import print_summary
 
-    return run(settings, loaders or loaders_here(), lambda done: print_summary(summarize(done)))
+    loaders = loaders or loaders_here()
+    typed_words = None if loaders.sweep.has_many_jobs else sys.argv[1:]
+    return run(settings, loaders, lambda done: print_summary(summarize(done), typed_words))
 
 
 def loaders_here() -> Any:
@@ -148,8 +156,12 @@ def _run_job(
     config: DictConfig,
     arguments: Sequence[str],
     queue: list[tuple[SweepJob, Any]],
+    errors: list[Exception],
 ) -> None:
-    """Run one job, or add it to the queue if it can run beside others of its sweep."""
+    """Run one job, or add it to the queue if it can run beside others of its sweep.
+
+    A lone job's error goes to `errors`, since Hydra would print a line of its own before ours.
+    """
     hydra_config = HydraConfig.get()
     in_sweep = hydra_config.mode == RunMode.MULTIRUN
     tune_memory()
@@ -163,7 +175,10 @@ def _run_job(
         return settings
 
     if not in_sweep:
-        handler(read_settings())
+        try:
+            handler(read_settings())
+        except Exception as error:
+            errors.append(error)
         return
     from probing.cli import local_sweep  # Here, so that a lone run starts sooner.
 
@@ -200,7 +215,7 @@ def attempt(name: str, job: Callable[[], Any], may_skip: bool = False) -> JobSta
         outcome = job()
     except Exception as error:
         if may_skip and isinstance(error, Inapplicable):
-            messages.print(f"Skipped: {error}", style="yellow")
+            messages.say(f"Skipped: {error}", style="yellow")
             return JobState(name, "skipped", str(error))
         cause = _explain_user_error(error)
         if cause is None:  # A fault of ours, or of the user's own code.
@@ -210,10 +225,13 @@ def attempt(name: str, job: Callable[[], Any], may_skip: bool = False) -> JobSta
         return JobState(name, "failed", cause)
     if outcome is None:
         return JobState(name, "done")
-    from probing.reporting.summary import summarize  # Here, so that --help is quick.
+    # Imported here, so that --help is quick.
+    from probing.reporting.suggested_command import report_step
+    from probing.reporting.summary import summarize
 
     state = "stored" if outcome.was_stored else "done"
-    return JobState(name, state, summarize(outcome).headline)
+    report_keys = dict(report_step(outcome.result).keys)
+    return JobState(name, state, summarize(outcome).headline, report_keys)
 
 
 def _explain_user_error(error: Exception) -> str | None:

@@ -20,4 +20,5 @@ def run_study(settings: StudySettings, compose: Composer) -> "Report | None":
         return None
     from probing.cli.study_jobs import run_planned  # Here, so that a plan needs no matplotlib.
 
-    return run_planned(study, plan, compose)
+    with study.loaders.sweep.of_many_jobs():
+        return run_planned(study, plan, compose)

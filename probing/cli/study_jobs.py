@@ -22,11 +22,13 @@ from probing.pipeline import run
 from probing.reporting.report import Report
 from probing.reporting.summary import summarize
 from probing.runs import user_code
+from probing.runs.record import Run
+from probing.runs.result import Result
 from probing.runs.series import Composer
 from probing.studies.jobs import Study, StudyJob
 from probing.studies.order import in_stages
 from probing.studies.plan import Plan
-from probing.terminal import messages
+from probing.terminal import brief_progress, messages
 
 
 def run_planned(study: Study, plan: Plan, compose: Composer) -> Report:
@@ -47,7 +49,7 @@ def run_planned(study: Study, plan: Plan, compose: Composer) -> Report:
         for index, state in endings:
             states[index] = state
             early_reports.job_has_ended(index)
-    print_jobs([states[index] for index in sorted(states)])
+    print_jobs([states[index] for index in sorted(states)], only_problems=True)
     failed = sum(state.state == "failed" for state in states.values())
     failure = ProbingError(f"{failed} of the study's jobs failed; the table gives each cause.")
     if failed and failed == len(states):
@@ -89,9 +91,11 @@ def _run_job(loaders: Loaders, jobs: Sequence[StudyJob], index: int) -> JobState
     Under a grant a probe trains on one thread, so its result does not depend on the jobs beside it.
     """
     job = jobs[index]
-    compute = partial(
-        run, job.settings, loaders, lambda done: messages.print(summarize(done).headline)
-    )
+
+    def compute() -> Run[Result]:
+        with brief_progress():
+            return run(job.settings, loaders, lambda done: messages.say(summarize(done).headline))
+
     grant = current_grant()
     if grant is None:
         return attempt(job.name, compute, may_skip=True)

@@ -16,6 +16,7 @@ from omegaconf import DictConfig
 from probing import atomic
 from probing.analyses.probe.settings import TrainSettings
 from probing.probes.options import MODES
+from probing.runs.settings import RunSettings
 from probing.terminal import messages, print_table, results
 
 
@@ -27,24 +28,51 @@ class JobState:
     state: str
     """`done`, `stored`, `skipped`, `failed`, or `cut off` for one that began and never ended."""
     detail: str = ""
+    report_keys: dict[str, object] | None = None
+    """If it has a result, the overrides of a `probing.report` that would show that."""
+
+    @property
+    def has_result(self) -> bool:
+        """Whether the job did its work, now or in an earlier run."""
+        return self.state in ("done", "stored")
 
 
-def print_jobs(jobs: Sequence[JobState]) -> None:
-    """Print the table of jobs that ends a sweep or a study."""
-    if not jobs:
-        return
+def print_jobs(jobs: Sequence[JobState], only_problems: bool = False) -> None:
+    """Print a table of how the jobs ended, or of those without a result, and then count them."""
     words_of_all_jobs: set[str] = set()
     if len(jobs) > 1:
         words_of_all_jobs = set.intersection(*(set(job.name.split()) for job in jobs))
     rows = []
     for number, job in enumerate(jobs, start=1):
         distinct_words = [word for word in job.name.split() if word not in words_of_all_jobs]
-        rows.append([str(number), " ".join(distinct_words), job.state, job.detail])
-    print_table(["job", "what", "state", "scores, or the cause"], rows)
+        if not (only_problems and job.has_result):
+            rows.append([str(number), " ".join(distinct_words), job.state, job.detail])
+    if rows:
+        results.print()
+        print_table(["job", "what", "state", "cause" if only_problems else "result"], rows)
     states = Counter(job.state for job in jobs)
-    results.print(f"{len(jobs)} jobs: " + ", ".join(f"{n} {state}" for state, n in states.items()))
+    counts = ", ".join(f"{count} {state}" for state, count in states.items())
+    results.say(f"\n{len(jobs)} job{'' if len(jobs) == 1 else 's'}: {counts}.")
+    if "stored" in states:
+        results.say("A stored job had finished before, so it computed nothing.")
     if states.keys() - {"done", "stored", "skipped"}:
-        results.print("The same command runs only what is missing.")
+        results.say("The same command runs only what is missing.")
+
+
+def print_sweep_ending(jobs: Sequence[JobState]) -> None:
+    """Print what ends a sweep: each job's result, the command for a report, and the folder."""
+    if not jobs:
+        return
+    print_jobs(jobs)
+    report_keys = next((job.report_keys for job in jobs if job.report_keys), None)
+    if report_keys:
+        # Imported here, so that --help is quick.
+        from probing.reporting.suggested_command import TO_REPORT, NextStep
+        from probing.reporting.writers.terminal import print_next_step
+
+        print_next_step(NextStep(TO_REPORT, "report", report_keys))
+        output_dir = Path(str(report_keys.get("output_dir", RunSettings.output_dir)))
+        results.print(f"Each run has a folder in {output_dir / 'runs'}")
 
 
 class SweepFolder(Callback):
@@ -89,7 +117,7 @@ def print_finished_sweep() -> None:
     """Print the table of this process's sweep, from the states that its jobs wrote."""
     while SweepFolder.started:
         paths = sorted(SweepFolder.started.pop().glob("jobs/*.json"))
-        print_jobs([JobState(**json.loads(path.read_bytes())) for path in paths])
+        print_sweep_ending([JobState(**json.loads(path.read_bytes())) for path in paths])
 
 
 def join_sweep(settings: Any, hydra_config: Any, arguments: Sequence[str]) -> None:

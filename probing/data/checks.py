@@ -132,7 +132,7 @@ def _note_unseen_labels(corpus: Corpus, name: str, notes: Notes) -> None:
     counts = corpus.label_counts[name]
     unseen = [label for label in corpus.all_labels[len(corpus.labels) :] if counts[label]]
     total = sum(counts[label] for label in unseen)
-    message = f"{total:,} {name} labels never occur in train, and are scored as misses: "
+    message = f"{total:,} {name} targets have a label that train lacks, and count as wrong: "
     notes.add("unseen_labels", f"{message}{quoted(unseen, 200)}.", total)
 
 

@@ -64,7 +64,9 @@ def cut(
     sizes = ", ".join(f"{len(split):,} {name}" for name, split in splits.items())
     if strata:
         sizes += ", stratified"
-    notes.add("cut_splits", f"the records are cut by {units.name} into {sizes} (data.seed={seed}).")
+    notes.add(
+        "cut_splits", f"the records are split by {units.name} into {sizes} (data.seed={seed})."
+    )
     return splits
 
 
@@ -184,7 +186,9 @@ def _cut_dev(
         if fits and len(held_out) < _HELD_OUT_SHARE * len(examples):
             held_out.update(unit)
     sizes = f"{len(examples) - len(held_out):,} train, {len(held_out):,} dev"
-    notes.add("cut_splits", f"the examples are cut by {unit_name} into {sizes} (data.seed={seed}).")
+    notes.add(
+        "cut_splits", f"the examples are split by {unit_name} into {sizes} (data.seed={seed})."
+    )
     return {
         "train": [example for index, example in enumerate(examples) if index not in held_out],
         "dev": [example for index, example in enumerate(examples) if index in held_out],

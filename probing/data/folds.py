@@ -63,7 +63,7 @@ def cut_folds(
     sizes = [len(stratify.examples_in(test)) for test in test_parts]
     notes.add(
         "folds",
-        f"the {len(examples):,} records are cut by {units.name} into {count} folds of "
+        f"the {len(examples):,} records are split by {units.name} into {count} folds of "
         f"{min(sizes):,} to {max(sizes):,} (data.seed={seed}). Each is tested once, by a probe "
         "that never saw it.",
     )

@@ -107,7 +107,7 @@ def _check_unseen_labels(
         )
     notes.add(
         "unseen_labels",
-        f"{unseen:,} labels of {source} never occur in train, and are scored as misses: "
+        f"{unseen:,} targets of {source} have a label that train lacks, and count as wrong: "
         f"{quoted(unseen_labels, 200)}.",
         unseen,
     )

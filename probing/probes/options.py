@@ -185,6 +185,9 @@ def resolve_cuts(options: MdlOptions, sentences: int, notes: Notes) -> list[int]
         )
     kept = len(cuts) if sentences in wanted else len(cuts) - 1
     merged = len(wanted) - kept
-    message = f"{merged} MDL cuts are too small, repeated or past the data, so the cuts are {cuts}."
+    message = (
+        f"the MDL probes train on {cuts} sentences. {merged} of the sizes that were asked for "
+        "are too small, repeated or larger than the data."
+    )
     notes.add("merged_cuts", message, merged)
     return cuts

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
+from probing.metrics.units import Quantity
 from probing.reporting.catalogue import Catalogue
 from probing.reporting.content import Figure, Panel, Point, Section, Series, Style
 from probing.reporting.report import SectionMaker
@@ -29,7 +30,9 @@ def _scores_section(summary: Summary) -> Section:
     points_by_metric = defaultdict[str, list[Point]](list)
     for score in scores:
         if score.name in headline_names or not headline_names:
-            points_by_metric[score.name].append(_point(score))
+            quantity = summary.quantity_of(score)
+            row = summary.group_titles.get(score.group, _in_words(score.group))
+            points_by_metric[quantity.heading].append(_point(row, score, quantity))
     style = Style(summary.run.result.title, "#000000", "o")
     panels = [Panel("", "", name, [Series(style, dots)]) for name, dots in points_by_metric.items()]
     section = Section("Scores")
@@ -37,8 +40,13 @@ def _scores_section(summary: Summary) -> Section:
     return section
 
 
-def _point(score: Score) -> Point:
-    """Return a score as a dot in the row of its group, such as `test` or `majority/test`."""
+def _in_words(group: str) -> str:
+    """Return a group of scores, such as `bag_of_words/test`, as "bag of words, test"."""
+    return group.replace("_", " ").replace("/", ", ")
+
+
+def _point(row: str, score: Score, quantity: Quantity) -> Point:
+    """Return a score as a dot in a named row, in the quantity's unit."""
     assert score.value is not None, "an undefined score is not drawn"
-    ends = [end for end in score.interval or () if end is not None]
-    return Point(score.group, score.value, ends if len(ends) == 2 else None)
+    ends = [quantity.scaled(end) for end in score.interval or () if end is not None]
+    return Point(row, quantity.scaled(score.value), ends if len(ends) == 2 else None)

@@ -10,10 +10,12 @@ from typing import Any, cast
 
 from probing.errors import ProbingError
 from probing.metrics.metric import Metric, Resampled
+from probing.metrics.units import Quantity
+from probing.reporting.suggested_command import NextStep
 from probing.reporting.table import Row, Table, plain_cell
 from probing.runs.cautions import CAUTIONS
 from probing.runs.record import Record, Run
-from probing.runs.result import CurvePoint, Method, Result
+from probing.runs.result import NO_FINDING, CurvePoint, Method, Result
 from probing.runs.scored import ScoredResult
 from probing.runs.scores import Score
 from probing.terminal import shown_score
@@ -22,6 +24,9 @@ SCORE_COLUMNS = ("model", "task", "site", "split", "metric", "value", "low", "hi
 
 _SPLITS = ("train", "dev", "test")
 _ANALYSES_PACKAGE = "probing.analyses."
+_INTERVALS_EXPLAINED = (
+    "A 95% interval shows how much a number could differ on other data of the same kind."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,10 +63,16 @@ class Summary:
     """The main scores on one line, for the table that ends a sweep."""
     rows: Sequence[Row]
     """The analysis's own columns of `load_results`: one row, or one for each layer."""
+    findings: Sequence[str]
+    """The run's answer in a few plain sentences, with which the terminal and a notebook end."""
+    next_step: NextStep
+    """The command that the terminal suggests after the answer."""
     display: Sequence[Table | str] = ()
     """The tables and explanatory sentences that the terminal and a notebook show, in order."""
-    findings: Sequence[str] = ()
-    """What the run says about the model. These sentences are shown after `display`."""
+    quantities: Mapping[str, Quantity] = field(default_factory=dict)
+    """What each score measures, by its key or its name, for the figure of the main scores."""
+    group_titles: Mapping[str, str] = field(default_factory=dict)
+    """What that figure calls a group of scores, if its key does not say so plainly."""
     tables: Sequence[Table] = ()
     """The tables that become CSV files and W&B tables. One without values is skipped."""
     csv_only_tables: Sequence[Table] = ()
@@ -83,6 +94,18 @@ class Summary:
     def run(self) -> Run[Result]:
         """The run that is described."""
         return self.scores.run
+
+    def quantity_of(self, score: Score) -> Quantity:
+        """Return what a score measures. One that `quantities` lacks goes by its own name."""
+        named = self.quantities.get(score.key) or self.quantities.get(score.name)
+        return named or Quantity(score.name)
+
+    @property
+    def explained_display(self) -> list[Table | str]:
+        """`display`, and then what an interval is if any of its tables has one."""
+        tables = [part for part in self.display if isinstance(part, Table)]
+        headings = " ".join(text for table in tables for text in (table.caption, *table.header))
+        return [*self.display, _INTERVALS_EXPLAINED] if "95%" in headings else [*self.display]
 
     @property
     def warnings(self) -> list[str]:
@@ -151,9 +174,11 @@ def _tidy_row(result: Result, score: Score) -> Row:
 
 
 def one_line(result: Result, scores: Sequence[Score]) -> str:
-    """Return the headline scores on one line, or the first two scores if none is a headline."""
+    """Return the headline scores under their keys, for scores whose units are not known."""
     shown = [score for score in scores if score.is_headline] or scores[:2]
-    line = result.marked("  ".join(f"{score.key} {shown_score(score.value)}" for score in shown))
-    if isinstance(result, ScoredResult) and result.is_at_baseline:
-        line += " (not shown to beat the baseline)"
-    return line
+    return result.marked(", ".join(f"{score.key} {shown_score(score.value)}" for score in shown))
+
+
+def answer_of(result: Result, *sentences: str) -> list[str]:
+    """Return the sentences that give a run's scores, and say if generated text lies behind them."""
+    return [*sentences, NO_FINDING] if result.is_generated else [*sentences]

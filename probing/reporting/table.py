@@ -16,8 +16,8 @@ class Cell:
     detail: str = ""
     """Small print that goes with the text, such as an interval or why there is no number."""
     is_strong: bool = False
-    bar: float | None = None
-    """The length, from 0 to 1, of a bar that the terminal or a notebook draws in the cell."""
+    is_drawing: bool = False
+    """Whether the text is a part of a curve, whose spaces and letter widths matter."""
     shades: Sequence[tuple[str, float]] = ()
     """The text in parts, each with a shade from -1 to 1 that a report's page puts behind it."""
 
@@ -66,21 +66,6 @@ def plain_cell(value: object) -> Cell:
     if value is None:
         return Cell("")
     return Cell(f"{value:.4g}" if isinstance(value, float) else str(value))
-
-
-def bar_cells(scores: Sequence[float | None], floor: float | None) -> list[Cell]:
-    """Return a bar for each score, so that a column of them shows a curve on its side.
-
-    The highest score gets a full bar. The bars start at `floor`, or at the lowest score if that is
-    lower.
-
-    >>> [cell.bar for cell in bar_cells([0.5, None, 1.0], floor=0.0)]
-    [0.5, None, 1.0]
-    """
-    defined = [score for score in scores if score is not None]
-    low = min(defined if floor is None else [*defined, floor], default=0)
-    span = (max(defined, default=0) - low) or 1
-    return [Cell("", bar=None if score is None else (score - low) / span) for score in scores]
 
 
 def columns_of(values: Sequence[Row]) -> list[str]:

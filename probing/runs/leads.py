@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from probing.metrics.metric import Metric
+from probing.metrics.units import Quantity
 from probing.metrics.verdicts import FEWEST_UNITS, MARGIN, lower_end_after_choice, usable_margin
-from probing.terminal import Note, shown_interval, shown_score
+from probing.terminal import Note
 
 # The kinds of note for a run that is not shown to beat a baseline.
 AT_BASELINE = "at_baseline"
@@ -67,15 +68,20 @@ class BaselineCheck:
             return Standing.NO_BETTER
         return Standing.UNDECIDED
 
+    @property
+    def deciding_lead(self) -> Lead:
+        """The first lead that the data show, or else the first of all."""
+        return next(filter(self._is_significant, self.leads), self.leads[0])
+
     def note(self) -> Note:
         """Return the caution for a run that is not above this baseline."""
         lead = self.leads[-1]
+        quantity = Quantity.of(lead.metric)
         scores = (
-            f"{self.split} {lead.metric.title} is {shown_score(lead.score)} "
-            f"against {shown_score(lead.baseline_score)}"
+            f"{self.split} {lead.metric.title} is {quantity.amount(lead.score)} against "
+            f"{quantity.amount(lead.baseline_score)}, a difference of "
+            f"{quantity.change(lead.score - lead.baseline_score, lead.interval)}"
         )
-        if lead.interval:
-            scores += f", a lead of {shown_interval(lead.interval)}"
         if self.standing is Standing.NO_BETTER:
             message = f"no better than {self.baseline}: {scores}. A lead of 1 point is ruled out."
         else:
@@ -118,10 +124,10 @@ class BaselineCheck:
             has_better_layer = any(lead.best_layer_score > lead.score for lead in self.leads)
             where = "at another layer or on rarer texts" if has_better_layer else "on rarer texts"
             return (
-                f"The data ({self.units:,} independent units) are too few to rule out a lead "
+                f"{self.units:,} independent texts or documents are too few to rule out a lead "
                 f"{where}."
             )
-        reason = f"The data ({self.units:,} independent units) are too few to tell"
+        reason = f"{self.units:,} independent texts or documents are too few to tell"
         if self.candidates > 1:
             reason += f", given that they also chose the best of {self.candidates:,} probes"
         return f"{reason}."

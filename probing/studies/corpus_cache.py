@@ -6,6 +6,7 @@ from probing.data.corpus import Corpus
 from probing.data.options import DataOptions
 from probing.data.prepared_corpus import prepared_corpus
 from probing.data.task import Task
+from probing.runs.sweep import Sweep
 from probing.terminal import Notes
 
 _MOST_TARGETS_KEPT = 2_000_000  # About a gigabyte.
@@ -16,6 +17,7 @@ class CorpusCache:
 
     def __init__(self) -> None:
         self._loaded: dict[str, tuple[Corpus, Notes]] = {}
+        self._is_new = Sweep().is_first_to_say
 
     def __call__(
         self, task: Task, data: DataOptions, notes: Notes, transfer: Sequence[str]
@@ -25,7 +27,7 @@ class CorpusCache:
         if key not in self._loaded:
             while self._count_targets() > _MOST_TARGETS_KEPT:
                 del self._loaded[next(iter(self._loaded))]  # The oldest goes first.
-            corpus_notes = Notes(about=task.label_for(data.train))
+            corpus_notes = Notes(about=task.label_for(data.train), is_new=self._is_new)
             self._loaded[key] = prepared_corpus(task, data, corpus_notes, transfer), corpus_notes
         corpus, corpus_notes = self._loaded[key]
         notes.entries += corpus_notes.entries

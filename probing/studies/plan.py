@@ -63,7 +63,7 @@ def print_plan(study: Study) -> Plan:
 
     This reads all the data, so that a bad file stops the study before anything is computed.
     """
-    messages.print("Planning")
+    messages.print("Planning the study")
     store = FeatureStore(environment.cache_dir(), study.settings.cache.budget_gb)
     budget = store.budget()
     costs, forecasts = _estimate(study, budget)
@@ -78,16 +78,20 @@ def print_plan(study: Study) -> Plan:
         ]
         for encoder, cost in costs.items()
     ]
-    print_table(["encoder", "jobs", "finished", "time, roughly", "features, at most"], rows)
-    results.print(
+    print_table(["model", "jobs", "already finished", "time, roughly", "disk, at most"], rows)
+    if any(encoder.endswith(", random") for encoder in costs):
+        results.say('A "random" model has random weights, and serves as a baseline.')
+    results.say(
         f"In all, roughly {shown_time(sum(cost.seconds for cost in costs.values()))}. The feature "
-        f"store stays within {readable_size(budget)}, by dropping what was used longest ago."
+        f"store, which keeps the models' activations on disk, stays within {readable_size(budget)} "
+        "by dropping what was used longest ago."
     )
     too_large = [job for job, forecast in forecasts.items() if not forecast.fits_budget]
     if too_large:
-        results.print(
-            f"Caution: the features of {len(too_large)} probes, such as {too_large[0]}, do not fit "
-            "that, so their encoder runs at every step. Raise cache.budget_gb if the disk allows.",
+        results.say(
+            f"Caution: the activations of {len(too_large)} probes, such as {too_large[0]}, do not "
+            "fit in that, so the model must run again at every training step, which is slow. "
+            "Raise cache.budget_gb if the disk allows.",
             style="yellow",
         )
     seconds = {name: work for cost in costs.values() for name, work in cost.seconds_by_job.items()}

@@ -10,11 +10,13 @@ import transformers
 
 import probing
 from probing import registry
+from probing.cli.composing import compose_settings
 from probing.pipeline import with_custom
 from probing.reporting.summary import summarize
 from probing.runs import record as records
 from probing.runs.result import as_record
 from tests.analyses.test_custom import EXAMPLE, USUAL
+from tests.support.messages import ending_of
 from tests.support.models import save_tiny
 
 CASES = {
@@ -76,6 +78,12 @@ def test_the_contract(case, command, tiny_bert, monkeypatch, run_in_fresh_proces
     assert result.identity().name == result.run_id and done.folder.name.endswith(result.run_id)
     assert summarize(run).scores.values and probing.load_results(analyses=["norms.Norms"])
 
+    ending = ending_of(done.out)
+    assert ending.answer == " ".join(summarize(run).findings) and ending.answer.endswith(".")
+    next_settings = compose_settings(registry.commands()[ending.command].config_name, ending.words)
+    assert next_settings.output_dir == result.config.output_dir
+    assert next_settings.logger.name == "csv"
+
     loaded = probing.load_result(done.folder, analyses=["norms.Norms"])
     assert loaded.record == run.record and loaded.table()
     if case == "repair":  # Its example gives one model twice, so no candidate is scored.
@@ -88,6 +96,7 @@ def test_the_contract(case, command, tiny_bert, monkeypatch, run_in_fresh_proces
     elsewhere = ["logger=none", "model.label=other", "trainer.threads=1"]
     shown = run_in_fresh_process(name, *elsewhere, *overrides)
     assert result.run_id in shown and shown.endswith("END without torch\n")
+    assert ending_of(shown.removesuffix("END without torch\n")).command == ending.command
 
     for key in ("cost", "data", "fingerprints"):
         (done.folder / "result.json").write_text(json.dumps(run.record | {key: {}}))

@@ -41,7 +41,7 @@ def test_the_last_table_has_every_job_and_a_failures_cause(train):
     done = train(*sweep)
     table = done.out[done.out.rindex("probe.layer=1") :]
     assert done.code == 1 and job_counts(table) == {"done": 2, "failed": 1}
-    assert "probe.layer=7" in table and "0 to 2" in table and table.count("test/f1") == 2
+    assert "probe.layer=7" in table and "0 to 2" in table and table.count("test F1") == 2
     assert job_counts(train(*sweep).out) == {"stored": 2, "failed": 1}
     first, failed, second = offline_runs()[:3]
     assert [run.exit_code for run in (first, failed, second)] == [0, 1, 0]

@@ -16,7 +16,7 @@ from probing.models.grant import Crowded, Grant, granted
 from probing.models.threads import map_in_threads
 from probing.studies.jobs import Study
 from probing.studies.order import Stage, in_stages
-from tests.support.messages import job_counts
+from tests.support.messages import job_counts, lines_with
 from tests.support.models import save_tiny
 from tests.support.results import records_below
 from tests.support.wandb_runs import offline_runs
@@ -146,6 +146,9 @@ def test_a_study_reports_early_and_finds_the_same_on_any_number_of_cores(
         )
     out, err = capsys.readouterr()
     assert "Ended after" in err and out.index("So far: ") < out.index("Still to come: ")
+    assert err.count("wandb sync") == 1 and err.count("Device: ") <= 2  # bf16 and float32.
+    notes = [line.split("] ")[-1] for line in lines_with("Note", err)]
+    assert notes and len(set(notes)) == len(notes)
     assert "edge probes (" in early_pages[0] and "Still to come" in early_pages[0]
     assert "Still to come" not in report.page.read_text()
     workers = [child for child in psutil.Process().children() if "Loky" in str(child.cmdline())]

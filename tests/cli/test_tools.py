@@ -26,7 +26,7 @@ def test_check_shows_the_data_and_computes_nothing(command, quick):
     lines = [" ".join(line.split()) for line in done.out.splitlines()]
     assert "dev 2 2 6 2 -" in lines
     assert "[b] 8 2 yes" in lines
-    assert "dev: F1 0.6667, accuracy 0.6667" in lines
+    assert "dev: F1 66.7%, accuracy 66.7%" in lines
     assert "[1, 2) 'zq' -> ['z', '##q']" in lines
     assert tokens_to_encode(done.out) == 48
     assert not Path("outputs").exists() and not Path("cache/features").exists()

@@ -39,8 +39,8 @@ def test_a_transfer_jobs_row_shows_the_tuned_models_score(tiny_bert):
     record = probing.run_probe(tiny_bert, "pos", "top", SAMPLE | {"transfer.models": other}).record
     row = summarize(find_runs(Path("outputs")).runs[0]).headline
     attempts = record["transfer"][0]["attempts"]
-    assert all(f"{attempt['metrics']['f1']:.4f}" in row for attempt in attempts.values())
-    assert f"{record['metrics']['test']['f1']:.4f}" not in row
+    assert all(f"{attempt['metrics']['f1']:.1%}" in row for attempt in attempts.values())
+    assert f"{record['metrics']['test']['f1']:.1%}" not in row
 
 
 @pytest.mark.slow

@@ -10,10 +10,11 @@ import probing
 from probing.metrics.metric import ACCURACY
 from probing.pipeline import find_runs
 from probing.reporting.summary import SCORE_COLUMNS, summarize
-from probing.reporting.table import Cell, Table, bar_cells, text_table
+from probing.reporting.table import Cell, Table, text_table
 from probing.reporting.writers import csv_files, latex, notebook
 from probing.reporting.writers.result_rows import result_rows
 from probing.reporting.writers.terminal import print_summary
+from probing.runs.result import NO_FINDING
 from probing.runs.scores import Score, flat
 
 SMALL = {"data": "sample", "data.limit": 20, "recipe.max_steps": 4, "probe.projection": 16}
@@ -117,14 +118,18 @@ def test_an_interval_that_the_data_cannot_give_keeps_its_columns():
     assert flat(scores) == {"dev/f1": 0.5, "dev/loss": 2.0, "dev/f1_low": None, "dev/f1_high": None}
 
 
-@pytest.mark.parametrize(
-    ("scores", "floor", "lengths"),
-    [
-        ([0.5, 0.75, 1.0], None, [0, 0.5, 1]),
-        ([0.0, 1.0], 0.5, [0, 1]),
-        ([0.5, 0.5], 0.5, [0, 0]),
-        ([None], None, [None]),
-    ],
-)
-def test_bars_run_from_the_floor_or_the_lowest_score(scores, floor, lengths):
-    assert [cell.bar for cell in bar_cells(scores, floor)] == lengths
+def test_the_answer_gives_the_chosen_layers_score_in_percent(summary):
+    record = summary.run.record
+    low, high = record["intervals"]["test"]["f1"]
+    answer = summary.findings[0]
+    assert "parts of speech" in answer and f"layer {record['best_layer']} of tiny" in answer
+    assert f"{100 * record['metrics']['test']['f1']:.1f}%" in answer
+    assert f"{100 * low:.1f} to {100 * high:.1f}" in answer
+    assert summary.findings[-1] == NO_FINDING
+
+
+def test_a_loaded_result_shows_its_answer_and_nothing_about_force(summary):
+    loaded = probing.load_result(summary.run.folder)
+    html = loaded._repr_html_()
+    assert "parts of speech" in html and "force" not in html
+    assert "F1 (%)" in {axes.get_xlabel() for axes in loaded.plot("run_scores").axes}

@@ -9,6 +9,7 @@ import probing
 from probing.errors import ProbingError
 from probing.probes.edge_probe import EdgeProbe
 from probing.runs.folder import lock_of
+from tests.support.messages import lines_with
 from tests.support.wandb_runs import offline_runs
 from tests.support.wandb_server import hanging_server
 
@@ -72,6 +73,8 @@ def test_a_sweep_has_a_run_for_each_job_and_outlives_a_failure(train, monkeypatc
         done = train(*SMALL, "logger=wandb", "seed=0,1,2", "-m")
     assert done.code == 1
     assert "Error: the cause" in done.err
+    (line,) = lines_with("wandb sync", done.err)
+    assert line.endswith(f"{Path('outputs/wandb').resolve()}/offline-run-*")
     assert {run.config["seed"]: run.exit_code for run in offline_runs()} == {0: 0, 1: 1, 2: 0}
     again = train(*SMALL, "logger=wandb", "seed=0,1,2", "-m")
     assert again.code == 0

@@ -5,7 +5,6 @@ defaults:
 template: |
   Examples
     probing train task=srl probe=top
-    probing check task=srl probe=top
     probing train task=pos model=bert-tiny data=sample            (seconds)
     probing train task=pos model.path=./my-model data.train=my.conllu
     probing train task=dependencies probe=layer probe.layer=7
@@ -13,7 +12,7 @@ template: |
     probing train multirun=layer_modes                            (a saved sweep)
 
   Usage
-    probing train [key=value ...]   trains a probe on a frozen encoder, and scores it
+    probing train [key=value ...]   trains a probe on a frozen model, and scores it
     probing check [key=value ...]   shows what that run would read and cost; trains nothing
 
   Put a value with a comma, an equals sign or an accent in quotes: "data.train='données.csv'"

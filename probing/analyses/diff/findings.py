@@ -66,7 +66,7 @@ def shown_bits(change: LossChange) -> str:
     return ", ".join(filter(None, [f"{change.change:+.2f}", interval])).replace("-", "−")
 
 
-def _repair_arguments(result: DiffResult) -> dict[str, object] | None:
+def repair_arguments(result: DiffResult) -> dict[str, object] | None:
     """Return the keys for `probing.repair`, or None if there is no forgetting that it can take."""
     config = result.config
     if result.is_generated or not result.forgetting.has_risen:
@@ -89,7 +89,7 @@ def _repair_arguments(result: DiffResult) -> dict[str, object] | None:
 
 def repair_advice(result: DiffResult) -> str | None:
     """Return the sentence that gives the repair command, if the diff has found forgetting."""
-    arguments = _repair_arguments(result)
+    arguments = repair_arguments(result)
     if arguments is None:
         return None
     return (

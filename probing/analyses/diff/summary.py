@@ -2,14 +2,21 @@
 
 from dataclasses import replace
 
-from probing.analyses.diff.findings import findings, repair_advice
+from probing.analyses.diff.findings import findings, repair_advice, repair_arguments
 from probing.analyses.diff.result import DiffResult, Divergence
 from probing.analyses.diff.tables import TABLES
+from probing.metrics.behaviour import KL_BITS
 from probing.metrics.forgetting import LossChange
-from probing.reporting.summary import Summary, one_line, score_table
+from probing.metrics.units import Quantity
+from probing.reporting.suggested_command import NextStep, output_keys, report_step, study_step
+from probing.reporting.summary import Summary, score_table
+from probing.reporting.table import Table
 from probing.runs.record import Run
 from probing.runs.result import Method
 from probing.runs.scores import Score, flat
+
+_LOSS_CHANGE = Quantity("change in loss", "bits per token")
+_TABLES_BEHIND_THE_ANSWER = ("", "diff", "diff_tokens")
 
 
 def summarize(run: Run[DiffResult]) -> Summary:
@@ -19,14 +26,26 @@ def summarize(run: Run[DiffResult]) -> Summary:
     tables = [make(result) for make in TABLES]
     # Without a change, every table but that of the base's own accuracy would hold zeros.
     shown = [table for table in tables if result.has_changed or table.name == "minimal_pairs"]
-    sentences = [text for text, _ in findings(result, "the tuned model")]
+    display: list[Table | str] = [replace(table, is_folded=False) for table in shown if table.rows]
+    answer = []
+    for text, evidence in findings(result, str(result.config.model.label)):
+        if evidence in _TABLES_BEHIND_THE_ANSWER:
+            answer.append(text)
+        else:
+            display.append(text)
+    next_step = _next_step(result)
     advice = repair_advice(result)
+    if advice and next_step.command != "repair" and not _is_worse_at_its_task(result):
+        display.append(advice)
     return Summary(
         scores=score_table(run, scores),
-        headline=one_line(result, scores),
+        headline=_headline(result),
         rows=[flat(scores)],
-        display=[replace(table, is_folded=False) for table in shown if table.rows],
-        findings=[text[0].upper() + text[1:] for text in sentences] + ([advice] if advice else []),
+        display=display,
+        findings=answer,
+        next_step=next_step,
+        quantities={"forgetting/change": _LOSS_CHANGE, "kl_bits": Quantity.of(KL_BITS)},
+        group_titles={"forgetting": "general text", "general": "general text"},
         tables=tables,
         methods=_methods(result),
     )
@@ -50,6 +69,30 @@ def main_scores(result: DiffResult) -> list[Score]:
             Score("minimal_pairs", "change", change, interval=overall.interval),
         ]
     return scores
+
+
+def _headline(result: DiffResult) -> str:
+    """Return the change in the loss on general text, on one line."""
+    change = _LOSS_CHANGE.change(result.forgetting.change, None)
+    return result.marked(f"the loss on general text changes by {change}")
+
+
+def _is_worse_at_its_task(result: DiffResult) -> bool:
+    """Return whether the task's data show a decline, which leaves a repair no gain to keep."""
+    return result.task_loss is not None and result.task_loss.has_risen
+
+
+def _next_step(result: DiffResult) -> NextStep:
+    """Return the step that repairs any forgetting on known data, or else that studies the pair."""
+    if not result.has_changed:
+        return report_step(result)
+    arguments = repair_arguments(result) or {}
+    test_file = result.config.data.test
+    if test_file and arguments.get("data.test") == test_file and not _is_worse_at_its_task(result):
+        purpose = "look for a checkpoint that keeps the gain and forgets less"
+        return NextStep(purpose, "repair", arguments | output_keys(result.config))
+    purpose = "see in which layers the model has changed"
+    return study_step(purpose, result, result.base_model, result.config.model)
 
 
 def _loss_scores(group: str, change: LossChange, is_headline: bool = False) -> list[Score]:

@@ -1,17 +1,18 @@
 """The scores, tables and sentences of a run's token pooling and of its threshold."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from probing.analyses.edge.flagging_results import THRESHOLD_ATTEMPTS, Rates
 from probing.analyses.edge.optional_results import Transfer
 from probing.analyses.edge.result import EdgeResult, FittedEdgeProbe
 from probing.errors import quoted
+from probing.metrics.units import Quantity
 from probing.probes.token_pooling import Pooling
 from probing.reporting.content import percent
 from probing.reporting.table import Cell, Row, Table, text_table
 from probing.runs.result import Method
 from probing.runs.scores import Score, interval_columns
-from probing.terminal import shown_score
 
 _VERDICTS = {True: "yes", False: "no", None: "undecided"}
 
@@ -32,22 +33,24 @@ def describe(result: EdgeResult) -> Iterator[Table | str]:
     """Yield what the terminal and a notebook show of the pooling and the threshold."""
     if result.pooling and result.tokens:
         pooling = Pooling(result.pooling.name, result.pooling.parameter)
-        chooser = "dev" if len(result.config.poolings) > 1 else "you"
-        yield f"Each token is scored, and {chooser} chose to pool the scores by: {pooling}."
+        reason = ", which did best on dev" if len(result.config.poolings) > 1 else ""
+        yield f"The probe scores each token. A text's score pools them by {pooling}{reason}."
         if result.tokens.poolings:
             splits = list(result.tokens.poolings[0].scores)
-            header = ["pooling", *(f"{split} {result.headline.title}" for split in splits)]
+            quantity = Quantity.of(result.headline)
+            header = ["pooling", *(f"{split} {quantity.heading}" for split in splits)]
             rows = [
                 [
                     str(Pooling(tried.name, tried.parameter)),
-                    *map(shown_score, tried.scores.values()),
+                    *map(quantity.number, tried.scores.values()),
                 ]
                 for tried in result.tokens.poolings
             ]
             yield text_table("poolings", header, rows)
     if result.threshold:
-        yield threshold_sentence(result, "the probe")
-        yield threshold_table(result, with_models=False)  # Their rows are too wide for a terminal.
+        table = threshold_table(result, with_models=False)  # Their rows are too wide.
+        caption = "What the threshold flags, with 95% intervals. It is in the probe's own scores."
+        yield replace(table, caption=caption)
         for transfer in chosen_transfers(result):
             if transfer.model:
                 yield transfer_sentence(result, transfer, result.task_label, transfer.name)

@@ -5,13 +5,13 @@ from statistics import fmean
 
 from probing.analyses.probe.catalogue import probe_runs
 from probing.analyses.probe.result import ProbeResult
+from probing.metrics.units import Quantity
 from probing.reporting.catalogue import Catalogue
 from probing.reporting.conditions import Seeds, lowest_seed_result
 from probing.reporting.content import Section, percent
 from probing.reporting.head_maps import Head, head_table, heat_maps
 from probing.reporting.table import Table
 from probing.runs.scores import flat, scores_of
-from probing.terminal import shown_score
 
 
 def heads_table(result: ProbeResult) -> Table:
@@ -30,12 +30,13 @@ def shown_heads(result: ProbeResult) -> list[Table]:
     """Return the terminal's table of layer by head, if the run probed heads."""
     if not result.heads:
         return []
+    quantity = Quantity.of(result.headline)
     texts = {}
     for entry in result.heads:
-        score = shown_score(entry.metrics[result.split].get(result.headline.name))
+        score = quantity.number(entry.metrics[result.split].get(result.headline.name))
         texts[entry.layer, entry.head] = f"*{score}" if entry.is_best_in_layer else score
     caption = (
-        f"The {result.split} {result.headline.title} of each head. A star marks a layer's best "
+        f"The {result.split} {quantity.heading} of each head. A star marks a layer's best "
         f"head on dev. The run reports head {result.best_head} of layer {result.chosen_layer}."
     )
     return [head_table(texts, caption)]

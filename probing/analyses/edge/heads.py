@@ -28,7 +28,7 @@ def score_heads(
     merits, scores = {}, {}  # By layer and head.
     for head in range(count):
         of_head = on_heads(data, task, dict.fromkeys(layers, head))
-        title = f"Head {head} of 0 to {count - 1}"
+        title = f"Probing head {head} (heads 0 to {count - 1})"
         fitted = probe.clone().fit(of_head["train"], of_head["dev"], title=title)
         note_shortfalls(fitted.fits, notes)
         logits = {

@@ -1,10 +1,9 @@
 """Describe a finished edge probe or convex probe.
 
 The scores come from summary_scores.py, the exported tables from summary_tables.py, and what the
-terminal shows from summary_display.py.
+terminal shows from summary_display.py and summary_ending.py.
 """
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -13,19 +12,19 @@ from probing.analyses.edge import (
     flagging_summary,
     head_map,
     summary_display,
+    summary_ending,
     summary_scores,
     summary_tables,
 )
 from probing.analyses.edge.mistakes import errors_in
-from probing.analyses.edge.optional_results import ATTEMPTS
 from probing.analyses.edge.result import EdgeResult
 from probing.analyses.probe.summary import collect_scores, summarize_probes
+from probing.reporting.suggested_command import repeat_step
 from probing.reporting.summary import Summary
 from probing.reporting.table import Row
 from probing.runs.record import Run
 from probing.runs.result import Method
 from probing.runs.scores import flat
-from probing.terminal import shown_score
 
 _CONVEX_PROBES = {
     "logistic": "logistic regressions",
@@ -40,19 +39,25 @@ def summarize(run: Run[EdgeResult]) -> Summary:
     scores = collect_scores(
         result, summary_scores.baseline_scores(result), summary_scores.optional_scores
     )
+    selectivity = summary_scores.selectivity(run)
     shared = summarize_probes(
         run,
         scores,
         extra_chosen=summary_scores.chosen_transfer_scores(result),
         extra_by_site=summary_scores.transfer_scores_by_site(result),
+        extra_answers=list(summary_ending.further_answers(result, selectivity)),
     )
-    selectivity = summary_scores.selectivity(run)
+    next_step = shared.next_step
+    if result.control_of and not selectivity:
+        keys = dict.fromkeys(("control.name", "control.seed")) | {"control": "none"}
+        next_step = repeat_step("get the score on the real labels", "train", keys)
     best_view = result.position_of(result.best_layer or result.first_layer)
     best_selectivity = selectivity[best_view] if selectivity else {}
     layers = [*shared.display, *head_map.shown_heads(result)]
     return replace(
         shared,
-        headline=_transfer_headline(result) if result.transfer_models else shared.headline,
+        headline=summary_ending.headline(result),
+        next_step=next_step,
         rows=_result_rows(result, shared.rows),
         display=list(summary_display.describe(result, layers, selectivity)),
         tables=[
@@ -79,25 +84,6 @@ def _result_rows(result: EdgeResult, probe_rows: Sequence[Row]) -> list[Row]:
         for row in rows:
             row["head"] = result.config.convex_head.name
     return list(rows)
-
-
-def _transfer_headline(result: EdgeResult) -> str:
-    """Return one line with the probe's scores on the other models, which such a run is made for."""
-    metric = result.headline.name
-    clauses = []
-    for number, other in enumerate(result.transfer_models or ()):
-        transfers = result.on_model(number)
-        chosen = next(transfer for transfer in transfers if transfer.is_best_on_dev)
-        scores = ", ".join(
-            f"{shown_score(attempt.metrics.get(metric))} {ATTEMPTS[name]}"
-            for name, attempt in (chosen.attempts or {}).items()
-        )
-        clause = f"{result.split}/{metric} on {other.options.label}: {scores}"
-        if not result.is_generated:  # Generated text supports no conclusion about a model.
-            cases = Counter(str(transfer.case) for transfer in transfers)
-            clause += f" (layers: {', '.join(f'{count} {case}' for case, count in cases.items())})"
-        clauses.append(clause)
-    return result.marked("; ".join(clauses))
 
 
 def _probe_method(result: EdgeResult) -> Method:

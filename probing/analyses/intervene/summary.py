@@ -1,18 +1,18 @@
 """Describe a finished intervention: what a probe reads at each layer, and what the edit does."""
 
-from collections.abc import Mapping
+import shlex
+from collections.abc import Mapping, Sequence
 from dataclasses import astuple, replace
 
 from probing.analyses.intervene.findings import (
     AMOUNT_TITLES,
-    behaviour_title,
+    change_title,
     dose_title,
     finding,
     gap_title,
-    shown_gap,
 )
 from probing.analyses.intervene.measurements import Dose, Gap, LayerEffects, Verdict
-from probing.analyses.intervene.result import CONTROLS, InterveneResult
+from probing.analyses.intervene.result import BITS_OF, CONTROLS, InterveneResult
 from probing.analyses.intervene.sample_tables import (
     FLUENCY_CAPTION,
     fluency_table,
@@ -20,14 +20,19 @@ from probing.analyses.intervene.sample_tables import (
     shown_prompt,
     text_rows,
 )
+from probing.errors import numbered
+from probing.metrics.behaviour import BITS, MEASURES, title_of
+from probing.metrics.outcomes import HEADLINES
+from probing.metrics.units import Quantity
 from probing.models.eraser_file import file_name
 from probing.models.site import PART_METHODS, Part, site_label
-from probing.reporting.summary import Summary, one_line, score_table
-from probing.reporting.table import Row, Table, text_table
+from probing.reporting.suggested_command import NextStep, repeat_step, report_step
+from probing.reporting.summary import Summary, score_table
+from probing.reporting.table import Row, Table, columns_of, text_table
+from probing.runs.overrides import override
 from probing.runs.record import Run
 from probing.runs.result import CurvePoint, Method
 from probing.runs.scores import Score, flat, scores_of
-from probing.terminal import shown_score
 
 _IS_USED = {
     Verdict.USED: "yes",
@@ -66,7 +71,14 @@ def summarize(run: Run[InterveneResult]) -> Summary:
     rows = layer_rows(result)
     return Summary(
         scores=score_table(run, strongest, by_layer),
-        headline=one_line(result, strongest),
+        headline=_headline(result),
+        next_step=_next_step(result),
+        quantities={
+            "behaviour/edited": _behaviour_quantity(result),
+            "edit_share/edited": Quantity("size of the edit", "share of the variance"),
+            "kl_bits/edited": Quantity("KL divergence", "bits"),
+            "label_probability/edited": Quantity(dose_title(result), "%"),
+        },
         rows=rows,
         display=_display(run),
         findings=[finding(result, str(result.config.model.label))],
@@ -149,74 +161,139 @@ def _gap_scores(group: str, gaps: Mapping[str, Gap]) -> list[Score]:
     ]
 
 
+def _headline(result: InterveneResult) -> str:
+    """Return the layers of each verdict, on one line."""
+    if result.is_generated:
+        return result.marked("no finding")
+    clauses = []
+    for verdict, answer in _IS_USED.items():
+        layers = [layer.layer for layer in result.layers if layer.verdict is verdict]
+        if layers:
+            clauses.append(f"{answer} at {numbered('layer', layers)}")
+    return f"used: {'; '.join(clauses)}"
+
+
+def _next_step(result: InterveneResult) -> NextStep:
+    """Return the step that edits each layer in turn, unless this run did so."""
+    if result.config.layers:
+        return repeat_step("test every layer", "intervene", {"layer": "all"})
+    return report_step(result)
+
+
 def _display(run: Run[InterveneResult]) -> list[Table | str]:
     """Return the tables and sentences that the terminal and a notebook show before the finding."""
     result = run.result
-    display: list[Table | str] = [_layers_table(result)]
+    display: list[Table | str] = [_probes_table(result)]
     for layer in result.layers:
         readability = layer.readability
         if readability and readability.score is not None:
-            display.append(
-                f"At layer {layer.layer}, a probe with more training rows has "
-                f"{readability.measure} {readability.score:.3f}, which leads chance by "
-                f"{shown_gap(readability.above_chance)}."
+            quantity = _probe_quantity(readability.measure)
+            lead = quantity.change(
+                readability.above_chance.value, readability.above_chance.interval
             )
+            display.append(
+                f"At layer {layer.layer}, a probe with more training rows has {quantity.title} "
+                f"{quantity.amount(readability.score)}, which differs from chance by {lead}."
+            )
+    display.append(_effects_table(result))
     if result.strongest.doses:
         display.append(_doses_table(result))
     display += _sample_tables(result.strongest)
     if result.config.intervention.name == "erase":
-        eraser = run.folder / file_name(result.strongest.layer)
-        display.append(f"To probe the erased model, add: model.erase={eraser}")
+        eraser = override("model.erase", run.folder / file_name(result.strongest.layer))
+        display.append(f"To use the erased model in another command, add\n  {shlex.quote(eraser)}")
     return display
 
 
-def _layers_table(result: InterveneResult) -> Table:
+def _probe_quantity(measure: str) -> Quantity:
+    """Return what a probe's score measures, given the title that the record has."""
+    metric = next((metric for metric in HEADLINES.values() if metric.title == measure), None)
+    return Quantity.of(metric) if metric else Quantity(measure)
+
+
+def _behaviour_quantity(result: InterveneResult) -> Quantity:
+    """Return what the model's own behaviour is measured in."""
+    metric = BITS if result.head.name in BITS_OF else MEASURES[result.behaviour_measure]
+    return Quantity.of(metric, title_of(metric, result.head.name))
+
+
+def _probes_table(result: InterveneResult) -> Table:
+    """Return a row for each layer, which shows whether the edit took the property out."""
+    intervention = result.config.intervention.name
+    quantity = _probe_quantity(result.probe_measure)
+    rows = []
+    for layer in result.layers:
+        cells = {"layer": str(layer.layer)}
+        for place, check in (("", layer.probe), (", at the output token", layer.probe_at_head)):
+            if check:
+                cells[f"before the edit{place}"] = quantity.number(check.before)
+            if check and intervention != "steer":  # A shift leaves a refitted probe as it was.
+                cells[f"after the edit{place}"] = quantity.number(check.after)
+        rows.append(cells)
+    caption = (
+        f"Can the property be read? This is the {quantity.heading} of a probe, a linear model "
+        "that is trained on the layer's activations. A constant answer gets "
+        f"{quantity.amount(result.layers[0].probe.majority)}."
+    )
+    if result.layers[0].probe_at_head:
+        caption += " The output token is the mask, or the token that a classifier reads."
+    return _table_of("probes", rows, caption)
+
+
+def _effects_table(result: InterveneResult) -> Table:
     """Return a row for each layer, with the figures that decide its verdict."""
     first = result.layers[0]
+    quantity = gap_quantity = _behaviour_quantity(result)
+    if first.label_probability:
+        gap_quantity = Quantity(change_title(result), "log-odds")
     if first.curve:
-        behaviour = f"the change in {gap_title(result)} on {result.behaviour_data}"
+        quantity = gap_quantity
+        measured = f"the change in the {gap_title(result)} on {result.behaviour_data}"
     else:
-        behaviour = (
-            f"{behaviour_title(result)} on {result.behaviour_data}, where the intact model has "
-            f"{shown_score(first.behaviour.intact)}"
+        measured = (
+            f"the model's {quantity.heading} on {result.behaviour_data}, which is "
+            f"{quantity.number(first.behaviour.intact)} without any edit"
         )
+    excess = Quantity("excess", gap_quantity.change_unit).heading
+    rows = []
+    for layer in result.layers:
+        dose, gap = layer.clearest_dose, layer.least_gap
+        arms = layer.curve.slopes if layer.curve else dose.behaviour
+        size = "all" if layer.curve else f"{dose.amount:g}"
+        cells = {"layer": str(layer.layer), AMOUNT_TITLES[result.config.intervention.name]: size}
+        cells |= {arm: quantity.number(getattr(arms, arm)) for arm in ("edited", *CONTROLS)}
+        cells[excess] = gap_quantity.number(gap.value, signed=True)
+        cells["95% interval"] = gap_quantity.ends(gap.interval, signed=True)
+        rows.append(cells | {"used": _IS_USED[layer.verdict]})
     caption = (
-        f"The probe's {result.probe_measure}, where the baseline has "
-        f"{shown_score(first.probe.majority)}; and {behaviour}:"
+        f"Is it used? This is {measured}. Two control edits of the same size are made along "
+        "random directions and for shuffled labels. The excess is how much more the edit does than "
+        "the control that it beats least surely. A verdict also allows for the number of tests."
     )
-    rows = [_layer_cells(layer, result.config.intervention.name) for layer in result.layers]
-    return text_table("verdicts", list(rows[0]), [list(row.values()) for row in rows], caption)
+    return _table_of("verdicts", rows, caption)
 
 
-def _layer_cells(layer: LayerEffects, intervention: str) -> dict[str, str]:
-    """Return the texts of a layer's row, by the titles of their columns."""
-    dose = layer.clearest_dose
-    cells = {
-        "layer": str(layer.layer),
-        AMOUNT_TITLES[intervention]: "all" if layer.curve else f"{dose.amount:g}",
-        "probe": f"{layer.probe.before:.3f}",
-    }
-    if intervention != "steer":  # A shift leaves a refitted probe as it was.
-        cells["after"] = f"{layer.probe.after:.3f}"
-    if layer.probe_at_head:
-        cells["at the head"] = f"{layer.probe_at_head.before:.2f}, {layer.probe_at_head.after:.2f}"
-    arms = layer.curve.slopes if layer.curve else dose.behaviour
-    for arm in ("edited", *CONTROLS):
-        cells[arm] = f"{getattr(arms, arm):.3f}"
-    cells["beyond both, 95%"] = shown_gap(layer.least_gap)
-    cells["used"] = _IS_USED[layer.verdict]
-    return cells
+def _table_of(name: str, rows: Sequence[Mapping[str, str]], caption: str) -> Table:
+    """Return a table from rows that hold their texts by the titles of their columns."""
+    header = columns_of(rows)
+    return text_table(
+        name, header, [[row.get(key, "-") for key in header] for row in rows], caption
+    )
 
 
 def _doses_table(result: InterveneResult) -> Table:
     """Return a row for each size of the edit, at the layer where its effect is largest."""
     layer = result.strongest
+    quantity = _behaviour_quantity(result)
+    if layer.label_probability:
+        quantity = Quantity(dose_title(result), "%")
     rows = []
     for dose in layer.all_doses:
         arms = dose.label_probability or dose.behaviour
-        rows.append([f"{dose.amount:g}", *map(shown_score, astuple(arms))])
-    header = [AMOUNT_TITLES[result.config.intervention.name], "intact", "edited", *CONTROLS]
-    return text_table("by_dose", header, rows, f"At layer {layer.layer}, {dose_title(result)}:")
+        rows.append([f"{dose.amount:g}", *map(quantity.number, astuple(arms))])
+    header = [AMOUNT_TITLES[result.config.intervention.name], "no edit", "edited", *CONTROLS]
+    caption = f"The {quantity.heading} for each size of the edit at layer {layer.layer}:"
+    return text_table("by_dose", header, rows, caption)
 
 
 def _sample_tables(layer: LayerEffects) -> list[Table]:

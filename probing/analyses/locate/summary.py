@@ -1,22 +1,33 @@
 """Describe a finished run of `locate`: what each revert does, and where the change lies."""
 
-from probing.analyses.locate.result import SLIGHT, LocateResult, Outcome, Revert, RoleChange
+from probing.analyses.locate.result import SLIGHT, LocateResult, Revert, RoleChange
 from probing.errors import numbered, quoted
 from probing.metrics.behaviour import KL_BITS, MEASURES, SCORES, title_of
 from probing.metrics.metric import Metric
+from probing.metrics.units import Quantity
+from probing.models.heads.options import LANGUAGE_MODELS
 from probing.reporting.content import listed
-from probing.reporting.summary import Summary, one_line, score_table
-from probing.reporting.table import Cell, Row, Table, bar_cells, text_table
+from probing.reporting.curves import draw_curve
+from probing.reporting.suggested_command import NextStep, pair_step, report_step, study_step
+from probing.reporting.summary import Summary, score_table
+from probing.reporting.table import Cell, Row, Table, text_table
 from probing.runs.record import Run
 from probing.runs.result import NO_FINDING, TURNS_READ_TITLES, Method, as_record
 from probing.runs.scores import Score, interval_columns
-from probing.terminal import shown_interval, shown_score
+from probing.terminal import shown_interval
 
 SWEEP_TITLES = {"alone": "that block alone", "prefix": "all up to it", "suffix": "all from it on"}
-ROLE_HEADER = ["role", "tokens", "KL (bits)", "bits a token, tuned", "all reverted"]
+ROLE_HEADER = [
+    "role",
+    "tokens",
+    "KL (bits per token)",
+    "loss, tuned (bits per token)",
+    "loss, all reverted (bits per token)",
+]
 
+_SHARE = Quantity("share undone", "%")
 _INPUTS_SHOWN = 3
-_LONGEST_INPUT = 70  # Characters.
+_LONGEST_INPUT = 60  # Characters.
 _METHOD = Method(
     "To locate the new behaviour, the base's weights were put back into single blocks and runs of "
     "blocks, under the tuned model's own head"
@@ -31,15 +42,18 @@ def summarize(run: Run[LocateResult]) -> Summary:
     intact = {f"intact/{name}": value for name, value in result.intact.values().items()}
     return Summary(
         scores=score_table(run, scores, _scores_by_revert(result)),
-        headline=one_line(result, scores),
+        headline=_headline(result),
+        next_step=_next_step(result),
+        quantities={name: _quantity(result, metric) for name, metric in MEASURES.items()},
         rows=[{**row, **intact} for row in reverts],
         display=[
             *_describe_model(result),
             _blocks_table(result),
+            *_shares_tables(result),
             *_roles_tables(result),
-            *_describe_most_changed(result),
+            *_most_changed_tables(result),
         ],
-        findings=[finding(result, "the model", result.subject)],
+        findings=[finding(result, str(result.config.model.label), result.subject)],
         tables=[
             Table("reverts", values=reverts),
             Table("weight_change", values=as_record(result.weight_change)),
@@ -91,7 +105,7 @@ def roles_finding(result: LocateResult, model: str) -> str:
         for role, change in (result.roles or {}).items()
         if change.kl_bits is not None
     ]
-    return f"With all blocks of {model} reverted, the KL in bits a token is {listed(parts)}."
+    return f"With all blocks of {model} reverted, the KL in bits per token is {listed(parts)}."
 
 
 def finding(result: LocateResult, model: str, data: str) -> str:
@@ -109,9 +123,15 @@ def finding(result: LocateResult, model: str, data: str) -> str:
     metric = MEASURES[result.shared_by]
     before = result.intact.values()[metric.name]
     after = result.full_revert.values()[metric.name]
-    effect = f"takes its {metric_title(result, metric)} on {data} from {before:.3f} to {after:.3f}."
+    quantity = _quantity(result, metric)
+    effect = (
+        f"takes its {quantity.title} on {data} from {quantity.amount(before)} to "
+        f"{quantity.amount(after)}."
+    )
     if metric is KL_BITS:  # The intact model's KL from itself is always 0.
-        effect = f"changes its predictions on {data} by a KL of {after:.3f} bits."
+        effect = (
+            f"changes its predictions on {data} by a KL divergence of {quantity.amount(after)}."
+        )
     if not result.can_locate:
         return (
             f"Reverting all the blocks of {model} {effect} That locates nothing, since the model "
@@ -126,14 +146,14 @@ def finding(result: LocateResult, model: str, data: str) -> str:
 
 
 def _describe_spare_blocks(result: LocateResult) -> str:
-    """Say which blocks can be spared, and for which the data cannot tell."""
+    """Say which blocks carry little of the change, and for which the data cannot tell."""
     sentences = []
     spare = " or ".join(numbered("block", end) for end in result.spare_ends if end)
     if spare:
         sentences.append(f"Reverting {spare} undoes an estimated tenth of that, or less.")
     if result.undecided_blocks:
         blocks = numbered("block", result.undecided_blocks)
-        sentences.append(f"There is too little data to say whether {blocks} can be spared.")
+        sentences.append(f"There is too little data to say whether the change involves {blocks}.")
     return " ".join(sentences) or "The change is spread from the first block to the last."
 
 
@@ -146,7 +166,10 @@ def _describe_strongest_block(result: LocateResult) -> str:
         block = numbered("block", strongest.blocks)
         if list(strongest.blocks) == [0]:
             block += " (the embeddings)"
-        return f"Alone, {block} undoes most: {strongest.share:.0%} ({low:.0%} to {high:.0%})."
+        return (
+            f"Of the single blocks, reverting {block} undoes most: {strongest.share:.0%} "
+            f"(95% interval: {low:.0%} to {high:.0%})."
+        )
     if all(map(result.is_slight, alone)):
         return "No block alone undoes over a tenth."
     return "There is too little data to say whether any block alone undoes over a tenth."
@@ -177,39 +200,85 @@ def _scores_by_revert(result: LocateResult) -> list[Score]:
     return scores
 
 
+def _quantity(result: LocateResult, metric: Metric) -> Quantity:
+    """Return what a metric measures. Only a language model's KL is for each token."""
+    if metric is KL_BITS and result.head.name not in LANGUAGE_MODELS:
+        return Quantity("KL divergence", "bits")
+    return Quantity.of(metric, metric_title(result, metric))
+
+
+def _headline(result: LocateResult) -> str:
+    """Return the main measure of the model with every block reverted, on one line."""
+    metric = result.score_metric or result.change_metric
+    quantity = _quantity(result, metric)
+    line = f"{quantity.amount(result.full_revert.values()[metric.name])} with all blocks reverted"
+    if result.score_metric:
+        line = f"{quantity.amount(result.intact.values()[metric.name])} as tuned, {line}"
+    return result.marked(f"{quantity.title} {line}")
+
+
+def _next_step(result: LocateResult) -> NextStep:
+    """Return the step that asks what the change has cost, if there is a change."""
+    base, tuned = result.models
+    if base.key == tuned.key:
+        return report_step(result)
+    if result.head.name not in LANGUAGE_MODELS:
+        purpose = "see what information was gained or lost"
+        return study_step(purpose, result, base.options, tuned.options)
+    keys = {} if result.config.behaviour.head == "auto" else {"behaviour.head": result.head.name}
+    purpose = "see what the model has picked up and forgotten"
+    return pair_step(purpose, "diff", result, base.options, tuned.options, keys)
+
+
 def _describe_model(result: LocateResult) -> list[str]:
     """Say what kind of model it is and, if the data have labels, how it scores."""
-    lines = [f"The tuned model is {result.head.title}."]
+    sentences = [f"The tuned model is {result.head.title}."]
     if result.roles and result.data.turns_read:
-        lines.append(f"It is scored on {TURNS_READ_TITLES[result.data.turns_read]} only.")
+        sentences.append(f"It is scored on {TURNS_READ_TITLES[result.data.turns_read]} only.")
     metric = result.score_metric
     if metric:
-        lines.append(
-            f"{metric_title(result, metric)}: {_with_interval(result.intact, metric)}; with every "
-            f"block reverted, {_with_interval(result.full_revert, metric)}"
+        quantity = _quantity(result, metric)
+        tuned, reverted = (
+            quantity.estimate(outcome.values()[metric.name], outcome.intervals[metric.name])
+            for outcome in (result.intact, result.full_revert)
         )
-    return lines
-
-
-def _with_interval(outcome: Outcome, metric: Metric) -> str:
-    """Return one measure of an outcome as text, with its interval in brackets."""
-    score = shown_score(outcome.values()[metric.name])
-    return f"{score} ({shown_interval(outcome.intervals[metric.name])})"
+        sentences.append(f"Its {quantity.title} is {tuned}.")
+        sentences.append(f"With every block reverted, it is {reverted}.")
+    return [" ".join(sentences)]
 
 
 def _blocks_table(result: LocateResult) -> Table:
     """Return a row for each block, with how far its weights moved and what each sweep does."""
     metric = MEASURES[result.shared_by]
+    quantity = _quantity(result, metric)
     sweeps = [result.sweep(name) for name in SWEEP_TITLES]
-    shares = [max(0, revert.share or 0) for revert in result.sweep("alone")]
-    bars = bar_cells([*shares, 1], floor=0)  # With the 1, a full bar is at least the whole effect.
-    rows: list[list[str | Cell]] = []
+    rows = []
     for block, change in enumerate(result.weight_change):
-        scores = [shown_score(sweep[block].values()[metric.name]) for sweep in sweeps]
-        rows.append([str(block), shown_score(change.relative), *scores, bars[block]])
-    header = ["block", "weight change", *SWEEP_TITLES.values(), "share alone"]
-    caption = f"Its {metric_title(result, metric)}, with the base's weights put back:"
+        scores = [quantity.number(sweep[block].values()[metric.name]) for sweep in sweeps]
+        relative = "-" if change.relative is None else f"{change.relative * 100:.2f}"
+        rows.append([str(block), relative, *scores])
+    header = ["block", "weight change (%)", *SWEEP_TITLES.values()]
+    caption = (
+        "To revert a block is to put the base's weights back into it. Block 0 is the embeddings. "
+        f"The last three columns give the {quantity.heading} with those blocks reverted."
+    )
     return text_table("blocks", header, rows, caption)
+
+
+def _shares_tables(result: LocateResult) -> list[Table]:
+    """Return the table of how much each block undoes by itself, if there is anything to undo."""
+    if result.full_revert.share is None:
+        return []
+    alone = result.sweep("alone")
+    shares, intervals = [each.share for each in alone], [each.share_interval for each in alone]
+    curve = draw_curve(_SHARE, shares, intervals, including=[0, SLIGHT])
+    rows: list[list[str | Cell]] = [
+        [str(block), _SHARE.number(share), _SHARE.ends(intervals[block]), curve.cells[block]]
+        for block, share in enumerate(shares)
+    ]
+    caption = f"What reverting one block undoes, if reverting all undoes 100%. {curve.legend}"
+    header = ["block", _SHARE.heading, "95% interval", curve.heading]
+    return [text_table("shares", header, rows, caption)]
 
 
 def _roles_tables(result: LocateResult) -> list[Table]:
@@ -217,15 +286,25 @@ def _roles_tables(result: LocateResult) -> list[Table]:
     if not result.roles:
         return []
     rows = [role_cells(role, change) for role, change in result.roles.items()]
-    return [text_table("by_role", ROLE_HEADER, rows, "With every block reverted, by role:")]
+    return [
+        text_table(
+            "by_role",
+            ROLE_HEADER,
+            rows,
+            "With every block reverted, for each role's tokens, with 95% intervals:",
+        )
+    ]
 
 
-def _describe_most_changed(result: LocateResult) -> list[str]:
-    """Return a line for each of the few inputs on which reverting all blocks changes most."""
-    lines = []
-    for changed in result.most_changed[:_INPUTS_SHOWN]:
-        line = f"Changed most: {quoted(changed.text, _LONGEST_INPUT)}"
-        if changed.tuned:
-            line += f": {changed.tuned} / reverted: {changed.reverted}"
-        lines.append(line)
-    return lines
+def _most_changed_tables(result: LocateResult) -> list[Table]:
+    """Return the table of the few inputs on which reverting all blocks changes most, if any."""
+    changed = result.most_changed[:_INPUTS_SHOWN]
+    if not changed:
+        return []
+    header = ["input", "tuned", "reverted"] if changed[0].tuned else ["input"]
+    rows = [
+        [quoted(each.text, _LONGEST_INPUT), each.tuned, each.reverted][: len(header)]
+        for each in changed
+    ]
+    caption = "The inputs on which reverting all blocks changes the output most:"
+    return [text_table("most_changed", header, rows, caption)]

@@ -3,10 +3,11 @@
 from probing.analyses.monitor.findings import all_findings
 from probing.analyses.monitor.result import TOP_TOKENS, Look, MonitorResult
 from probing.reporting.content import listed
+from probing.reporting.suggested_command import report_step
 from probing.reporting.summary import Summary, one_line, score_table
 from probing.reporting.table import Row, plain_table
 from probing.runs.record import Run
-from probing.runs.result import Method
+from probing.runs.result import NO_FINDING, Method
 from probing.runs.scores import Score, interval_columns
 
 
@@ -27,7 +28,8 @@ def summarize(run: Run[MonitorResult]) -> Summary:
         headline=one_line(result, scores),
         rows=rows,
         display=[table],
-        findings=[] if result.is_generated else findings,
+        findings=[NO_FINDING] if result.is_generated else findings,
+        next_step=report_step(result),
         tables=[plain_table("looks", "Looks", "", rows)],
         methods=_methods(result),
         cautions=_cautions(result),

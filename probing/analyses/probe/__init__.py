@@ -4,7 +4,7 @@ from probing.analyses.registration import Command
 
 TRAIN_COMMAND = Command(
     "train",
-    "train a probe on a frozen encoder, and score it",
+    "train a probe on a frozen model, and score it",
     settings="probing.analyses.probe.settings.TrainSettings",
     config="config",
     has_module=True,

@@ -28,7 +28,7 @@ def prepare_probe(
 ) -> Inputs[SetupT, Corpus]:
     """Read the corpus and find the model, and return both as the run's control leaves them."""
     corpus = loaders.corpus(settings.task, settings.data, notes, settings.transfer.files)
-    notes.say(f"Data: {corpus.origin.description}")
+    notes.say(f"Data: {corpus.origin.title}")
 
     fingerprints = {"data": corpus.fingerprint}
     if settings.model.features is None:

@@ -67,8 +67,8 @@ def estimate(task: PlacedTask[Any], probe: Probe[Any, Any], fits: float = 1) -> 
 
 def print_corpus(corpus: Corpus, target_description: str) -> None:
     """Print the task, and the size and overlap of each split."""
-    results.print(f"\nTask: {corpus.task.name}; {target_description}")
-    results.print(f"Corpus: {corpus.origin.description}")
+    results.say(f"\nTask: {corpus.task.name}. {target_description}")
+    results.say(f"Data: {corpus.origin.description}\n")
     rows = []
     for name, split in corpus.splits.items():
         sizes = [f"{size:,}" for size in (split.texts, len(split.examples), split.targets)]
@@ -77,7 +77,7 @@ def print_corpus(corpus: Corpus, target_description: str) -> None:
             for other in ("train", "dev")
         ]
         rows.append([name, *sizes, *overlaps])
-    header = ["split", "sentences", "records", "targets", "overlap with train", "with dev"]
+    header = ["split", "sentences", "records", "targets", "sentences also in train", "also in dev"]
     print_table(header, rows)
 
 
@@ -103,14 +103,14 @@ def _print_targets(task: PlacedTask[Any], source: ModelSource) -> None:
         ids = [vocabulary_id(token) for token in ids]
         return list(source.aligner.tokenizer.convert_ids_to_tokens(ids))
 
-    results.print("\nSome training targets, and the tokens that the probe would read:")
+    results.say("\nSome training targets, and the tokens that the probe would read:")
     stride = max(1, len(table.placed) // _TARGETS_SHOWN)
     for row in table.placed[::stride][:_TARGETS_SHOWN]:
         example, target = targets[row]
         text = " ".join(example.words)
         if example.turns:
             (text,) = example.texts_read(task.corpus.task.tokens)
-        results.print(f"  {quoted(text, 90)}")
+        results.print(f"  {quoted(text, max(40, results.width - 2))}")
         results.print(f"    label {', '.join(target.labels) or '(none)'}")
         for (first, end), token_span in zip(target.spans, table.spans[row], strict=False):
             source_of_tokens = f"[{first}, {end}) {quoted(' '.join(example.words[first:end]))}"
@@ -131,19 +131,20 @@ def _print_cost(task: PlacedTask[Any], source: ModelSource, cost: CostEstimate) 
     forecast = cost.forecast
     name = source.request(task.layers).encoder_name
     part = PART_TITLES[task.settings.part]
-    results.print(f"\nEncoder: {name}; {len(task.layers)} layer(s) of the {part} read")
-    results.print(
-        f"Disk: {readable_size(cost.total_bytes)} of features, of which "
-        f"{readable_size(cost.new_bytes)} are not stored yet; "
-        f"the budget is {readable_size(source.store.budget())}."
+    layers = "1 layer" if len(task.layers) == 1 else f"{len(task.layers)} layers"
+    results.say(f"\nThe probe would read the {part} at {layers} of {name}.")
+    results.say(
+        f"Those activations take {readable_size(cost.total_bytes)} on disk, of which "
+        f"{readable_size(cost.new_bytes)} are not stored yet. "
+        f"The budget is {readable_size(source.store.budget())}."
     )
     if forecast.fits_budget:
         encoding_seconds = forecast.seconds_per_token * cost.new_tokens
     else:
         encoding_seconds = 0  # It is part of the training time.
-        results.print("They do not fit, so the encoder would run at every step.", style="yellow")
-    results.print(
-        f"Time, roughly: {shown_time(encoding_seconds)} to encode {cost.new_tokens:,} tokens, "
-        f"and {shown_time(forecast.training_seconds)} to train, after a start as long as this "
-        "check. Nothing was trained now."
+        results.say("They do not fit, so the model would run again at every step.", style="yellow")
+    results.say(
+        f"It would take roughly {shown_time(encoding_seconds)} to run the model on "
+        f"{cost.new_tokens:,} tokens and {shown_time(forecast.training_seconds)} to train, after a "
+        "start as long as this check's. Nothing was trained or written now.\n"
     )

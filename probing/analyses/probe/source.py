@@ -107,7 +107,9 @@ class ModelSource(ActivationSource):
         self._is_live = False
         self._is_pooled = False
         if self.architecture.left_context_only:
-            notes.add("left_context", "this model is a decoder: a span sees only its left context.")
+            notes.add(
+                "left_context", "this model is a decoder, so a word knows only the text before it."
+            )
         if self._template == "chat" and self.tokenizer.facts.chat:
             self.tokenizer.note_chat_template()
 

@@ -5,17 +5,24 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from probing.analyses.probe.result import FittedProbe, ProbeResult
+from probing.analyses.probe.summary_ending import describe_score, next_step
+from probing.metrics.units import Quantity
 from probing.models.site import PART_METHODS, site_label
-from probing.reporting.split_scores import metrics_table
-from probing.reporting.summary import Summary, one_line, score_table
-from probing.reporting.table import Cell, Row, Table, bar_cells, text_table
+from probing.reporting.curves import draw_curve
+from probing.reporting.split_scores import headline_of, metrics_table
+from probing.reporting.summary import Summary, answer_of, score_table
+from probing.reporting.table import Cell, Row, Table, text_table
 from probing.runs.record import Run
 from probing.runs.result import CurvePoint, Method, as_record
 from probing.runs.scores import Score, flat, scores_of
-from probing.terminal import shown_interval, shown_score
 
 # A recipe stops early if its min_gain is at least this many times the usual one.
 _EARLY_STOP_FACTOR = 5
+# The further scores that the table of layers shows if the run has them, by their keys.
+_FURTHER_COLUMNS = {
+    "mdl/compression": Quantity("compression", "times"),
+    "conditional/gain_bits": Quantity("gain", "bits per prediction"),
+}
 
 
 @dataclass(frozen=True)
@@ -70,10 +77,12 @@ def summarize_probes(
     scores: ProbeScores,
     extra_chosen: Sequence[Score] = (),
     extra_by_site: Sequence[Score] = (),
+    extra_answers: Sequence[str] = (),
 ) -> Summary:
     """Return the summary that any probing run has, to which its analysis adds its own parts.
 
     `extra_chosen` and `extra_by_site` are further scores, as `score_table` takes them.
+    `extra_answers` are the sentences that follow the one on the main score.
     """
     result = run.result
     chosen = [*scores.best, *scores.baselines, *extra_chosen]
@@ -82,7 +91,13 @@ def summarize_probes(
     weights = enumerate(result.mix.weights if result.mix else (), result.first_layer)
     return Summary(
         scores=score_table(run, chosen, [*by_site, *extra_by_site], layer_of_site),
-        headline=one_line(result, chosen),
+        headline=headline_of(result),
+        findings=answer_of(result, *describe_score(result), *extra_answers),
+        next_step=next_step(result),
+        quantities={
+            **{metric.name: Quantity.of(metric) for metric in result.measures},
+            **_FURTHER_COLUMNS,
+        },
         rows=_result_rows(result, scores),
         display=[*_describe_mix(result), *_describe_layers(result, scores)],
         tables=[
@@ -151,9 +166,9 @@ def _describe_mix(result: ProbeResult) -> list[str]:
         return []
     weights = " ".join(f"{weight:.2f}" for weight in mix.weights)
     return [
-        f"Mixing weights, from layer {result.first_layer}: {weights}",
-        f"Their centre of gravity: {mix.centre_of_gravity:.2f}; "
-        f"KL from uniform: {_format_two_decimals(mix.kl_from_uniform)} bits",
+        f"The probe learned these weights for the layers, from layer {result.first_layer} up: "
+        f"{weights}. They centre on layer {mix.centre_of_gravity:.1f}."
+        + _describe_unevenness("weights", mix.kl_from_uniform)
     ]
 
 
@@ -163,40 +178,65 @@ def _describe_layers(result: ProbeResult, scores: ProbeScores) -> list[Table | s
         return []
     parts: list[Table | str] = [_layers_table(result, scores)]
     for split, curve in (result.cumulative or {}).items():
+        if curve.expected_layer is None:
+            parts.append(f"On {split}, the expected layer is undefined for this curve.")
+            continue
         parts.append(
-            f"{split}: expected layer {_format_two_decimals(curve.expected_layer)}; "
-            f"KL of the gains from uniform {_format_two_decimals(curve.kl_from_uniform)}"
+            f"On {split}, the gains from adding layers centre on layer {curve.expected_layer:.2f}, "
+            "which is called the expected layer."
+            + _describe_unevenness("gains", curve.kl_from_uniform)
         )
     return parts
 
 
+def _describe_unevenness(what: str, kl_bits: float | None) -> str:
+    if kl_bits is None:
+        return ""
+    return f" Their KL divergence from equal {what} is {kl_bits:.2f} bits."
+
+
 def _layers_table(result: ProbeResult, scores: ProbeScores) -> Table:
-    """Return the table of each layer's main scores, with a bar for its headline."""
+    """Return the table of each layer's main scores, with the curve of the reported one."""
     split, headline = result.split, result.headline
-    measures = {metric.name for metric in result.measures}
-    keys = [
-        score.key for score in scores.by_layer[0] if score.is_headline or score.name in measures
+    quantity = Quantity.of(headline)
+    columns = {}
+    for name in result.metrics:
+        columns[f"{name}/{headline.name}"] = Quantity.of(headline, f"{name} {headline.title}")
+    further = {f"{split}/{metric.name}": Quantity.of(metric) for metric in result.measures[1:]}
+    by_layer = [flat(layer_scores) for layer_scores in scores.by_layer]
+    further |= {key: column for key, column in _FURTHER_COLUMNS.items() if key in by_layer[0]}
+
+    intervals = [
+        (probe.intervals or {}).get(split, {}).get(headline.name) for probe in result.probes
     ]
-    headline_scores = [probe.metrics[split][headline.name] for probe in result.probes]
-    bars = bar_cells(headline_scores, result.reference_score(headline))
-    rows: list[list[str | Cell]] = []
-    for probe, layer_scores, bar in zip(result.probes, scores.by_layer, bars, strict=True):
-        values = flat(layer_scores)
-        interval = (probe.intervals or {}).get(split, {}).get(headline.name)
-        shown_scores = [shown_score(values.get(key)) for key in keys]
-        rows.append([str(probe.layer), *shown_scores, shown_interval(interval), bar])
-    best = result.place_of(result.best_layer or 0)
-    if result.config.data.folds:
-        caption = f"The probe that is kept reads {best}, the best on dev."
-    else:
-        caption = f"Those are the scores of {best}, the best on dev."
+    headline_scores = [values[f"{split}/{headline.name}"] for values in by_layer]
+    curve = draw_curve(columns[f"{split}/{headline.name}"], headline_scores, intervals)
+    rows: list[list[str | Cell]] = [
+        [
+            f"*{probe.layer}" if probe.layer == result.best_layer else str(probe.layer),
+            *(column.number(values.get(key)) for key, column in columns.items()),
+            quantity.ends(interval),
+            dot,
+            *(column.number(values.get(key)) for key, column in further.items()),
+        ]
+        for probe, values, interval, dot in zip(
+            result.probes, by_layer, intervals, curve.cells, strict=True
+        )
+    ]
+    header = ["layer", *(column.heading for column in columns.values()), "95% interval"]
+    header += [curve.heading, *(column.heading for column in further.values())]
+    return text_table("layers", header, rows, f"{_layers_caption(result)} {curve.legend}")
+
+
+def _layers_caption(result: ProbeResult) -> str:
+    """Say what each row's probe reads, and what the star means."""
+    reads = "reads one layer"
     if result.heads:
-        caption += " Each row is that of the layer's best head on dev."
-    return text_table("layers", ["layer", *keys, f"{split}, 95%", ""], rows, caption)
-
-
-def _format_two_decimals(value: float | None) -> str:
-    return "undefined for this curve" if value is None else f"{value:.2f}"
+        reads = "reads the layer's best attention head on dev"
+    elif result.mode.name == "cumulative":
+        reads = "mixes all layers up to that one"
+    outcome = "whose probe is saved" if result.config.data.folds else "which the run reports"
+    return f"Each row's probe {reads}. The star marks the best on dev, {outcome}."
 
 
 def _methods(result: ProbeResult) -> list[Method]:

@@ -2,20 +2,38 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
 from probing.analyses.repair.candidates import choose
 from probing.analyses.repair.result import LEAST_RECOVERY, Interval, Outcome, RepairResult, Shift
 from probing.errors import numbered
 from probing.metrics.behaviour import BITS, MEASURES, SQUARED_ERROR, title_of
 from probing.metrics.intervals import is_above_zero
+from probing.metrics.units import Quantity
 from probing.reporting.content import listed, percent
-from probing.reporting.summary import Summary, one_line, score_table
+from probing.reporting.suggested_command import (
+    NextStep,
+    pair_step,
+    repeat_step,
+    report_step,
+    study_step,
+)
+from probing.reporting.summary import Summary, score_table
 from probing.reporting.table import Row, Table, text_table
 from probing.runs.record import Run
 from probing.runs.result import NO_FINDING, Method
 from probing.runs.scores import Score, flat, interval_columns
+from probing.runs.settings import ModelOptions
 
+_FAMILIES = {
+    "scale": "A scale multiplies the whole update from the base to the tuned model.",
+    "ramp": "A ramp scales it by the setting in the first block, rising to 1 in the last.",
+    "revert": "A revert undoes it in some blocks.",
+    "random": "Random blocks are reverted only for comparison.",
+    "checkpoint": "Earlier checkpoints are shown only for comparison.",
+}
+_LOWER_KEEP = 0.8
+"""If no candidate helps, the next try asks to keep this share of what was asked for."""
 _METHOD = Method(
     "To repair forgetting, the update from the base to the tuned model was scaled as a whole, "
     "scaled by depth, or undone in some blocks; half of the held-out data chose among these, and "
@@ -30,17 +48,28 @@ def summarize(run: Run[RepairResult]) -> Summary:
     tried = [*result.candidates, *result.controls]
     display: list[Table | str] = []
     if tried:
-        display += [_outcomes_table(result, "On dev, which chooses:", _in_order(tried))]
+        caption = _candidates_caption(tried)
+        display.append(_outcomes_table(result, caption, _in_order(tried)))
     if result.chosen:
-        display += [_outcomes_table(result, "On the held-out rows:", held_out(result))]
+        caption = "On the held-out half of the rows, which had no part in the choice:"
+        display.append(_outcomes_table(result, caption, held_out(result)))
+    if details(result):
+        display.append(" ".join(details(result)))
     saved = result.saved_model(run.folder)
-    ending = f"The repaired checkpoint is in {saved}" if saved else "No checkpoint was written."
+    display.append(
+        f"The repaired checkpoint is in\n  {saved}" if saved else "No checkpoint was written."
+    )
     return Summary(
         scores=score_table(run, scores, _scores_on_dev(tried)),
-        headline=one_line(result, scores) if result.chosen else result.verdict.replace("_", " "),
+        headline=_headline(result),
         rows=[{"verdict": result.verdict, "checkpoint": saved and str(saved), **flat(scores)}],
         display=display,
-        findings=[" ".join([finding(result, "the model"), *details(result)]), ending],
+        quantities={
+            "kept": Quantity("gain kept", "%"),
+            "recovered": Quantity("forgetting undone", "%"),
+        },
+        findings=[finding(result, str(result.config.model.label))],
+        next_step=_next_step(result, saved),
         tables=[
             Table("candidates", values=list(map(outcome_row, tried))),
             Table("held_out", values=list(map(outcome_row, held_out(result)))),
@@ -76,7 +105,7 @@ def finding(result: RepairResult, model: str) -> str:
     if result.verdict == "same_weights":
         return f"There is nothing to repair: {model} has the weights of its base."
     if result.verdict == "nothing_forgotten":
-        return f"No repair is needed: {model} shows no clear forgetting. {_forgetting(result)}"
+        return f"No repair was made: {model} shows no clear forgetting. {_forgetting(result)}"
     if result.verdict == "nothing_gained":
         return (
             f"There is no gain to keep: {model} is not shown to do better than its base on "
@@ -165,7 +194,7 @@ class _Measure:
 def _task_measure(result: RepairResult) -> _Measure:
     metric = MEASURES[str(result.task_metric)]
     if metric is BITS:
-        return _Measure("The task's loss", " bits a token", is_percent=False)
+        return _Measure("The task's loss", " bits per token", is_percent=False)
     subject = f"The task's {title_of(metric, result.head.name)}"
     is_percent = metric is not SQUARED_ERROR
     return _Measure(subject, "%" if is_percent else "", is_percent)
@@ -173,7 +202,7 @@ def _task_measure(result: RepairResult) -> _Measure:
 
 def _general_measure(result: RepairResult) -> _Measure:
     if result.general_text:
-        return _Measure("The loss on general text", " bits a token", is_percent=False)
+        return _Measure("The loss on general text", " bits per token", is_percent=False)
     tasks = listed([PurePath(name).name for name in result.config.probes])
     return _Measure(f"The accuracy of last-layer probes for {tasks}", "%", is_percent=True)
 
@@ -192,8 +221,42 @@ def _share(value: float | None, interval: Interval = None) -> str:
         return "an unknown share"
     text = f"{round(100 * value)}%"
     if interval:
-        text += f" ({round(100 * interval[0])}% to {round(100 * interval[1])}%)"
+        text += f" (95% interval: {round(100 * interval[0])}% to {round(100 * interval[1])}%)"
     return text.replace("-", "−")
+
+
+def _headline(result: RepairResult) -> str:
+    """Return what the repair keeps and recovers, or why there is none, on one line."""
+    chosen = result.chosen
+    if chosen is None:
+        return result.verdict.replace("_", " ")
+    return result.marked(
+        f"keeps {_share(chosen.kept)} of the gain, undoes {_share(chosen.recovered)} of the "
+        "forgetting"
+    )
+
+
+def _next_step(result: RepairResult, saved: Path | None) -> NextStep:
+    """Return the step that checks the saved checkpoint, or that tries again with a lower `keep`."""
+    config, base = result.config, result.base_model
+    if saved is None and result.candidates:
+        keys = {"keep": round(_LOWER_KEEP * config.keep, 2) or config.keep}
+        return repeat_step("allow candidates that keep less of the gain", "repair", keys)
+    if saved is None:
+        return report_step(result)
+    repaired = ModelOptions(str(saved), trust_remote_code=config.model.trust_remote_code)
+    purpose = "see how the repaired model still differs from the base"
+    if result.general_text:
+        text_keys = {"text": config.text, "plain_text": config.plain_text or None}
+        return pair_step(purpose, "diff", result, base, repaired, text_keys)
+    return study_step(purpose, result, base, repaired)
+
+
+def _candidates_caption(tried: Sequence[Outcome]) -> str:
+    """Say what the table of candidates shows, and what each family in it does."""
+    families = dict.fromkeys(outcome.family for outcome in tried)
+    opening = "The candidates on dev, which is the half of the rows that chooses the starred one."
+    return " ".join([opening, *(_FAMILIES[family] for family in families)])
 
 
 def _in_order(outcomes: Sequence[Outcome]) -> list[Outcome]:
@@ -203,7 +266,7 @@ def _in_order(outcomes: Sequence[Outcome]) -> list[Outcome]:
 
 
 def _outcomes_table(result: RepairResult, caption: str, outcomes: Sequence[Outcome]) -> Table:
-    """Return a row for each outcome, with a mark on the one that was chosen.
+    """Return a row for each outcome, with a star on the one that was chosen.
 
     Intervals would not fit a terminal's width. The finding, the CSV files and the report have them.
     """
@@ -211,7 +274,7 @@ def _outcomes_table(result: RepairResult, caption: str, outcomes: Sequence[Outco
     chosen = result.chosen and result.chosen.description
     rows = [
         [
-            outcome.family,
+            f"*{outcome.family}" if outcome.description == chosen else outcome.family,
             numbered("block", outcome.setting)
             if isinstance(outcome.setting, list)
             else f"{outcome.setting:g}",
@@ -219,11 +282,11 @@ def _outcomes_table(result: RepairResult, caption: str, outcomes: Sequence[Outco
             "–" if outcome.recovered is None else _share(outcome.recovered),
             task.number(outcome.task_score),
             general.number(outcome.general_score),
-            "chosen" if outcome.description == chosen else "",
         ]
         for outcome in outcomes
     ]
-    header = ["family", "setting", "gain kept", "recovered", "task", "general", ""]
+    header = ["candidate", "setting", "gain kept", "forgetting undone"]
+    header += [f"task ({task.unit.strip() or 'error'})", f"general ({general.unit.strip()})"]
     return text_table("outcomes", header, rows, caption)
 
 

@@ -11,9 +11,13 @@ from probing.analyses.similarity.result import (
     ComparedRole,
     SimilarityResult,
 )
-from probing.models.site import PART_METHODS, site_label
+from probing.errors import numbered
+from probing.metrics.units import Quantity
+from probing.models.site import PART_METHODS, Site, site_label
+from probing.reporting.curves import draw_curve
 from probing.reporting.head_maps import head_table
-from probing.reporting.summary import Summary, one_line, score_table
+from probing.reporting.suggested_command import NextStep, report_step, study_step
+from probing.reporting.summary import Summary, answer_of, score_table
 from probing.reporting.table import Cell, Row, Table, text_table
 from probing.runs.record import Run
 from probing.runs.result import TURNS_READ_TITLES, CurvePoint, Method, as_record
@@ -22,6 +26,11 @@ from probing.terminal import shown_interval
 
 TITLES = MEASURES | WITH_FLOORS
 """The title of every measure, by its name."""
+_RSA = Quantity("RSA")
+_CKA_CAPTION = (
+    "CKA is a second measure of the same kind. Its debiased form corrects for a small sample, and "
+    "has a 95% interval."
+)
 
 
 def summarize(run: Run[SimilarityResult]) -> Summary:
@@ -34,7 +43,10 @@ def summarize(run: Run[SimilarityResult]) -> Summary:
     control_seed = {"control_seed": result.config.control.seed}
     return Summary(
         scores=score_table(run, last_layer, _scores_by_layer(result)),
-        headline=one_line(result, last_layer),
+        headline=_headline(result),
+        findings=answer_of(result, *_describe_rsa(result)),
+        next_step=_next_step(result),
+        quantities={"rsa": _RSA},
         rows=[control_seed | as_record(layer) for layer in result.layers],
         display=_display(result),
         tables=[
@@ -131,29 +143,95 @@ def _display(result: SimilarityResult) -> list[Table | str]:
         turns = TURNS_READ_TITLES[result.data.turns_read]
         source = f"{turns} of {result.data.sentences['sampled']:,} conversations"
     display: list[Table | str] = [
-        f"{result.data.tokens:,} {unit} from {source}",
-        _measures_table("measures", result.layers, MEASURES, "With 95% intervals:"),
+        f"The models are compared on {result.data.tokens:,} {unit} from {source}.",
+        _rsa_table(result.layers),
+        _measures_table("cka", result.layers, ("cka", "cka_debiased"), _CKA_CAPTION),
     ]
     with_floors = [layer for layer in result.layers if layer.procrustes is not None]
     if with_floors:
-        caption = "A floor is the same measure with one model's tokens shuffled:"
+        caption = (
+            "Where nothing changed, the Procrustes distance is 0 and the others are 1. A floor is "
+            "what unrelated activations score: the same measure with one model's tokens shuffled."
+        )
         display.append(_measures_table("further_measures", with_floors, WITH_FLOORS, caption))
     if result.roles:
         display.append(_roles_table(result.roles))
     if result.heads:
         texts = {head: measure_cell(each, "rsa").text for head, each in result.by_head().items()}
-        display.append(head_table(texts, "RSA of each head with the head of its number:"))
+        display.append(head_table(texts, "The RSA of each attention head in the two models:"))
     return display
+
+
+def _rsa_table(layers: Sequence[ComparedLayer]) -> Table:
+    """Return the table of each layer's RSA, with its curve."""
+    scores, intervals = [layer.rsa for layer in layers], [layer.rsa_interval for layer in layers]
+    curve = draw_curve(_RSA, scores, intervals)
+    rows: list[list[str | Cell]] = [
+        [str(layer.layer), _RSA.number(layer.rsa), _RSA.ends(layer.rsa_interval), dot]
+        for layer, dot in zip(layers, curve.cells, strict=True)
+    ]
+    caption = (
+        "RSA asks whether the tokens that lie close together in one model also do in the other. "
+        f"It is 1 if nothing changed, and near 0 for unrelated layers. {curve.legend}"
+    )
+    return text_table("rsa", ["layer", "RSA", "95% interval", curve.heading], rows, caption)
+
+
+def _by_rising_rsa(result: SimilarityResult) -> list[ComparedLayer]:
+    """Return the layers at which RSA is defined, the least alike first."""
+    defined = [layer for layer in result.layers if layer.rsa is not None]
+    return sorted(defined, key=lambda layer: layer.rsa or 0)
+
+
+def _headline(result: SimilarityResult) -> str:
+    """Return the lowest RSA and its layer, on one line."""
+    for lowest in _by_rising_rsa(result):
+        return result.marked(f"lowest RSA {_RSA.number(lowest.rsa)}, at layer {lowest.layer}")
+    return "RSA is undefined"
+
+
+def _describe_rsa(result: SimilarityResult) -> list[str]:
+    """Say where the two models are least alike, and which layers the data cannot tell from it."""
+    config = result.config
+    other = f"{config.other.label} with random weights" if result.control else config.other.label
+    models = f"On {result.subject}, {config.model.label} and {other}"
+    layers = _by_rising_rsa(result)
+    if not layers:
+        return [f"{models} cannot be compared, since RSA is undefined at every layer."]
+    lowest, highest = layers[0], layers[-1]
+    if _RSA.number(lowest.rsa) == _RSA.number(highest.rsa):
+        return [f"{models} have an RSA of {_RSA.number(lowest.rsa)} at every layer, out of 1."]
+    sentences = [
+        f"{models} are least alike at {Site(lowest.layer, config.part).title}, with an RSA of "
+        f"{_RSA.estimate(lowest.rsa, lowest.rsa_interval)}, where 1 means no change.",
+    ]
+    _, highest_possible = lowest.rsa_interval or (-1, 1)
+    as_low = [
+        each.layer for each in layers[1:] if (each.rsa_interval or [-1])[0] <= highest_possible
+    ]
+    if as_low:
+        sentences.append(f"That is within the noise of {numbered('layer', sorted(as_low))}.")
+    return sentences
+
+
+def _next_step(result: SimilarityResult) -> NextStep:
+    """Return the step that studies the two models, unless they are one and the same."""
+    first, second = result.models
+    if result.control or first.key == second.key:
+        return report_step(result)
+    purpose = "see what information was gained or lost"
+    return study_step(purpose, result, first.options, second.options)
 
 
 def _roles_table(roles: Mapping[str, ComparedRole]) -> Table:
     """Return the table of RSA, with a row for each layer and a column for each role."""
-    header = ["layer", *(f"{role} ({compared.tokens:,})" for role, compared in roles.items())]
+    header = ["layer", *(f"{role} ({each.tokens:,} tokens)" for role, each in roles.items())]
     rows = [
         [Cell(str(layers[0].layer)), *(measure_cell(layer, "rsa") for layer in layers)]
         for layers in zip(*(compared.layers for compared in roles.values()), strict=True)
     ]
-    return text_table("by_role", header, rows, "RSA by role, with the number of tokens of each:")
+    caption = "The RSA of each role's tokens, with 95% intervals:"
+    return text_table("by_role", header, rows, caption)
 
 
 def _measures_table(

@@ -18,11 +18,22 @@ def summarize(run: Run[TreeResult]) -> Summary:
     result = run.result
     baselines = scores_of(result.chain_baseline, "chain_baseline/")
     shared = summarize_probes(run, collect_scores(result, baselines))
-    scores = split_scores_table(result, [result.headline, SPEARMAN], "probe", result.data.targets)
+    predicted = "distances" if result.is_pairwise else "depths"
+    if result.is_pairwise:
+        meaning = "UUAS is the share of the tree's edges that the probe finds."
+    else:
+        meaning = "Root accuracy is the share of sentences whose root the probe finds."
+    caption = (
+        f"A structural probe is a linear map of the frozen model's activations. {meaning} The "
+        "baseline links each word to the next."
+    )
+    metrics = [result.headline, SPEARMAN]
+    scores = split_scores_table(result, metrics, "probe", result.data.targets, caption)
     explanation = (
-        f"Punctuation is found by {result.scoring.punctuation.upper()}, or by its characters if "
-        "no word has such a tag. Spearman covers sentences of 5 to 50 words. "
-        f"{DRAWING_FILE} shows a few predictions."
+        f"Spearman is the rank correlation with the true {predicted}, "
+        "in sentences of 5 to 50 words. Punctuation is found by its "
+        f"{result.scoring.punctuation.upper()} tag, or by its characters if no word has such a "
+        f"tag. {DRAWING_FILE} in the run's folder shows a few predictions."
     )
     method = Method(
         f"Structural probes of rank {result.config.task.rank} read the dependency trees",

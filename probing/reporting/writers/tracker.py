@@ -139,7 +139,7 @@ class Tracker:
             if not offline_folder:
                 return True
             if Path(offline_folder).is_dir():
-                say_how_to_sync(offline_folder)
+                say_how_to_sync(offline_folder, self._sweep)
                 return True
         return False
 

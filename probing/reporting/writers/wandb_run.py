@@ -41,6 +41,11 @@ class WandbRun:
         self.offline_folder = str(Path(self._run.dir).parent) if self._run.offline else None
         self._url = self._run.url if self._is_enabled and not self.offline_folder else None
         self._send(lambda: self._run.define_metric("*", step_metric="step"))
+        # It is said now, so that a command ends with its answer.
+        if self.offline_folder:
+            say_how_to_sync(self.offline_folder, sweep)
+        elif self._url and sweep.is_first_to_say("wandb-online"):
+            messages.print(f"W&B: {self._run.project_url if sweep.has_many_jobs else self._url}")
 
     def log(self, point: Mapping[str, float]) -> None:
         """Add a point to the curves. Its key `step` is the x value."""
@@ -72,22 +77,17 @@ class WandbRun:
         self._send(lambda: self._run.summary.update(values))
 
     def finish(self, failed: bool = False) -> bool:
-        """End the run, say where it can be found, and return whether W&B has all of it."""
+        """End the run, and return whether W&B has all of it."""
         finish_run = partial(self._run.finish, exit_code=int(failed))
         if self._is_lost:
             with suppress(Exception):  # Unless it is ended, its threads die with a traceback.
                 _call_with_timeout(finish_run, _SECONDS_TO_STOP)
         self._send(finish_run)
-        if self._is_lost:
-            # After a teardown, a sweep's next job starts a new service. But a teardown would also
-            # end a run that the user's notebook has open.
-            if self._wandb.run is None:
-                with suppress(Exception):
-                    self._wandb.teardown(exit_code=1)
-        elif self.offline_folder and not failed:
-            say_how_to_sync(self.offline_folder)
-        elif self._url:
-            messages.print(f"W&B: {self._url}")
+        # After a teardown, a sweep's next job starts a new service. But a teardown would also end
+        # a run that the user's notebook has open.
+        if self._is_lost and self._wandb.run is None:
+            with suppress(Exception):
+                self._wandb.teardown(exit_code=1)
         return self._is_enabled and not self._is_lost
 
     def _init_arguments(
@@ -115,7 +115,8 @@ class WandbRun:
             mode: Any = "offline" if self._sweep.get(_FAILED) else _mode()
             return self._wandb.init(mode=mode, **arguments)
         except self._wandb.Error as error:
-            messages.print(f"W&B could not start ({first_line(error)}), so it logs offline.")
+            if self._sweep.is_first_to_say(_FAILED):
+                messages.say(f"W&B could not start ({first_line(error)}), so it logs offline.")
             self._sweep.settle(_FAILED, first_line(error))
         try:
             return self._wandb.init(mode="offline", **arguments)
@@ -135,17 +136,21 @@ class WandbRun:
             self._is_lost = True
             if self._url:
                 self._sweep.settle(_FAILED, first_line(error))
-            messages.print(
-                f"W&B was lost ({first_line(error)}). The result is kept without it; "
-                "the same command sends it later."
-            )
+            if self._sweep.is_first_to_say("wandb-lost"):
+                messages.say(
+                    f"W&B was lost ({first_line(error)}). Results are kept without it, and the "
+                    "same command sends them later."
+                )
 
 
-def say_how_to_sync(folder: str) -> None:
-    """Print the command that uploads an offline run's log."""
-    messages.print(
-        f"W&B logged offline. To upload: wandb login && wandb sync {shlex.quote(folder)}"
-    )
+def say_how_to_sync(folder: str, sweep: Sweep) -> None:
+    """Print, once for all jobs, the command that uploads their offline logs."""
+    if not sweep.is_first_to_say("wandb-offline"):
+        return
+    logs = shlex.quote(folder)
+    if sweep.has_many_jobs:
+        logs = f"{shlex.quote(str(Path(folder).parent))}/offline-run-*"
+    messages.print(f"W&B logs offline. To upload later: wandb login && wandb sync {logs}")
 
 
 def is_online() -> bool:

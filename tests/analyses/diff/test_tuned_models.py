@@ -9,6 +9,7 @@ import pytest
 import torch
 import transformers
 
+from probing.analyses.diff.findings import repair_advice
 from probing.cli.composing import compose_settings
 from probing.data.sample.examples import sample_splits
 from probing.data.task import Task
@@ -71,9 +72,9 @@ def test_the_repair_command_reads_the_same_models_and_files(decoders):
     rows = [{"body": text, "split": "dev"} for text in TEXTS]
     Path("held out.jsonl").write_text("\n".join(map(json.dumps, rows)))
     keys = {"task.columns.text": "body", "data.split": "dev", "model.max_length": 64}
-    findings = diff(decoders[0], tuned, "held out.jsonl", **keys)._summary.findings
+    advice = repair_advice(diff(decoders[0], tuned, "held out.jsonl", **keys)._summary.run.result)
 
-    named = compose_settings("diff", shlex.split(findings[-1].partition("probing.repair")[2]))
+    named = compose_settings("diff", shlex.split(advice.partition("probing.repair")[2]))
     assert (named.base, named.tuned, named.text) == (decoders[0], tuned, "general.txt")
     assert (named.data.test, named.data.split) == ("held out.jsonl", "dev")
     assert (named.task.columns.text, named.model.max_length) == ("body", 64)

@@ -91,7 +91,7 @@ def test_a_perfect_score_on_one_class_has_a_width_a_baseline_and_cautions(train)
     assert (low, high) == pytest.approx((len(gold) / (len(gold) + 1.96**2), 1), abs=1e-4)
     assert record["baselines"]["majority"]["metrics"]["test"]["f1"] == 1
     assert {"one_class", "at_baseline"} <= kinds(done)
-    assert f"{low:.3f} to 1.000" in done.out and "Caution" in done.out
+    assert f"{100 * low:.1f} to 100.0" in done.out and "Caution" in done.out
 
 
 def test_the_majority_is_trains_and_a_real_signal_beats_it(train):

@@ -57,5 +57,5 @@ def test_selectivity_is_shown_once_the_real_run_is_there(train, task):
     assert control.record["data"]["labels"] == real["data"]["labels"]
     gap = real["metrics"]["test"]["accuracy"] - control.record["metrics"]["test"]["accuracy"]
     assert gap != 0
-    assert f"test {gap:.4f}" in control.out
+    assert f"{100 * gap:+z.1f} points" in control.out
     assert offline_runs()[0].summary["test/selectivity"] == gap

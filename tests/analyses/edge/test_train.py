@@ -19,7 +19,7 @@ def test_each_task_runs_on_the_sample_and_its_files_agree_with_its_score(train, 
     done = train(f"task={task}", "data=sample", "recipe.learning_rate=0.01")
     result, lines = done.record, read_jsonl(done.folder / "predictions.test.jsonl")
     assert "generated" in done.out
-    assert f"{result['metrics']['test']['f1']:.4f}" in done.out
+    assert f"{100 * result['metrics']['test']['f1']:.1f}%" in done.out
     scored = result["scoring"]["labels"]
     targets = [target for line in lines for target in line["targets"]]
     names = lines[0]["preds"]["label_names"]

@@ -36,7 +36,7 @@ def test_a_probe_learns_and_its_files_agree_with_its_record(train, task, key):
     result, lines = done.record, read_jsonl(done.folder / "predictions.test.jsonl")
     assert result["kind"] == "tree"
     assert result["metrics"]["test"][key] > result["chain_baseline"]["test"][key]
-    assert f"{result['chain_baseline']['dev'][key]:.4f}" in done.out
+    assert f"{100 * result['chain_baseline']['dev'][key]:.1f}" in done.out
     right = wanted = 0
     for line in lines:
         heads, marks = line["heads"], line["punctuation"]
@@ -125,5 +125,5 @@ def test_what_is_no_tree_is_refused_with_its_line(train, heads, message):
 
 def test_the_dry_run_shows_the_chain_and_convert_refuses(command, tiny_bert):
     done = command("check", "task=tree_distance", f"model.path={tiny_bert}", *SMALL)
-    assert (done.code, "dev: uuas" in done.out) == (0, True)
+    assert (done.code, "dev: UUAS" in done.out) == (0, True)
     assert "task=dependencies" in command("convert", "task=tree_depth", "input=a", "output=b").err
