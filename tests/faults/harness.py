@@ -54,9 +54,10 @@ class Running:
     def time_of(self, words):
         return next(when for when, line in self.lines if words in line)
 
-    def wait_for(self, words):
+    def wait_for(self, words, times=1):
         with self._said:
-            assert self._said.wait_for(lambda: words in self.output, _LONGEST_WAIT), self.output
+            was_said = self._said.wait_for(lambda: self.output.count(words) >= times, _LONGEST_WAIT)
+        assert was_said, self.output
         return self
 
     @property
