@@ -17,7 +17,7 @@ pytestmark = pytest.mark.slow
 REPOSITORY = Path(__file__).resolve().parents[2]
 
 
-def test_the_wheel_holds_every_config_and_runs_the_sweep(tmp_path, quick):
+def test_the_wheel_holds_every_file_and_runs_the_sweep(tmp_path, quick):
     build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", "dist", REPOSITORY]
     subprocess.run(build, check=True, capture_output=True)
     site, empty = tmp_path / "site", tmp_path / "empty"
@@ -25,10 +25,11 @@ def test_the_wheel_holds_every_config_and_runs_the_sweep(tmp_path, quick):
     for ours, packaged in [
         ("conf", "probing/conf"),
         ("multirun", "probing/conf/multirun"),
-        ("probing/data/corpora/manifests", "probing/data/corpora/manifests"),
+        ("probing", "probing"),  # With the report's templates, and the corpora's manifests.
     ]:
-        for path in (REPOSITORY / ours).rglob("*.*"):
-            assert (site / packaged / path.relative_to(REPOSITORY / ours)).is_file()
+        for path in (REPOSITORY / ours).rglob("[!.]*"):
+            if path.is_file() and path.suffix != ".pyc":
+                assert (site / packaged / path.relative_to(REPOSITORY / ours)).is_file()
 
     empty.mkdir()
     small = ("data.limit=10", "recipe.max_steps=1")

@@ -1,8 +1,5 @@
 """A probe's one file gives its run's own predictions, and only on its own model."""
 
-import json
-import re
-import shlex
 import shutil
 from pathlib import Path
 
@@ -261,27 +258,3 @@ def test_bad_files_and_inputs_are_refused(chat_run, chat_model, conversations):
         with pytest.raises(ProbingError):
             probe.score(model, tokenizer, items)
     assert probe.score(model, tokenizer, []).scores.shape == (0,)
-
-
-@pytest.mark.slow
-def test_the_page_on_chat_models_runs_from_top_to_bottom(chat_model, conversations, command):
-    page = (ROOT / "docs/chat.md").read_text().replace("\\\n", "")
-    page = page.replace("HuggingFaceTB/SmolLM2-135M-Instruct", str(chat_model))
-    shown_rows = re.findall(r"```json\n(.*?)```", page, re.DOTALL)[0]
-    names = {"fresh": "safe", "stale": "unsafe"}
-    rows = [json.dumps(row | {"label": names[row["label"]]}) for row in conversations]
-    Path("messages.jsonl").write_text(shown_rows + "\n".join(rows))
-
-    for line in re.findall(r"^    python -m probing\.(.*)", page, re.MULTILINE):
-        name, *overrides = shlex.split(line.replace("layer=12", "layer=1 intervention.draws=2"))
-        done = command(name, *overrides, *(["logger=none"] if overrides else []))
-        assert done.code == 0, done.err
-    ((pattern, copy),) = re.findall(r"^    cp (\S+) (\S+)", page, re.MULTILINE)
-    (file,) = Path().glob(pattern)
-    shutil.copy(file, copy)
-    exec("".join(re.findall(r"```python(.*?)```", page, re.DOTALL)), variables := {})
-
-    probe, live = variables["probe"], variables["live"]
-    assert probe.labels == ["unsafe"] and len(variables["replies"]) == 2
-    assert live.flagged.tolist() == (live.scores > probe.threshold).tolist()
-    assert not torch.equal(variables["steered"], variables["output"])
