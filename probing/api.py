@@ -225,7 +225,9 @@ def run_study(
     assert report, "a study that writes no report raises an error"
     page = Path(options.output_dir).expanduser() / "report" / PAGE
     findings = [finding.text for finding in report.findings]
-    return Report(findings, report.questions, report.cautions, page, report.superseded)
+    return Report(
+        findings, report.questions, report.cautions, page, report.superseded, report.details
+    )
 
 
 def load_result(

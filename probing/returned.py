@@ -126,13 +126,15 @@ class Report:
     """What a study found, and where its page is."""
 
     findings: list[str]
-    """The sentences with which the page opens."""
+    """The sentences with which the page opens. There are at most five."""
     questions: dict[str, list[str]]
     """What the runs cannot tell, each with the commands that would tell it."""
     cautions: list[str]
     page: Path
     superseded: list[str] = field(default_factory=list)
     """The runs on an older version of a model, a file or code, which the findings leave out."""
+    details: list[str] = field(default_factory=list)
+    """All further findings, which the page has below its opening."""
 
     def _repr_html_(self) -> str:
         rows = [["finding", text] for text in self.findings]

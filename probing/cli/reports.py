@@ -81,8 +81,8 @@ def _statements_of(report: Report) -> list[str]:
 
 
 def _print_findings(report: Report) -> None:
-    for finding in report.findings:
-        results.print(f"- {finding.text}", style="bold" if finding.is_strong else None)
+    for line in report.opening_lines():
+        results.print(f"- {line}")
 
 
 def _print_cautions(report: Report) -> None:

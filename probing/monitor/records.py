@@ -3,7 +3,7 @@
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from os import fspath
+from os import PathLike, fspath
 from pathlib import Path
 
 from probing import atomic, tensor_files
@@ -52,6 +52,7 @@ class TrainingRecord:
             examples=options.examples,
             budget=options.budget,
             every=options.every,
+            data=fspath(options.data) if isinstance(options.data, str | PathLike) else None,
             output_dir=str(output_dir_of(options, training)),
         )
         digests = {"data": gauges.fingerprint, "training": uuid.uuid4().hex}

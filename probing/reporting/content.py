@@ -7,12 +7,15 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from probing.metrics.intervals import Estimate
+from probing.reporting.answer_parts import Advice, Statement
 from probing.reporting.conditions import Condition
 from probing.reporting.table import Cell, Table
+from probing.runs.record import Run
 from probing.runs.result import Result
 from probing.runs.scores import interval_columns
 
 _PANELS_IN_A_FIGURE = 12
+_RUNS_NAMED = 2
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,8 @@ class Style:
     colour: str
     marker: str
     line: str = "-"
+    meaning: str = ""
+    """For the tiles of a map, what the page's legend says of them."""
 
 
 @dataclass(frozen=True)
@@ -105,11 +110,43 @@ class Missing:
 class Finding:
     """A sentence of the report's opening."""
 
-    text: str
-    evidence: str
+    heading: str
+    """The question that it answers, such as "Lost"."""
+    sentence: str
+    evidence: str = ""
     """The name of the table or figure that supports it."""
-    model: str = ""
-    is_strong: bool = False
+    command: str = ""
+    """The command that the sentence leads up to."""
+
+    @property
+    def text(self) -> str:
+        """The sentence as plain text, with its command."""
+        return f"{self.sentence} {self.command}".strip()
+
+
+@dataclass(frozen=True)
+class Caution:
+    """A reason why some results may mislead, and what to do about it."""
+
+    problem: str
+    remedy: str
+    runs: Sequence[Run[Result]] = ()
+    """The runs that it concerns. There are none if it concerns the report itself."""
+
+    @property
+    def named_runs(self) -> str:
+        """A sentence that names the first few of its runs, or nothing if it has none."""
+        if not self.runs:
+            return ""
+        titles = list(dict.fromkeys(run.result.title for run in self.runs))[:_RUNS_NAMED]
+        if len(self.runs) > len(titles):
+            titles.append(f"and {len(self.runs) - len(titles):,} more")
+        return f"{'Runs' if len(self.runs) > 1 else 'Run'}: {'; '.join(titles)}."
+
+    @property
+    def text(self) -> str:
+        """The caution as plain text."""
+        return f"{self.problem} {self.remedy} {self.named_runs}".strip()
 
 
 @dataclass(frozen=True)
@@ -117,6 +154,7 @@ class Question:
     """Something that the runs cannot tell, and the runs that would tell it."""
 
     text: str
+    """It names its models, and its first sentence can follow "To find out"."""
     runs: Sequence[Missing]
 
 
@@ -131,13 +169,13 @@ class State:
 
 @dataclass(frozen=True)
 class Claim:
-    """The state of one task at one layer of one model. Each is a tile of the overview."""
+    """The state of one task in one model. Each that has a layer is a tile of the overview."""
 
     model: str
     task: str
     row: str
     """The task's name with all that sets it apart from other runs of that task."""
-    layer: int
+    layer: int | None
     state: State
     shown: str
     """The text on the tile."""
@@ -153,31 +191,40 @@ class Claim:
     """The title of the metric that `change` is counted in, such as "F1"."""
     base_score: float | None = None
     """The base model's score at this layer, as a fraction."""
+    interval: Sequence[float] | None = None
+    """The 95% interval of `change`, for this comparison alone."""
+    units: int = 0
+    """How many independent units that interval rests on."""
+    reading: str = ""
+    """If there is no layer, what the probe reads, such as "a mix of layers"."""
 
 
 @dataclass
 class Section:
-    """An analysis's part of a report. `answers`, `claims` and `questions` go to its opening."""
+    """An analysis's part of a report, with what it offers for the report's opening."""
 
     title: str
     parts: list[Table | Figure] = field(default_factory=list)
     findings: list[str] = field(default_factory=list)
     """The findings in full, which stand at the head of the section."""
-    answers: list[Finding] = field(default_factory=list)
-    """The short form of the findings, for the report's opening."""
+    statements: list[Statement] = field(default_factory=list)
+    advice: list[Advice] = field(default_factory=list)
     claims: list[Claim] = field(default_factory=list)
     questions: list[Question] = field(default_factory=list)
-    cautions: list[str] = field(default_factory=list)
+    cautions: list[Caution] = field(default_factory=list)
     missing: list[Missing] = field(default_factory=list)
     conditions: Sequence[Condition[Result]] = ()
     """The groups of runs that it shows, for the table of data and seeds."""
     is_detail: bool = False
     """Whether it comes after the other sections."""
+    intro: str = ""
+    """What the section asks, and how it finds out, for a reader who does not know the method."""
 
     def extend(self, other: "Section") -> None:
         """Append the content of another section, since several analyses may share one title."""
-        for name in vars(self).keys() - {"title", "is_detail"}:
+        for name in vars(self).keys() - {"title", "is_detail", "intro"}:
             setattr(self, name, [*getattr(self, name), *getattr(other, name)])
+        self.intro = self.intro or other.intro
 
     def add_figure(
         self,
@@ -200,7 +247,7 @@ def file_name(*words: str) -> str:
     return re.sub(r"\W+", "_", " ".join(words))
 
 
-def listed(words: Sequence[str]) -> str:
+def listed(words: Sequence[str], conjunction: str = "and") -> str:
     """Join words as a sentence lists them.
 
     >>> listed(["a", "b", "c"]), listed(["a"])
@@ -208,7 +255,7 @@ def listed(words: Sequence[str]) -> str:
     """
     if len(words) < 2:
         return "".join(words)
-    return f"{', '.join(words[:-1])} and {words[-1]}"
+    return f"{', '.join(words[:-1])} {conjunction} {words[-1]}"
 
 
 def percent(value: float, signed: bool = False) -> str:

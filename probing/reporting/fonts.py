@@ -5,6 +5,7 @@ from functools import cache
 from matplotlib.font_manager import FontEntry, fontManager
 from matplotlib.ft2font import FT2Font
 
+from probing.printable import printable
 from probing.reporting.content import Figure
 
 _USUAL_FONT = "DejaVu Sans"
@@ -14,7 +15,8 @@ def fonts_for(figure: Figure) -> tuple[list[str], str]:
     """Return the font families that a figure needs, and the characters that no font has."""
     texts = [f"{panel.title}{panel.x_label}{panel.y_label}" for panel in figure.panels]
     texts += [f"{row['series']}{row['x']}" for row in figure.values]
-    characters = frozenset(character for character in "".join(texts) if not character.isascii())
+    drawn = printable("".join(texts))
+    characters = frozenset(character for character in drawn if not character.isascii())
     return _fonts_with(characters)
 
 

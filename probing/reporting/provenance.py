@@ -17,6 +17,7 @@ from probing.runs.superseded import Superseded
 def what_was_run(catalogue: Catalogue, conditions: Sequence[Condition[Result]]) -> Section:
     """Return the section that lists the models, data, notes, versions and single runs."""
     section = Section("What was run", [_models_table(catalogue), _data_table(conditions)])
+    section.intro = "This lists the models, data and software behind the figures above."
     optional_tables = (
         _apart_table(conditions),
         _notes_table(catalogue),
@@ -58,7 +59,8 @@ def _models_table(catalogue: Catalogue) -> Table:
         values.append(
             {"model": model.name, "path": path, "weights": weights[:12], "origin": origin}
         )
-    return plain_table("models", "Models", "", values)
+    caption = "The column of weights has a fingerprint, which differs if any weight does."
+    return plain_table("models", "Models", caption, values)
 
 
 def _data_table(conditions: Sequence[Condition[Result]]) -> Table:
@@ -138,7 +140,7 @@ def _runs_table(runs: Sequence[Run[ScoredResult]]) -> Table:
                 {**names, "loss": result.loss_name, **score_columns, "baseline": baseline}
             )
     caption = (
-        "In percent, with 95% intervals. The F1 of an MDL run is not comparable with a plain run's."
+        "With 95% intervals. The F1 of a codelength (MDL) run is not comparable with a plain run's."
     )
-    header = ["run", "run_id", "split", "measure", "score", "baseline"]
+    header = ["run", "id", "split", "measure", "score (%)", "baseline (%)"]
     return Table("runs", "Every run", caption, header, rows, values, text_columns=4, is_folded=True)

@@ -1,21 +1,20 @@
 """Put a report together from the analyses' sections."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from probing.errors import quoted
 from probing.reporting import opening
+from probing.reporting.answer import NEXT, WAIT_FOR_THE_STUDY, answer
+from probing.reporting.answer_parts import Advice
 from probing.reporting.catalogue import Catalogue
-from probing.reporting.content import Figure, Finding, Missing, Section
-from probing.reporting.fonts import fonts_for
+from probing.reporting.cautions import all_cautions
+from probing.reporting.claim_statements import statements_of
+from probing.reporting.content import Caution, Claim, Figure, Finding, Missing, Section
+from probing.reporting.general_advice import answer_on_a_copy, general_advice
 from probing.reporting.methods import Paragraph, paragraph
 from probing.reporting.provenance import superseded_section, what_was_run
-from probing.reporting.summary import Summary, summarize
+from probing.reporting.summary import summarize
 from probing.reporting.table import Table
-from probing.runs.cautions import CAUTIONS
-from probing.runs.result import Result
-from probing.runs.scored import ScoredResult
 
 SectionMaker = Callable[[Catalogue], Section]
 
@@ -25,11 +24,17 @@ class Report:
     """A whole report, as data for the writers."""
 
     title: str
-    findings: list[Finding]
+    models: Sequence[str]
+    """The names of the models, with the base last."""
+    answer: list[Finding]
+    """The sentences that open a final report. There are at most five."""
+    answer_by_model: Mapping[str, list[Finding]]
+    """The same for each model alone, if the opening speaks of several."""
     overview: Figure | None
+    overview_in_words: list[str]
     questions: dict[str, list[str]]
     """What the runs cannot tell, each with the commands that would tell it."""
-    cautions: list[str]
+    full_cautions: list[Caution]
     sections: list[Section]
     commands: dict[str, str]
     """For each empty cell of the tables, the command that fills it."""
@@ -38,6 +43,28 @@ class Report:
     """For each superseded run, its title and what has changed."""
     to_come: Sequence[str] = ()
     """What the study that wrote this report had yet to run."""
+
+    @property
+    def findings(self) -> list[Finding]:
+        """The sentences that open the report. An early one ends with the advice to wait."""
+        if not (self.to_come and self.answer):
+            return self.answer
+        return [*(each for each in self.answer if each.heading != NEXT), WAIT_FOR_THE_STUDY]
+
+    @property
+    def details(self) -> list[str]:
+        """All the findings that stand below the opening, as plain text."""
+        in_sections = (finding for section in self.sections for finding in section.findings)
+        return [*self.overview_in_words, *in_sections]
+
+    @property
+    def cautions(self) -> list[str]:
+        """The cautions as plain text."""
+        return [caution.text for caution in self.full_cautions]
+
+    def opening_lines(self) -> list[str]:
+        """Return the opening's sentences as plain text, each after its heading."""
+        return [f"{finding.heading}: {finding.text}" for finding in self.findings]
 
     def parts(self) -> Iterator[Table | Figure]:
         """Yield all tables and figures, in the order of the page."""
@@ -64,25 +91,34 @@ def assemble(
     if catalogue.superseded:
         sections.append(superseded_section(catalogue.superseded))
 
-    base = catalogue.base.name
-    models = [*(model.name for model in catalogue.others), base]
-    overview = opening.overview(sections, models)
+    models = [model.name for model in (*catalogue.others, catalogue.base)]
+    claims = opening.all_claims(sections)
+    overview = opening.overview(claims, models)
+    questions = {
+        question.text: list(dict.fromkeys(map(command_for, question.runs)))
+        for section in sections
+        for question in section.questions
+    }
+    part_names = {part.name for section in sections for part in section.parts}
+    if overview:
+        part_names.add(overview.name)
+    advice = general_advice(catalogue, questions)
+    whole_answer, answer_by_model = _answers(sections, claims, advice, models)
+    if not catalogue.others:
+        whole_answer = answer_on_a_copy(catalogue) or whole_answer
     summaries = [summarize(run) for run in catalogue.runs]
     return Report(
-        title=f"What changed from {base}" if catalogue.others else f"What {base} knows",
-        findings=_opening_findings(sections, overview, models, base),
-        overview=overview,
-        questions={
-            question.text: list(dict.fromkeys(map(command_for, question.runs)))
-            for section in sections
-            for question in section.questions
+        title=_title(catalogue),
+        models=models,
+        answer=_without_dead_links(whole_answer, part_names),
+        answer_by_model={
+            model: _without_dead_links(findings, part_names)
+            for model, findings in answer_by_model.items()
         },
-        cautions=[
-            *(f"Left out: {cause}" for cause in unreadable),
-            *_run_cautions(catalogue, summaries),
-            *_font_cautions(sections),
-            *(caution for section in sections for caution in section.cautions),
-        ],
+        overview=overview,
+        overview_in_words=list(opening.describe_map(claims, models)),
+        questions=questions,
+        full_cautions=all_cautions(catalogue, sections, summaries, unreadable),
         sections=[section for section in sections if section.parts],
         commands={
             missing.what: command_for(missing)
@@ -105,7 +141,8 @@ def _analysis_sections(catalogue: Catalogue, makers: Sequence[SectionMaker]) -> 
         for section, make in zip(sections, makers, strict=True):
             supported = make(on_real_text) if on_real_text.runs else Section(section.title)
             section.findings = supported.findings
-            section.answers = supported.answers
+            section.statements = supported.statements
+            section.advice = supported.advice
             section.claims = supported.claims
             section.questions = supported.questions
     by_title: dict[str, Section] = {}
@@ -117,69 +154,45 @@ def _analysis_sections(catalogue: Catalogue, makers: Sequence[SectionMaker]) -> 
     return sorted(by_title.values(), key=lambda section: section.is_detail)
 
 
-def _opening_findings(
-    sections: Sequence[Section], overview: Figure | None, models: Sequence[str], base: str
-) -> list[Finding]:
-    """Return the sentences that open the report, or the sections' own if there are no others.
-
-    A finding loses the link to its evidence if the report has no table or figure of that name.
-    """
-    part_names = {part.name for section in sections for part in section.parts}
-    if overview:
-        part_names.add(overview.name)
-    findings = [
-        finding if finding.evidence in part_names else replace(finding, evidence="")
-        for finding in opening.answer(sections, models, base)
-    ]
-    return findings or [Finding(text, "") for section in sections for text in section.findings]
+def _title(catalogue: Catalogue) -> str:
+    """Return the report's title, which names the tuned model if there is only one."""
+    base = catalogue.base.name
+    tuned = [model.name for model in catalogue.others if catalogue.is_last(model.key)]
+    if len(tuned) == 1:
+        return f"What changed from {base} to {tuned[0]}"
+    return f"What changed from {base}" if catalogue.others else f"What {base} knows"
 
 
-def _run_cautions(catalogue: Catalogue, summaries: Sequence[Summary]) -> list[str]:
-    """Return a sentence for each caution, which says how many of the runs it applies to.
+def _answers(
+    sections: Sequence[Section],
+    claims: Sequence[Claim],
+    general: Sequence[Advice],
+    models: Sequence[str],
+) -> tuple[list[Finding], dict[str, list[Finding]]]:
+    """Return the opening and, if it has several models to speak of, the same for each alone."""
+    statements = [statement for section in sections for statement in section.statements]
+    statements += [statement for model in models for statement in statements_of(claims, model)]
+    advice = [step for section in sections for step in section.advice]
+    if not statements:  # Such runs as a comparison with a control have only their own findings.
+        first = next((section for section in sections if section.findings), None)
+        return [Finding(first.title, _first_sentence(first.findings[0]))] if first else [], {}
 
-    Call this after the sections are made, since only resampling finds out that counts are missing.
-    """
-    counts = Counter[str]()
-    for summary in summaries:
-        counts.update([*_general_cautions(summary.run.result), *summary.cautions])
-    for run in catalogue.runs:
-        if run.lacks_counts:
-            counts["lack a whole counts.json, so their scores have no interval"] += 1
-    cautions = [f"{count:,} of {len(summaries):,} runs {text}." for text, count in counts.items()]
-    if catalogue.is_base_inferred:
-        cautions.append(f"The runs suggest {catalogue.base.name} as the base; base= names another.")
-    return cautions
-
-
-def _general_cautions(result: Result) -> list[str]:
-    """Return the cautions that a run of any analysis may need, worded to follow "3 of 5 runs"."""
-    note_kinds = {note.kind for note in result.notes}
-    cautions = [text for kind, text in CAUTIONS.items() if kind in note_kinds]
-    if result.is_generated:
-        cautions.append("use the generated sample, so they support no finding about a model")
-    split_sizes = result.data.sentences.values()
-    if any(note.kind == "overlap" and note.count > min(split_sizes) / 10 for note in result.notes):
-        cautions.append("share over a tenth of their dev or test sentences with another split")
-    if isinstance(result, ScoredResult):
-        if result.config.data.limit in split_sizes:
-            cautions.append("use only the first sentences of each split (data.limit)")
-        if result.config.data.subsample in split_sizes:
-            cautions.append("use only a random part of each split (data.subsample)")
-    return cautions
+    by_model = {}
+    for model in models:
+        model_statements = [statement for statement in statements if statement.model == model]
+        if model_statements:
+            model_advice = [step for step in advice if step.model == model]
+            by_model[model] = answer(model_statements, model_advice)
+    return answer(statements, [*advice, *general]), by_model if len(by_model) > 1 else {}
 
 
-def _font_cautions(sections: Sequence[Section]) -> list[str]:
-    """Return a caution if the figures hold characters that no installed font has."""
-    lacking = set[str]()
-    for section in sections:
-        for part in section.parts:
-            if isinstance(part, Figure):
-                _, characters = fonts_for(part)
-                lacking.update(characters)
-    if not lacking:
-        return []
+def _first_sentence(text: str) -> str:
+    return text.partition(". ")[0].removesuffix(".") + "."
+
+
+def _without_dead_links(findings: Sequence[Finding], part_names: set[str]) -> list[Finding]:
+    """Drop each link to evidence for which the report has no table or figure."""
     return [
-        f"No installed font has {quoted(''.join(sorted(lacking)))}, so the figures show boxes. "
-        "Install one, such as Noto Sans CJK, and delete matplotlib's font cache; or set "
-        "model.label."
+        finding if finding.evidence in part_names else replace(finding, evidence="")
+        for finding in findings
     ]

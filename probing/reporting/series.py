@@ -3,11 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from probing.reporting.answer_parts import Source, Statement, Topic
 from probing.reporting.catalogue import Catalogue, ModelKey, ShownSeries, shades
 from probing.reporting.content import Panel, Point, Series, Style
 
 TITLE = "Over training"
 """The title of the section to which each analysis adds these panels."""
+INTRO = "The saved checkpoints of a training are measured like the last, to show when it changed."
 
 # Steps get a log scale if the last is over this many times the first that is not 0.
 _RATIO_FOR_LOG_SCALE = 100
@@ -65,6 +67,21 @@ def halfway_step(series: ShownSeries, points: Mapping[ModelKey, Point], start: f
     return next(step for step, y in scores if (y - start) * total_change >= total_change**2 / 2)
 
 
+def timing(
+    catalogue: Catalogue, series: ShownSeries, change: str, step: int, evidence: str
+) -> Statement:
+    """Return the statement that half of a change in the last checkpoint had come by that step."""
+    last_step = series.steps[series.last]
+    return Statement(
+        Topic.WHERE,
+        catalogue.models[series.last].name,
+        claim=f"had reached half of {change} by step {step:,} of {last_step:,}",
+        figures=f"that is {step / max(1, last_step):.0%} of the training",
+        evidence=evidence,
+        source=Source.TIMING,
+    )
+
+
 def _curve_over_steps(series: ShownSeries, points: Mapping[ModelKey, Point]) -> list[Point]:
     """Return the points of a series' checkpoints with their steps as x, if it has several."""
     curve = [replace(points[key], x=step) for key, step in series.steps.items() if key in points]
@@ -75,4 +92,4 @@ def _panel(title: str, y_label: str, curves: list[Series], level: float | None =
     """Return a panel of curves over steps, on a log scale if the steps span a wide range."""
     steps = [float(point.x) for curve in curves for point in curve.points if point.x]
     is_wide = bool(steps) and max(steps) > _RATIO_FOR_LOG_SCALE * min(steps)
-    return Panel(title, "step", y_label, curves, reference=level, log_x=is_wide)
+    return Panel(title, "training step", y_label, curves, reference=level, log_x=is_wide)

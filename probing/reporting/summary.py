@@ -85,8 +85,8 @@ class Summary:
     """Values for W&B's summary other than the scores."""
     methods: Sequence[Method] = ()
     """The run's sentences for the methods paragraph of a report."""
-    cautions: Sequence[str] = ()
-    """The analysis's own cautions for a report, each worded to follow "3 of 5 runs"."""
+    cautions: Sequence[tuple[str, str]] = ()
+    """The analysis's own cautions for a report, each as a problem and what to do about it."""
     errors_in: Callable[[Record], Iterable[Row]] | None = None
     """Gives a row for each wrong answer in a line of the run's predictions, if it keeps any."""
 

@@ -3,21 +3,68 @@
 from probing.runs.migrate import RETIRED_CAUTIONS
 
 CAUTIONS = {
-    "at_baseline": "are not shown to beat their baseline, so they support no finding",
-    "at_text_baseline": "are not shown to beat their texts' lengths or words alone",
-    "few_targets": "are scored on few independent examples, so only large differences can show",
-    "one_class": "are scored on a split that holds only one label",
-    "limit_dropped_labels": "lost labels to data.limit",
-    "coarse_precision": "were told to use bf16, which blurs some models' vectors",
-    "hit_step_cap": "stopped at a cap on steps, so their scores may be too low",
-    "unplaced_targets": "have pairs of spans that fit no window, which count as misses",
-    "no_test": "have no test split, so they report dev, which chose the probe and so flatters it",
-    "dominant_type": "have random labels that one word type dominates, so selectivity says little",
-    "no_punctuation": "found no punctuation to leave out of their tree scores",
-    "unused_gpu": "ran on the CPU beside a GPU that PyTorch could not use",
-    "maybe_trained_on": "may score a model on what it was trained on",
-    "other_base": "revert a model to one that does not seem to be its base",
-    "leaky_erasure": "erased a property only in part, so its use may go unseen",
+    "at_baseline": (
+        "The score is not shown to beat its baseline, so it supports no finding.",
+        "Check the labels, and give more examples if you can.",
+    ),
+    "at_text_baseline": (
+        "The probe is not shown to beat a guess from the texts' lengths or words alone.",
+        "Before you credit the model, test it on texts whose words do not give the label away.",
+    ),
+    "few_targets": (
+        "Few independent examples were scored, so only large differences can show.",
+        "Give more examples, or raise the limit on their number.",
+    ),
+    "one_class": (
+        "The scored split holds only one label, so always giving that answer scores perfectly.",
+        "Give test examples of every label.",
+    ),
+    "limit_dropped_labels": (
+        "Some labels do not occur in the part of the data that data.limit kept.",
+        "Raise data.limit, or draw at random with data.subsample.",
+    ),
+    "coarse_precision": (
+        "The model was told to compute in bf16, which blurs the activations of some models.",
+        "Repeat the command with precision=auto.",
+    ),
+    "hit_step_cap": (
+        "The probe's training stopped at its cap on steps, so its score may be too low.",
+        "Raise recipe.max_steps, or use head=logistic, which needs no schedule.",
+    ),
+    "unplaced_targets": (
+        "Some pairs of spans lie too far apart for the model to read both, and count as misses.",
+        "Raise model.max_length if the model allows it, or shorten those texts.",
+    ),
+    "no_test": (
+        "There is no test split, so the score is from dev, which chose the probe and flatters it.",
+        "Give unseen examples as data.test.",
+    ),
+    "dominant_type": (
+        "One word makes up much of the data, so its random labels are easy and selectivity says "
+        "little.",
+        "Judge the probe by its lead over the baselines instead.",
+    ),
+    "no_punctuation": (
+        "No punctuation was found, so any that there is counts in the tree scores.",
+        "Name its tags with task.punctuation.",
+    ),
+    "unused_gpu": (
+        "The run used the CPU, because PyTorch could not use the GPU. Its scores are valid.",
+        'For speed, install the build of PyTorch that is named under "Notes" in the report.',
+    ),
+    "maybe_trained_on": (
+        "The model may have been scored on data that it was trained on, which flatters it.",
+        "Check that, and if so, give it unseen data.",
+    ),
+    "other_base": (
+        "The two models' weights differ far more than a tuning moves them, so reverting a block "
+        "may simply break the model.",
+        "Check that base= names the model that you tuned from.",
+    ),
+    "leaky_erasure": (
+        "The property was erased only in part, so the model's use of it may go unseen.",
+        "Give more training examples, or raise intervention.rank.",
+    ),
     **RETIRED_CAUTIONS,
 }
-"""For each kind, how a report words it. The text follows a count such as "3 of 5 runs"."""
+"""For each kind, how a report words the problem, and what it tells the reader to do."""

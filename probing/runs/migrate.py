@@ -25,8 +25,14 @@ from probing.models.model import Model
 Record = dict[str, Any]
 
 RETIRED_CAUTIONS = {
-    "label_variants": "have labels that differ only in spelling, and count as different ones",
-    "stale_lineage": "use a model that was changed or damaged after its fine-tuning",
+    "label_variants": (
+        "Some labels differ only in their spelling, and count as different ones.",
+        "If they mean the same, repeat the command with data.merge_labels=true.",
+    ),
+    "stale_lineage": (
+        "The model was changed or damaged after its fine-tuning.",
+        "Check that it is the checkpoint that you meant.",
+    ),
 }
 """The cautions that no run gives any more, but that stored records still carry."""
 

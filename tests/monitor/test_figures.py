@@ -146,11 +146,11 @@ def test_noise_from_step_50_is_flagged_after_it_and_the_report_says_when(command
     assert alarms == {step: step >= 70 for step in range(0, 81, 10)}
 
     done = command("report", "logger=none", "output_dir=run/probing")
-    opening = done.out.splitlines()[2]
-    assert done.code == 0 and "50 and 60" in opening and "probing.repair" in done.out
-    assert f"{logged(trainer)[80]['probing/forgetting_bits']:+.2f}" in opening
+    assert done.code == 0 and "50 and 60" in done.out and "probing.repair" in done.out
+    page = Path("run/probing/report/index.html").read_text()
+    assert f"{logged(trainer)[80]['probing/forgetting_bits']:+.2f}" in page
     assert Path("run/probing/report/figures/watched_language.csv").is_file()
-    assert "probing.locate" not in Path("run/probing/report/index.html").read_text()
+    assert "probing.locate" not in page
     assert [row["step"] for row in probing.load_results("run/probing")] == list(alarms)
 
 

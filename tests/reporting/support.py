@@ -16,6 +16,11 @@ def assembled(base=None, root="outputs"):
     return assemble(catalogue, makers, [], lambda missing: missing.what)
 
 
+def by_heading(report):
+    """Return the opening's sentences, each under its heading."""
+    return {finding.heading: finding.text for finding in report.findings}
+
+
 def values_of(report, name):
     """Return the rows of the CSV file of the report's table, or else figure, of that name."""
     parts = [part for part in report.parts() if part.name == name]

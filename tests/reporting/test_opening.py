@@ -11,14 +11,15 @@ import pytest
 import transformers
 
 import probing
+from probing.cli.composing import compose_settings
 from probing.reporting import opening
 from probing.reporting.catalogue import short_names
-from probing.reporting.content import Claim, Section, percent
+from probing.reporting.content import percent
 from probing.reporting.methods import works
 from probing.reporting.table import Cell, Table
 from probing.reporting.writers import latex
 from tests.analyses.edge.test_honest_scores import renumbered
-from tests.reporting.support import asked_runs, assembled, claims_of, values_of
+from tests.reporting.support import asked_runs, assembled, by_heading, claims_of, values_of
 from tests.support import vectors
 from tests.support.models import save_tiny, save_tuned
 from tests.support.results import records_below
@@ -37,72 +38,16 @@ def write_report(command, *overrides):
 def commands_in(tag):
     """Return the page's commands: in `code` for open questions, and in `pre` for empty cells."""
     page = Path("outputs/report/index.html").read_text()
+    page = re.sub('<dl id="findings".*?</dl>', "", page, flags=re.DOTALL)
     lines = re.findall(f"<{tag}>python -m probing\\.(.*?)</{tag}>", page)
     return [shlex.split(html.unescape(line)) for line in lines]
-
-
-def claims(task, *states, is_lone=False):
-    return [
-        Claim("m", task, task, layer, state, "", state.name, change=-layer / 100, is_lone=is_lone)
-        for layer, state in enumerate(states)
-    ]
-
-
-def opening_of(*claims_by_task):
-    section = Section("", claims=[claim for claims in claims_by_task for claim in claims])
-    return opening.answer([section], ["m"], "base")
-
-
-def named_in(finding):
-    """Return the tasks and the layers that a finding names, in its order."""
-    return re.findall(r"\btask_\w|(?<=layer )\d+|(?<=layers )[\d-]+", finding.text)
-
-
-def test_like_claims_are_joined_and_a_lone_seed_makes_no_headline():
-    headline, *by_state = opening_of(
-        claims("task_a", opening.KEPT, opening.MOVED, opening.WEAKENED),
-        claims("task_b", opening.KEPT, opening.KEPT, opening.WEAKENED),
-        claims("task_c", opening.GAINED, is_lone=True),
-    )
-    assert headline.is_strong and named_in(headline) == ["task_a", "task_b", "2", "1"]
-    assert {finding.evidence: named_in(finding) for finding in by_state} == {
-        "weakened": ["task_a", "task_b", "2", "task_a", "2"],  # The last is the largest change.
-        "gained": ["task_c", "0", "task_c", "0"],
-        "moved": ["task_a", "1"],
-        "kept": ["task_a", "0", "task_b", "0-1"],
-    }
-    assert [finding.evidence for finding in by_state if "seed" in finding.text] == ["gained"]
-
-
-def test_a_layer_with_an_undecided_task_is_not_called_unchanged():
-    headline, *_ = opening_of(
-        claims("task_a", opening.KEPT, opening.KEPT, opening.LOST),
-        claims("task_b", opening.KEPT, opening.UNDECIDED, opening.UNDECIDED),
-    )
-    assert named_in(headline) == ["task_a", "2", "0"]
-
-
-def test_a_loss_beside_a_gain_names_the_tasks_of_each():
-    headline, *_ = opening_of(
-        claims("task_a", opening.KEPT, opening.LOST),
-        claims("task_b", opening.GAINED, opening.GAINED),
-    )
-    assert named_in(headline) == ["task_a", "1", "task_b", "0-1"]
-
-
-def test_undecided_layers_are_no_null_result():
-    headline, *_ = opening_of(
-        claims("task_a", opening.KEPT, opening.UNDECIDED, opening.MOVED),
-        claims("task_b", opening.KEPT, opening.KEPT, opening.UNDECIDED),
-    )
-    assert named_in(headline) == ["1-2"] and opening.UNDECIDED.name in headline.text
 
 
 @pytest.mark.parametrize("mode", ["layerwise", "top"])
 def test_a_file_of_vectors_is_asked_for_no_run_that_needs_a_model(mode):
     probing.run_probe(None, "custom", mode, vectors.given(*vectors.planted(layers=2)))
     report = assembled()
-    assert report.findings[0].is_strong
+    assert report.findings[0].heading == "Knows"
     empty_cells = [run for section in report.sections for run in section.missing]
     for run in (*asked_runs(report), *empty_cells):
         assert run.config["control"]["name"] == "none" and run.config["probe"]["mode"] != "lexical"
@@ -138,15 +83,27 @@ def test_a_planted_change_is_named_by_its_layer_and_its_block():
     assert [states["behaviour", block] == states["behaviour", 3] for block in range(3)] == [
         False
     ] * 3
-    texts = {finding.evidence: finding.text for finding in reversed(report.findings)}
-    assert named_in(report.findings[0]) == ["3", "0-2"]
-    assert re.findall(r"blocks? ([\d-]+)", texts["reverted_blocks"]) == ["3", "0-2", "3"]
+    said = by_heading(report)
+    assert list(said) == ["Learned", "Lost", "Where", "How sure", "Next"]
+    assert "no clear gain" in said["Learned"]
+    assert "tuned has lost some information about parts of speech (layer 3)" in said["Lost"]
+    assert re.findall(r"blocks? ([\d-]+)", said["Where"]) == [
+        "3",
+        "3",
+    ]
     top_layer = values_of(report, "lost_or_moved")[3]
-    assert percent(top_layer["score_at_home"]) in texts["lost_or_moved"]
+    assert f"from {percent(top_layer['score_at_home'])}%" in said["Lost"]
+    low, high = map(
+        float, re.search(r"speech is between ([\d.]+) and ([\d.]+)", said["How sure"]).groups()
+    )
+    assert low < -100 * top_layer["refitted_gap_high"] < -100 * top_layer["refitted_gap_low"] < high
+    repair = compose_settings("repair", shlex.split(report.findings[-1].command)[3:])
+    assert (repair.base, repair.tuned) == (str(base), "tuned")
+    assert any("kept at layers 0-2" in text for text in study.details)
 
     page = study.page.read_text()
     links = re.findall(r'class="evidence" href="#(\w+)"', page)
-    assert len(links) == len(study.findings) and all(f'id="{link}"' in page for link in links)
+    assert len(links) == 3 and all(f'id="{link}"' in page for link in links)
     cited = re.findall(r"\\citep\{(.*?)\}", study.page.with_name("methods.tex").read_text())
     entries = re.findall(r"@\w+\{(\w+),", study.page.with_name("references.bib").read_text())
     assert ",".join(cited).split(",") == entries == ["merchant2020happens"]
@@ -158,9 +115,17 @@ def test_a_renumbered_twin_has_lost_and_gained_nothing(tiny_bert):
     probing.compare_models(tiny_bert, "twin", "sample", {"tokens": 200})
     report = assembled()
     assert [claim.state for claim in claims_of(report, "twin")] == [opening.MOVED] * 3
-    headline, moved, similar, _ = report.findings
-    assert named_in(headline) == named_in(moved) == ["0-2"]
-    assert (similar.evidence, named_in(similar)) == ("rsa", [])
+    said = by_heading(report)
+    assert "no clear gain" in said["Learned"] and "no clear loss" in said["Lost"]
+    assert "twin stays close to its base" in said["Where"] and "repair" not in said["Next"]
+    assert "moved at layers 0-2" in report.details[0]
+
+
+def test_a_copy_of_the_base_is_called_that(tiny_bert):
+    shutil.copytree(tiny_bert, "copy")
+    probing.compare_models(tiny_bert, "copy", "sample", {"tokens": 50})
+    said = by_heading(assembled())
+    assert list(said) == ["No change", "Next"] and all("copy" in text for text in said.values())
 
 
 @pytest.mark.parametrize("is_noise", [False, True])
@@ -175,10 +140,11 @@ def test_one_model_knows_real_labels_and_no_noise(tiny_bert, is_noise):
     result = probing.run_probe(tiny_bert, data="own.csv", settings=settings)
     assert "Merchant" not in result.record["data"]["description"]
     report = assembled()
-    (finding,) = report.findings
+    finding = report.findings[0]
     (row,) = values_of(report, finding.evidence)
     assert row["beats_baseline"] != is_noise and percent(row["score"]) in finding.text
-    assert ("beats every baseline" in finding.text) != is_noise
+    assert finding.heading == ("Not shown" if is_noise else "Knows")
+    assert ("beats every baseline" in report.details[0]) != is_noise
     assert bool(asked_runs(report)) != is_noise
 
     labelled = probing.run_probe(tiny_bert, data="own.csv", settings=settings | {"task.label": "x"})
@@ -207,7 +173,7 @@ def test_the_commands_of_the_questions_answer_them(tiny_bert, command):
 
 def test_a_run_on_all_the_data_replaces_its_part_in_the_opening(tiny_bert):
     def findings():
-        return [re.sub(r" \[\d]", "", finding.text) for finding in assembled().findings]
+        return [re.sub(r" \[\d]", "", finding.sentence) for finding in assembled().findings]
 
     save_tuned(tiny_bert, "tuned", transformers.AutoModelForSequenceClassification)
     texts = [f"the {word} saw {n}" for n in range(150) for word in ("horse", "farmer")]

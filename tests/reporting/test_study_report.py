@@ -21,6 +21,7 @@ from probing import registry
 from probing.cli.reports import catalogue_of
 from probing.reporting.writers import plotting
 from tests.cli.test_configs import without_torch
+from tests.reporting.browser import assert_fits, opened
 from tests.reporting.support import assembled, values_of
 from tests.support.models import save_tiny
 from tests.support.wandb_runs import offline_runs
@@ -127,17 +128,7 @@ def copy_run(folder, name, change):
 
 
 def test_the_page_shows_the_records_numbers_and_hostile_text_as_text(studied):
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("chromium is not on PATH")
-    from playwright.sync_api import sync_playwright
-
-    address, requests, errors = (studied / "outputs/report/index.html").as_uri(), [], []
-    with sync_playwright() as driver:
-        page = driver.chromium.launch(executable_path=chromium).new_page()
-        page.on("request", lambda request: requests.append(request.url))
-        page.on("console", lambda message: errors.append(message.text))
-        page.on("pageerror", errors.append)
-        page.goto(address)
+    with opened(studied / "outputs/report/index.html") as page:
         for mode in ("top", "mix"):
             runs = [("base", mode, "none"), ("base", "lexical", "none")]
             runs += [("base", mode, "random_encoder"), (TUNED, mode, "none")]
@@ -155,12 +146,9 @@ def test_the_page_shows_the_records_numbers_and_hostile_text_as_text(studied):
         assert page.locator("body b, script, img:not([src^='data:'])").count() == 0
         assert (
             page.evaluate("[...document.images].map(image => image.naturalWidth > 0)")
-            == [True] * 14
+            == [True] * 13
         )
-        page.set_viewport_size({"width": 375, "height": 700})
-        assert page.evaluate("document.documentElement.scrollWidth") == 375
-    assert errors == []
-    assert [url for url in requests if not url.startswith("data:")] == [address]
+        assert_fits(page)
 
 
 def test_the_latex_tables_compile(studied):

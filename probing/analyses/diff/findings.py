@@ -4,35 +4,20 @@ from dataclasses import asdict
 
 from probing.analyses.diff.result import DiffResult, RankedToken
 from probing.analyses.diff.settings import DiffSettings
-from probing.data.text_reader import NAMED_TEXTS
 from probing.metrics.forgetting import NEGLIGIBLE_BITS, LossChange
+from probing.reporting.answer_parts import DATA_PLACEHOLDER
 from probing.reporting.conditions import flattened
 from probing.reporting.content import listed, percent
 from probing.runs.overrides import command_line
 from probing.runs.result import NO_FINDING
-from probing.runs.settings import ModelOptions
+from probing.runs.tuned_setup import TABLE_IN_MEMORY, pair_arguments
 
-_DATA_PLACEHOLDER = "HELD_OUT_FILE"
-"""Stands in the repair command for the task's data, if the diff was given none."""
-
-_KEYS_FOR_REPAIR = (
-    "model.tokenizer",
-    "model.base",
-    "model.max_length",
-    "model.trust_remote_code",
-    "model.dtype",
-    "model.chat_template",
-    "behaviour.head",
-    "text",
-    "plain_text",
-    "data.encoding",
-)
-"""What the repair must be told too, to read the same models and texts."""
+_KEYS_FOR_REPAIR = ("text", "plain_text", "data.encoding")
+"""What the repair must be told too, to read the same texts."""
 _KEYS_OF_THE_FILE = ("task.", "data.split")
 
-_TABLE_IN_MEMORY = "the table"
 _TOKENS_NAMED = 5
-_LEAST_STABILITY = 0.5
+LEAST_STABILITY = 0.5
 _NOTABLE_MASS = 0.001
 
 
@@ -61,9 +46,11 @@ def shown_token(token: str) -> str:
 
 
 def shown_bits(change: LossChange) -> str:
-    """Return a change in bits a token with its interval, such as "+0.58, 0.51 to 0.65"."""
-    interval = " to ".join(f"{end:+.2f}" for end in change.interval or ())
-    return ", ".join(filter(None, [f"{change.change:+.2f}", interval])).replace("-", "−")
+    """Return a change in bits per token, with its interval if it has one."""
+    text = f"{change.change:+.2f}"
+    if change.interval:
+        text += f", 95% interval {change.interval[0]:+.2f} to {change.interval[1]:+.2f}"
+    return text.replace("-", "−")
 
 
 def repair_arguments(result: DiffResult) -> dict[str, object] | None:
@@ -71,20 +58,14 @@ def repair_arguments(result: DiffResult) -> dict[str, object] | None:
     config = result.config
     if result.is_generated or not result.forgetting.has_risen:
         return None
-    if config.model.is_edited or result.base_model.is_edited:
-        return None
-    has_file = config.data.test not in (None, _TABLE_IN_MEMORY, *NAMED_TEXTS)
-    arguments: dict[str, object] = {
-        "base": _argument_for(result.base_model, "BASE_FOLDER"),
-        "tuned": _argument_for(config.model, "TUNED_FOLDER"),
-        "data.test": str(config.data.test) if has_file else _DATA_PLACEHOLDER,
-    }
+    has_data = config.data.test not in (None, TABLE_IN_MEMORY)
+    keys: dict[str, object] = {"data.test": str(config.data.test) if has_data else DATA_PLACEHOLDER}
     defaults = dict(flattened(asdict(DiffSettings(base=".", tuned="."))))
     for key, value in flattened(asdict(config)):
-        is_passed_on = key in _KEYS_FOR_REPAIR or (has_file and key.startswith(_KEYS_OF_THE_FILE))
+        is_passed_on = key in _KEYS_FOR_REPAIR or (has_data and key.startswith(_KEYS_OF_THE_FILE))
         if is_passed_on and value != defaults[key]:
-            arguments[key] = value
-    return arguments
+            keys[key] = value
+    return pair_arguments(result, keys)
 
 
 def repair_advice(result: DiffResult) -> str | None:
@@ -96,11 +77,6 @@ def repair_advice(result: DiffResult) -> str | None:
         "To look for a checkpoint that keeps the gain and forgets less, run this on held-out data "
         f"of the task: {command_line('repair', arguments)}"
     )
-
-
-def _argument_for(model: ModelOptions, placeholder: str) -> str:
-    """Return the value that names a model. One in memory must be saved to a folder first."""
-    return placeholder if model.is_in_memory else model.full_name
 
 
 def _describe_tokens(result: DiffResult, model: str) -> str:
@@ -117,7 +93,7 @@ def _describe_tokens(result: DiffResult, model: str) -> str:
     if not clauses:
         return f"On {result.subject}, {model} boosts and suppresses no token in particular."
     text = f"On {result.subject}, {model} {', and '.join(clauses)}."
-    if result.stability is not None and result.stability < _LEAST_STABILITY:
+    if result.stability is not None and result.stability < LEAST_STABILITY:
         text += (
             f" That list is unsteady: two halves of the texts agree on {result.stability:.0%} of "
             "its top tokens."
@@ -130,7 +106,7 @@ def _describe_forgetting(result: DiffResult, model: str) -> str:
     change = result.forgetting
     figures = (
         f"its loss on {result.subject} goes from {change.base_bits:.2f} to "
-        f"{change.tuned_bits:.2f} bits a token ({shown_bits(change)})"
+        f"{change.tuned_bits:.2f} bits per token ({shown_bits(change)})"
     )
     if change.has_risen:
         return f"{model} has forgotten some general text: {figures}."
@@ -163,7 +139,7 @@ def _describe_pairs(result: DiffResult) -> str:
     return (
         f"Its accuracy on {overall.pairs:,} minimal pairs of grammar {verb} from "
         f"{percent(overall.base)}% to {percent(overall.tuned)}% "
-        f"({percent(low, signed=True)} to {percent(high, signed=True)} points)."
+        f"(95% interval {percent(low, signed=True)} to {percent(high, signed=True)} points)."
     )
 
 
@@ -174,8 +150,8 @@ def _describe_task(result: DiffResult, model: str) -> str:
         change = result.task_loss
         scope = "the replies of " if result.roles and result.config.task.tokens == "reply" else ""
         sentences.append(
-            f"On {scope}{result.task_data}, the loss goes from {change.base_bits:.2f} bits a token "
-            f"for the base to {change.tuned_bits:.2f} for {model} ({shown_bits(change)})."
+            f"On {scope}{result.task_data}, the loss goes from {change.base_bits:.2f} bits per "
+            f"token for the base to {change.tuned_bits:.2f} for {model} ({shown_bits(change)})."
         )
     by_role = [
         f"{result.roles[role].kl_bits:.2f} on the {role}'s"
@@ -183,7 +159,9 @@ def _describe_task(result: DiffResult, model: str) -> str:
         if role in result.roles and result.roles[role].tokens
     ]
     if by_role:
-        sentences.append(f"Its KL from the base, in bits a token, is {listed(by_role)} tokens.")
+        sentences.append(
+            f"Its KL divergence from the base, in bits per token, is {listed(by_role)} tokens."
+        )
     along_reply = [item for item in result.reply_positions.items() if item[1].tokens]
     if len(along_reply) > 1:
         (first_range, first), (last_range, last) = along_reply[0], along_reply[-1]

@@ -3,18 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from probing.analyses.diff.findings import findings, repair_advice
+from probing.analyses.diff.findings import findings
 from probing.analyses.diff.result import DiffResult
+from probing.analyses.diff.statements import advice_for, statements_of
 from probing.analyses.diff.summary import main_scores
 from probing.analyses.diff.tables import TABLES, points_cell
 from probing.metrics.forgetting import LossChange
 from probing.reporting import series
 from probing.reporting.catalogue import Catalogue, ModelKey
 from probing.reporting.conditions import Condition, group_runs
-from probing.reporting.content import Finding, Point, Section
+from probing.reporting.content import Point, Section
 from probing.reporting.table import Cell, Table
 from probing.runs.scores import flat
 from probing.terminal import shown_interval
+
+_FIGURE = "steps_forgetting"
+_LOSS_CHANGE = "change in loss (bits per token)"
 
 
 @dataclass(frozen=True)
@@ -35,23 +39,20 @@ def section(catalogue: Catalogue) -> Section:
     """Return the section. Of a series, only the last checkpoint is shown beyond the first table."""
     conditions = group_runs(catalogue.of_kind(DiffResult))
     section = Section("What the tuning taught, and what it cost", conditions=conditions)
+    section.intro = (
+        "The tuned language model and its base read the same texts, and their predictions are "
+        "compared token by token."
+    )
     runs = _named_runs(catalogue, conditions)
     if not runs:
         return section
     shown = [run for run in runs if catalogue.is_last(run.keys[1])] or runs
-    repaired = {run.result.models[-1].key for run in catalogue.runs if run.result.kind == "repair"}
-
     for run in shown:
-        sentences = findings(run.result, run.model)
-        advice = repair_advice(run.result)
-        if advice and run.keys[1] not in repaired:
-            sentences.append((advice, ""))
-        section.findings += [text for text, _ in sentences]
-        if run.keys[0] == catalogue.base.key:
-            model = catalogue.models[run.keys[1]].name
-            section.answers += [Finding(text, evidence, model) for text, evidence in sentences]
+        section.findings += [text for text, _ in findings(run.result, run.model)]
+        if run.keys[0] == catalogue.base.key and catalogue.is_last(run.keys[1]):
+            section.statements += statements_of(run.result, run.model)
+            section.advice += advice_for(run.result, run.model)
     section.findings = list(dict.fromkeys(section.findings))
-    section.answers = list(dict.fromkeys(section.answers))
 
     section.parts.append(_overview_table(runs))
     for make_table in TABLES:
@@ -63,6 +64,7 @@ def section(catalogue: Catalogue) -> Section:
 
 def over_training(catalogue: Catalogue) -> Section:
     """Return the section that draws forgetting, and the loss on the task, against the step."""
+    section = Section(series.TITLE, intro=series.INTRO)
     panels = []
     for condition in group_runs(catalogue.of_kind(DiffResult)):
         results = {
@@ -71,8 +73,12 @@ def over_training(catalogue: Catalogue) -> Section:
             if run.result.models[0].key == catalogue.base.key
         }
         changes: dict[str, dict[ModelKey, LossChange | None]] = {
-            condition.title: {key: result.forgetting for key, result in results.items()},
-            f"{condition.first.task_data}": {key: run.task_loss for key, run in results.items()},
+            f"General text: {condition.title}": {
+                key: result.forgetting for key, result in results.items()
+            },
+            f"Task: {condition.first.task_data}": {
+                key: result.task_loss for key, result in results.items()
+            },
         }
         for title, by_model in changes.items():
             points = {
@@ -82,10 +88,19 @@ def over_training(catalogue: Catalogue) -> Section:
             }
             if points:
                 points[catalogue.base.key] = Point(0, 0, (0, 0))
-                panels.append(series.by_step(catalogue, title, "change in bits a token", points))
-    section = Section(series.TITLE)
-    caption = "Each checkpoint's loss minus the base's. Bands are paired 95% intervals."
-    section.add_figure("steps_forgetting", "Forgetting against steps", caption, panels)
+                panels.append(series.by_step(catalogue, title, _LOSS_CHANGE, points))
+        forgetting = {key: Point(0, result.forgetting.change) for key, result in results.items()}
+        for training in catalogue.series:
+            if training.last in results and results[training.last].forgetting.has_risen:
+                step = series.halfway_step(training, forgetting, 0)
+                timing = series.timing(catalogue, training, "its forgetting", step, _FIGURE)
+                section.statements.append(timing)
+                section.findings.append(f"{timing.model} {timing.claim}.")
+    caption = (
+        "Each checkpoint's loss minus the base's, so a rise on general text is forgetting. Bands "
+        "are paired 95% intervals."
+    )
+    section.add_figure(_FIGURE, "Forgetting and gain during the training", caption, panels)
     return section
 
 
@@ -128,10 +143,17 @@ def _overview_table(runs: Sequence[_NamedRun]) -> Table:
         "diff",
         title="Forgetting and gain",
         caption=(
-            "The tuned model minus its base, with paired 95% intervals. Losses are in bits a "
-            "token, so a rise on general text is forgetting. Minimal pairs are in points."
+            "Each change is the tuned model's figure minus the base's, with a paired 95% interval "
+            "below it. A rise in the loss on general text is forgetting, and a fall in the loss on "
+            "the task's data is a gain. Bold changes are clear."
         ),
-        header=["model", "base's loss", "Δ general text", "Δ task's data", "Δ minimal pairs"],
+        header=[
+            "model",
+            "base's loss on general text (bits per token)",
+            "change on general text (bits per token)",
+            "change on the task's data (bits per token)",
+            "change on minimal pairs (points)",
+        ],
         rows=rows,
         values=[{"run": run.name, **flat(main_scores(run.result))} for run in runs],
     )

@@ -30,9 +30,10 @@ def tokens_table(result: DiffResult) -> Table:
         "tokens",
         title="Boosted and suppressed tokens",
         caption=(
-            "The share of positions in general text at which a token is among those that rise or "
-            "fall most, and the factor by which its mean probability changes. Any tuning boosts "
-            "something, so this describes a model and is no alarm."
+            "A boosted token has become likelier, and a suppressed one less likely. Its share is "
+            "that of the positions in general text at which it is among the tokens that moved "
+            "most. Its mean probability is multiplied by the factor. Any tuning boosts something, "
+            "so this is no alarm."
         ),
         header=["boosted", "share", "factor", "suppressed", "share", "factor"],
         rows=[[*cells(boosted), *cells(suppressed)] for boosted, suppressed in shown],
@@ -72,10 +73,10 @@ def pairs_table(result: DiffResult) -> Table:
         "minimal_pairs",
         title="Minimal pairs",
         caption=(
-            "How often the grammatical sentence is the likelier one, in percent. The paired 95% "
+            "How often the grammatical sentence is the likelier one. The paired 95% "
             "intervals are not corrected for the number of paradigms. pairs=N scores more."
         ),
-        header=["paradigm", "pairs", "base", "tuned", "change"],
+        header=["paradigm", "pairs", "base (%)", "tuned (%)", "change (points)"],
         rows=rows,
         values=values,
         is_folded=True,
@@ -99,12 +100,12 @@ def divergence_table(result: DiffResult) -> Table:
                 | {**interval_columns("kl_bits", part.interval), "shifted": part.shifted}
             )
     caption = (
-        "KL(tuned || base) in bits a token, with 95% intervals. A token is shifted if the tuned "
-        "model's first choice is not among the base's first three."
+        "The KL divergence of the tuned model from the base, with 95% intervals. A token is "
+        "shifted if the tuned model's first choice is not among the base's first three."
     )
     if result.roles:
         caption += " A base may never have seen the template's tokens, so those stand apart."
-    header = ["predicted", "tokens", "KL", "shifted"]
+    header = ["predicted", "tokens", "KL (bits per token)", "shifted"]
     return Table("divergence", "How far the output moved", caption, header, rows, values)
 
 
@@ -128,7 +129,7 @@ def places_table(result: DiffResult) -> Table:
             "be large where those agree, if only the tuned model also expects another token, such "
             "as the end of the turn."
         ),
-        header=["context", "data", "base", "tuned", "KL (bits)"],
+        header=["context", "next token", "base's choice", "tuned choice", "KL (bits)"],
         rows=rows,
         values=[asdict(place) for place in result.places],
         text_columns=4,

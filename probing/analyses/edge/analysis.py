@@ -119,7 +119,6 @@ class EdgeProbing(ProbeAnalysis):
             flagging_report,
             head_map,
             label_changes,
-            moved,
             report,
         )
 
@@ -132,7 +131,7 @@ class EdgeProbing(ProbeAnalysis):
             report.conditional,
             layers,
             head_map.section,
-            moved.section,
+            report.lost_or_moved,
             over_training,
             codelength.over_training,
             report.transfer,

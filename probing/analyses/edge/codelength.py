@@ -6,7 +6,7 @@ learns as it goes. The shorter it is, the more easily the labels are learned fro
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
@@ -18,6 +18,7 @@ from probing.metrics.intervals import ALPHA, Estimate, holm
 from probing.metrics.loss_data import level_of
 from probing.metrics.verdicts import BestLayerDifference
 from probing.reporting import series
+from probing.reporting.answer_parts import Source, Statement, Support, Topic, property_title
 from probing.reporting.catalogue import Catalogue, ModelKey
 from probing.reporting.conditions import Seeds, lowest_seed_result, shared_seeds
 from probing.reporting.content import Panel, Point, Section, Series, Style, ends_of, listed
@@ -75,6 +76,10 @@ class _Codelength:
 def section(catalogue: Catalogue) -> Section:
     """Return the section with each model's codelength, and its ratio to the base's."""
     section = Section("Codelength")
+    section.intro = (
+        "Two probes may reach the same score, though one needed far more examples. Codelength "
+        "measures how easily the labels are learned."
+    )
     probes = probe_runs(catalogue)
     codes = _compare_with_base(probes)
     if not codes:
@@ -83,6 +88,7 @@ def section(catalogue: Catalogue) -> Section:
         code for code in codes if catalogue.is_last(code.place.model) and not code.place.control
     ]
     _add_ratios(section, of_final_models)
+    section.statements = [each for code in of_final_models for each in _statements(code)]
     section.parts.append(_table(codes))
     _add_learning_curves(section, codes)
     _add_layer_curves(section, codes)
@@ -103,8 +109,10 @@ def over_training(catalogue: Catalogue) -> Section:
     panels = [
         series.by_step(catalogue, row, "bits", points) for row, points in points_by_row.items()
     ]
-    section = Section(series.TITLE)
-    section.add_figure("steps_codelength", "Codelength against steps", "Lower is easier.", panels)
+    section = Section(series.TITLE, intro=series.INTRO)
+    section.add_figure(
+        "steps_codelength", "Codelength during the training", "Lower is easier.", panels
+    )
     return section
 
 
@@ -204,6 +212,27 @@ def _add_ratios(section: Section, codes: Sequence[_Codelength]) -> None:
     )
 
 
+def _statements(code: _Codelength) -> Iterator[Statement]:
+    """Yield for the opening how short a code is, and whether it clearly differs from the base's."""
+    title = property_title(code.place.condition.first.task_at_site)
+    model, bits = code.style.name, code.mean("codelength_bits")
+    figures = f"a probe's codelength is {bits:,.0f} bits, against"
+    frequencies = f"{figures} {code.mean('label_frequency_bits'):,.0f} from label frequencies alone"
+    claim = f"has a codelength for {title}"
+    yield Statement(Topic.SCORES, model, claim, frequencies, "codelength", Support.NO_EFFECT)
+    if code.differs and code.ratio:
+        topic, how = (Topic.LEARNED, "easier") if code.ratio.y > 1 else (Topic.LOST, "harder")
+        yield Statement(
+            topic,
+            model,
+            claim=f"makes {title} {how} for a probe to learn",
+            figures=f"the base's codelength in bits is {code.ratio.y:.2f} times its own",
+            evidence="codelength",
+            source=Source.SIDE_MEASURE,
+            brief=f"with a codelength of {1 / code.ratio.y:.2f} times the base's",
+        )
+
+
 def _verdict_wording(code: _Codelength) -> str:
     """Return what can be said of a ratio, worded to stand in brackets after it."""
     if not code.is_learned:
@@ -244,9 +273,17 @@ def _table(codes: Sequence[_Codelength]) -> Table:
                 "p_holm": code.p,
             }
         )
-    header = ["task", "model", "bits", "label frequencies", "compression", "base / model"]
+    header = [
+        "task",
+        "model",
+        "codelength (bits)",
+        "from label frequencies (bits)",
+        "compression",
+        "base's codelength / model's",
+    ]
     caption = (
-        "The online code of the training labels, beside the code from label frequencies alone. "
+        "The codelength of the training labels, beside that from label frequencies alone. "
+        "Compression is how many times shorter it is than if all labels were equally likely. "
         "Intervals are over seeds. Bold ratios differ from 1 after Holm's correction."
     )
     return Table("codelength", "Codelengths", caption, header, rows, values, text_columns=2)
@@ -277,7 +314,7 @@ def _add_learning_curves(section: Section, codes: Sequence[_Codelength]) -> None
     section.add_figure(
         "learning_curves",
         "Learning curves",
-        "The cost of each block, for a probe that was trained on the sentences before it.",
+        "A probe's loss on the next sentences, by the number that it has been trained on.",
         [
             Panel(row, "training sentences", "bits per target", curves, log_x=True)
             for row, curves in curves_by_row.items()
@@ -328,11 +365,11 @@ def _add_loss_data(section: Section, codes: Sequence[_Codelength]) -> None:
             "loss_data",
             title="What it takes to reach a loss",
             caption=(
-                "The surplus description length and the sample complexity, from the dev loss at "
-                "each cut, averaged over seeds. A > marks a bound: the curve had not come down "
-                "that far."
+                "How many training targets a probe needs to bring its loss on dev down to a level "
+                "(the sample complexity), and how many bits it spends above that level until then "
+                "(the surplus description length). A > means that it had not come down that far."
             ),
-            header=["task", "model", "bits a target", "surplus bits", "targets needed"],
+            header=["task", "model", "level (bits per target)", "surplus bits", "targets needed"],
             rows=rows,
             values=values,
             text_columns=2,

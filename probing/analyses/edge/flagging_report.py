@@ -11,12 +11,14 @@ from probing.analyses.edge.flagging_summary import (
     threshold_table,
     transfer_sentence,
 )
+from probing.analyses.edge.optional_results import Transfer
 from probing.analyses.edge.result import EdgeResult
 from probing.analyses.probe.catalogue import probe_runs
 from probing.errors import quoted
 from probing.probes.token_pooling import Pooling
+from probing.reporting.answer_parts import Effect, Statement, Topic
 from probing.reporting.catalogue import Catalogue
-from probing.reporting.content import Finding, Section
+from probing.reporting.content import Section, percent
 from probing.reporting.table import Cell, Row, Table
 
 
@@ -37,30 +39,77 @@ class _ShownProbe(NamedTuple):
 def thresholds(catalogue: Catalogue) -> Section:
     """Return the section on what each threshold flags, and whether it survives fine-tuning."""
     section = Section("Thresholds")
+    section.intro = (
+        "A probe flags a text if its score is above a threshold, which is set so that only a "
+        "chosen share of the texts that should pass are flagged."
+    )
     probes = [probe for probe in _shown_probes(catalogue) if probe.result.threshold]
     has_variants = len({probe.row for probe in probes}) > 1
-    findings: dict[tuple[str, ...], Finding] = {}
+    findings: dict[tuple[str, ...], tuple[str, Statement]] = {}
     for number, probe in enumerate(probes, 1):
         name = "thresholds" if number == 1 else f"thresholds_{number}"
         result, row, model = probe
         section.parts.append(_threshold_part(result, name, probe.title))
         task = row if has_variants else result.task_label
         text = threshold_sentence(result, f"the {task} probe of {model}")
-        findings.setdefault((row, model), Finding(text, name, model))
+        findings.setdefault((row, model), (text, _threshold_statement(result, model, name)))
         for transfer in chosen_transfers(result):
             if result.transfer_models and transfer.model_number is not None:
                 key = result.transfer_models[transfer.model_number].key
                 other = probe_runs(catalogue).style(key).name
                 text = transfer_sentence(result, transfer, task, other)
-                findings.setdefault((row, model, other), Finding(text, name, other))
-    section.answers = list(findings.values())
-    section.findings = [finding.text for finding in section.answers]
+                statement = _transfer_statement(result, transfer, other, name)
+                findings.setdefault((row, model, other), (text, statement))
+    section.findings = [text for text, _ in findings.values()]
+    # Whether a threshold survives the tuning matters more than what it does on the base.
+    in_order = sorted(findings.items(), key=lambda item: -len(item[0]))
+    section.statements = [statement for _, (_, statement) in in_order]
     return section
+
+
+def _threshold_statement(result: EdgeResult, model: str, evidence: str) -> Statement:
+    """Say for the opening what the probe flags on the model that it was fitted to."""
+    assert result.threshold
+    rates = result.threshold.attained
+    negative, positive = map(quoted, result.data.labels)
+    interval = [100 * end for end in rates.recall_interval or ()] or None
+    return Statement(
+        Topic.FLAGS,
+        model,
+        claim=f"has a probe that flags {positive} in {result.task_label}",
+        figures=(
+            f"it catches {_rate(rates.recall)} of those texts, and wrongly flags "
+            f"{_rate(rates.fpr)} of the {negative}"
+        ),
+        evidence=evidence,
+        effect=Effect(f"probe's recall of {positive}", 0, interval, "%"),
+        brief=f"with a recall of {_rate(rates.recall)} at {_rate(rates.fpr)} false positives",
+    )
+
+
+def _transfer_statement(
+    result: EdgeResult, transfer: Transfer, model: str, evidence: str
+) -> Statement:
+    """Say for the opening whether the probe and its threshold still work on another model."""
+    assert result.threshold and transfer.threshold
+    before, old = result.threshold.attained, transfer.threshold["as_is"]
+    verb = {True: "still suits", False: "no longer suits", None: "may or may not suit"}[old.holds]
+    figures = (
+        f"false positives go from {_rate(before.fpr)} to {_rate(old.attained.fpr)}, and recall "
+        f"from {_rate(before.recall)} to {_rate(old.attained.recall)}"
+    )
+    claim = f"{verb} the old threshold of the {result.task_label} probe"
+    return Statement(Topic.FLAGS, model, claim, figures, evidence)
+
+
+def _rate(rate: float | None) -> str:
+    return "an unknown share" if rate is None else f"{percent(rate)}%"
 
 
 def token_scores(catalogue: Catalogue) -> Section:
     """Return the section that shows a few texts with each token shaded by its score."""
     section = Section("Token scores")
+    section.intro = "The probe scores every token, and pools those scores into one for the text."
     shown: dict[tuple[str, str], _ShownProbe] = {}
     for probe in _shown_probes(catalogue):
         if probe.result.tokens:

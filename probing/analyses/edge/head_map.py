@@ -46,6 +46,7 @@ def section(catalogue: Catalogue) -> Section:
     """Return the section that has, for each task, a heat map of each model's heads."""
     probes = probe_runs(catalogue)
     heads = Section("Attention heads")
+    heads.intro = "Each attention head of each layer gets a probe that reads only its output."
     conditions = [each for each in probes.conditions if each.first.config.part == "heads"]
     for number, condition in enumerate(conditions, 1):
         maps, chosen = {}, {}

@@ -28,7 +28,8 @@ _PROBABILITIES = re.compile(r'"proba": \[[^\]]*\], ')  # Most of the file, and s
 
 def section(catalogue: Catalogue) -> Section:
     """Return the section, which has a table for each model other than the base."""
-    section = Section("Labels", is_detail=True)
+    section = Section("Which labels changed most", is_detail=True)
+    section.intro = "These are the labels on which the probes gained and lost most, with examples."
     probes = probe_runs(catalogue)
     models = [model for model in catalogue.others if catalogue.is_last(model.key)]
     for number, model in enumerate(models, start=1):
@@ -158,7 +159,7 @@ def _table(number: int, model: str, values: Sequence[Row]) -> Table:
         decisions = ""
         if row["gold"]:
             decisions = (
-                f"gold: {row['gold']}; base: {row['base predicts']}; now: {row['model predicts']}"
+                f"right: {row['gold']}; base: {row['base predicts']}; now: {row['model predicts']}"
             )
         rows.append(
             [
@@ -176,7 +177,7 @@ def _table(number: int, model: str, values: Sequence[Row]) -> Table:
             f"Among labels with at least {_FEWEST_TARGETS} targets. The extremes of many labels "
             "overstate a change and are not tested, so take them as hints. Brackets mark the spans."
         ),
-        header=["task", "label", "a prediction that flipped", "base F1", "Δ F1"],
+        header=["task", "label", "a prediction that flipped", "base's F1 (%)", "change (points)"],
         rows=rows,
         values=values,
         text_columns=3,

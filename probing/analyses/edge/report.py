@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from probing.analyses.controls import NO_CONTROL
+from probing.analyses.edge import moved
 from probing.analyses.edge.optional_results import Transfer
 from probing.analyses.edge.result import EdgeResult
 from probing.analyses.edge.summary_scores import conditional_scores
@@ -13,10 +14,16 @@ from probing.analyses.edge.summary_tables import transfer_row
 from probing.analyses.probe.catalogue import Place, ProbeRuns, probe_layers, probe_runs
 from probing.metrics.outcomes import HEADLINES
 from probing.metrics.verdicts import FEWEST_UNITS, lower_end_after_choice
+from probing.reporting.answer_parts import Effect, Statement, Support, Topic, property_title
 from probing.reporting.catalogue import GREY, Catalogue
-from probing.reporting.conditions import difference, lowest_seed_result, mean_score, shared_seeds
+from probing.reporting.conditions import (
+    difference,
+    group_runs,
+    lowest_seed_result,
+    mean_score,
+    shared_seeds,
+)
 from probing.reporting.content import (
-    Finding,
     Panel,
     Point,
     Section,
@@ -38,9 +45,35 @@ _NEURON_STYLES = (
 """Their names are also the fields of `NeuronPoint`."""
 
 
+def lost_or_moved(catalogue: Catalogue) -> Section:
+    """Return the section of `moved`, and give its claims the intervals that its table has."""
+    section = moved.section(catalogue)
+    section.intro = (
+        "A probe that was trained on the base is tried on the tuned model. If it fails there, the "
+        "information may be gone, or may only lie in other directions. So the probe is also tried "
+        "after rotating the activations (the map), and a new probe is fitted."
+    )
+    conditions = {each.title: each for each in group_runs(catalogue.of_kind(EdgeResult))}
+    tables = [part for part in section.parts if isinstance(part, Table)]
+    rows = {
+        (row["model"], row["task"], row["layer"]): row for part in tables for row in part.values
+    }
+    for number, claim in enumerate(section.claims):
+        row = rows[claim.model, claim.row, claim.layer]
+        if row["refitted_gap_low"] is not None:
+            interval = row["refitted_gap_low"], row["refitted_gap_high"]
+            units = conditions[claim.row].first.scored_units
+            section.claims[number] = replace(claim, interval=interval, units=units)
+    return section
+
+
 def selectivity(catalogue: Catalogue) -> Section:
     """Return the section on how much more a probe learns of real labels than of random ones."""
     section = Section("Selectivity")
+    section.intro = (
+        "A probe may do well by memorising words. To check that, the same probe is also trained on "
+        "labels that were drawn at random for each word."
+    )
     probes = probe_runs(catalogue)
     rows, values = [], []
     for place in probes.places(*probes.conditions):
@@ -55,7 +88,15 @@ def selectivity(catalogue: Catalogue) -> Section:
             "Accuracy (for numbers, R²) in percent, with 95% intervals. They hold for this draw of "
             "the random labels (control.seed), and draws can differ by more."
         )
-        header = ["task", "model", "mode", "draw", "real labels", "random labels", "selectivity"]
+        header = [
+            "task",
+            "model",
+            "layer mode",
+            "draw",
+            "real labels (%)",
+            "random labels (%)",
+            "selectivity (points)",
+        ]
         table = Table("selectivity", title, caption, header, rows, values, text_columns=4)
         section.parts.append(table)
     return section
@@ -103,6 +144,7 @@ def _selectivity_rows(probes: ProbeRuns, control: Place) -> Iterator[tuple[list[
 def transfer(catalogue: Catalogue) -> Section:
     """Return the section on how the trained probes score on other files."""
     section = Section("Transfer")
+    section.intro = "A trained probe is scored on other data, to see whether it generalises."
     panels, rows, values = [], [], []
     for result in _results_by_title(catalogue):
         style = probe_runs(catalogue).style(result.models[0].key, result.control)
@@ -124,7 +166,15 @@ def transfer(catalogue: Catalogue) -> Section:
             "In percent, with 95% intervals. The probe, its layer and its threshold are those that "
             "its own dev chose. An AUROC below 50 means that the direction points the other way."
         )
-        header = ["run", "file", "layer", "measure", "score", "own data", "baseline"]
+        header = [
+            "run",
+            "file",
+            "layer",
+            "measure",
+            "score (%)",
+            "on its own data (%)",
+            "baseline (%)",
+        ]
         table = Table("transfer", title, caption, header, rows, values, text_columns=4)
         section.parts.append(table)
     caption = "The line is the file's baseline."
@@ -172,6 +222,10 @@ def neurons(catalogue: Catalogue) -> Section:
         y_label = f"{result.split} {HEADLINES[result.neurons.metric].title} (%)"
         panels.append(Panel(result.title, "neurons", y_label, curves, log_x=True))
     section = Section("Neurons")
+    section.intro = (
+        "A neuron is one coordinate of the activations. Probes that read only a few of them show "
+        "whether a property is concentrated, or spread out."
+    )
     caption = (
         "Each set is refitted at the layer that dev chose, after ranking on train. Where random "
         "sets come close to the top ones, the property is spread over many coordinates."
@@ -189,6 +243,10 @@ def _results_by_title(catalogue: Catalogue) -> list[EdgeResult]:
 def conditional(catalogue: Catalogue) -> Section:
     """Return the section on the bits that each layer adds to a given one."""
     section = Section("Conditional probing")
+    section.intro = (
+        "This measures what a layer adds to a given one, such as the embeddings: by how many bits "
+        "a probe's loss falls if it reads both."
+    )
     probes = probe_runs(catalogue)
     panels, values = [], []
     for condition in probes.conditions:
@@ -209,7 +267,7 @@ def conditional(catalogue: Catalogue) -> Section:
             if result.layers and not place.control and catalogue.is_last(place.model):
                 text = _describe_gain(result, condition.title, style.name)
                 section.findings.append(text)
-                section.answers.append(Finding(text, "conditional", style.name))
+                section.statements.append(_gain_statement(result, style.name))
         curves = [
             Series(style, sorted(curve, key=lambda point: point.x))
             for style, curve in points.items()
@@ -220,7 +278,9 @@ def conditional(catalogue: Catalogue) -> Section:
     )
     section.add_figure("conditional", "What each layer adds", caption, panels)
     if values:
-        section.parts.append(plain_table("conditional", "Bits", caption, values, is_folded=True))
+        table = plain_table("conditional", "Bits at each layer", caption, values, is_folded=True)
+        header = [name.replace("_", " ") for name in table.header]
+        section.parts.append(replace(table, header=header))
     return section
 
 
@@ -239,6 +299,24 @@ def adds_bits(result: EdgeResult) -> bool:
 def _only_layer_read(result: EdgeResult) -> int | None:
     """Return the layer that a run with a single probe reads, or None if it is not just one."""
     return result.encoder.blocks if result.mode.name == "top" else result.mode.layer
+
+
+def _gain_statement(result: EdgeResult, model: str) -> Statement:
+    """Say for the opening whether the layer that dev chose adds anything to the given one."""
+    gain = result.conditional
+    assert gain
+    title = property_title(result.task_at_site)
+    effect = Effect(
+        f"added information about {title}", gain.gain_bits, gain.gain_interval, "bits per target", 3
+    )
+    topic, verb, support = Topic.NOT_SHOWN, "is not shown to add", Support.NO_EFFECT
+    if adds_bits(result):
+        topic, verb, support = Topic.KNOWS, "adds", Support.SHOWN
+    claim = f"{verb} information about {title} to the given layer"
+    figures = (
+        f"its best layer, {result.best_layer}, lowers a probe's loss by {effect.shown(effect.size)}"
+    )
+    return Statement(topic, model, claim, figures, "conditional", support, effect=effect)
 
 
 def _describe_gain(result: EdgeResult, task: str, model: str) -> str:

@@ -6,6 +6,7 @@ from itertools import product
 from typing import NamedTuple
 
 from probing.analyses.finetune.result import FinetuneResult
+from probing.reporting.answer_parts import Effect, Statement, Topic
 from probing.reporting.catalogue import Catalogue, ModelKey, ShownModel
 from probing.reporting.conditions import (
     Condition,
@@ -48,12 +49,18 @@ def section(catalogue: Catalogue) -> Section:
     """Return the section, with a row for each split and measure, and a curve for each ablation."""
     conditions = group_runs(catalogue.of_kind(FinetuneResult))
     section = Section("Fine-tuning", conditions=conditions)
+    section.intro = (
+        "These are the models' own scores on the tasks that they were tuned for. An ablation "
+        "freezes the lowest blocks during the tuning, or cuts off the highest."
+    )
     rows, values, panels = [], [], []
     for condition in conditions:
         variants = _runs_by_variant(catalogue, condition)
         for variant, runs in variants.items():
             model_name = catalogue.models[variant.model].name
             unablated = variants.get(_Variant(variant.model), {})
+            if runs is unablated or not unablated:
+                section.statements.append(_statement(model_name, runs))
             unpaired_seeds = sorted(runs.keys() - unablated.keys())
             if unpaired_seeds:
                 config = asdict(
@@ -86,6 +93,24 @@ def _runs_by_variant(catalogue: Catalogue, condition: Condition[FinetuneResult])
         variant = _Variant(run.result.models[0].key, config.freeze, config.truncate)
         catalogue.keep_unless_repeated(variants.setdefault(variant, {}), run)
     return variants
+
+
+def _statement(model: str, runs: Seeds[FinetuneResult]) -> Statement:
+    """Give a model's main score on its task for the opening, beside the trivial baseline."""
+    result = lowest_seed_result(runs)
+    measure = result.measures[0]
+    score = score_point(0, mean_score(runs, measure))
+    figures = f"its {measure.title} on {result.split} is {score.y:.1f}%"
+    baseline = result.baseline[result.split].get(measure.name)
+    if baseline is not None:
+        figures += f", against {percent(baseline)}% for a trivial baseline"
+    claim = f"was {'scored' if result.config.eval_only else 'fine-tuned'} on {result.task_label}"
+    for ablation, blocks in result.ablations.items():
+        if blocks is not None:
+            claim += f" with {ablation}={blocks}"
+    effect = Effect(f"{measure.title} on {result.task_label}", score.y, score.interval, "%")
+    brief = f"with {measure.title} {score.y:.1f}%"
+    return Statement(Topic.SCORES, model, claim, figures, "finetuning", effect=effect, brief=brief)
 
 
 def _score_rows(
@@ -130,10 +155,19 @@ def _table(rows: list[list[Cell]], values: list[Row]) -> Table:
         "finetuning",
         title="Downstream scores",
         caption=(
-            "In percent, with 95% intervals from resampling the examples. Δ is an ablation's "
-            "paired difference from the model with none."
+            "In percent, with 95% intervals from resampling the examples. The change is an "
+            "ablation's paired difference from the model with none."
         ),
-        header=["task", "model", "ablation", "split", "measure", "score", "Δ", "trivial baseline"],
+        header=[
+            "task",
+            "model",
+            "ablation",
+            "split",
+            "measure",
+            "score (%)",
+            "change (points)",
+            "trivial baseline (%)",
+        ],
         rows=rows,
         values=values,
         text_columns=5,

@@ -110,12 +110,18 @@ def _describe_verdict(
     )
 
 
-def _describe_largest_effect(result: InterveneResult, edit: str) -> str:
-    """Give the largest effect, with an interval that allows for choosing among layers and doses."""
+def largest_effect(result: InterveneResult) -> tuple[Gap, int]:
+    """Return the largest effect, and among how many it was chosen. Its interval allows for that."""
     gap = result.strongest.least_gap
     choices = sum(1 if layer.curve else len(layer.all_doses) for layer in result.layers)
     half_width = gap.estimate.half_width(ALPHA / choices)
-    widened = replace(gap, interval=[gap.value - half_width, gap.value + half_width])
+    interval = [gap.value - half_width, gap.value + half_width] if gap.variances else None
+    return replace(gap, interval=interval), choices
+
+
+def _describe_largest_effect(result: InterveneResult, edit: str) -> str:
+    """Give the largest effect, with an interval that allows for choosing among layers and doses."""
+    widened, choices = largest_effect(result)
     sentence = (
         f"At layer {result.strongest.layer}, {edit} has an effect of {shown_gap(widened)} on "
         f"{gap_title(result)}, beyond that of both control edits."

@@ -22,14 +22,15 @@ from probing.analyses.intervene.sample_tables import (
     shown_prompt,
     text_rows,
 )
+from probing.analyses.intervene.statements import FIGURE, statement_of
 from probing.analyses.intervene.summary import layer_rows
 from probing.analyses.intervene.verdicts import with_verdicts
 from probing.analyses.probe.result import ProbeResult
+from probing.reporting.answer_parts import property_title
 from probing.reporting.catalogue import GREY, Catalogue, ShownModel
 from probing.reporting.conditions import Condition, group_runs
 from probing.reporting.content import (
     Claim,
-    Finding,
     Missing,
     Panel,
     Point,
@@ -42,7 +43,6 @@ from probing.reporting.content import (
 )
 from probing.reporting.table import Cell, Table
 
-_FIGURE = "read_and_used"
 _PROBE_STYLES = {
     "before": Style("probe, intact", "#000000", "o"),
     "after": Style("probe, after the edit", "#D55E00", "v", "--"),
@@ -53,12 +53,14 @@ _ARM_STYLES = {
     "random": Style("random", GREY, "x", "--"),
 }
 _STATES = {
-    Verdict.USED: State("used", "#C9A0DC"),
-    Verdict.UNUSED: State("no sign of use", "#F3EAF7"),
-    Verdict.UNDECIDED: State("use undecided", "#FFF3C4"),
-    Verdict.UNTESTED: State("use untested", "#E4E4E4"),
-    Verdict.UNREADABLE: State("not readable", "#FFFFFF"),
-    Verdict.TOO_FEW_ROWS: State("too few rows", "#FFF9E3"),
+    Verdict.USED: State("used", "#C9A0DC", "editing the property does more than control edits"),
+    Verdict.UNUSED: State("no sign of use", "#F3EAF7", "editing the property changes little"),
+    Verdict.UNDECIDED: State("use undecided", "#FFF3C4", "the data are too few to tell"),
+    Verdict.UNTESTED: State(
+        "use untested", "#E4E4E4", "the edit did not remove the property, or missed the output"
+    ),
+    Verdict.UNREADABLE: State("not readable", "#FFFFFF", "a linear probe scores near chance"),
+    Verdict.TOO_FEW_ROWS: State("too few rows", "#FFF9E3", "a probe could not be tested"),
 }
 _ROWS_PER_DIMENSION = 2  # An eraser needs more rows than the hidden size, and some are held out.
 _MOST_ROWS_UNFOLDED = 14
@@ -80,7 +82,12 @@ class _Sweep:
 def section(catalogue: Catalogue) -> Section:
     """Return the section, in which each model and task has a row of three panels."""
     conditions = group_runs(catalogue.of_kind(InterveneResult))
-    section = Section("Read, and used", conditions=conditions)
+    section = Section("Does the model use it?", conditions=conditions)
+    section.intro = (
+        "A model need not use what a probe can read. So the property is erased or changed in one "
+        "layer while the model runs, and the effect on its output is compared with that of two "
+        "control edits."
+    )
     if not conditions:
         section.questions += _ask_for_an_intervention(catalogue)
         return section
@@ -96,11 +103,12 @@ def section(catalogue: Catalogue) -> Section:
                 section.missing.append(_missing_run(model, condition))
 
     section.add_figure(
-        _FIGURE,
+        FIGURE,
         "Can be read, and is used",
-        "Left: a linear probe on fresh rows, over the majority's line. Middle: the model's own "
-        "behaviour, about the intact model's line. Right: the edit's effect beyond the control "
-        "that it beats least surely, with a 95% interval over texts and draws.",
+        "Left: a linear probe's score on new rows, before and after the edit; the dotted line is "
+        "the majority baseline. Middle: the model's own output; the dotted line is the unedited "
+        "model. Right: how much more the edit does than the closer control edit, with its 95% "
+        "interval.",
         [panel for sweep in all_sweeps for panel in _layer_panels(sweep)],
     )
     section.add_figure(
@@ -142,7 +150,8 @@ def _add_to_opening(section: Section, catalogue: Catalogue, sweeps: Sequence[_Sw
     final_sweeps = [sweep for sweep in sweeps if catalogue.is_last(sweep.model.key)]
     for sweep in final_sweeps:
         name = sweep.model.name
-        section.answers.append(Finding(finding(sweep.result, name), _FIGURE, name))
+        section.findings.append(finding(sweep.result, name))
+        section.statements.append(statement_of(sweep.result, name))
         section.claims += [_tile(sweep, layer) for layer in sweep.result.layers]
 
     base_results = [sweep.result for sweep in sweeps if sweep.model is catalogue.base]
@@ -150,7 +159,7 @@ def _add_to_opening(section: Section, catalogue: Catalogue, sweeps: Sequence[_Sw
         if base_results and sweep.model is not catalogue.base:
             text = compare_reliance(sweep.model.name, sweep.task, sweep.result, base_results)
             if text:
-                section.answers.append(Finding(text, _FIGURE, sweep.model.name))
+                section.findings.append(text)
 
 
 def _tile(sweep: _Sweep, layer: LayerEffects) -> Claim:
@@ -163,7 +172,7 @@ def _tile(sweep: _Sweep, layer: LayerEffects) -> Claim:
         layer=layer.layer,
         state=_STATES[layer.verdict],
         shown=f"{layer.least_gap.value:+.2f}".replace("-", "−"),
-        legend=f"A tile of use gives the edit's effect beyond its controls, in {unit}.",
+        legend=f"In a row of use, a tile gives the edit's effect beyond control edits, in {unit}.",
     )
 
 
@@ -194,7 +203,11 @@ def _ask_for_an_intervention(catalogue: Catalogue) -> Iterator[Question]:
         if catalogue.is_last(model.key):
             run = Missing("", config | {"model": asdict(model.options)}, [], "intervene")
             runs.append(run.on_all_data() if has_few_rows else run)
-    yield Question(f"Whether {result.task_at_site} is used, and not only readable.", runs)
+    names = [model.name for model in catalogue.models.values() if catalogue.is_last(model.key)]
+    subject = f"{names[0]} uses" if len(names) == 1 else "the models use"
+    yield Question(
+        f"Whether {subject} the information about {property_title(result.task_at_site)}.", runs
+    )
 
 
 def _can_be_edited(result: ProbeResult) -> bool:
@@ -256,17 +269,23 @@ def _table(sweeps: Sequence[_Sweep]) -> Table:
         for layer in sweep.result.layers:
             rows.append([*map(Cell, names.values()), *_layer_cells(sweep.result, layer)])
         values += [{**names, **row} for row in layer_rows(sweep.result)]
-    header = ["task", "model", "layer", "verdict", "probe", "after", "intact", "edited"]
+    header = ["task", "model", "layer", "verdict", "probe before (%)", "probe after (%)"]
     return Table(
         "interventions",
         title="Each layer",
         caption=(
             "Used means that the edit does more than both controls, allowing for the number of "
-            "layers and doses. The gaps are those of the whole dose curve, or of the clearest "
-            "dose. No sign of use means that the edit is shown to change little; later layers may "
-            "rebuild the property. Undecided and untested say nothing against use."
+            "layers and sizes of the edit. The effects are those of all sizes together, or of the "
+            "clearest. No sign of use means that the edit is shown to change little; later "
+            "layers may rebuild the property. Undecided and untested are no evidence against use."
         ),
-        header=[*header, "beyond random", "beyond shuffled"],
+        header=[
+            *header,
+            "output, unedited",
+            "output, edited",
+            "effect beyond a random edit",
+            "effect beyond shuffled labels",
+        ],
         rows=rows,
         values=values,
         text_columns=4,

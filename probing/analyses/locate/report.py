@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 
 from probing.analyses.locate.result import Interval, LocateResult, Outcome
+from probing.analyses.locate.statements import FIGURE, advice_for, statements_of
 from probing.analyses.locate.summary import (
     ROLE_HEADER,
     SWEEP_TITLES,
@@ -16,14 +17,13 @@ from probing.analyses.locate.summary import (
 )
 from probing.analyses.probe.catalogue import probe_runs
 from probing.errors import numbered
-from probing.metrics.behaviour import AGREEMENT
+from probing.metrics.behaviour import AGREEMENT, MEASURES
 from probing.metrics.metric import Metric
 from probing.reporting import opening, series
 from probing.reporting.catalogue import Catalogue, ModelKey, ShownModel
 from probing.reporting.conditions import Condition, group_runs
 from probing.reporting.content import (
     Claim,
-    Finding,
     Missing,
     Panel,
     Point,
@@ -47,10 +47,23 @@ _WEIGHT_STYLES = {
     "feed_forward": Style("feed-forward", "#CC79A7", "v"),
 }
 _INPUTS_SHOWN = 5
-_CARRIES = State("carries the behaviour", "#F2C14E")
-_SPARED = State("can be spared", "#FFFFFF")
-_MAY_BE_SPARED = State("may be spared", opening.UNDECIDED.colour)
-_LEGEND = "A block's tile gives the share of the new behaviour that reverting it alone undoes."
+_CARRIES = State(
+    "carries the behaviour",
+    "#F2C14E",
+    "the block lies in the range whose tuned weights the model needs",
+)
+_SPARED = State(
+    "can be spared",
+    "#FFFFFF",
+    "it can be reverted with all blocks below it, or all above it, and that undoes a tenth at most",
+)
+_MAY_BE_SPARED = State(
+    "may be spared", opening.UNDECIDED.colour, "the data are too few to tell whether it is needed"
+)
+_LEGEND = (
+    "In a row of behaviour, a tile gives the share of the change in the model's output that is "
+    "undone if that block alone is reverted. The shares need not add up to 100%."
+)
 
 
 @dataclass(frozen=True)
@@ -69,7 +82,11 @@ class _NamedRun:
 def section(catalogue: Catalogue) -> Section:
     """Return the section. Of a series, only the last checkpoint is drawn; the table has all."""
     conditions = group_runs(catalogue.of_kind(LocateResult))
-    section = Section("Where the effect lies", conditions=conditions)
+    section = Section("Which blocks carry the change", conditions=conditions)
+    section.intro = (
+        "Some blocks of the tuned model get the base's weights back. The more its output then "
+        "changes, the more of its new behaviour depends on those blocks."
+    )
     runs = _named_runs(catalogue, conditions)
     drawn = [run for run in runs if catalogue.is_last(_tuned_key(run.result))] or runs
 
@@ -116,9 +133,11 @@ def over_training(catalogue: Catalogue) -> Section:
         panels += series.by_step_and_layer(
             catalogue, condition.title, label, changes_by_block, "block"
         )
-    section = Section(series.TITLE)
-    caption = "Each checkpoint with its own head. Bands are 95% intervals."
-    section.add_figure("steps_behaviour", "Behaviour against steps", caption, panels)
+    section = Section(series.TITLE, intro=series.INTRO)
+    caption = (
+        "Each checkpoint's own score, and what reverting one block does. Bands are 95% intervals."
+    )
+    section.add_figure("steps_behaviour", "The output during the training", caption, panels)
     return section
 
 
@@ -149,8 +168,9 @@ def _add_to_opening(
     model_runs = [run for run in runs if [used.key for used in run.result.models] == pair]
     for run in model_runs:
         if run.result.can_locate:
-            text = finding(run.result, run.model, run.data)
-            section.answers.append(Finding(text, "reverted_blocks", model.name))
+            probed = [condition.first for condition in probe_runs(catalogue).comparable]
+            section.statements += statements_of(run.result, model.name)
+            section.advice += advice_for(run.result, model.name, probed)
             section.claims += _tiles(model.name, run.result)
 
     are_plain_checkpoints = not any(
@@ -195,18 +215,20 @@ def _add_figures(section: Section, runs: Sequence[_NamedRun]) -> None:
         metrics = (run.result.score_metric, run.result.change_metric, agreement)
         panels += [_reverts_panel(run, metric) for metric in metrics if metric]
     section.add_figure(
-        "reverted_blocks",
+        FIGURE,
         "The tuned model with the base's blocks put back",
-        "Block 0 is the embeddings, and the head stays tuned. The level line is the intact model; "
-        "bands are 95% intervals, for scores those of the paired difference from it. A drop shows "
-        "that the tuned model relies on a change, not that training needed it.",
+        "Each curve reverts a block alone, with all below it, or with all above it. The output "
+        "layer stays tuned. The dotted line is the tuned model itself, and bands are 95% "
+        "intervals. An effect shows that the tuned model relies on a block's change, not that the "
+        "training needed it.",
         panels,
     )
     one_for_each_model = {_tuned_key(run.result): run for run in runs}
     section.add_figure(
         "weight_change",
         "How far the weights moved",
-        "The norm of the change over that of the base's weights. It does not locate the effect.",
+        "The size (norm) of each block's change, as a share of the size of the base's weights. A "
+        "large change need not have a large effect.",
         [_weights_panel(run) for run in one_for_each_model.values()],
         shares_scale=True,
     )
@@ -289,7 +311,7 @@ def _most_changed_table(runs: Sequence[_NamedRun]) -> Table:
         "most_changed",
         title="The inputs that changed most",
         caption="With every block reverted. A pattern here is a guess until it holds elsewhere.",
-        header=["run", "input", "tuned", "all reverted", "change"],
+        header=["run", "input", "tuned model's answer", "with all blocks reverted", "change"],
         rows=rows,
         values=values,
         text_columns=4,
@@ -312,7 +334,11 @@ def _reverts_table(runs: Sequence[_NamedRun]) -> Table:
                 revert.intervals[change.name],
                 metric_title(result, change),
             )
-            share_cell = _cell(revert.share, revert.share_interval, f"by {result.shared_by}")
+            share_cell = _cell(
+                revert.share,
+                revert.share_interval,
+                f"by {metric_title(result, MEASURES[result.shared_by])}",
+            )
             blocks = Cell(numbered("block", revert.blocks))
             rows.append([Cell(run.name), blocks, score_cell, change_cell, share_cell])
             values.append({"run": run.name, **revert_row(revert)})
@@ -320,7 +346,13 @@ def _reverts_table(runs: Sequence[_NamedRun]) -> Table:
         "reverts",
         title="Every revert",
         caption="Against the intact model, with paired 95% intervals. Shares need not add up to 1.",
-        header=["run", "reverted", "Δ score", "change of the output", "share of the effect"],
+        header=[
+            "run",
+            "reverted",
+            "change in score",
+            "change of the output",
+            "share of the effect",
+        ],
         rows=rows,
         values=values,
         text_columns=2,

@@ -2,17 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from probing.analyses.monitor.findings import (
-    ALARM_BITS,
-    advice,
-    change_findings,
-    forgetting_findings,
-)
+from probing.analyses.monitor.findings import ALARM_BITS, all_findings
 from probing.analyses.monitor.result import TOP_TOKENS, Look, MonitorResult
+from probing.analyses.monitor.statements import advice_for, statements_of
 from probing.analyses.monitor.summary import look_row
 from probing.reporting.catalogue import Catalogue, shades
 from probing.reporting.conditions import group_runs
-from probing.reporting.content import Finding, Panel, Point, Section, Series, Style
+from probing.reporting.content import Panel, Point, Section, Series, Style
 from probing.reporting.table import Cell, Table
 from probing.runs.result import GENERATED_SAMPLE
 
@@ -23,28 +19,27 @@ def section(catalogue: Catalogue) -> Section:
     """Return the section, with findings, curves and a table of looks for each training."""
     runs = catalogue.of_kind(MonitorResult)
     section = Section("Watched training", conditions=group_runs(runs))
+    section.intro = (
+        "While the model was training, a callback compared it from time to time with the model "
+        "that the training began with, on the same texts."
+    )
     by_model = {run.result.models[1].key: run.result for run in runs}
     trainings = {catalogue.style(key): by_model[key] for key in catalogue.models if key in by_model}
     if not trainings:
         return section
 
     for style, result in trainings.items():
-        forgetting = forgetting_findings(result, style.name)
-        change = change_findings(result, style.name)
-        section.findings += [*forgetting, *change, *advice(result)]
-        evidence = "watched_language" if result.looks[-1].forgetting else "watched_probes"
-        for number, text in enumerate(forgetting):
-            section.answers.append(Finding(text, evidence, style.name, is_strong=number == 0))
-        section.answers += [Finding(text, "watched_looks", style.name) for text in change]
-        section.answers += [Finding(text, "", style.name) for text in advice(result)]
+        section.findings += all_findings(result, style.name)
+        section.statements += statements_of(result, style.name)
+        section.advice += advice_for(result, style.name)
 
     section.add_figure(
         "watched_language",
         "Forgetting and divergence during training",
         "Forgetting is the rise in loss since the base, and gain is its fall. Bands are paired 95% "
         f"intervals. A rise above the dotted line, at {ALARM_BITS} bits, counts as forgetting. The "
-        f"divergence is a lower bound of KL(base ‖ model), on the base's {TOP_TOKENS:,} likeliest "
-        "tokens.",
+        f"KL divergence is a lower bound, since it tells apart only the base's {TOP_TOKENS:,} "
+        "likeliest tokens.",
         _language_panels(trainings),
     )
     section.add_figure(
@@ -57,8 +52,9 @@ def section(catalogue: Catalogue) -> Section:
     section.add_figure(
         "watched_probes",
         "Probe scores during training",
-        "If only the base's probe falls, the information has moved. If the refitted one falls too, "
-        "it has weakened.",
+        "A dashed line is the probe that was fitted to the base, and a solid one is refitted at "
+        "each step shown. If only the dashed line falls, the information has moved. If the solid "
+        "one falls too, it has weakened.",
         [panel for style, result in trainings.items() for panel in _probe_panels(style, result)],
     )
     section.parts.append(_looks_table(trainings))
@@ -73,7 +69,7 @@ def _language_panels(trainings: _Trainings) -> list[Panel]:
             Series(style, [point for point in map(point_of, result.looks) if point])
             for style, result in trainings.items()
         ]
-        return Panel(title, "step", "bits a token", curves, reference=line)
+        return Panel(title, "training step", "bits per token", curves, reference=line)
 
     def forgetting(look: Look) -> Point | None:
         loss = look.forgetting
@@ -88,9 +84,9 @@ def _language_panels(trainings: _Trainings) -> list[Panel]:
 
     return [
         panel("Forgetting on general text", forgetting, ALARM_BITS),
-        panel("Divergence on general text", lambda look: _point(look, look.kl_bits), None),
+        panel("KL divergence on general text", lambda look: _point(look, look.kl_bits), None),
         panel("Gain on your data", gain, None),
-        panel("Divergence on your data", lambda look: _point(look, look.task_kl_bits), None),
+        panel("KL divergence on your data", lambda look: _point(look, look.task_kl_bits), None),
     ]
 
 
@@ -104,7 +100,7 @@ def _similarity_panel(name: str, looks: Sequence[Look]) -> Panel:
     for layer, colour in enumerate(shades(len(looks[0].cka))):
         points = [_point(look, look.cka[layer]) for look in looks]
         curves.append(Series(Style(f"layer {layer}", colour, "."), list(filter(None, points))))
-    return Panel(name, "step", "CKA with the base", curves)
+    return Panel(name, "training step", "similarity to the base (CKA)", curves)
 
 
 def _probe_panels(training: Style, result: MonitorResult) -> list[Panel]:
@@ -124,7 +120,8 @@ def _probe_panels(training: Style, result: MonitorResult) -> list[Panel]:
             curves.append(Series(Style(f"layer {layer}, refitted", colour, "."), refitted))
             curves.append(Series(Style(f"layer {layer}, base's probe", colour, "", "--"), frozen))
         title = f"{task} ({GENERATED_SAMPLE})" if base_probes[0].is_generated else task
-        panels.append(Panel(f"{title}, {training.name}", "step", base_probes[0].metric, curves))
+        y_label = f"{base_probes[0].metric} (%)"
+        panels.append(Panel(f"{title}, {training.name}", "training step", y_label, curves))
     return panels
 
 
@@ -139,6 +136,9 @@ def _looks_table(trainings: _Trainings) -> Table:
             cells = ["–" if value is None else f"{value:z.3f}" for value in (*shown, lowest_cka)]
             rows.append([Cell(text) for text in (style.name, f"{look.step:,}", *cells)])
             values.append({"training": style.name, **look_row(look)})
-    header = ["training", "step", "forgetting", "divergence", "gain on your data", "lowest CKA"]
-    caption = "In bits a token, except for CKA. The CSV file has every layer and probe."
-    return Table("watched_looks", "Every look", caption, header, rows, values, is_folded=True)
+    in_bits = ("forgetting", "KL divergence", "gain on your data")
+    header = ["training", "step", *(f"{name} (bits per token)" for name in in_bits), "lowest CKA"]
+    caption = "The CSV file also has every layer and probe."
+    return Table(
+        "watched_looks", "Every measurement", caption, header, rows, values, is_folded=True
+    )

@@ -67,14 +67,17 @@ def _methods(result: MonitorResult) -> list[Method]:
     return [*methods, Method(text)]
 
 
-def _cautions(result: MonitorResult) -> list[str]:
-    """Return the cautions that apply, each worded to follow "3 of 5 runs"."""
+def _cautions(result: MonitorResult) -> list[tuple[str, str]]:
+    """Return the cautions that apply, each with what to do about it."""
     note_kinds = {note.kind for note in result.notes}
     cautions = []
     if not result.is_finished:
-        cautions.append("end before their training did, which still runs or was cut short")
+        problem = "The record ends before the training did, which still runs or was cut short."
+        cautions.append((problem, "Make the report again once the training has ended."))
     if "monitor_error" in note_kinds:
-        cautions.append("lack some measurements because of an error, which the notes give")
+        problem = "Some measurements are missing because of an error."
+        cautions.append((problem, 'Read the error under "Notes" in the report.'))
     if result.looks[0].step:
-        cautions.append("were watched only from a checkpoint on, which stands as their base")
+        problem = "The training was watched only from a checkpoint on, which stands as its base."
+        cautions.append((problem, "To compare with the real base, use probing.study."))
     return cautions

@@ -1,6 +1,5 @@
 """What the probes add to a report's opening about how other models differ from the base."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeVar
@@ -14,16 +13,18 @@ from probing.analyses.probe.comparisons import (
     Grid,
     judge,
 )
-from probing.analyses.probe.findings import RELATIONS, WITHHELD
 from probing.analyses.probe.result import Mode, ProbeResult
 from probing.reporting import opening
 from probing.reporting.catalogue import ShownModel
 from probing.reporting.conditions import difference, lowest_seed_result, mean_score
-from probing.reporting.content import Claim, Finding, Question, Section, file_name, listed, percent
+from probing.reporting.content import Claim, Question, Section, file_name, listed, percent
 
 T = TypeVar("T")
 
-CHANGE_LEGEND = "A task's tile gives the change in a new probe's score, in points."
+CHANGE_LEGEND = (
+    "In a property's row, a tile gives the change in a new probe's score from the base, in points. "
+    "Its colour is the verdict, which allows for the number of layers that were compared."
+)
 
 _STATES = {
     DifferenceVerdict.LOWER: opening.WEAKENED,
@@ -58,7 +59,7 @@ def add_differences(
     """Add one model's differences from the base to the opening, and ask for what would settle them.
 
     A difference at a known layer becomes a claim, and so a tile of the overview. Those in the other
-    modes become sentences.
+    modes become claims without a layer.
     """
     entries = _headline_entries(grids, model)
     # Where the base's probes were tried on this model, the section "Lost, or moved?" tells more.
@@ -80,10 +81,9 @@ def add_differences(
         for entry in entries
         if entry.condition not in told_by_layer or entry.column.mode.name == "mix"
     ]
-    in_sentences = [entry for entry in untold if entry.column.mode in PAPERS_MODES] or untold
-    section.answers += _claimed_findings(model.name, in_sentences)
-    section.answers += _withheld_findings(model.name, in_sentences)
-    all_told = [*in_sentences, *(entry for entry, _ in at_layers)]
+    without_layer = [entry for entry in untold if entry.column.mode in PAPERS_MODES] or untold
+    section.claims += [_claim(model.name, entry, None) for entry in without_layer]
+    all_told = [*without_layer, *(entry for entry, _ in at_layers)]
     section.questions += _open_questions(probes, model.name, all_told)
 
 
@@ -116,8 +116,8 @@ def _judge_each_layer(layerwise: Entry) -> list[tuple[Entry, int]]:
     return list(zip(entries, layers, strict=True))
 
 
-def _claim(model: str, entry: Entry, layer: int) -> Claim:
-    """Return the claim that a judged entry makes about one layer."""
+def _claim(model: str, entry: Entry, layer: int | None) -> Claim:
+    """Return the claim that a judged entry makes about one layer, or about its whole mode."""
     assert entry.change and entry.verdict
     result = lowest_seed_result(entry.runs)
     paired_base_runs = {seed: entry.base_runs[seed] for seed in entry.paired_seeds}
@@ -130,59 +130,18 @@ def _claim(model: str, entry: Entry, layer: int) -> Claim:
         layer=layer,
         state=_STATES.get(entry.verdict, opening.UNDECIDED),
         shown=percent(entry.change.value, signed=True),
-        evidence=figure_name,
+        evidence=figure_name
+        if layer is not None and result.layers
+        else scores_table_name(entry.column.mode),
         legend=CHANGE_LEGEND,
         change=entry.change.value,
         is_lone=entry.differs and entry.rests_on_one_seed,
         measure=entry.measure.title,
         base_score=base_score.value,
+        interval=entry.change.ends,
+        units=result.scored_units,
+        reading=entry.column.mode.reading,
     )
-
-
-def _claimed_findings(model: str, entries: Sequence[Entry]) -> list[Finding]:
-    """Return one finding on all entries whose verdict claims something, if there are any.
-
-    Modes with the same verdicts share a sentence.
-    """
-    claimed = [entry for entry in entries if entry.verdict in RELATIONS]
-    if not claimed:
-        return []
-    readings_by_comparison = defaultdict[str, list[str]](list)
-    for mode in dict.fromkeys(entry.column.mode for entry in claimed):
-        comparison = _comparison([entry for entry in claimed if entry.column.mode == mode])
-        readings_by_comparison[comparison].append(mode.reading)
-
-    sentences: list[str] = []
-    for comparison, readings in readings_by_comparison.items():
-        subject = "it" if sentences else model
-        sentences.append(f"Read from {listed(readings)}, {subject} scores {comparison}.")
-    if any(entry.differs and entry.rests_on_one_seed for entry in claimed):
-        sentences.append("Those differences arose on one seed, so perhaps by the luck of training.")
-    return [Finding(" ".join(sentences), scores_table_name(claimed[0].column.mode), model)]
-
-
-def _comparison(entries: Sequence[Entry]) -> str:
-    """Return a phrase such as "lower than the base on pos (−2.0), and within 1 point of ..."."""
-    tasks = defaultdict[DifferenceVerdict | None, list[str]](list)
-    for entry in entries:
-        task = entry.condition.title
-        if entry.change and entry.differs:
-            task += f" ({percent(entry.change.value, signed=True)})"
-        tasks[entry.verdict].append(task)
-    return ", and ".join(
-        f"{relation} the base on {listed(tasks[verdict])}"
-        for verdict, relation in RELATIONS.items()
-        if verdict in tasks
-    )
-
-
-def _withheld_findings(model: str, entries: Sequence[Entry]) -> Iterator[Finding]:
-    """Yield a finding for each reason why no difference is claimed on some tasks."""
-    for verdict, reason in WITHHELD.items():
-        withheld = [entry for entry in entries if entry.verdict is verdict]
-        if withheld:
-            evidence = scores_table_name(withheld[0].column.mode)
-            yield Finding(reason.format(tasks=_listed_tasks(withheld)), evidence, model)
 
 
 def _open_questions(probes: ProbeRuns, model: str, entries: Sequence[Entry]) -> Iterator[Question]:
@@ -207,7 +166,7 @@ def _open_questions(probes: ProbeRuns, model: str, entries: Sequence[Entry]) -> 
         runs = probes.missing(can_gain_evidence, _SEEDS_TO_ASK_FOR)
         tasks = _listed_tasks(undecided)
         yield Question(
-            f"Whether {model} differs by over 1 point where {tasks} is undecided.",
+            f"Whether {model} differs from the base on {tasks}, where that is undecided.",
             [run.on_all_data() for run in runs],
         )
 

@@ -130,7 +130,7 @@ class Grid:
 
     @property
     def title(self) -> str:
-        return f"Reading {self.mode.reading}"
+        return f"Probes on {self.mode.reading}"
 
     @property
     def is_one_layer(self) -> bool:

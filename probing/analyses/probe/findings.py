@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from probing.analyses.probe.comparisons import (
     LAYERWISE,
@@ -13,7 +14,7 @@ from probing.analyses.probe.comparisons import (
 )
 from probing.analyses.probe.result import ProbeResult
 from probing.reporting.catalogue import Catalogue
-from probing.reporting.content import listed, percent
+from probing.reporting.content import Caution, listed, percent
 from probing.reporting.opening import MOST_MODELS
 
 RELATIONS = {
@@ -36,10 +37,10 @@ WITHHELD = {
 """Why no difference is claimed, for the verdicts that do not come from its own interval."""
 
 _OTHER_CAUSES: dict[str, Callable[[ProbeResult], object]] = {
-    "the encoder's precision": lambda result: result.precision,
-    "whether activations are normalised": lambda result: result.encoder.normalized,
+    "precision": lambda result: result.precision,
+    "probe.normalize": lambda result: result.encoder.normalized,
 }
-"""Settings in which two compared runs may differ, besides their model."""
+"""The settings in which two compared runs may differ besides their model, by their keys."""
 
 
 def describe_differences(grids: Sequence[Grid], catalogue: Catalogue) -> list[str]:
@@ -64,29 +65,37 @@ def describe_differences(grids: Sequence[Grid], catalogue: Catalogue) -> list[st
     return findings
 
 
-def difference_cautions(grids: Sequence[Grid]) -> list[str]:
-    """Return a sentence for each thing other than the model that may lie behind the differences."""
+def difference_cautions(grids: Sequence[Grid]) -> list[Caution]:
+    """Return a caution for each thing other than the model that may lie behind the differences."""
     entries = [entry for grid in grids for entry, _ in grid.changes()]
-    cautions = []
-    for cause, setting in _OTHER_CAUSES.items():
-        count = sum(_runs_differ_in(setting, entry) for entry in entries)
-        if count:
-            cautions.append(
-                f"In {count} of {len(entries)} differences, the two runs also differ in {cause}."
-            )
-    cut_short = sum(map(_lower_probe_was_cut_short, entries))
-    if cut_short:
-        cautions.append(
-            f"In {cut_short} of {len(entries)} differences, the lower probe stopped at its cap on "
-            "steps, so longer training may close the gap."
+
+    def caution(problem: str, remedy: str, applies: Callable[[Entry], bool]) -> Caution:
+        runs = [run for entry in entries if applies(entry) for run in entry.runs.values()]
+        return Caution(problem, remedy, list({run.folder: run for run in runs}.values()))
+
+    cautions = [
+        caution(
+            f"The run differs from the base's in {key} too, which may explain a small difference.",
+            f"Repeat both with the same value of {key}.",
+            partial(_runs_differ_in, setting),
         )
-    on_one_seed = sum(entry.rests_on_one_seed for entry in entries)
-    if on_one_seed:
-        cautions.append(
-            f"{on_one_seed} of {len(entries)} differences rest on one seed, so their intervals "
-            "cover the choice of test data, but not the luck of training."
-        )
-    return cautions
+        for key, setting in _OTHER_CAUSES.items()
+    ]
+    cautions += [
+        caution(
+            "The lower of two compared probes stopped at its cap on steps, so longer training may "
+            "close the gap.",
+            "Repeat both with a higher recipe.max_steps.",
+            _lower_probe_was_cut_short,
+        ),
+        caution(
+            "The difference from the base rests on one seed, so its interval covers the choice of "
+            "test data, but not the luck of the probe's training.",
+            "Repeat both runs with -m seed=0,1,2, or the study with 'seeds=[0,1,2]'.",
+            lambda entry: entry.rests_on_one_seed,
+        ),
+    ]
+    return [each for each in cautions if each.runs]
 
 
 def _runs_differ_in(setting: Callable[[ProbeResult], object], entry: Entry) -> bool:
@@ -107,7 +116,7 @@ def _describe_column(grid: Grid, column: Column, base: str) -> str:
     for entry, change in grid.changes(column):
         task = entry.row.replace(", ", " ")
         if entry.differs or entry.verdict is DifferenceVerdict.UNTESTED:
-            task += f" ({percent(change.value, signed=True)})"
+            task += f" ({percent(change.value, signed=True)} points)"
         tasks[entry.verdict].append(task)
         if entry.verdict in RELATIONS and entry.rests_on_one_seed:
             has_claim_on_one_seed = True
@@ -117,7 +126,7 @@ def _describe_column(grid: Grid, column: Column, base: str) -> str:
         if tasks[verdict]:
             claims.append(f"{relation} {'it' if claims else base} on {listed(tasks[verdict])}")
     name = f"the {column.style.name} baseline" if column.is_baseline else column.style.name
-    subject = f"{grid.title}, {name}"
+    subject = f"With a probe on {grid.mode.reading}, {name}"
     undecided = listed(tasks[DifferenceVerdict.OPEN])
 
     if claims:

@@ -11,17 +11,22 @@ from probing.analyses.probe.comparisons import LAYERWISE, LEXICAL
 from probing.analyses.probe.layer_choice import LayerChoice
 from probing.analyses.probe.result import ProbeResult
 from probing.metrics.intervals import ALPHA, Estimate, holm
+from probing.reporting.answer_parts import Effect, Statement, Topic, property_title
 from probing.reporting.conditions import Condition, lowest_seed_result, mean_score, shared_seeds
-from probing.reporting.content import Claim, Finding, Question, Section, State, percent
+from probing.reporting.content import Claim, Question, Section, State, listed, percent, score_point
 from probing.runs.leads import Standing
 
-_BEST = State("best on dev", "#7FB9E0")
-_ABOVE = State("above the baselines", "#D3E7F5")
-_NOT_ABOVE = State("not clearly above them", "#FFFFFF")
-_LEGEND = (
-    "A task's tile gives its score in percent. It is above the baselines if its whole 95% interval "
-    "is above each of those that need no model."
+_BEST = State("best on dev", "#7FB9E0", "the layer whose probe did best on the validation split")
+_ABOVE = State(
+    "above the baselines",
+    "#D3E7F5",
+    "the whole 95% interval lies above each baseline that needs no model",
 )
+_NOT_ABOVE = State(
+    "not clearly above them", "#FFFFFF", "the probe may do no better than a baseline"
+)
+_LEGEND = "In a property's row, a tile gives the score of that layer's probe, in percent."
+_PROPERTIES_NAMED = 3
 _RANDOM_ENCODER = "random encoder"
 _BEATS_ALL = "beats every baseline on {tasks}."
 
@@ -48,11 +53,10 @@ class _BestProbe:
         return self.choice.standing() in (Standing.ABOVE, None)
 
 
-def add_knowledge(section: Section, probes: ProbeRuns, is_only_model: bool) -> None:
+def add_knowledge(section: Section, probes: ProbeRuns) -> None:
     """Add to the opening on which tasks the base beats its baselines, and ask for what is lacking.
 
-    The leads over all baseline runs are one family for Holm's correction. If the report has no
-    other model, the first finding is its headline.
+    The leads over all baseline runs are one family for Holm's correction.
     """
     model = probes.base.name
     best_probes = _best_probes(probes)
@@ -65,10 +69,13 @@ def add_knowledge(section: Section, probes: ProbeRuns, is_only_model: bool) -> N
 
     for wording in sorted(by_verdict, key=lambda wording: wording != _BEATS_ALL):
         tasks = "; ".join(map(_describe_score, by_verdict[wording]))
-        text = f"A probe on {model} {wording.format(tasks=tasks)}"
-        evidence = scores_table_name(by_verdict[wording][0].place.mode)
-        is_headline = is_only_model and not section.answers
-        section.answers.append(Finding(text, evidence, model, is_strong=is_headline))
+        section.findings.append(f"A probe on {model} {wording.format(tasks=tasks)}")
+    known = by_verdict[_BEATS_ALL]
+    not_shown = [best for best in best_probes if not any(best is other for other in known)]
+    if known:
+        section.statements += [_statement(model, known, True), *_layers_statement(model, known[0])]
+    if not_shown:
+        section.statements.append(_statement(model, not_shown, False))
     section.questions += _open_questions(probes, [best for best in best_probes if best.is_learned])
 
 
@@ -165,17 +172,63 @@ def _verdict_wording(best: _BestProbe, beats_baseline_runs: bool) -> str:
 
 
 def _describe_score(best: _BestProbe) -> str:
-    """Return a phrase such as "pos, with F1 96.1 at layer 4 (+7.2 against the random encoder)"."""
+    """Return a phrase such as "pos, with F1 96.1% at layer 4", and the lead over the baselines."""
     result = best.result
     score = mean_score(best.choice.runs, result.headline).value
-    where = f"at layer {result.best_layer}" if result.layers else f"from {best.place.mode.reading}"
-    if result.heads:
-        where = f"at {result.place_of(result.chosen_layer or 0)}"
-    phrase = f"{best.place.condition.title}, with {result.headline.title} {percent(score)} {where}"
+    where = _where_read(best)
+    phrase = f"{best.place.condition.title}, with {result.headline.title} {percent(score)}% {where}"
     if best.baseline_scores:
         name, strongest = max(best.baseline_scores.items(), key=lambda pair: pair[1])
-        phrase += f" ({percent(score - strongest, signed=True)} against the {name})"
+        phrase += f" ({percent(score - strongest, signed=True)} points against the {name})"
     return phrase
+
+
+def _where_read(best: _BestProbe) -> str:
+    """Return a phrase such as "at layer 4", or "from a mix of layers"."""
+    result = best.result
+    if result.heads:
+        return f"at {result.place_of(result.chosen_layer or 0)}"
+    return f"at layer {result.best_layer}" if result.layers else f"from {best.place.mode.reading}"
+
+
+def _statement(model: str, probes: Sequence[_BestProbe], beat_baselines: bool) -> Statement:
+    """Name these probes' properties for the opening, and give the score of the first."""
+    titles = list(dict.fromkeys(property_title(best.result.task_at_site) for best in probes))
+    named = titles[:_PROPERTIES_NAMED]
+    if len(titles) > len(named):
+        named.append(f"{len(titles) - len(named)} more")
+    first = probes[0]
+    measure = first.result.headline
+    score = score_point(0, mean_score(first.choice.runs, measure))
+    subject = f"{measure.title} for {titles[0]}" if len(titles) > 1 else measure.title
+    figures = f"{_where_read(first)}, a probe's {subject} is {percent(score.y / 100)}%"
+    if first.baseline_scores:
+        name, strongest = max(first.baseline_scores.items(), key=lambda pair: pair[1])
+        figures += f", against {percent(strongest)}% for the strongest baseline ({name})"
+    effect = Effect(f"{measure.title} for {titles[0]}", score.y, score.interval, "%")
+    evidence = scores_table_name(first.place.mode)
+    if beat_baselines:
+        claim = f"holds information about {listed(named)}"
+        return Statement(Topic.KNOWS, model, claim, figures, evidence, effect=effect)
+    claim = f"is not shown to hold more information about {listed(named, 'or')} than the baselines"
+    doubt = "more data may yet show a lead" if first.choice.standing() is Standing.UNDECIDED else ""
+    return Statement(Topic.NOT_SHOWN, model, claim, figures, evidence, effect=effect, doubt=doubt)
+
+
+def _layers_statement(model: str, best: _BestProbe) -> Iterator[Statement]:
+    """Yield how the score runs from the first layer to the last, if each has a probe."""
+    result = best.result
+    if best.place.mode != LAYERWISE or len(result.layer_numbers) < 2:
+        return
+    layers = sorted({result.layer_numbers[0], result.best_layer or 0, result.layer_numbers[-1]})
+    scores = [
+        f"{percent(mean_score(best.choice.runs, result.headline, layer).value)}% at layer {layer}"
+        for layer in layers
+    ]
+    title = property_title(result.task_at_site)
+    claim = f"shows {title} most clearly at layer {result.best_layer}, going by the dev split"
+    figures = f"a probe's {result.headline.title} on {result.split} is {listed(scores)}"
+    yield Statement(Topic.LAYERS, model, claim, figures, result.curves_figure[0])
 
 
 def _tiles(model: str, best: _BestProbe) -> Iterator[Claim]:
@@ -210,6 +263,9 @@ def _open_questions(probes: ProbeRuns, learned: Sequence[_BestProbe]) -> Iterato
         if not best.result.layers and not best.place.mode.layer:
             layerwise_runs += probes.missing([replace(best.place, mode=LAYERWISE)], seeds)
     if random_runs:
-        yield Question("How much of that a model with random weights would show too.", random_runs)
+        text = f"How much of what {probes.base.name} holds a model with random weights holds too."
+        yield Question(text, random_runs)
     if layerwise_runs:
-        yield Question("At which layers that information lies.", layerwise_runs)
+        yield Question(
+            f"At which layers of {probes.base.name} the information lies.", layerwise_runs
+        )

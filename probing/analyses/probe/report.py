@@ -24,7 +24,6 @@ from probing.reporting import series
 from probing.reporting.catalogue import GREY, Catalogue, ModelKey, ShownSeries
 from probing.reporting.conditions import Condition, lowest_seed_result, mean_score
 from probing.reporting.content import (
-    Finding,
     Panel,
     Point,
     Section,
@@ -50,22 +49,27 @@ def scores(catalogue: Catalogue) -> Section:
     probes = probe_runs(catalogue)
     grids = compare_with_base(probes)
     section = Section("Probe scores", conditions=probes.conditions)
+    section.intro = (
+        "The model is frozen, and a probe learns to predict each task's labels from its "
+        "activations. The higher its score on unseen examples, the more clearly the model holds "
+        "that information."
+    )
     section.findings = describe_differences(grids, catalogue)
     if not probes.others:
-        add_knowledge(section, probes, is_only_model=not catalogue.others)
+        add_knowledge(section, probes)
     for model in probes.others:
         if catalogue.is_last(model.key):
             add_differences(section, probes, grids, model)
-    if probes.conditions and catalogue.others:
-        section.cautions.append(
-            "Each claim holds for that checkpoint; another fine-tuning run may differ."
-        )
+    if probes.others:
+        section.intro += " A difference holds for that checkpoint, and another tuning may differ."
     section.cautions += difference_cautions(grids)
     section.missing = [run for grid in grids for run in grid.missing]
 
     panels = [_differences_panel(grid) for grid in grids if grid.mode in PAPERS_MODES]
     caption = "Each model's score minus the base's, with its paired 95% interval."
-    section.add_figure("differences", "What changed", caption, panels, shares_scale=True)
+    section.add_figure(
+        "differences", "Change in each probe's score", caption, panels, shares_scale=True
+    )
     has_best_layer = any(grid.mode == BEST_LAYER for grid in grids)
     for grid in grids:
         section.parts.append(_scores_table(grid, is_folded=has_best_layer and grid.is_one_layer))
@@ -93,14 +97,18 @@ def _scores_table(grid: Grid, is_folded: bool) -> Table:
         values += [_entry_values(entry) for entry in entries]
     family = "the tables of all single layers" if grid.is_one_layer else "this table"
     caption = (
-        f"Scores in percent ({USUAL_MEASURE.title} on test, unless the row says otherwise), with "
-        "95% intervals. The first column is the base's score; the others are paired differences "
-        f"from it. Bold ones differ from 0 after Holm's correction for {family}."
+        f"The score is {USUAL_MEASURE.title} on the test split, unless the row says otherwise. "
+        "Below each figure is its 95% interval, and below each task are its baselines' scores."
     )
+    if len(grid.columns) > 1:
+        caption += (
+            " A change is that column's score minus the base's. Bold ones differ from 0 after "
+            f"Holm's correction for {family}."
+        )
     if any(len(entry.choice.candidates) > 1 for entry, _ in grid.changes()):
         caption += " A difference's interval also covers each model's choice of layer."
     base, *others = (column.style.name for column in grid.columns)
-    header = ["task", base, *(f"Δ {other}" for other in others)]
+    header = ["task", f"{base} (%)", *(f"{other}: change (points)" for other in others)]
     name = scores_table_name(grid.mode)
     return Table(name, grid.title, caption, header, rows, values, is_folded=is_folded)
 
@@ -182,17 +190,18 @@ def layers(catalogue: Catalogue) -> Section:
             for mode in _X_LABELS
             for measure in condition.first.measures
         ]
-    section = Section("Layers")
+    section = Section("Scores by layer")
+    section.intro = "These figures show in which layers a property is easiest to read."
     caption = (
-        "Layer 0 is the embedding output. Bands are 95% intervals for one layer at a time, "
-        "and hold the noise that the models share, so overlap does not mean equality."
+        "Bands are 95% intervals of single scores. All models are scored on the same examples, so "
+        "two may clearly differ even where their bands overlap. Grey lines are baselines."
     )
     for name, title in sorted(panels_by_figure):
         section.add_figure(name, title, caption, panels_by_figure[name, title], shares_scale=True)
     section.add_figure(
         "mixing_weights",
         "Mixing weights",
-        "The share that the mix probe gives each layer. With several seeds, bands are over them.",
+        "A probe on a mix of layers learns a weight for each. Bands are 95% intervals over seeds.",
         [_mixing_weights_panel(probes, condition) for condition in probes.comparable],
         shares_scale=True,
     )
@@ -258,7 +267,7 @@ class _TimedChange(NamedTuple):
 
 def over_training(catalogue: Catalogue) -> Section:
     """Return the section that draws each score against training steps, and says when it changed."""
-    section = Section(series.TITLE)
+    section = Section(series.TITLE, intro=series.INTRO)
     if not catalogue.series:
         return section
     score_panels, layer_panels = [], []
@@ -287,11 +296,11 @@ def over_training(catalogue: Catalogue) -> Section:
         if changes[training.style.name]:
             _add_timing(section, catalogue, training, changes[training.style.name])
     caption = (
-        "The level line is the base. Bands are 95% intervals for one checkpoint at a time, and "
-        "hold the noise that the checkpoints share."
+        "The dotted line is the base. Bands are 95% intervals of single scores, so two checkpoints "
+        "may clearly differ even where their bands overlap."
     )
-    section.add_figure("steps_scores", "Probe scores against steps", caption, score_panels)
-    section.add_figure("steps_layers", "Each layer's score against steps", "", layer_panels)
+    section.add_figure("steps_scores", "Probe scores during the training", caption, score_panels)
+    section.add_figure("steps_layers", "Each layer's score during the training", "", layer_panels)
     return section
 
 
@@ -313,17 +322,13 @@ def _add_timing(
 ) -> None:
     """Say by which step half of each change had come: in full here, and briefly in the opening."""
     phrases = [
-        f"{step:,} for {task.replace(', ', ' ')} ({percent(change, signed=True)})"
+        f"{step:,} for {task.replace(', ', ' ')} ({percent(change, signed=True)} points)"
         for task, change, step in changes
     ]
     section.findings.append(
         f"In {training.style.name}, half of the last checkpoint's change had come by step "
         f"{listed(phrases)}."
     )
-    steps = [change.halfway_step for change in changes]
-    when = f"{min(steps):,} to {max(steps):,}" if max(steps) > min(steps) else f"{min(steps):,}"
-    text = (
-        f"Half of each change in a probe's score had come by step {when} of "
-        f"{training.steps[training.last]:,}."
-    )
-    section.answers.append(Finding(text, "steps_scores", catalogue.models[training.last].name))
+    step = max(change.halfway_step for change in changes)
+    change = "each change in a probe's score"
+    section.statements.append(series.timing(catalogue, training, change, step, "steps_scores"))

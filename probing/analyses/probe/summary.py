@@ -252,9 +252,10 @@ def _methods(result: ProbeResult) -> list[Method]:
     return methods + result.control.methods()
 
 
-def _cautions(result: ProbeResult) -> list[str]:
+def _cautions(result: ProbeResult) -> list[tuple[str, str]]:
     """Return a caution if `recipe.min_gain` is so high that training stops unusually early."""
     min_gain = result.config.recipe.min_gain or 0
     if result.depends_on_seed and min_gain >= _EARLY_STOP_FACTOR * result.config.usual_gain:
-        return ["stop early (recipe.min_gain), which lowers the baselines' scores most"]
+        problem = "The probe's training stopped early, which lowers the baselines' scores most."
+        return [(problem, "For final figures, lower recipe.min_gain, or give a study size=full.")]
     return []

@@ -11,9 +11,10 @@ from probing.data import scoring_corpus
 from probing.data.corpus import Corpus
 from probing.data.options import DataOptions
 from probing.data.task import EDGE_TASKS, TEXT_TASKS, Task
+from probing.data.text_reader import NAMED_TEXTS
 from probing.data.units import note_few_texts
 from probing.errors import ProbingError
-from probing.models.general_text import load_general_text
+from probing.models.general_text import as_natural_text, load_general_text
 from probing.models.heads.options import LANGUAGE_MODELS, Head
 from probing.terminal import Notes
 
@@ -99,9 +100,11 @@ def load_corpora(
 def _load_task(
     settings: RepairSettings, head: Head, source: str, loaders: Loaders, notes: Notes
 ) -> Corpus:
-    """Load the user's file or a task's open corpus, and keep as many rows as a repair needs."""
+    """Load a file, a named text or a task's corpus, and keep as many rows as a repair needs."""
     data, task = settings.data, settings.task
-    if data.test:
+    if data.test in NAMED_TEXTS:
+        corpus = as_natural_text(scoring_corpus.from_text(data.test, head, notes))
+    elif data.test:
         corpus = scoring_corpus.from_file(
             data.test,
             head,

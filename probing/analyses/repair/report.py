@@ -4,16 +4,16 @@ from collections.abc import Sequence
 
 from probing.analyses.repair.candidates import choose
 from probing.analyses.repair.result import Interval, Outcome, RepairResult
+from probing.analyses.repair.statements import FIGURE, advice_for, statements_of
 from probing.analyses.repair.summary import details, finding, held_out, outcome_row
 from probing.reporting.catalogue import Catalogue
 from probing.reporting.conditions import group_runs
-from probing.reporting.content import Finding, Panel, Point, Section, Series, Style, percent
+from probing.reporting.content import Panel, Point, Section, Series, Style, percent
 from probing.reporting.table import Cell, Table
 
-_FIGURE = "repair_trade_off"
 _STYLES = {
-    "scale": Style("one scale", "#0072B2", "o"),
-    "ramp": Style("ramp over depth", "#D55E00", "s"),
+    "scale": Style("whole update scaled", "#0072B2", "o"),
+    "ramp": Style("lower blocks scaled more", "#D55E00", "s"),
     "revert": Style("reverted blocks", "#009E73", "^", "none"),
     "random": Style("random blocks", "#808080", "x", "none"),
     "checkpoint": Style("earlier checkpoints", "#CC79A7", "D", ":"),
@@ -24,9 +24,17 @@ _NamedOutcomes = Sequence[tuple[str, Sequence[Outcome]]]
 
 
 def section(catalogue: Catalogue) -> Section:
-    """Return the section, with a sentence for the report's opening on each run."""
+    """Return the section, with advice for the report's opening from each run."""
     conditions = group_runs(catalogue.of_kind(RepairResult))
     section = Section("Repair", conditions=conditions)
+    section.intro = (
+        "A repair trains nothing. It scales down or takes out parts of the update, which is the "
+        "tuned weights minus the base's, and saves the version that forgets least while it keeps "
+        "the gain. One half of the data (dev) chooses that version, and the other half scores it."
+    )
+    # The repair measures on half of its data, so any diff or probe tells the opening more.
+    other_runs = [run for run in catalogue.runs if run.result.kind in ("diff", "edge")]
+    measured_by_others = {model.key for run in other_runs for model in run.result.models}
     panels, saved, tried = [], [], []
     for condition in conditions:
         for run in condition.runs:
@@ -37,14 +45,15 @@ def section(catalogue: Catalogue) -> Section:
             if result.chosen:
                 sentences.append(f"The checkpoint is in {result.saved_model(run.folder)}.")
             section.findings.append(" ".join(sentences))
-            evidence = _FIGURE if result.candidates else "models"
-            section.answers.append(Finding(finding(result, model), evidence, model))
+            if result.models[1].key not in measured_by_others:
+                section.statements += statements_of(result, model)
+            section.advice.append(advice_for(result, model, run.folder))
             panels.append(_panel(name, result))
             saved.append((name, held_out(result)))
             tried.append((name, [*result.candidates, *result.controls]))
 
     section.add_figure(
-        _FIGURE,
+        FIGURE,
         "What can be recovered, and at what cost",
         "Each point is a model on dev. The tuned model recovers nothing and keeps all of the gain. "
         "The level line is the share that was asked for, and bands are paired 95% intervals.",

@@ -15,9 +15,10 @@ from probing.analyses.similarity.summary import TITLES, layer_row, measure_cell,
 from probing.errors import numbered
 from probing.models.site import PART_TITLES, Part, naming_part
 from probing.reporting import series
+from probing.reporting.answer_parts import Effect, Source, Statement, Support, Topic
 from probing.reporting.catalogue import GREY, Catalogue, ModelKey, ShownModel
 from probing.reporting.conditions import Condition, group_runs, lowest_seed_result
-from probing.reporting.content import Finding, Missing, Panel, Point, Section, Series, Style, listed
+from probing.reporting.content import Missing, Panel, Point, Section, Series, Style, listed
 from probing.reporting.head_maps import heat_maps
 from probing.reporting.table import Cell, Table
 from probing.runs.record import Run
@@ -41,7 +42,11 @@ _ROLE_STYLES = {
 def section(catalogue: Catalogue) -> Section:
     """Return the section, which has a figure for each measure with a panel for each text."""
     texts = group_runs(catalogue.of_kind(SimilarityResult))
-    section = Section("Representational similarity", conditions=texts)
+    section = Section("How far each layer moved", conditions=texts)
+    section.intro = (
+        "Both models read the same text, and their activations are compared layer by layer. This "
+        "shows where a model changed, but not whether it became better or worse."
+    )
     by_text = {text.title: _results_by_model(catalogue, text) for text in texts}
     if not by_text:
         return section
@@ -64,7 +69,7 @@ def section(catalogue: Catalogue) -> Section:
 
 def over_training(catalogue: Catalogue) -> Section:
     """Return the section that draws each layer's RSA with the base against training steps."""
-    section = Section(series.TITLE)
+    section = Section(series.TITLE, intro=series.INTRO)
     panels, findings = [], []
     for text in group_runs(catalogue.of_kind(SimilarityResult)):
         curves = _rsa_with_base(text, catalogue.base.key)
@@ -80,7 +85,7 @@ def over_training(catalogue: Catalogue) -> Section:
     section.findings = findings[: len(catalogue.series)]
     caption = "Bands are 95% intervals over groups of sentences."
     section.add_figure(
-        "steps_similarity", "Similarity against steps", caption, panels, shares_scale=True
+        "steps_similarity", "Similarity during the training", caption, panels, shares_scale=True
     )
     return section
 
@@ -90,23 +95,20 @@ def rsa_verdict(layers: Sequence[ComparedLayer], model: str, part: Part = "resid
 
     A layer counts as below, or as not below, only if its whole interval is.
     """
-    # A layer without an interval could lie anywhere in RSA's range.
-    intervals = [(layer.layer, layer.rsa_interval or [-1, 1]) for layer in layers]
-    below = {number for number, (_, high) in intervals if high < _ALIKE}
-    undecided = {number for number, (low, _) in intervals if low < _ALIKE} - below
+    below, undecided = _layers_below(layers)
     lowest, lowest_layer = min(
         (layer.rsa, layer.layer) for layer in layers if layer.rsa is not None
     )
     rsa = naming_part("RSA with the base", part)
     if below:
         return (
-            f"{rsa} is below {_ALIKE} at {numbered('layer', sorted(below))} of "
+            f"{rsa} is clearly below {_ALIKE} at {numbered('layer', below)} of "
             f"{model}, and lowest at layer {lowest_layer}: {lowest:.2f}."
         )
     if undecided:
         return (
             f"There is too little text to say whether {rsa} reaches {_ALIKE} at "
-            f"{numbered('layer', sorted(undecided))} of {model}. Its lowest estimate is "
+            f"{numbered('layer', undecided)} of {model}. Its lowest estimate is "
             f"{lowest:.2f}."
         )
     return f"{rsa} is at least {_ALIKE} at every layer of {model}."
@@ -190,7 +192,8 @@ def _add_figures(section: Section, by_text: _ResultsByText, base: str) -> None:
         "alignment",
         "Further measures by layer",
         "The Procrustes distance is 0 if a rotation makes two layers equal; the others are 1 if "
-        "nothing changed. Dotted lines are the floors: the same with one model's tokens shuffled.",
+        "nothing changed. Dotted lines show what unrelated activations would score: they are the "
+        "same measure with one model's tokens shuffled.",
         [
             _panel_with_floors(text, results, measure)
             for text, results in by_text.items()
@@ -295,8 +298,54 @@ def _add_findings(section: Section, model: ShownModel, by_text: _ResultsByText, 
         section.findings.append(f"RSA between {model.name} and the base {'; '.join(clauses)}.")
     section.findings += by_role
     if layers:
-        verdict = " ".join([rsa_verdict(layers, model.name, part), *by_role])
-        section.answers.append(Finding(verdict, "rsa", model.name))
+        section.findings.append(rsa_verdict(layers, model.name, part))
+        section.statements.append(_statement(layers, model.name, part))
+
+
+def _statement(layers: Sequence[ComparedLayer], model: str, part: Part) -> Statement:
+    """Say for the opening which layer is least like the base's, or that none is clearly unlike."""
+    rsa, lowest = min(((layer.rsa or 0, layer) for layer in layers), key=lambda pair: pair[0])
+    place = naming_part(f"layer {lowest.layer}", part)
+    similarity = f"{rsa:.2f}, on a scale (RSA) where 1 is unchanged"
+    below, undecided = _layers_below(layers)
+    if below:
+        return Statement(
+            Topic.WHERE,
+            model,
+            claim=f"changed most at {place}",
+            figures=f"its similarity to the base there is {similarity}",
+            evidence="rsa",
+            source=Source.ACTIVATIONS,
+            # The size ranks several models, of which the least similar comes first.
+            effect=Effect(f"similarity (RSA) at {place}", 1 - rsa, lowest.rsa_interval, "", 2),
+            brief=f"where its similarity to the base (RSA) is {rsa:.2f} out of 1",
+        )
+    claim, doubt = "stays close to its base in every layer", ""
+    if undecided:
+        claim = "is not shown to differ much from its base in any layer"
+        doubt = (
+            f"there is too little text to rule out a large change at {numbered('layer', undecided)}"
+        )
+    figures = f"the lowest similarity, at {place}, is {similarity}"
+    return Statement(
+        Topic.WHERE,
+        model,
+        claim,
+        figures,
+        "rsa",
+        Support.NO_EFFECT,
+        Source.ACTIVATIONS,
+        doubt=doubt,
+    )
+
+
+def _layers_below(layers: Sequence[ComparedLayer]) -> tuple[list[int], list[int]]:
+    """Return the layers whose RSA is below `_ALIKE` on some text, and those where it may be."""
+    # A layer without an interval could lie anywhere in RSA's range.
+    intervals = [(layer.layer, layer.rsa_interval or [-1, 1]) for layer in layers]
+    below = {number for number, (_, high) in intervals if high < _ALIKE}
+    undecided = {number for number, (low, _) in intervals if low < _ALIKE} - below
+    return sorted(below), sorted(undecided)
 
 
 def _lowest_rsa_by_role(result: SimilarityResult) -> str:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from html import escape
 
 from probing.data import trees
+from probing.printable import printable
 from probing.runs.record import Record
 
 Arc = tuple[int, int]
@@ -95,7 +96,7 @@ class _SentenceDrawing:
             colour = _UNSCORED_COLOUR if is_punctuation else _GOLD_COLOUR
             self.elements.append(
                 f'<text x="{x}" y="{y:.0f}" text-anchor="middle" fill="{colour}">'
-                f"{escape(word)}</text>"
+                f"{escape(printable(word))}</text>"
             )
 
     def _draw_edges(self, predicted: Sequence[Arc], gold: Sequence[Arc]) -> None:

@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from string import ascii_lowercase
 
+from probing.printable import printable
 from probing.reporting.table import Cell, Table
 from probing.runs.result import Method
 
@@ -90,7 +91,7 @@ def tabular(table: Table) -> str:
     if _narrowest_width(widths, table.text_columns) > _LINE_WIDTH:
         packages += ",graphicx"
         lines = [_SHRINK_TO_FIT, *lines[:-1], lines[-1] + "}"]
-    description = " ".join(filter(str.isprintable, f"{table.title}. {table.caption}".split()))
+    description = " ".join(printable(f"{table.title}. {table.caption}").split())
     comments = [
         rf"% Needs \usepackage{{{packages}}}, and under pdfLaTeX \usepackage[T1]{{fontenc}}.",
         f"% {description}",

@@ -1,8 +1,9 @@
 """Write a run's summary, or any table, as the HTML that a notebook shows."""
 
 from collections.abc import Iterable
-from html import escape
+from html import escape as escape_markup
 
+from probing.printable import printable
 from probing.reporting.summary import Summary
 from probing.reporting.table import Cell, Table
 from probing.reporting.writers.terminal import cell_text
@@ -32,6 +33,11 @@ def summary_html(summary: Summary) -> str:
     if not step.repeats_arguments and not is_in_memory:
         html.append(f"<p>Next, to {escape(step.purpose)}:</p><pre>{escape(step.line())}</pre>")
     return f"<div {_NO_FORMULAS}>{''.join(html)}</div>"
+
+
+def escape(text: str) -> str:
+    """Return HTML that shows a text as it is, with any control characters spelt out."""
+    return escape_markup(printable(text))
 
 
 def table_html(table: Table) -> str:

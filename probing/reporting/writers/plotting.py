@@ -16,6 +16,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 
+from probing.printable import printable
 from probing.reporting.content import Figure, Panel, Series, Style
 from probing.reporting.fonts import fonts_for
 
@@ -49,6 +50,7 @@ _TITLE_HEIGHT = 0.3
 # In letters. Longer texts are wrapped.
 _LONGEST_LEGEND_ENTRY = 50
 _LONGEST_MAP_ROW_NAME = 26
+_LONGEST_AXIS_LABEL = 32
 
 
 class Canvas(matplotlib.figure.Figure):
@@ -76,7 +78,7 @@ def draw_in_memory(figure: Figure) -> Canvas:
     with _our_style(figure):
         canvas = _canvas(figure)
         letters_in_a_line = int(canvas.get_figwidth() / _TITLE_LETTER_WIDTH)
-        canvas.suptitle(textwrap.fill(figure.title, letters_in_a_line))
+        canvas.suptitle(_label(figure.title, letters_in_a_line))
         canvas.set_figheight(canvas.get_figheight() + _TITLE_HEIGHT)
         canvas.draw_without_rendering()  # Ticks are made on the first draw, in the style of then.
     return canvas
@@ -121,7 +123,7 @@ def _plot_canvas(figure: Figure) -> Canvas:
     canvas = Canvas((width, height + legend_height), layout="constrained")
     grid = canvas.subplots(rows, columns, squeeze=False, **shared_axes).flatten()  # type: ignore[call-overload]
     for axes, panel in zip(grid, panels, strict=False):
-        axes.set_title(textwrap.fill(panel.title, 32))
+        axes.set_title(_label(panel.title, 32))
         if row_names:
             _draw_dots(axes, panel, row_names, styles)
         else:
@@ -168,7 +170,7 @@ def _draw_curves(axes: Axes, panel: Panel) -> None:
     if panel.reference is not None:
         axes.axhline(panel.reference, color="#808080", linewidth=0.9, linestyle=":")
     _set_x_scale(axes, panel)
-    axes.set(xlabel=panel.x_label, ylabel=panel.y_label)
+    axes.set(xlabel=_label(panel.x_label), ylabel=_label(panel.y_label))
     axes.tick_params(labelleft=True)
 
 
@@ -202,8 +204,8 @@ def _draw_dots(axes: Axes, panel: Panel, row_names: Sequence[str], styles: Seque
         axes.plot(values, heights, **_line_options(series.style, joined=False))
     if panel.reference is not None:
         axes.axvline(panel.reference, color="#000000", linewidth=0.9)
-    axes.set_yticks(range(len(row_names)), [textwrap.fill(name, 30) for name in row_names])
-    axes.set(xlabel=panel.y_label, ylim=(len(row_names) - 0.5, -0.5))
+    axes.set_yticks(range(len(row_names)), [_label(name, 30) for name in row_names])
+    axes.set(xlabel=_label(panel.y_label), ylim=(len(row_names) - 0.5, -0.5))
     axes.grid(False, axis="y")
 
 
@@ -214,13 +216,18 @@ def _draw_map(axes: Axes, panel: Panel, columns: range, name_width: int) -> None
             row = panel.rows.index(str(point.x))
             axes.add_patch(_tile((point.y - 0.47, row - 0.45), series.style))
             axes.text(point.y, row, point.text, ha="center", va="center", fontsize=7.5)
-    row_names = [textwrap.fill(name, name_width) for name in panel.rows]
+    row_names = [_label(name, name_width) for name in panel.rows]
     axes.set_yticks(range(len(row_names)), row_names)
     axes.set(xticks=columns, xlim=(columns[0] - 0.5, columns[-1] + 0.5), xlabel=panel.x_label)
-    axes.set(ylim=(len(row_names) - 0.5, -0.5), title=panel.title)
+    axes.set(ylim=(len(row_names) - 0.5, -0.5), title=printable(panel.title))
     axes.spines[:].set_visible(False)
     axes.tick_params(length=0)
     axes.grid(False)
+
+
+def _label(text: str, width: int = _LONGEST_AXIS_LABEL) -> str:
+    """Return a text wrapped at `width` letters, with any control characters spelt out."""
+    return textwrap.fill(printable(text), width)
 
 
 def _add_legend(
@@ -233,7 +240,7 @@ def _add_legend(
         handles, placeholders, loc="outside lower center", ncols=columns, frameon=False
     )
     for text, style in zip(legend.get_texts(), styles, strict=True):
-        text.set_text(textwrap.fill(style.name, _LONGEST_LEGEND_ENTRY))
+        text.set_text(_label(style.name, _LONGEST_LEGEND_ENTRY))
 
 
 def _tile(corner: tuple[float, float], style: Style) -> Rectangle:

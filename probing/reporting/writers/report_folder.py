@@ -2,16 +2,14 @@
 
 import base64
 import shutil
-from importlib import resources
 from pathlib import Path
-
-import jinja2
 
 from probing.errors import ProbingError
 from probing.reporting.content import Figure
 from probing.reporting.report import Report
 from probing.reporting.writers import latex, plotting
 from probing.reporting.writers.csv_files import write_csv
+from probing.reporting.writers.page import Image, page_html
 from probing.reporting.writers.wandb_run import WandbRun
 from probing.runs.folder import claim, writing
 from probing.runs.settings import LoggerOptions
@@ -65,21 +63,13 @@ def _write_files(report: Report, folder: Path) -> None:
         if isinstance(part, Figure):
             inches = plotting.draw(part, subfolder)
             data = base64.b64encode((subfolder / f"{part.name}.png").read_bytes()).decode()
-            images[part.name] = {"data": data, "width": round(inches * _PIXELS_PER_INCH)}
+            images[part.name] = Image(data, round(inches * _PIXELS_PER_INCH))
         else:
             (subfolder / f"{part.name}.tex").write_text(latex.tabular(part), encoding="utf-8")
     methods = latex.methods_paragraph(report.methods.sentences)
     (folder / "methods.tex").write_text(methods, encoding="utf-8")
     (folder / "references.bib").write_text(report.methods.bibliography(), encoding="utf-8")
-    page = _page_template().render(report=report, images=images)
-    (folder / PAGE).write_text(page, encoding="utf-8")
-
-
-def _page_template() -> jinja2.Template:
-    """Return the template of the HTML page, which embeds its images and so stands alone."""
-    source = resources.files("probing.reporting.writers") / "page.html"
-    engine = jinja2.Environment(autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
-    return engine.from_string(source.read_text(encoding="utf-8"))
+    (folder / PAGE).write_text(page_html(report, images), encoding="utf-8")
 
 
 def _move_files(scratch: Path, folder: Path) -> None:

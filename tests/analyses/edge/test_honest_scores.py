@@ -120,9 +120,9 @@ def test_random_labels_support_no_finding(train, report):
     for overrides in ([], ["probe=lexical"], ["control=random_encoder"]):
         assert "at_baseline" in kinds(train(*data, "recipe.learning_rate=0.01", *overrides))
     shown = report().out
-    (caution,) = lines_with(CAUTIONS["at_baseline"], shown)
-    assert numbers_in(caution) == [3, 3]
-    assert "not shown to beat the majority" in shown  # It must not claim that there is nothing.
+    (caution,) = lines_with(CAUTIONS["at_baseline"][0], shown)
+    assert caution.count("noise.csv") == 2 and "and 1 more" in caution
+    assert "is not shown to hold" in shown  # It must not claim that there is nothing.
     assert "lower than" not in shown and "higher than" not in shown
     assert "<strong>" not in Path("outputs/report/index.html").read_text()
 

@@ -14,8 +14,8 @@ from probing.errors import Inapplicable
 from probing.metrics.intervals import Estimate
 from probing.reporting.opening import KEPT, LOST, MOVED, RESHAPED
 from tests.reporting.support import assembled, claims_of
-from tests.support.messages import numbers_in
 from tests.support.models import save_tiny, tiny_tokenizer
+from tests.support.results import page_text
 
 POS = {"data": "sample", "data.limit": 150, "precision": "32", "task.column": "upos"}
 RIDGE = POS | {"head": "ridge", "head.alpha": 1e-4}  # So weak that any linear map leaves its score.
@@ -64,9 +64,10 @@ def test_each_case_is_told_apart(models, command, sample_as_real_text):
     assert [states[model, 2] for model in models] == [MOVED, RESHAPED, LOST]
     assert {state for (_, layer), state in states.items() if layer < 2} == {KEPT}
     for state in (MOVED, RESHAPED, LOST):
-        assert numbers_in(shown.split(state.meaning)[1].splitlines()[0])[0] == 2
+        assert f"{state.name} at layer 2 and kept at layers 0-1" in page_text()
     assert "Procrustes" in Path("outputs/report/methods.tex").read_text()
-    assert "has only shifted at layer 2" in shown and "is weaker at layer 2" in shown  # Headlines.
+    assert "robbed has lost some information about parts of speech (layer 2)" in shown
+    assert shown.count("shows no clear decline") == 2
     assert Path("outputs/report/figures/lost_or_moved.png").is_file()
     page = Path("outputs/report/index.html").read_text()
     assert page.count('id="lost_or_moved"') == page.count('<table id="lost_or_moved_table"') == 1

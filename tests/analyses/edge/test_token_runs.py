@@ -190,8 +190,8 @@ def test_each_fate_of_a_threshold_after_fine_tuning_is_told_apart(tiny_bert):
     assert shifted["new_threshold"]["value"] - record["threshold"]["value"] == pytest.approx(
         30, 1e-3
     )
-    findings = [finding for finding in assembled().findings if finding.evidence == "thresholds"]
-    assert {finding.model for finding in findings} >= set(changes)
+    (section,) = (section for section in assembled().sections if section.title == "Thresholds")
+    assert {statement.model for statement in section.statements} >= set(changes)
 
 
 @pytest.mark.parametrize("more", [{"data.folds": 3}, {"site": "heads", "head.fpr": 0.1}])
@@ -341,7 +341,7 @@ def test_the_report_shows_each_variant_of_a_probe_under_its_own_name(chat):
     shown = {values_of(report, f"thresholds{end}")[0]["threshold"] for end in ("", "_2", "_3")}
     assert shown == {result.record["threshold"]["value"] for result in results}
     assert values_of(report, "token_scores_3")
-    sentences = [finding.text for finding in report.findings if "thresholds" in finding.evidence]
+    sentences = [text for text in report.details if text.startswith("With a threshold")]
     assert len(sentences) == 3 and sum("on the prompts" in text for text in sentences) == 1
 
 

@@ -18,6 +18,7 @@ from probing.analyses.scoring import Scorer
 from probing.errors import ProbingError
 from probing.models.affine_edits import read_eraser
 from tests.support.models import save_tiny, tiny_tokenizer
+from tests.support.results import page_text
 from tests.support.vectors import write_table
 
 TOKENIZER = tiny_tokenizer()
@@ -71,7 +72,7 @@ def test_what_drives_the_output_is_used_and_what_is_only_readable_is_not(planted
     assert size["verdict"] == Verdict.UNUSED
     assert size["behaviour"]["edited"] == pytest.approx(size["behaviour"]["intact"], abs=0.1)
     shown = command("report", "logger=none").out
-    assert " uses " in shown and "no sign of use" in shown
+    assert " uses information " in shown and "no sign of use: erasing" in page_text()
 
 
 @pytest.mark.parametrize("layer", [0, 2])
@@ -318,7 +319,7 @@ def test_the_layers_of_a_sweep_are_one_family(planted, command):
         record["layers"][0] |= {"gaps": {"random": gap, "shuffled": gap}, "verdict": "used"}
         path.write_text(json.dumps(record))
         shown = command("report", "logger=none").out
-        assert (" uses " in shown) == (layer == 0)
+        assert (" uses information " in shown) == (layer == 0)
 
 
 def test_a_weak_property_is_readable_as_it_is_for_a_probe(planted):

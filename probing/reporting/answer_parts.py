@@ -1,0 +1,230 @@
+"""What the analyses offer for the five sentences that open a report."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum, IntEnum, auto
+
+from probing.metrics.forgetting import NEGLIGIBLE_BITS, LossChange
+
+PROPERTIES = {
+    "pos": "parts of speech",
+    "constituents": "phrase types",
+    "dependencies": "syntactic dependencies",
+    "entities": "entity types",
+    "srl": "semantic roles",
+    "coref": "coreference",
+    "spr": "semantic proto-roles",
+    "relations": "relations between nouns",
+    "nli": "entailment",
+    "blimp": "grammaticality",
+    "tree_distance": "distances in the syntax tree",
+    "tree_depth": "depths in the syntax tree",
+}
+"""What a sentence calls the property that a built-in task tests, if its name does not say it."""
+DATA_PLACEHOLDER = "HELD_OUT_FILE"
+"""Stands in a command for data of the tuning's task, if no run was given any."""
+BITS_PER_TOKEN = "bits per token"
+
+_PLACEHOLDERS = {
+    "BASE_FOLDER": "the base's folder",
+    "TUNED_FOLDER": "the folder in which you saved it",
+    DATA_PLACEHOLDER: "unseen examples of its task",
+}
+_TEXT_TITLES = {
+    "wikipedia": "Wikipedia text",
+    "ewt": "web text",
+    "mnli": "MNLI's sentence pairs",
+    "squad": "SQuAD's questions",
+    "self_instruct": "Self-Instruct",
+}
+
+
+class Topic(Enum):
+    """What a sentence is about. The opening takes the first three of these that the runs cover."""
+
+    NO_CHANGE = auto()
+    LEARNED = auto()
+    LOST = auto()
+    WHERE = auto()
+    KNOWS = auto()
+    USES = auto()
+    FLAGS = auto()
+    NOT_SHOWN = auto()
+    LAYERS = auto()
+    """Where, as far as the probes alone can tell. It yields to `WHERE`."""
+    SCORES = auto()
+
+
+class Support(IntEnum):
+    """How well the intervals support a statement. The best supported one leads its sentence."""
+
+    SHOWN = auto()
+    TENTATIVE = auto()
+    """The effect was seen, but on one seed, or it may be chance among many comparisons."""
+    NO_EFFECT = auto()
+    """The statement says that no effect is shown."""
+
+
+class Source(IntEnum):
+    """What a statement rests on, from the most direct evidence to the least."""
+
+    OUTPUT = auto()
+    """The model's own loss, score or predictions."""
+    ACTIVATIONS = auto()
+    """Probes, or the similarity of two layers."""
+    SIDE_MEASURE = auto()
+    TIMING = auto()
+    """When in the training a change came. It is the first choice for a sentence's second half."""
+
+
+@dataclass(frozen=True)
+class Effect:
+    """The size of a gain, a decline or a score, with its 95% interval."""
+
+    name: str
+    """It follows "its", as in "decline on parts of speech". A decline has a positive `size`."""
+    size: float
+    interval: Sequence[float] | None
+    unit: str
+    """Such as "points". It may be "%", or empty."""
+    digits: int = 1
+
+    def shown(self, value: float, with_unit: bool = True) -> str:
+        """Return a value in this effect's unit, such as "4.2 points"."""
+        number = f"{value:z.{self.digits}f}".replace("-", "−")
+        if self.unit == "%":
+            return f"{number}%"
+        return f"{number} {self.unit}".strip() if with_unit else number
+
+
+@dataclass(frozen=True)
+class Statement:
+    """What one analysis can say of one model, in parts from which sentences are put together."""
+
+    topic: Topic
+    model: str
+    claim: str
+    """It follows the model's name, as in "has forgotten some general text"."""
+    figures: str
+    """A clause with the numbers behind the claim, and their units."""
+    evidence: str
+    """The name of the table or figure that supports it."""
+    support: Support = Support.SHOWN
+    source: Source = Source.OUTPUT
+    effect: Effect | None = None
+    brief: str = ""
+    """The figures in a few words, for where it is second in a sentence. By default, the effect."""
+    doubt: str = ""
+    """A clause on what the data leave open, for the sentence on how sure the findings are."""
+
+
+class Urgency(IntEnum):
+    """The order in which advice is preferred."""
+
+    USE_REPAIR = auto()
+    RETRAIN = auto()
+    REPAIR_ON_KNOWN_DATA = auto()
+    REPAIR = auto()
+    OPEN_QUESTION = auto()
+    EXPLORE = auto()
+
+
+@dataclass(frozen=True)
+class Advice:
+    """Something to do next."""
+
+    model: str
+    text: str
+    """One sentence. If there is a command, the sentence leads up to it and ends with a colon."""
+    urgency: Urgency
+    command: str = ""
+    evidence: str = ""
+    needs_a_decline: bool = False
+    """Whether it applies only if some analysis shows that the model has lost something."""
+
+
+def property_title(task: str) -> str:
+    """Return what a sentence calls the property that a task tests.
+
+    >>> property_title("pos in the MLP output"), property_title("pos.csv")
+    ('parts of speech in the MLP output', 'the labels of pos.csv')
+    """
+    name, space, rest = task.partition(" ")
+    if name in PROPERTIES:
+        return f"{PROPERTIES[name]}{space}{rest}"
+    is_file = re.search(r"\.[a-z]{2,7}\b", task.partition(" (")[0])
+    return f"the labels of {task}" if is_file else task
+
+
+def text_title(name: str) -> str:
+    """Return what a sentence calls a named text. A file's name stays as it is."""
+    return _TEXT_TITLES.get(name, name)
+
+
+def repair_advice(model: str, command: str, needs_a_decline: bool = False) -> Advice:
+    """Return the advice to run this command of `probing.repair`."""
+    text = f"To look for a version of {model} that keeps 95% of its gain and forgets less, run"
+    to_fill = [
+        f"{meaning} as {word}"
+        for word, meaning in _PLACEHOLDERS.items()
+        if f"={word} " in f"{command} "
+    ]
+    if to_fill:
+        text += f" this with {' and '.join(to_fill)}"
+    urgency = Urgency.REPAIR if to_fill else Urgency.REPAIR_ON_KNOWN_DATA
+    return Advice(model, f"{text}:", urgency, command, needs_a_decline=needs_a_decline)
+
+
+def retraining_advice(model: str, data: str, change: LossChange) -> Advice:
+    """Return the advice for a model that has become worse on its own task's data."""
+    text = (
+        f"Tune {model} again with a lower learning rate or fewer steps: its loss on {data} is "
+        f"{change.change:.2f} {BITS_PER_TOKEN} above the base's, so a repair has no gain to keep."
+    )
+    return Advice(model, text, Urgency.RETRAIN)
+
+
+def forgetting_statement(model: str, text: str, change: LossChange, evidence: str) -> Statement:
+    """Say whether a language model has become worse on the general text that is called `text`."""
+    effect = _loss_effect(f"decline on {text}", change, sign=1)
+    figures = _loss_figures(f"on {text}", change)
+    if change.has_risen:
+        claim = "has forgotten some general text"
+        return Statement(Topic.LOST, model, claim, figures, evidence, effect=effect)
+    is_ruled_out = change.interval is not None and change.interval[1] < NEGLIGIBLE_BITS
+    claim = "has not forgotten" if is_ruled_out else "shows no clear forgetting of"
+    claim += " general text"
+    return Statement(Topic.LOST, model, claim, figures, evidence, Support.NO_EFFECT, effect=effect)
+
+
+def task_statements(model: str, data: str, change: LossChange, evidence: str) -> list[Statement]:
+    """Say whether a language model has become better, or worse, on the data of its task."""
+    figures = _loss_figures("there", change)
+    gain = _loss_effect(f"gain on {data}", change, sign=-1)
+    if change.has_fallen:
+        claim = f"has become better at predicting {data}"
+        return [Statement(Topic.LEARNED, model, claim, figures, evidence, effect=gain)]
+    claim = f"shows no clear gain on {data}"
+    no_gain = Statement(
+        Topic.LEARNED, model, claim, figures, evidence, Support.NO_EFFECT, effect=gain
+    )
+    if not change.has_risen:
+        return [no_gain]
+    claim = f"has become worse at predicting {data}"
+    decline = _loss_effect(f"decline on {data}", change, sign=1)
+    return [no_gain, Statement(Topic.LOST, model, claim, figures, evidence, effect=decline)]
+
+
+def _loss_effect(name: str, change: LossChange, sign: int) -> Effect:
+    """Return the rise in the loss or, with a `sign` of -1, its fall."""
+    interval = sorted(sign * end for end in change.interval) if change.interval else None
+    return Effect(name, sign * change.change, interval, BITS_PER_TOKEN, digits=2)
+
+
+def _loss_figures(where: str, change: LossChange) -> str:
+    verb = "rises" if change.has_risen else "falls" if change.has_fallen else "goes"
+    return (
+        f"its loss {where} {verb} from {change.base_bits:.2f} to {change.tuned_bits:.2f} "
+        f"{BITS_PER_TOKEN}"
+    )

@@ -1,0 +1,137 @@
+"""Write a report as one HTML page, which embeds its images and so stands alone."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from importlib import resources
+
+import jinja2
+from markupsafe import Markup
+
+from probing.printable import printable
+from probing.reporting.answer_parts import PROPERTIES
+from probing.reporting.content import Figure, Panel, Style
+from probing.reporting.report import Report
+from probing.reporting.table import Table
+from probing.reporting.terms import Glossary
+
+_MOST_COLUMNS = 10
+"""A wider table is shown in several parts, so that it fits a window of 1,200 pixels."""
+_MOST_COLUMNS_REPEATED = 3
+_SHORTEST_LINE = 13
+"""A cell of up to this many letters is not wrapped, and no longer one is wrapped more narrowly."""
+
+
+@dataclass(frozen=True)
+class Image:
+    """A figure's PNG file, as the page embeds it."""
+
+    base64: str
+    width: int
+    """In CSS pixels."""
+
+
+@dataclass(frozen=True)
+class _Tile:
+    """A layer of one row of a map. It has no style if nothing was measured there."""
+
+    layer: int
+    text: str = ""
+    style: Style | None = None
+
+
+def page_html(report: Report, images: Mapping[str, Image]) -> str:
+    """Return the page. `images` has each figure's picture, by the figure's name."""
+    engine = jinja2.Environment(
+        autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined, finalize=_as_text
+    )
+    folder = resources.files("probing.reporting.writers")
+    template = engine.from_string((folder / "page.html").read_text(encoding="utf-8"))
+    return template.render(
+        report=report,
+        images=images,
+        styles=Markup((folder / "page.css").read_text(encoding="utf-8")),
+        glossary=Glossary(),
+        split_at_names=_split_at_names,
+        narrow_parts=_narrow_parts,
+        letters_needed=_letters_needed,
+        words_in=_words_in,
+        map_rows=_map_rows,
+        map_legend=_map_legend,
+    )
+
+
+def _as_text(value: object) -> object:
+    """Make any control character visible. Everything that the template writes passes here."""
+    return value if isinstance(value, Markup) else printable(str(value))
+
+
+def _split_at_names(sentence: str, models: Sequence[str]) -> list[str]:
+    """Split a sentence so that every second part is a model's name, which may be any word.
+
+    >>> _split_at_names("out's loss is about 2", ["out"])
+    ['', 'out', "'s loss is about 2"]
+    """
+    names = "|".join(map(re.escape, sorted(models, key=len, reverse=True)))
+    return re.split(rf"(?<!\S)({names})(?=[ ,;:']|\.?$)", sentence)
+
+
+def _narrow_parts(table: Table) -> Iterator[Table]:
+    """Yield the table, or parts of it that each repeat the columns which name its rows."""
+    columns = range(len(table.header))
+    if len(columns) <= _MOST_COLUMNS:
+        yield table
+        return
+    repeated = min(table.text_columns, _MOST_COLUMNS_REPEATED)
+    step = _MOST_COLUMNS - repeated
+    for start in range(repeated, len(columns), step):
+        kept = [*columns[:repeated], *columns[start : start + step]]
+        yield replace(
+            table,
+            header=[table.header[column] for column in kept],
+            rows=[[row[column] for column in kept] for row in table.rows],
+            text_columns=sum(column < table.text_columns for column in kept),
+        )
+
+
+def _letters_needed(table: Table, column: int) -> int:
+    """Return how wide a column should be at least, so that no word or short cell is broken."""
+    cells = [row[column] for row in table.rows]
+    texts = [text for cell in cells for text in (cell.text, cell.detail)]
+    words = [word for text in (table.header[column], *texts) for word in text.split()]
+    return max([*map(len, words), *(min(len(text), _SHORTEST_LINE) for text in texts)], default=1)
+
+
+def _words_in(part: Table | Figure) -> str:
+    """Return what a table or a figure says, as one text in which to look for terms."""
+    texts = [part.title, part.caption]
+    if isinstance(part, Table):
+        texts += part.header
+        # A long cell quotes the user's data, whose words are not meant as terms.
+        texts += [cell.text for row in part.rows for cell in row if len(cell.text.split()) < 8]
+        texts += [cell.detail for row in part.rows for cell in row]
+    else:
+        for panel in part.panels:
+            texts += [panel.title, panel.x_label, panel.y_label, *panel.rows]
+            texts += [f"{series.style.name} {series.style.meaning}" for series in panel.series]
+        texts += [str(row["x"]) for row in part.values]
+    return "\n".join(dict.fromkeys(texts))
+
+
+def _map_rows(panel: Panel) -> Iterator[tuple[str, list[_Tile]]]:
+    """Yield the name and the tiles of each row of a map. All rows have the same layers."""
+    tiles = {
+        (point.x, int(point.y)): _Tile(int(point.y), point.text, series.style)
+        for series in panel.series
+        for point in series.points
+    }
+    layers = sorted({layer for _, layer in tiles})
+    for row in panel.rows:
+        name = f"{PROPERTIES[row]} ({row})" if row in PROPERTIES else row
+        yield name, [tiles.get((row, layer), _Tile(layer)) for layer in layers]
+
+
+def _map_legend(panels: Sequence[Panel]) -> list[Style]:
+    """Return the styles that some tile of these maps has."""
+    styles = (series.style for panel in panels for series in panel.series if series.points)
+    return list(dict.fromkeys(styles))
