@@ -17,8 +17,8 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from rich.table import Table
 from rich.text import Text
 
-# Control characters, and those that reverse the direction of the text after them.
-_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+from probing.printable import printable
+
 _ASCII_STAND_INS = str.maketrans({"−": "-", "–": "-", "─": "-", "●": "o", "²": "2", "…": "..."})
 _NUMBER = re.compile(r"[-+−>* ]*[\d,.]+(e[-+]\d+)?( ?(%|s|min|h|[kMGT]?B))?|[-–]|undefined|")
 _COLUMN_GAP = 2
@@ -51,7 +51,7 @@ class _EscapingConsole(Console):
 
     def escaped(self, text: str) -> str:
         r"""Write control characters, and those that the encoding lacks, as escapes like `\x1b`."""
-        text = _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+        text = printable(text)
         if self.options.ascii_only:
             text = text.translate(_ASCII_STAND_INS)
         return text.encode(self.encoding, "backslashreplace").decode(self.encoding)
