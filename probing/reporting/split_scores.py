@@ -53,7 +53,10 @@ def headline_of(result: ScoredResult, *extras: str) -> str:
     """Return the reported score and any `extras` on one line, for a list of many jobs."""
     metric = result.measures[0]
     score = Quantity.of(metric).amount(result.metrics[result.split][metric.name])
-    line = result.marked(", ".join([f"{result.split} {metric.title} {score}", *extras]))
+    parts = [f"{result.split} {metric.title} {score}", *extras]
+    if not result.is_converged:  # Only the first job of many prints the note on that.
+        parts.append("training cut short")
+    line = result.marked(", ".join(parts))
     return f"{line} (not shown to beat the baseline)" if result.is_at_baseline else line
 
 
