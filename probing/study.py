@@ -8,14 +8,19 @@ from probing.studies.settings import StudySettings
 
 
 def _study(settings: StudySettings) -> None:
-    from probing.cli.studies import run_study  # Here, so that --help and typos are quick.
+    # Imported here, so that --help and typos are answered at once.
+    from probing.cli.studies import run_study
+    from probing.reporting.suggested_command import repeat_step
+    from probing.reporting.writers.terminal import print_next_step
 
-    run_study(settings, compose_once)
-    if settings.plan_only:
-        from probing.reporting.suggested_command import repeat_step
-        from probing.reporting.writers.terminal import print_next_step
-
-        print_next_step(repeat_step("run this plan", "study", {"plan_only": None}), sys.argv[1:])
+    report = run_study(settings, compose_once)
+    if report is None:
+        step = repeat_step("run this plan", "study", {"plan_only": None})
+    elif settings.data.source == "sample":  # Its report has no finding, and so no advice.
+        step = repeat_step("study real text", "study", {"data": None, "data.source": None})
+    else:
+        return
+    print_next_step(step, sys.argv[1:])
 
 
 def main() -> None:

@@ -12,6 +12,7 @@ from probing.errors import ProbingError
 from probing.pipeline import UnknownKind, find_runs, with_custom
 from probing.reporting.catalogue import Catalogue
 from probing.reporting.report import Report, assemble
+from probing.reporting.suggested_command import fitted_line
 from probing.reporting.writers import report_folder
 from probing.runs import superseded
 from probing.runs.record import COUNTS_FILE
@@ -27,7 +28,8 @@ def write_report(
     report, left_out = _assemble(settings, compose)
     folder = _folder_of(settings)
     report_folder.write(report, folder)
-    _print_opening(report)
+    _print_doubts(report)
+    _print_answer(report, report.title, settings)
     results.print(f"Report: {folder / report_folder.PAGE}")
     if settings.logger.name == "wandb":
         report_folder.send(report, folder, settings.logger, sweep or Sweep())
@@ -48,10 +50,10 @@ def write_early_report(
     folder = _folder_of(settings)
     report_folder.write(report, folder)
     if last is None or _statements_of(report) != _statements_of(last):
-        results.print(f"\nSo far: {report.title}", style="bold")
-        _print_findings(report)
-        _print_cautions(report)
-    results.print(f"Still to come: {'; '.join(to_come)}.")
+        _print_answer(report, f"So far: {report.title}", settings)
+        for problem in dict.fromkeys(caution.problem for caution in report.full_cautions):
+            results.say(f"Caution: {problem}", style="yellow")
+    results.say(f"Still to come: {'; '.join(to_come)}.")
     results.print(f"Early report: {folder / report_folder.PAGE}")
     return report
 
@@ -80,28 +82,29 @@ def _statements_of(report: Report) -> list[str]:
     return [finding.text for finding in report.findings]
 
 
-def _print_findings(report: Report) -> None:
-    for line in report.opening_lines():
-        results.print(f"- {line}")
-
-
-def _print_cautions(report: Report) -> None:
+def _print_doubts(report: Report) -> None:
+    """Print a report's cautions and open questions. They come first, so that the answer is last."""
+    results.print()
     for caution in report.cautions:
-        results.print(f"Caution: {caution}", style="yellow")
-
-
-def _print_opening(report: Report) -> None:
-    """Print a report's findings, open questions and cautions."""
-    results.print(f"\n{report.title}", style="bold")
-    _print_findings(report)
+        results.say(f"Caution: {caution}", style="yellow")
     for question in report.questions:
-        results.print(f"Not known: {question[0].lower()}{question[1:]}")
-    _print_cautions(report)
+        results.say(f"Not known: {question[0].lower()}{question[1:]}")
     if report.superseded:
-        results.print(
+        results.say(
             f"{len(report.superseded):,} superseded run(s) are listed apart, such as "
             f"{report.superseded[0]}"
         )
+
+
+def _print_answer(report: Report, title: str, settings: ReportSettings) -> None:
+    """Print the sentences that open a report, with any command on a line of its own."""
+    results.say(f"\n{title}", style="bold")
+    for finding in report.findings:
+        results.say(f"{finding.heading}: {finding.sentence}")
+        if finding.command:
+            results.print(f"  {fitted_line(finding.command, settings)}")
+    if not report.findings:
+        results.say("These runs support no finding about a model. The report has their scores.")
 
 
 def catalogue_of(

@@ -62,10 +62,6 @@ class Report:
         """The cautions as plain text."""
         return [caution.text for caution in self.full_cautions]
 
-    def opening_lines(self) -> list[str]:
-        """Return the opening's sentences as plain text, each after its heading."""
-        return [f"{finding.heading}: {finding.text}" for finding in self.findings]
-
     def parts(self) -> Iterator[Table | Figure]:
         """Yield all tables and figures, in the order of the page."""
         if self.overview:

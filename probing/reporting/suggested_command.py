@@ -76,6 +76,12 @@ def pair_step(
     return NextStep(purpose, command, all_keys | output_keys(config))
 
 
+def fitted_line(line: str, config: Any) -> str:
+    """Return a report's command as the user would start it, with their output folder and logger."""
+    name, *words = shlex.split(line.removeprefix("python -m probing")[1:])
+    return repeat_step("", name, output_keys(config)).line(words)
+
+
 def output_keys(config: Any) -> dict[str, object]:
     """Return the overrides by which another command writes and logs where this one did."""
     keys: dict[str, object] = {}

@@ -9,7 +9,7 @@ import pytest
 import transformers
 
 from probing import registry
-from probing.cli.composing import model_options
+from probing.cli.composing import compose_settings, model_options
 from probing.reporting.suggested_command import NextStep, model_argument, repeat_step
 from probing.runs.settings import ModelOptions
 from tests.support.messages import ending_of, suggested_command
@@ -57,6 +57,16 @@ def test_a_sweep_ends_with_one_command_which_reports_on_it(train, command):
     name, words = suggested_command(done.out)
     assert name == "report" and command(name, *words).code == 0
     assert Path("out/report/index.html").is_file()
+
+
+def test_a_report_ends_with_its_answer_a_command_and_its_path(train, command, sample_as_real_text):
+    assert train(*SMALL, "task=pos", "head=ridge", "output_dir='my runs'").code == 0
+    done = command("report", "output_dir='my runs'", "logger=none")
+    assert done.out.splitlines()[-1] == f"Report: {Path('my runs/report/index.html')}"
+    assert "Caution" not in done.out.split("\n\n")[-1]
+    name, words = suggested_command(done.out)
+    settings = compose_settings(registry.commands()[name].config_name, words)
+    assert (settings.output_dir, settings.logger.name) == ("my runs", "none")
 
 
 def test_convert_leads_to_check_and_check_to_train(command, quick):

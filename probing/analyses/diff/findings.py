@@ -75,7 +75,7 @@ def repair_advice(result: DiffResult) -> str | None:
         return None
     return (
         "To look for a checkpoint that keeps the gain and forgets less, run this on held-out data "
-        f"of the task: {command_line('repair', arguments)}"
+        f"of the task:\n  {command_line('repair', arguments)}"
     )
 
 

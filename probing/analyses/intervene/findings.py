@@ -10,6 +10,7 @@ from probing.errors import numbered
 from probing.metrics.behaviour import MEASURES, title_of
 from probing.metrics.intervals import ALPHA
 from probing.models.site import naming_part
+from probing.reporting.properties import property_title
 from probing.runs.result import NO_FINDING
 
 AMOUNT_TITLES = {"erase": "rank", "steer": "strength", "neurons": "neurons"}
@@ -72,7 +73,7 @@ def _describe_verdict(
 ) -> str:
     """State the verdict that these layers share, and give its reason."""
     task = f"{result.task_label} ({result.data_file})" if result.data_file else result.task_label
-    task = naming_part(task, result.config.part)
+    task = naming_part(property_title(task), result.config.part)
     edit = _EDITS[result.config.intervention.name]
     where = _numbered(layers)
     if verdict is Verdict.USED:
