@@ -62,6 +62,7 @@ def _rank(statement: Statement) -> tuple[int, int, float]:
 def _sentence(ranked: Sequence[Statement]) -> str:
     """Give the first statement in full. Then add briefly the other models, or a second finding."""
     first, *others = ranked
+    others = [each for each in others if (each.model, each.claim) != (first.model, first.claim)]
     clauses = [f"{first.model} {first.claim}: {first.figures}"]
     best_of_model: dict[str, Statement] = {}
     for statement in others:

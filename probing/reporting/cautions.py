@@ -64,7 +64,9 @@ def all_cautions(
 def _run_cautions(summaries: Sequence[Summary]) -> list[Caution]:
     """Return each caution that some runs need by themselves, with all those runs."""
     runs_by_wording = defaultdict[tuple[str, str], list[Run[Result]]](list)
-    for summary in sorted(summaries, key=lambda summary: summary.run.result.title):
+    for summary in sorted(
+        summaries, key=lambda each: (_is_baseline(each.run), each.run.result.title)
+    ):
         for wording in (*_wordings(summary.run), *summary.cautions):
             runs_by_wording[wording].append(summary.run)
     return [Caution(*wording, runs) for wording, runs in runs_by_wording.items()]
@@ -74,6 +76,8 @@ def _wordings(run: Run[Result]) -> Iterator[tuple[str, str]]:
     """Yield the problem and the remedy of each general caution that applies to a run."""
     result = run.result
     note_kinds = {note.kind for note in result.notes}
+    if _is_baseline(run):  # It is meant to score low.
+        note_kinds -= {"at_baseline", "at_text_baseline"}
     yield from (wording for kind, wording in CAUTIONS.items() if kind in note_kinds)
     if result.is_generated:
         yield _GENERATED
@@ -86,6 +90,12 @@ def _wordings(run: Run[Result]) -> Iterator[tuple[str, str]]:
         yield _SUBSAMPLED
     if run.lacks_counts:
         yield _LACKS_COUNTS
+
+
+def _is_baseline(run: Run[Result]) -> bool:
+    """Tell whether a run is only there for others to be compared with."""
+    fields = run.result.fields()
+    return bool(fields["control_name"] != "none" or fields["mode"] == "lexical")
 
 
 def _font_cautions(sections: Sequence[Section]) -> list[Caution]:

@@ -121,6 +121,27 @@ def test_a_renumbered_twin_has_lost_and_gained_nothing(tiny_bert):
     assert "moved at layers 0-2" in report.details[0]
 
 
+@pytest.mark.slow
+def test_the_next_step_repairs_a_classifier_on_the_probed_corpus_that_has_its_labels(command):
+    base = save_tiny("base")
+    head = transformers.AutoModelForSequenceClassification
+    tuned = head.from_pretrained(save_tuned(base, "tuned", head, size=0))
+    tuned.bert.encoder.layer[1].output.LayerNorm.weight.data[2:] = 0
+    tuned.config.id2label = {0: "NEGATIVE", 1: "POSITIVE"}
+    tuned.config.label2id = {"NEGATIVE": 0, "POSITIVE": 1}
+    tuned.save_pretrained("tuned")
+    probing.run_probe(base, "pos", settings=RIDGE | {"transfer.models": "tuned"})
+    probing.locate_change(base, "tuned", settings={"text": "sample", "data.limit": 30})
+    assert "data.test=HELD_OUT_FILE" in assembled().findings[-1].command
+
+    probing.run_probe(base, "sentiment", settings=RIDGE | {"data.limit": 40})
+    words = shlex.split(assembled().findings[-1].command)[3:]
+    assert words[2:] == ["task=sentiment", "data.subsample=40"]
+    done = command("repair", *words, "data=sample", "texts=20", "probes=[pos]", "logger=none")
+    assert done.code == 0, done.err
+    assert assembled().findings[-1].sentence.startswith("Check that sentiment")
+
+
 def test_a_copy_of_the_base_is_called_that(tiny_bert):
     shutil.copytree(tiny_bert, "copy")
     probing.compare_models(tiny_bert, "copy", "sample", {"tokens": 50})

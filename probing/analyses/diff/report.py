@@ -15,7 +15,6 @@ from probing.reporting.conditions import Condition, group_runs
 from probing.reporting.content import Point, Section
 from probing.reporting.table import Cell, Table
 from probing.runs.scores import flat
-from probing.terminal import shown_interval
 
 _FIGURE = "steps_forgetting"
 _LOSS_CHANGE = "change in loss (bits per token)"
@@ -128,7 +127,10 @@ def _overview_table(runs: Sequence[_NamedRun]) -> Table:
         if change is None:
             return Cell("–")
         is_clear = change.has_risen or change.has_fallen
-        return Cell(f"{change.change:+.3f}", shown_interval(change.interval), is_clear)
+        value, *ends = (
+            f"{bits:+z.3f}".replace("-", "−") for bits in (change.change, *(change.interval or ()))
+        )
+        return Cell(value, " to ".join(ends) or "no interval", is_clear)
 
     rows = []
     for run in runs:
@@ -145,7 +147,7 @@ def _overview_table(runs: Sequence[_NamedRun]) -> Table:
         caption=(
             "Each change is the tuned model's figure minus the base's, with a paired 95% interval "
             "below it. A rise in the loss on general text is forgetting, and a fall in the loss on "
-            "the task's data is a gain. Bold changes are clear."
+            "the task's data is a gain. Bold changes in loss are clear."
         ),
         header=[
             "model",

@@ -17,7 +17,7 @@ from probing.analyses.locate.summary import (
 )
 from probing.analyses.probe.catalogue import probe_runs
 from probing.errors import numbered
-from probing.metrics.behaviour import AGREEMENT, MEASURES
+from probing.metrics.behaviour import AGREEMENT, BITS, MEASURES
 from probing.metrics.metric import Metric
 from probing.reporting import opening, series
 from probing.reporting.catalogue import Catalogue, ModelKey, ShownModel
@@ -127,9 +127,9 @@ def over_training(catalogue: Catalogue) -> Section:
                     for block, revert in enumerate(result.sweep("alone"))
                 ]
         if score:
-            label = metric_title(condition.first, score)
+            label = _measure_title(condition.first, score)
             panels.append(series.by_step(catalogue, condition.title, label, scores))
-        label = f"{metric_title(condition.first, change)}, one block reverted"
+        label = f"{_measure_title(condition.first, change)}, one block reverted"
         panels += series.by_step_and_layer(
             catalogue, condition.title, label, changes_by_block, "block"
         )
@@ -218,9 +218,9 @@ def _add_figures(section: Section, runs: Sequence[_NamedRun]) -> None:
         FIGURE,
         "The tuned model with the base's blocks put back",
         "Each curve reverts a block alone, with all below it, or with all above it. The output "
-        "layer stays tuned. The dotted line is the tuned model itself, and bands are 95% "
-        "intervals. An effect shows that the tuned model relies on a block's change, not that the "
-        "training needed it.",
+        "layer stays tuned, unless it shares the embeddings' weights. The dotted line is the tuned "
+        "model itself, and bands are 95% intervals. An effect shows that the tuned model relies on "
+        "a block's change, not that the training needed it.",
         panels,
     )
     one_for_each_model = {_tuned_key(run.result): run for run in runs}
@@ -232,6 +232,11 @@ def _add_figures(section: Section, runs: Sequence[_NamedRun]) -> None:
         [_weights_panel(run) for run in one_for_each_model.values()],
         shares_scale=True,
     )
+
+
+def _measure_title(result: LocateResult, metric: Metric) -> str:
+    """Return what an axis or a cell calls a measure."""
+    return "loss (bits per token)" if metric is BITS else metric_title(result, metric)
 
 
 def _point(block: int, outcome: Outcome, metric: Metric) -> Point:
@@ -254,7 +259,7 @@ def _reverts_panel(run: _NamedRun, metric: Metric) -> Panel:
                 point = replace(point, interval=band)
             points.append(point)
         curves.append(Series(style, points))
-    return Panel(run.name, "block", metric_title(run.result, metric), curves, reference=intact)
+    return Panel(run.name, "block", _measure_title(run.result, metric), curves, reference=intact)
 
 
 def _weights_panel(run: _NamedRun) -> Panel:
@@ -303,14 +308,18 @@ def _most_changed_table(runs: Sequence[_NamedRun]) -> Table:
                 Cell(changed.text, f"{changed.pieces:,} tokens"),
                 Cell(changed.tuned),
                 Cell(changed.reverted),
-                Cell(f"{changed.change:.3f}", metric_title(result, result.change_metric)),
+                Cell(f"{changed.change:.3f}", _measure_title(result, result.change_metric)),
             ]
             for changed in result.most_changed[:_INPUTS_SHOWN]
         ]
     return Table(
         "most_changed",
         title="The inputs that changed most",
-        caption="With every block reverted. A pattern here is a guess until it holds elsewhere.",
+        caption=(
+            "These are the texts on which reverting every block changes the output most. For a "
+            "language model, 'a' for 'b' means that it predicts 'a' where the text has 'b'. A "
+            "pattern here is a guess until it holds elsewhere."
+        ),
         header=["run", "input", "tuned model's answer", "with all blocks reverted", "change"],
         rows=rows,
         values=values,
@@ -328,16 +337,18 @@ def _reverts_table(runs: Sequence[_NamedRun]) -> Table:
             score_cell = Cell("–")
             if score:
                 gap = revert.values()[score.name] - result.intact.values()[score.name]
-                score_cell = _cell(gap, revert.differences[score.name], metric_title(result, score))
+                score_cell = _cell(
+                    gap, revert.differences[score.name], _measure_title(result, score)
+                )
             change_cell = _cell(
                 revert.values()[change.name],
                 revert.intervals[change.name],
-                metric_title(result, change),
+                _measure_title(result, change),
             )
             share_cell = _cell(
                 revert.share,
                 revert.share_interval,
-                f"by {metric_title(result, MEASURES[result.shared_by])}",
+                f"by {_measure_title(result, MEASURES[result.shared_by])}",
             )
             blocks = Cell(numbered("block", revert.blocks))
             rows.append([Cell(run.name), blocks, score_cell, change_cell, share_cell])

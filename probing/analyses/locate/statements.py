@@ -61,8 +61,8 @@ def _blocks_statement(result: LocateResult, model: str, data: str) -> Statement:
     if any(result.spare_ends) and not set(result.carrying_blocks) <= set(undecided):
         blocks = numbered("block", result.carrying_blocks)
         claim = f"gets its new behaviour on {data} from {blocks} of its {result.depth}"
-    elif not undecided:
-        claim = f"gets its new behaviour on {data} from its first to its last block"
+    elif not undecided and not any(result.spare_ends):
+        claim = f"has its new behaviour on {data} spread from the first block to the last"
     elif is_strong:
         claim = f"gets part of its new behaviour on {data} from {block}"
     else:
@@ -73,7 +73,7 @@ def _blocks_statement(result: LocateResult, model: str, data: str) -> Statement:
         doubt = f"the data are too few to tell whether the change in {blocks} matters"
     undone = f"{share:.0%} of the change in its output"
     figures = (
-        f"giving {block} alone the base's weights back undoes {undone}, the most of any block"
+        f"giving {block} alone the base's weights back undoes {undone}, the largest single share"
         if is_strong
         else f"giving any one block the base's weights back undoes an estimated {undone} at most"
     )

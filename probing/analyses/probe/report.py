@@ -329,6 +329,8 @@ def _add_timing(
         f"In {training.style.name}, half of the last checkpoint's change had come by step "
         f"{listed(phrases)}."
     )
-    step = max(change.halfway_step for change in changes)
-    change = "each change in a probe's score"
-    section.statements.append(series.timing(catalogue, training, change, step, "steps_scores"))
+    # A diff tells the opening when the model itself forgot, which matters more.
+    if not any(run.result.kind == "diff" for run in catalogue.runs):
+        step = max(change.halfway_step for change in changes)
+        change = "each change in a probe's score"
+        section.statements.append(series.timing(catalogue, training, change, step, "steps_scores"))

@@ -121,7 +121,7 @@ def test_random_labels_support_no_finding(train, report):
         assert "at_baseline" in kinds(train(*data, "recipe.learning_rate=0.01", *overrides))
     shown = report().out
     (caution,) = lines_with(CAUTIONS["at_baseline"][0], shown)
-    assert caution.count("noise.csv") == 2 and "and 1 more" in caution
+    assert "Run: noise.csv" in caution and "lexical" not in caution and "random" not in caution
     assert "is not shown to hold" in shown  # It must not claim that there is nothing.
     assert "lower than" not in shown and "higher than" not in shown
     assert "<strong>" not in Path("outputs/report/index.html").read_text()

@@ -405,3 +405,11 @@ def test_bad_input_is_refused(root, tiny_bert, tmp_path):
     for data, settings in ((TASK[:3], {}), (None, {}), (TASK, {"keep": 95})):
         with pytest.raises(ProbingError):
             repair(root, root / "tuned", data, **settings)
+
+
+@pytest.mark.slow
+def test_the_tasks_rows_may_be_a_named_text(root, few_candidates):
+    settings = {"data.test": "sample", "data.subsample": 20, "text": str(root / "general.txt")}
+    result = probing.repair_model(root / "base", root / "tuned", None, settings)
+    assert result.record["verdict"] == "nothing_gained"
+    assert result.record["gain"]["dev"]["tuned"] > result.record["gain"]["dev"]["base"]
