@@ -35,6 +35,7 @@ class FoldResult:
 
     probe: TargetProbe
     test: Scored
+    test_rows: Indices
 
 
 @dataclass(frozen=True)
@@ -43,9 +44,16 @@ class CrossValidation:
 
     logits: list[Tensor]
     """One tensor for each view."""
-    chosen_logits: Tensor
-    """Each fold's rows come from the view that its own dev chose."""
     folds: list[FoldResult]
+
+    @property
+    def chosen_logits(self) -> Tensor:
+        return self.at_chosen_views(self.logits)
+
+    def at_chosen_views(self, logits_by_view: Sequence[Tensor]) -> Tensor:
+        """Return logits [N, K] in which each fold's rows are of the view that its own dev chose."""
+        chosen = [logits_by_view[fold.probe.best_view][fold.test_rows] for fold in self.folds]
+        return join_folds([fold.test_rows for fold in self.folds], chosen)
 
 
 def cross_validate(
@@ -53,19 +61,16 @@ def cross_validate(
 ) -> CrossValidation:
     """Fit a clone of the probe in each fold. The view and the penalty are chosen inside it."""
     fold_data = split_into_folds(data, folds)
-    logits_by_fold, chosen_by_fold, results = [], [], []
+    logits_by_fold, results = [], []
     for number, fold in enumerate(fold_data, start=1):
         fitted = probe.clone().fit(fold.train, fold.dev, title=f"Fold {number} of {len(folds)}")
         logits = fitted.logits(fold.test)
-        chosen = logits[fitted.best_view]
         logits_by_fold.append(logits)
-        chosen_by_fold.append(chosen)
-        scored = probe.objective.score(chosen, fold.test.table)
-        results.append(FoldResult(fitted, scored))
+        scored = probe.objective.score(logits[fitted.best_view], fold.test.table)
+        results.append(FoldResult(fitted, scored, fold.test_rows))
 
     rows = [fold.test_rows for fold in fold_data]
-    by_view = join_views(rows, logits_by_fold)
-    return CrossValidation(by_view, join_folds(rows, chosen_by_fold), results)
+    return CrossValidation(join_views(rows, logits_by_fold), results)
 
 
 def split_into_folds(data: Dataset[TargetTable], folds: Sequence[Fold]) -> list[FoldData]:

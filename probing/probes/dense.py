@@ -29,7 +29,8 @@ def dense(vectors: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
     if not (is_large and vectors.is_cpu and vectors.dtype == torch.float32 and onednn_is_faster()):
         return F.linear(vectors, weight, bias)
     padding = vectors.new_zeros(-len(vectors) % _ROW_MULTIPLE, vectors.shape[1])
-    return _OneDnnLinear.apply(torch.cat([vectors, padding]), weight, bias)[: len(vectors)]
+    padded = torch.cat([vectors, padding])
+    return _OneDnnLinear.apply(padded, weight, bias)[: len(vectors)]  # type: ignore[no-untyped-call]
 
 
 @cache

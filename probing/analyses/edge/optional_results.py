@@ -158,6 +158,13 @@ class Transfer:
     """The paired interval of the probe's headline score on its own model minus the majority's."""
     threshold: dict[str, ThresholdAttempt] | None = optional()
     """Under `head.fpr`, by the keys of `THRESHOLD_ATTEMPTS`. A file has only `as_is`."""
+    at_layers_of_folds: "Transfer | None" = optional()
+    """Under folds, the chosen probe also has the scores at the layer that each fold chose."""
+
+    @property
+    def reported(self) -> "Transfer":
+        """The scores that stand for the run. Under folds, its chosen layer saw some tested rows."""
+        return self.at_layers_of_folds or self
 
     @property
     def name(self) -> str:

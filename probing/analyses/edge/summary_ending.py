@@ -34,7 +34,7 @@ def further_answers(result: EdgeResult, selectivity: Selectivity) -> Iterator[st
         yield f"Its selectivity is {gap}: the {quantity.title} on the real labels minus this one."
     for transfer in result.transfer or ():
         if transfer.is_best_on_dev:
-            yield from _describe_transfer(result, transfer)
+            yield from _describe_transfer(result, transfer.reported)
 
 
 def headline(result: EdgeResult) -> str:
@@ -94,7 +94,7 @@ def _transfer_headline(result: EdgeResult) -> str:
     clauses = []
     for number, other in enumerate(result.transfer_models or ()):
         transfers = result.on_model(number)
-        chosen = next(transfer for transfer in transfers if transfer.is_best_on_dev)
+        chosen = next(transfer.reported for transfer in transfers if transfer.is_best_on_dev)
         clause = (
             f"{result.split} {result.headline.title} on {other.options.label}: "
             f"{_attempts(result, chosen)}"

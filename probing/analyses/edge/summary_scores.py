@@ -50,7 +50,7 @@ def transfer_scores(result: EdgeResult, transfer: Transfer) -> list[Score]:
 
 def chosen_transfer_scores(result: EdgeResult) -> list[Score]:
     """Return the scores of the probe that dev chose, on every other file and model."""
-    chosen = [transfer for transfer in result.transfer or () if transfer.is_best_on_dev]
+    chosen = [transfer.reported for transfer in result.transfer or () if transfer.is_best_on_dev]
     return [score for transfer in chosen for score in transfer_scores(result, transfer)]
 
 

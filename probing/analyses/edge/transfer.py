@@ -8,7 +8,7 @@ from torch import Tensor
 from probing.analyses.analysis import Inputs
 from probing.analyses.edge import thresholds
 from probing.analyses.edge.baselines import constant_answers
-from probing.analyses.edge.cases import judge_views
+from probing.analyses.edge.cases import Judgement, judge_views
 from probing.analyses.edge.estimator import EdgeTask, main_metrics, make_probe, place_targets
 from probing.analyses.edge.heads import Datasets, on_heads, score_heads
 from probing.analyses.edge.optional_results import Transfer
@@ -50,9 +50,8 @@ def prepare_other_models(inputs: Inputs[EdgeSetup, Corpus], task: EdgeTask) -> l
     others = []
     for model, used in zip(inputs.models[1:], inputs.setup.transfer_models or (), strict=True):
         setup = inputs.setup
-        if (
-            task.source.encoding_fields()["precision"] == "32"
-        ):  # Otherwise rounding would pass for change.
+        # Both models run in one precision, or rounding would pass for change.
+        if task.source.encoding_fields()["precision"] == "32":
             setup = replace(setup, config=replace(setup.config, precision="32"))
         other_task = place_targets(replace(inputs, setup=setup, models=[model]))
         probe = make_probe(other_task, inputs.build)
@@ -121,6 +120,19 @@ def score_on_models(
         majority = _score_majority(probe, task, task.tables[split])
     shown_attempt = "mapped" if task.settings.transfer.align == "procrustes" else "as_is"
 
+    def model_record(
+        number: int, view: int, attempts: Mapping[str, Scored], judgement: Judgement
+    ) -> Transfer:
+        shown = attempts.get(shown_attempt, attempts["as_is"])
+        return replace(
+            _record(probe, task, view, shown, majority),
+            model=others[number].options.full_name,
+            model_number=number,
+            attempts=judgement.attempts,
+            case=judgement.case,
+            lead_interval=judgement.lead.ends,
+        )
+
     records = []
     for number, other in enumerate(others):
         table = other.task.tables[split]
@@ -136,16 +148,7 @@ def score_on_models(
 
         judgements = judge_views(objective.headline, at_home, majority, attempts_by_view)
         for view, judgement in enumerate(judgements):
-            attempts = attempts_by_view[view]
-            shown = attempts.get(shown_attempt, attempts["as_is"])
-            record = replace(
-                _record(probe, task, view, shown, majority),
-                model=other.options.full_name,
-                model_number=number,
-                attempts=judgement.attempts,
-                case=judgement.case,
-                lead_interval=judgement.lead.ends,
-            )
+            record = model_record(number, view, attempts_by_view[view], judgement)
             if detectors:
                 tried = {"as_is": detectors, **recalibrated}
                 verdicts = thresholds.on_other_model(
@@ -155,6 +158,17 @@ def score_on_models(
                     detectors[view].flagged(home_logits[view], task.tables[split]),
                 )
                 record = replace(record, threshold=verdicts)
+            if folds and len(probe.views) > 1 and view == probe.best_view:
+                chosen = {
+                    name: objective.score(folds.at_chosen_views(by_view), table)
+                    for name, by_view in logits.items()
+                }
+                home = objective.score(folds.chosen_logits, task.tables[split])
+                (judged,) = judge_views(objective.headline, [home], majority, [chosen])
+                unbiased = model_record(number, view, chosen, judged)
+                record = replace(
+                    record, at_layers_of_folds=replace(unbiased, layer=None, case=None)
+                )
             records.append(record)
     return records
 

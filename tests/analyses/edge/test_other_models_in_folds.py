@@ -83,9 +83,10 @@ def test_each_attempt_matches_scikit_learn_on_the_same_folds(kind):
         return pipeline.fit(vectors[rows], labels[rows])
 
     home_layers, other_layers = (mean_vectors(model, texts) for model in (base, tuned))
+    right_at_chosen_layers = dict.fromkeys(("as_is", "mapped", "refitted"), 0)
     for entry, home, other in zip(record["transfer"], home_layers, other_layers, strict=True):
-        right = dict.fromkeys(("as_is", "mapped", "refitted"), 0)
-        for test in tested:
+        right = dict.fromkeys(right_at_chosen_layers, 0)
+        for test, fold in zip(tested, record["folds"], strict=True):
             home_mean, other_mean = home[~test].mean(axis=0), other[~test].mean(axis=0)
             turn, _ = orthogonal_procrustes(other[~test] - other_mean, home[~test] - home_mean)
             probe = ridge(home, ~test)
@@ -96,10 +97,16 @@ def test_each_attempt_matches_scikit_learn_on_the_same_folds(kind):
             }
             for name, predicted in predictions.items():
                 right[name] += (predicted == labels[test]).sum()
+                if fold["layer"] == entry["layer"]:
+                    right_at_chosen_layers[name] += (predicted == labels[test]).sum()
         for name, attempt in entry["attempts"].items():
             assert attempt["metrics"]["accuracy"] == pytest.approx(right[name] / 120), name
         majority = record["baselines"]["majority"]["metrics"]["test"]
         assert entry["majority"]["accuracy"] == majority["accuracy"]
+
+    (chosen,) = (entry for entry in record["transfer"] if entry["is_best_on_dev"])
+    for name, attempt in chosen["at_layers_of_folds"]["attempts"].items():
+        assert attempt["metrics"]["accuracy"] == pytest.approx(right_at_chosen_layers[name] / 120)
 
 
 def mean_vectors(folder, texts):
