@@ -68,7 +68,7 @@ def _reproduce(arguments: argparse.Namespace) -> None:
     if not arguments.page_only:
         models = arguments.only.split(",") if arguments.only else reproduction.models
         for model in models:
-            one_of("--only", model, reproduction.models)
+            one_of("--only", model, tuple(reproduction.models))
         reproduction.run_missing_jobs(models)
     # The manual's page is replaced only by a whole experiment.
     is_published = reproduction.records.path == COMMITTED and reproduction.is_complete

@@ -30,14 +30,15 @@ def dense(vectors: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
         return F.linear(vectors, weight, bias)
     padding = vectors.new_zeros(-len(vectors) % _ROW_MULTIPLE, vectors.shape[1])
     padded = torch.cat([vectors, padding])
-    return _OneDnnLinear.apply(padded, weight, bias)[: len(vectors)]  # type: ignore[no-untyped-call]
+    return _OneDnnLinear.apply(padded, weight, bias)[: len(vectors)]
 
 
 @cache
 def onednn_is_faster() -> bool:
     """Tell whether this is an AMD CPU with AVX-512, and PyTorch was built with oneDNN."""
-    capabilities = getattr(torch.cpu, "get_capabilities", dict)()  # Older versions lack it.
-    is_amd = "AMD" in str(capabilities.get("cpu_name"))
+    if not hasattr(torch.cpu, "get_capabilities"):  # Older versions cannot name the CPU.
+        return False
+    is_amd = "AMD" in str(torch.cpu.get_capabilities().get("cpu_name"))
     has_avx512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
     return is_amd and has_avx512 and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 

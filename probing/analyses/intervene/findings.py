@@ -1,9 +1,8 @@
 """Put an intervention's verdicts into sentences, and name what its numbers measure."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
-from probing.analyses.intervene.measurements import Gap, LayerEffects, Verdict
+from probing.analyses.intervene.measurements import Excess, Gap, LayerEffects, Verdict
 from probing.analyses.intervene.result import InterveneResult
 from probing.analyses.intervene.verdicts import misses_the_output, steers_the_wrong_way
 from probing.errors import numbered
@@ -48,7 +47,7 @@ def gap_title(result: InterveneResult) -> str:
     return change_title(result)
 
 
-def shown_gap(gap: Gap) -> str:
+def shown_gap(gap: Gap | Excess) -> str:
     """Return a gap as text, with its interval in brackets if it has one."""
     if not gap.interval:
         return f"{gap.value:+.3f}"
@@ -111,13 +110,11 @@ def _describe_verdict(
     )
 
 
-def largest_effect(result: InterveneResult) -> tuple[Gap, int]:
+def largest_effect(result: InterveneResult) -> tuple[Excess, int]:
     """Return the largest effect, and among how many it was chosen. Its interval allows for that."""
-    gap = result.strongest.least_gap
     choices = sum(1 if layer.curve else len(layer.all_doses) for layer in result.layers)
-    half_width = gap.estimate.half_width(ALPHA / choices)
-    interval = [gap.value - half_width, gap.value + half_width] if gap.variances else None
-    return replace(gap, interval=interval), choices
+    gaps = [gap.at_level(ALPHA / choices) for gap in result.strongest.deciding_gaps.values()]
+    return Excess.beyond_all(gaps), choices
 
 
 def _describe_largest_effect(result: InterveneResult, edit: str) -> str:

@@ -1,6 +1,7 @@
 """What an intervention records of one layer."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Self
 
@@ -57,9 +58,8 @@ class Gap:
     def from_estimate(cls, estimate: Estimate) -> Self:
         """Return an estimate in the form that the record stores."""
         variances = [(float(variance), degrees) for variance, degrees in estimate.variances]
-        return cls(
-            estimate.value + 0.0, estimate.ends, variances
-        )  # Adding 0.0 turns -0.0 into 0.0.
+        value = estimate.value + 0.0  # This turns -0.0 into 0.0.
+        return cls(value, estimate.ends, variances)
 
     @property
     def estimate(self) -> Estimate:
@@ -70,6 +70,29 @@ class Gap:
     def p_above_zero(self) -> float:
         """The two-sided p-value if the gap is positive, and otherwise 1."""
         return self.estimate.p_zero if self.value > 0 else 1.0
+
+    def at_level(self, alpha: float) -> Self:
+        """Return the gap with an interval that misses the truth with probability `alpha`."""
+        half_width = self.estimate.half_width(alpha)
+        interval = [self.value - half_width, self.value + half_width]
+        return replace(self, interval=interval if self.variances else None)
+
+
+@dataclass(frozen=True)
+class Excess:
+    """How much more the edit does than whichever control does most."""
+
+    value: float
+    interval: list[float] | None
+
+    @classmethod
+    def beyond_all(cls, gaps: Collection[Gap]) -> Self:
+        """Return the smallest of the gaps. Each end of its interval is the lowest of theirs."""
+        value = min(gap.value for gap in gaps)
+        intervals = [gap.interval for gap in gaps if gap.interval]
+        if len(intervals) < len(gaps):
+            return cls(value, None)
+        return cls(value, [min(ends) for ends in zip(*intervals, strict=True)])
 
 
 @dataclass(frozen=True)
@@ -178,9 +201,9 @@ class LayerEffects(Dose):
         return (self.curve or self.clearest_dose).gaps
 
     @property
-    def least_gap(self) -> Gap:
-        """The gap to the control that is least surely beaten, which decides the verdict."""
-        return min(self.deciding_gaps.values(), key=lambda gap: (gap.interval or [gap.value])[0])
+    def excess(self) -> Excess:
+        """What the edit does beyond both controls."""
+        return Excess.beyond_all(self.deciding_gaps.values())
 
 
 def p_beyond(gaps: dict[str, Gap]) -> float:

@@ -171,7 +171,7 @@ def _tile(sweep: _Sweep, layer: LayerEffects) -> Claim:
         row=f"use of {sweep.task}",
         layer=layer.layer,
         state=_STATES[layer.verdict],
-        shown=f"{layer.least_gap.value:+.2f}".replace("-", "−"),
+        shown=f"{layer.excess.value:+.2f}".replace("-", "−"),
         legend=f"In a row of use, a tile gives the edit's effect beyond control edits, in {unit}.",
     )
 
@@ -230,7 +230,7 @@ def _layer_panels(sweep: _Sweep) -> list[Panel]:
             Point(layer.layer, getattr(layer.clearest_dose.behaviour, arm)) for layer in layers
         ]
         behaviour_curves.append(Series(style, points))
-    gaps = [Point(layer.layer, layer.least_gap.value, layer.least_gap.interval) for layer in layers]
+    gaps = [Point(layer.layer, layer.excess.value, layer.excess.interval) for layer in layers]
     gap_curves = [Series(_ARM_STYLES["edited"], gaps)]
 
     majority = 100 * layers[0].probe.majority

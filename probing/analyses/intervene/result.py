@@ -119,7 +119,7 @@ class InterveneResult(InterveneSetup, Result):
     def strongest(self) -> LayerEffects:
         """The layer with the largest effect beyond the controls. Used layers come first."""
         return max(
-            self.layers, key=lambda layer: (layer.verdict is Verdict.USED, layer.least_gap.value)
+            self.layers, key=lambda layer: (layer.verdict is Verdict.USED, layer.excess.value)
         )
 
     @property

@@ -257,7 +257,7 @@ def _effects_table(result: InterveneResult) -> Table:
     excess = Quantity("excess", gap_quantity.change_unit).heading
     rows = []
     for layer in result.layers:
-        dose, gap = layer.clearest_dose, layer.least_gap
+        dose, gap = layer.clearest_dose, layer.excess
         arms = layer.curve.slopes if layer.curve else dose.behaviour
         size = "all" if layer.curve else f"{dose.amount:g}"
         cells = {"layer": str(layer.layer), AMOUNT_TITLES[result.config.intervention.name]: size}
@@ -268,7 +268,7 @@ def _effects_table(result: InterveneResult) -> Table:
     caption = (
         f"Is it used? This is {measured}. Two control edits of the same size are made along "
         "random directions and for shuffled labels. The excess is how much more the edit does than "
-        "the control that it beats least surely. A verdict also allows for the number of tests."
+        "the control that does most. A verdict also allows for the number of tests."
     )
     return _table_of("verdicts", rows, caption)
 

@@ -196,3 +196,10 @@ def test_copies_share_their_shuffled_label():
     shuffled = labels[order].reshape(5, 40)
     assert sorted(order) == list(range(200))
     assert (shuffled == shuffled[0]).all() and (shuffled[0] != labels[:40]).any()
+
+
+def test_the_excess_is_no_larger_than_either_gap():
+    # The large gap is the less certain one, so the lower end comes from it and the value does not.
+    gaps = {"random": Gap(0.03, [0.02, 0.04], []), "shuffled": Gap(1.2, [0.01, 2.4], [])}
+    excess = layer_with(gaps=gaps).excess
+    assert (excess.value, excess.interval) == (0.03, [0.01, 0.04])
