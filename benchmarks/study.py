@@ -11,8 +11,8 @@ from probing.cli.machine import count_cores
 
 _RELEASE = "1c9f1cc"
 _QUICK_STUDY = ("base=distilbert", f"tuned=[{SST_2}]", "data=open")
-_FIRST_FINDINGS = re.compile(r"So far: |What changed from |What .* knows")
-_EVENT = re.compile(r"Planning|In all|Job \d|\[\d+\] (Ended|Training)|So far|\d+ jobs: |.*eport: ")
+_FIRST_FINDINGS = re.compile(r"Early report: |Report: ")
+_EVENT = re.compile(r"Planning|In all|Job \d|\[\d+\] Ended|\d+ jobs: |.*eport: ")
 
 
 class _Log:
