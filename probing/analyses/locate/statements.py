@@ -73,7 +73,7 @@ def _blocks_statement(result: LocateResult, model: str, data: str) -> Statement:
         doubt = f"the data are too few to tell whether the change in {blocks} matters"
     undone = f"{share:.0%} of the change in its output"
     figures = (
-        f"giving {block} alone the base's weights back undoes {undone}, the largest single share"
+        f"giving {block} alone the base's weights back undoes {undone}"
         if is_strong
         else f"giving any one block the base's weights back undoes an estimated {undone} at most"
     )

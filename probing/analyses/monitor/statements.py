@@ -49,9 +49,9 @@ def statements_of(result: MonitorResult, model: str) -> Iterator[Statement]:
     if by_cka and round(min(by_cka)[0], 3) < 1:
         cka, layer = min(by_cka)
         figures = (
-            f"its similarity to the base there is {cka:.3f}, on a scale (CKA) where 1 is unchanged"
+            f"their similarity to the base's is {cka:.3f}, on a scale (CKA) where 1 is unchanged"
         )
-        claim = f"changed most at layer {layer} of {len(last.cka) - 1}"
+        claim = f"changed its activations most at layer {layer} of {len(last.cka) - 1}"
         brief = f"with a CKA of {cka:.3f}"
         evidence = "watched_similarity"
         yield Statement(

@@ -312,13 +312,13 @@ def _statement(layers: Sequence[ComparedLayer], model: str, part: Part) -> State
         return Statement(
             Topic.WHERE,
             model,
-            claim=f"changed most at {place}",
-            figures=f"its similarity to the base there is {similarity}",
+            claim=f"changed its activations most at {place}",
+            figures=f"their similarity to the base's there is {similarity}",
             evidence="rsa",
             source=Source.ACTIVATIONS,
             # The size ranks several models, of which the least similar comes first.
             effect=Effect(f"similarity (RSA) at {place}", 1 - rsa, lowest.rsa_interval, "", 2),
-            brief=f"where its similarity to the base (RSA) is {rsa:.2f} out of 1",
+            brief=f"where their similarity to the base's (RSA) is {rsa:.2f} out of 1",
         )
     claim, doubt = "stays close to its base in every layer", ""
     if undecided:

@@ -127,7 +127,8 @@ def _map_rows(panel: Panel) -> Iterator[tuple[str, list[_Tile]]]:
     }
     layers = sorted({layer for _, layer in tiles})
     for row in panel.rows:
-        name = f"{PROPERTIES[row]} ({row})" if row in PROPERTIES else row
+        title = PROPERTIES.get(row, row)
+        name = title if row in title.split() or row == title else f"{title} ({row})"
         yield name, [tiles.get((row, layer), _Tile(layer)) for layer in layers]
 
 
