@@ -43,6 +43,7 @@ class TrainingRecord:
         if source is None:
             state = f"at step {step:,}" if step else "as loaded"
             base = replace(base, label=f"{base.label} {state}")
+        is_file = isinstance(options.data, str | PathLike)
         settings = MonitorSettings(
             model=base,
             tuned=ModelOptions(str(training)),
@@ -52,7 +53,7 @@ class TrainingRecord:
             examples=options.examples,
             budget=options.budget,
             every=options.every,
-            data=fspath(options.data) if isinstance(options.data, str | PathLike) else None,
+            held_out_file=fspath(options.data) if is_file else None,
             output_dir=str(output_dir_of(options, training)),
         )
         digests = {"data": gauges.fingerprint, "training": uuid.uuid4().hex}

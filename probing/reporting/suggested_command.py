@@ -79,7 +79,12 @@ def pair_step(
 def fitted_line(line: str, config: Any) -> str:
     """Return a report's command as the user would start it, with their output folder and logger."""
     name, *words = shlex.split(line.removeprefix("python -m probing")[1:])
-    return repeat_step("", name, output_keys(config)).line(words)
+    keys = output_keys(config)
+    # A callback's report lies in the training's folder, into which a repair refuses to write.
+    folders = Path(config.output_dir).expanduser().resolve().parents
+    if any(override("tuned", str(folder)) in words for folder in folders):
+        keys.pop("output_dir", None)
+    return repeat_step("", name, keys).line(words)
 
 
 def output_keys(config: Any) -> dict[str, object]:

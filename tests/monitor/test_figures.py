@@ -198,6 +198,23 @@ def test_the_repair_command_names_a_base_with_any_path(capsys):
     assert compose_settings("repair", shlex.split(command)).base == base
 
 
+@pytest.mark.slow
+def test_the_report_gives_a_repair_with_the_trainings_own_folder_and_data(command):
+    base = saved(tiny_model(), "base")
+    Path("held_out.txt").write_text("the the the the the\nthe the the the\nthe the the")
+    model = transformers.AutoModelForCausalLM.from_pretrained(base)
+    ids = transformers.AutoTokenizer.from_pretrained(base)("the the the the the the")["input_ids"]
+    rows = [{"input_ids": ids, "labels": ids}] * 16
+    train(model, "run", [watching(data="held_out.txt")], rows, learning_rate=0.03, max_steps=20)
+    saved(model, "run")
+    done = command("report", "logger=none", "output_dir=run/probing")
+    assert "probing.repair" in done.out, done.out + done.err
+    words = shlex.split(done.out.partition("probing.repair")[2].splitlines()[0])
+    repair = compose_settings("repair", words)
+    assert (Path(repair.tuned), repair.data.test) == (Path("run").resolve(), "held_out.txt")
+    assert repair.output_dir == "outputs"  # It would refuse to write into the training's folder.
+
+
 def test_no_repair_is_offered_for_a_training_that_gained_nothing(capsys):
     callback = watching(data=trainings.sentences("test")[:9])
     train(tiny_model(), "run", [callback], learning_rate=1, max_steps=1)

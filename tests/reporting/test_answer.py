@@ -7,7 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from probing.analyses.diff import statements as diff
 from probing.metrics.forgetting import LossChange
+from probing.pipeline import find_runs
 from probing.reporting import opening
 from probing.reporting.answer import answer
 from probing.reporting.answer_parts import (
@@ -109,6 +111,20 @@ def test_a_change_in_loss_is_claimed_only_if_its_interval_shows_it(
     change = LossChange(5.0, tuned_bits, interval)
     assert lost in said(forgetting_statement("m", "text", change, ""))["Lost"]
     assert learned in said(*task_statements("m", "data", change, ""))["Learned"]
+
+
+@pytest.mark.parametrize(
+    ("data", "advice"), [("self_instruct", "HELD_OUT_FILE"), ("own.jsonl", "Tune")]
+)
+def test_no_repair_is_offered_on_data_where_the_loss_has_risen(data, advice):
+    (run,) = (
+        run for run in find_runs(PROMISES / "chat-format-1").runs if run.result.kind == "diff"
+    )
+    config = replace(run.result.config, data=replace(run.result.config.data, test=data))
+    worse = replace(run.result, config=config, task_loss=LossChange(5.0, 5.3, [0.2, 0.4]))
+    text = said(*diff.statements_of(worse, "m"), advice=list(diff.advice_for(worse, "m")))
+    assert advice in text["Next"] and f"data.test={data}" not in text["Next"]
+    assert "no clear gain" in text["Learned"] and "KL divergence" in text["Learned"]
 
 
 def test_the_map_is_also_told_in_words():

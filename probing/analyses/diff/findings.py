@@ -4,6 +4,7 @@ from dataclasses import asdict
 
 from probing.analyses.diff.result import DiffResult, RankedToken
 from probing.analyses.diff.settings import DiffSettings
+from probing.data.text_reader import NAMED_TEXTS
 from probing.metrics.forgetting import NEGLIGIBLE_BITS, LossChange
 from probing.reporting.answer_parts import DATA_PLACEHOLDER
 from probing.reporting.conditions import flattened
@@ -58,7 +59,10 @@ def repair_arguments(result: DiffResult) -> dict[str, object] | None:
     config = result.config
     if result.is_generated or not result.forgetting.has_risen:
         return None
-    has_data = config.data.test not in (None, TABLE_IN_MEMORY)
+    # A named text only stands in for the task, and serves a repair only if it shows a gain.
+    shows_gain = result.task_loss is not None and result.task_loss.has_fallen
+    is_poor_stand_in = config.data.test in NAMED_TEXTS and not shows_gain
+    has_data = config.data.test not in (None, TABLE_IN_MEMORY) and not is_poor_stand_in
     keys: dict[str, object] = {"data.test": str(config.data.test) if has_data else DATA_PLACEHOLDER}
     defaults = dict(flattened(asdict(DiffSettings(base=".", tuned="."))))
     for key, value in flattened(asdict(config)):

@@ -1,15 +1,18 @@
 """What a diff offers for the sentences that open a report."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import PurePath
 
 from probing.analyses.diff.findings import LEAST_STABILITY, repair_arguments, shown_token
 from probing.analyses.diff.result import DiffResult
+from probing.data.text_reader import NAMED_TEXTS
 from probing.reporting.answer_parts import (
     Advice,
     Effect,
     Source,
     Statement,
+    Support,
     Topic,
     forgetting_statement,
     repair_advice,
@@ -36,7 +39,8 @@ def statements_of(result: DiffResult, model: str) -> Iterator[Statement]:
     yield forgetting_statement(model, text, result.forgetting, "diff")
     yield from _grammar_statement(result, model)
     if result.task_loss:
-        yield from task_statements(model, _task_title(result), result.task_loss, "diff")
+        gain, *decline = task_statements(model, _task_title(result), result.task_loss, "diff")
+        yield from (_with_divergence(gain, result), *decline)
     # Any tuning boosts some tokens, so they must not pass for a gain where the task shows none.
     if result.task_loss is None or result.task_loss.has_fallen:
         yield from _tokens_statement(result, model, text)
@@ -45,7 +49,8 @@ def statements_of(result: DiffResult, model: str) -> Iterator[Statement]:
 def advice_for(result: DiffResult, model: str) -> Iterator[Advice]:
     """Yield what to do about a model that has become worse."""
     arguments = repair_arguments(result)
-    if result.task_loss and result.task_loss.has_risen:
+    is_own_task = result.config.data.test not in NAMED_TEXTS  # A named text only stands in for it.
+    if is_own_task and result.task_loss and result.task_loss.has_risen:
         yield retraining_advice(model, _task_title(result), result.task_loss)
     elif arguments:
         yield repair_advice(model, command_line("repair", arguments))
@@ -57,6 +62,17 @@ def _task_title(result: DiffResult) -> str:
     data = "your data" if source == TABLE_IN_MEMORY else text_title(PurePath(source).name)
     is_of_replies = result.roles and result.config.task.tokens == "reply"
     return f"the replies in {data}" if is_of_replies else data
+
+
+def _with_divergence(gain: Statement, result: DiffResult) -> Statement:
+    """Add how far the predictions moved where no gain is shown, lest that pass for no change."""
+    divergence = result.task_divergence
+    if result.roles and result.config.task.tokens == "reply":
+        divergence = result.roles.get("assistant")
+    if gain.support is Support.SHOWN or not (divergence and divergence.is_above_rounding):
+        return gain
+    moved = f"its predictions have moved by a KL divergence of {divergence.kl_bits:.2g} bits"
+    return replace(gain, figures=f"{gain.figures}, though {moved}")
 
 
 def _tokens_statement(result: DiffResult, model: str, text: str) -> Iterator[Statement]:

@@ -96,7 +96,7 @@ def repair_arguments(result: MonitorResult) -> dict[str, object]:
     arguments: dict[str, object] = {
         "base": config.model.full_name if result.looks[0].step == 0 else "BASE_FOLDER",
         "tuned": config.tuned.path if has_model else "TUNED_FOLDER",
-        "data.test": config.data or DATA_PLACEHOLDER,
+        "data.test": config.held_out_file or DATA_PLACEHOLDER,
     }
     if config.text and result.looks[-1].forgetting:
         arguments["text"] = config.text

@@ -26,7 +26,7 @@ class MonitorSettings(RunSettings):
     budget: float
     every: int | None
     seed: int = 0
-    data: str | None = None
+    held_out_file: str | None = None
     """The path of the task's held-out data, if that was given as a file."""
 
 

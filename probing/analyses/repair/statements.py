@@ -43,7 +43,7 @@ def statements_of(result: RepairResult, model: str) -> Iterator[Statement]:
 
 def advice_for(result: RepairResult, model: str, folder: Path) -> Advice:
     """Return what to do now that the repair has run. `folder` is that of the run."""
-    chosen = result.chosen
+    chosen, saved = result.chosen, result.saved_model(folder)
     if chosen and chosen.kept is not None and chosen.recovered is not None:
         shares = (
             f"keeps {chosen.kept:.0%} of the gain on {result.subject} and recovers "
@@ -54,14 +54,14 @@ def advice_for(result: RepairResult, model: str, folder: Path) -> Advice:
             shares += ", though that recovery may be chance"
         elif keeps_less:
             shares += f", which is less gain than the {result.config.keep:.0%} that was asked for"
-        text = f"Try the repaired version of {model}, which on unseen examples {shares}, from:"
-        return Advice(model, text, Urgency.USE_REPAIR, str(result.saved_model(folder)), FIGURE)
+        text = f"Try the repaired version of {model} in {saved}, which on unseen examples {shares}."
+        return Advice(model, text, Urgency.USE_REPAIR, evidence=FIGURE)
     if chosen:
         text = (
-            f"Check the repaired version of {model} on more data, since the unseen examples were "
-            "too few to confirm it; it is in:"
+            f"Check the repaired version of {model} in {saved} on more data, since the unseen "
+            "examples were too few to confirm it."
         )
-        return Advice(model, text, Urgency.USE_REPAIR, str(result.saved_model(folder)), FIGURE)
+        return Advice(model, text, Urgency.USE_REPAIR, evidence=FIGURE)
     text = {
         "same_weights": f"Check that {model} is the checkpoint that your training saved.",
         "nothing_forgotten": f"Use {model} as it is, since the repair found no clear forgetting.",

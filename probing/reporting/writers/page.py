@@ -20,6 +20,7 @@ _MOST_COLUMNS = 10
 _MOST_COLUMNS_REPEATED = 3
 _SHORTEST_LINE = 13
 """A cell of up to this many letters is not wrapped, and no longer one is wrapped more narrowly."""
+_WORD = re.compile(r"[^\s-]+-?")  # A browser may break a line after a hyphen.
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,7 @@ def _letters_needed(table: Table, column: int) -> int:
     """Return how wide a column should be at least, so that no word or short cell is broken."""
     cells = [row[column] for row in table.rows]
     texts = [text for cell in cells for text in (cell.text, cell.detail)]
-    words = [word for text in (table.header[column], *texts) for word in text.split()]
+    words = [word for text in (table.header[column], *texts) for word in _WORD.findall(text)]
     return max([*map(len, words), *(min(len(text), _SHORTEST_LINE) for text in texts)], default=1)
 
 

@@ -152,8 +152,10 @@ def test_the_checkpoint_has_its_tokenizer_template_and_generation_config(finishe
 @pytest.mark.slow
 def test_the_report_draws_every_candidate_and_opens_with_the_shares(finished, command):
     shutil.copytree(finished.folder, Path("outputs/runs") / finished.folder.name)
-    assert command("report", "logger=none").code == 0
+    done = command("report", "logger=none")
     record = finished.record
+    saved = Path("outputs/runs", finished.folder.name, Path(record["checkpoint"]).name).resolve()
+    assert done.code == 0 and f" in {saved}, " in done.out
     (figure,) = Path("outputs/report").rglob("repair_trade_off.csv")
     points = len(figure.read_text().splitlines()) - 1
     assert points == len(record["candidates"]) + len(record["controls"]) + 1
