@@ -119,6 +119,7 @@ class EdgeProbing(ProbeAnalysis):
             flagging_report,
             head_map,
             label_changes,
+            moved,
             report,
         )
 
@@ -131,7 +132,7 @@ class EdgeProbing(ProbeAnalysis):
             report.conditional,
             layers,
             head_map.section,
-            report.lost_or_moved,
+            moved.section,
             over_training,
             codelength.over_training,
             report.transfer,

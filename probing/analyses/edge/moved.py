@@ -38,19 +38,18 @@ _ATTEMPT_STYLES = {
     "mapped": Style(ATTEMPTS["mapped"], "#0072B2", "s"),
     "refitted": Style(ATTEMPTS["refitted"], "#000000", "o"),
 }
+_ATTEMPT_HEADINGS = ("as it is", "after the map", "after refitting")
 _STATES = {state.name: state for state in opening.STATES}
 _CASES_OF_CHANGE = (Case.LOST, Case.WEAKENED, Case.GAINED)
 _KEYS_OF_A_TRAINED_PROBE = ("probe", "pooler", "recipe")
 _RIDGE = "probing.probes.convex.heads.Ridge"
 _MOST_ROWS_UNFOLDED = 14
 _RULES = (
-    "Gained, weakened and lost are by the refitted probe: lost if it has under half of the lead "
-    "over the baseline. Otherwise, if the probe as it is falls and the refitted one loses under a "
-    "tenth of the lead: moved where the map recovers most of that and nine tenths of the lead, and "
-    "reshaped where it takes refitting. Kept if it loses under a tenth of the lead. A change must "
-    "exceed 1 point, and differ from 0 after Holm's correction over the layers. Absent if neither "
-    "model leads the baseline by 1 point. The intervals must show each of these bounds; a layer is "
-    "undecided where the data are too few for that."
+    "The verdict is gained, weakened or lost if even the refitted probe differs, and lost means "
+    "that under half of its lead over the baseline is left. It is kept if the probe as it is loses "
+    "under a tenth of that lead. Otherwise it is moved if the map restores the score, and reshaped "
+    "if that takes refitting. A change must exceed 1 point and pass Holm's correction over the "
+    "layers. Where the data are too few to show any of these, the verdict is undecided."
 )
 
 
@@ -77,6 +76,11 @@ class _TransferRun:
 def section(catalogue: Catalogue) -> Section:
     """Return the section. Of a series, only the last checkpoint is drawn; the table has all."""
     section = Section("Lost, or moved?")
+    section.intro = (
+        "A probe that was trained on the base is tried on the tuned model. If it fails there, the "
+        "information may be gone, or may only lie in other directions. So the probe is also tried "
+        "after rotating the activations (the map), and a new probe is fitted."
+    )
     runs = _transfer_runs(catalogue)
     drawn = [run for run in runs if catalogue.is_last(run.model.key)] or runs
     for model in catalogue.models.values():
@@ -95,7 +99,9 @@ def section(catalogue: Catalogue) -> Section:
     section.add_figure(
         _NAME,
         "A probe on another model",
-        "Bands are 95% intervals of the paired difference from the probe on its own model.",
+        "If only the probe as it is falls, the information has moved. If the refitted one falls "
+        "too, it has weakened. Bands are 95% intervals of the difference from the dashed line, and "
+        "the dotted line is the baseline.",
         [_panel(run) for run in drawn if len(run.entries) > 1],
         shares_scale=True,
     )
@@ -156,6 +162,8 @@ def _claims(run: _TransferRun) -> Iterator[Claim]:
             is_lone=run.result.depends_on_seed and entry.case in _CASES_OF_CHANGE,
             measure=run.result.headline.title,
             base_score=home_score,
+            interval=entry.attempts["refitted"].gap_interval,
+            units=run.result.scored_units,
         )
 
 
@@ -256,12 +264,12 @@ def _table(runs: Sequence[_TransferRun]) -> Table:
             )
             names = {"task": run.task, "model": run.model.name, "case": str(entry.case)}
             values.append({**transfer_row(entry), **names, "score_at_home": home_score})
-    attempt_titles = [f"Δ {title}" for title in ATTEMPTS.values()]
+    attempt_titles = [f"change {title} (points)" for title in _ATTEMPT_HEADINGS]
     return Table(
         _NAME,
         title="Each task and layer",
-        caption=f"In percent, with paired 95% intervals, from one seed. {_RULES}",
-        header=["task", "model", "layer", "case", "at home", *attempt_titles],
+        caption=f"Each change has its paired 95% interval, from one seed. {_RULES}",
+        header=["task", "model", "layer", "verdict", "on its own model (%)", *attempt_titles],
         rows=rows,
         values=values,
         text_columns=4,

@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from probing.analyses.controls import NO_CONTROL
-from probing.analyses.edge import moved
 from probing.analyses.edge.optional_results import Transfer
 from probing.analyses.edge.result import EdgeResult
 from probing.analyses.edge.summary_scores import conditional_scores
@@ -18,7 +17,6 @@ from probing.reporting.answer_parts import Effect, Statement, Support, Topic, pr
 from probing.reporting.catalogue import GREY, Catalogue
 from probing.reporting.conditions import (
     difference,
-    group_runs,
     lowest_seed_result,
     mean_score,
     shared_seeds,
@@ -43,28 +41,6 @@ _NEURON_STYLES = (
     Style("random", GREY, "x", "--"),
 )
 """Their names are also the fields of `NeuronPoint`."""
-
-
-def lost_or_moved(catalogue: Catalogue) -> Section:
-    """Return the section of `moved`, and give its claims the intervals that its table has."""
-    section = moved.section(catalogue)
-    section.intro = (
-        "A probe that was trained on the base is tried on the tuned model. If it fails there, the "
-        "information may be gone, or may only lie in other directions. So the probe is also tried "
-        "after rotating the activations (the map), and a new probe is fitted."
-    )
-    conditions = {each.title: each for each in group_runs(catalogue.of_kind(EdgeResult))}
-    tables = [part for part in section.parts if isinstance(part, Table)]
-    rows = {
-        (row["model"], row["task"], row["layer"]): row for part in tables for row in part.values
-    }
-    for number, claim in enumerate(section.claims):
-        row = rows[claim.model, claim.row, claim.layer]
-        if row["refitted_gap_low"] is not None:
-            interval = row["refitted_gap_low"], row["refitted_gap_high"]
-            units = conditions[claim.row].first.scored_units
-            section.claims[number] = replace(claim, interval=interval, units=units)
-    return section
 
 
 def selectivity(catalogue: Catalogue) -> Section:
