@@ -45,6 +45,11 @@ class ProbeRuns:
         runs = catalogue.of_kind(ProbeResult)
         self._catalogue = catalogue
         self._depths = {run.result.models[0].key: run.result.encoder.blocks for run in runs}
+        self._hidden_sizes = {
+            run.result.models[0].key: run.result.encoder.width
+            for run in runs
+            if run.result.config.part != "heads"  # Such a run's width is that of one head.
+        }
         self.base = catalogue.base
         self.others = [model for model in catalogue.others if model.key in self._depths]
         """The models besides the base that were probed."""
@@ -78,9 +83,12 @@ class ProbeRuns:
         return False
 
     def may_be_tuned(self, model: ShownModel) -> bool:
-        """Return whether a model may be tuned from the base. It is not if their depths differ."""
-        depth, base_depth = self._depths.get(model.key), self._depths.get(self.base.key)
-        return depth is None or base_depth is None or depth == base_depth
+        """Return whether a model may be tuned from the base. It is not if their shapes differ."""
+        for sizes in (self._depths, self._hidden_sizes):
+            size, base_size = sizes.get(model.key), sizes.get(self.base.key)
+            if size and base_size and size != base_size:
+                return False
+        return True
 
     def style(self, model: ModelKey, control: Control = NO_CONTROL) -> Style:
         """Return how a model, or a control on it, is named and drawn."""
