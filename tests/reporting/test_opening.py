@@ -66,6 +66,13 @@ def test_models_with_different_best_layers_are_asked_about_at_each_ones_own(tiny
     assert asked == {(1, str(tiny_bert)), (2, "tuned")}
 
 
+def test_a_model_of_another_hidden_size_is_not_taken_for_a_tuning(tiny_bert):
+    for model in (tiny_bert, save_tiny("wider", hidden_size=48)):
+        probing.run_probe(model, "pos", settings=RIDGE | {"data.limit": 60})
+    for run in asked_runs(assembled(tiny_bert)):
+        assert run.command != "locate" and not run.config.get("transfer", {}).get("models")
+
+
 def test_a_planted_change_is_named_by_its_layer_and_its_block():
     base = save_tiny("base", num_hidden_layers=3)
     head = transformers.AutoModelForSequenceClassification
