@@ -172,7 +172,19 @@ def note_few_texts(unit_of: Sequence[int], subject: str, notes: Notes) -> None:
     """Caution where a head is scored on few independent texts. `subject` starts the sentence."""
     count = len(set(unit_of))
     if count < FEW_UNITS:
-        notes.add("few_targets", f"{subject} only {count} independent texts, too few to say much.")
+        message = f"{subject} only {count} independent texts, too few to say much."
+        notes.add("few_targets", message + explain_joined_rows(len(unit_of), count))
+
+
+def explain_joined_rows(rows: int, units: int) -> str:
+    """Return sentences to append to a message, if many rows have been joined into few units."""
+    if rows <= 2 * units:
+        return ""
+    return (
+        f" These {rows:,} rows count as {units:,}, because rows that share a prompt, a premise, a "
+        "document or a group are not independent. If yours are, set data.units=text, or "
+        "task.columns.group=none for groups."
+    )
 
 
 def count_targets(examples: Iterable[Example]) -> int:

@@ -76,6 +76,8 @@ class ModelOptions:
             self.revert = _checked_blocks(self.revert)
         if self.scale is not None and not math.isfinite(self.scale):
             raise ProbingError(f"model.scale={self.scale} must be a finite number, such as 0.5.")
+        if not self.path:  # `tuned` fills in the path later, and the label must wait for it.
+            return
         self.label = self.label or _default_label(self.path)
         for edit in self._describe_edits():
             # `replace` runs this again, on a label that names the edits already.

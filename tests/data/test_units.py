@@ -16,7 +16,7 @@ from probing.data.folds import cut_folds
 from probing.data.options import DownstreamData
 from probing.data.splits import Split
 from probing.data.task import Task
-from probing.data.units import copy_key, find_units
+from probing.data.units import copy_key, find_units, note_few_texts
 from probing.errors import ProbingError
 from probing.terminal import Notes
 from tests.support.reading import conllu, load_with_notes, write, write_jsonl
@@ -242,3 +242,12 @@ def test_fine_tuning_cuts_and_counts_by_unit():
     corpus = load_for_tuning(train=train)
     assert {name: x.units for name, x in corpus.splits.items()} == {"train": 90, "dev": 10}
     assert len(corpus.splits["dev"].examples) == 20
+
+
+def test_few_units_of_many_rows_name_the_key_that_parts_them():
+    notes = Notes(silent=True)
+    note_few_texts([0, 1, 2] * 80, "the data has", notes)
+    note_few_texts([0, 1, 2], "the text has", notes)
+    joined, small = (note.message for note in notes.entries)
+    assert "240 rows count as 3" in joined and "share a prompt" in joined
+    assert "data.units=text" in joined and "data.units" not in small

@@ -30,7 +30,8 @@ def compare_on_general_text(
 ) -> GeneralComparison:
     """Run both models once over the texts."""
     windows = _encode(models, texts, notes)
-    note_few_texts([texts.unit_of[window.index] for window in windows], "the text has", notes)
+    scored_texts = {window.index for window in windows}
+    note_few_texts([texts.unit_of[index] for index in scored_texts], "the text has", notes)
     device = models.tuned.runner.device
     # Only the start of a text is counted, and that lies in its first window.
     first_windows = {window.index: window for window in reversed(windows)}

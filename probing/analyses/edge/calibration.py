@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from probing.data.corpus import Corpus
 from probing.data.splits import Split
+from probing.data.units import explain_joined_rows
 from probing.errors import ProbingError, quoted
 from probing.metrics.threshold import negatives_needed
 from probing.terminal import Notes
@@ -53,11 +54,12 @@ def with_calibration_split(corpus: Corpus, fpr: float, notes: Notes) -> Corpus:
         have = f"{total:,}"
         if len(negatives_in) < total:
             independent = total**2 // sum(size**2 for size in negatives_in.values())
-            have += f" in {len(negatives_in):,} unit(s), which are worth {independent:,}"
+            have += f", which count as {independent:,} independent one(s)"
+        remedy = explain_joined_rows(total, len(negatives_in)) or " Add more, or raise head.fpr."
         raise ProbingError(
-            f"head.fpr={fpr:g} needs {needed:,} independent negatives ({quoted(negative)}) to set "
-            f"its threshold, and as many again to learn from: {2 * needed:,}. Train has {have}. "
-            "Add negatives, or raise head.fpr."
+            f"head.fpr={fpr:g} needs {needed:,} independent rows with the label that is not "
+            f"flagged ({quoted(negative)}) to set its threshold, and as many again to learn from: "
+            f"{2 * needed:,}. Train has {have}.{remedy}"
         )
 
     calibration = _in_units(train, held_out)

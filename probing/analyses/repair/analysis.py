@@ -25,7 +25,7 @@ class Repairing(Analysis):
     """Undoes as much of a tuning's forgetting as it can while keeping most of the gain."""
 
     kind = "repair"
-    version = 1
+    version = 2
     result = RepairResult
     panels = Panels(["repair_trade_off"], ["repairs"])
 

@@ -60,6 +60,11 @@ def first_candidates(depth: int) -> list[Candidate]:
     ]
 
 
+def partial_scales() -> list[Candidate]:
+    """Return the candidates that scale the whole update down, but not to nothing."""
+    return [Candidate("scale", scale) for scale in _SCALES if 0 < scale < 1]
+
+
 def refinement(outcomes: Sequence[Outcome], family: str, keep: float) -> Candidate | None:
     """Return the setting halfway from a family's best one to the next that recovers more.
 

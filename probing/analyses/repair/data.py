@@ -12,7 +12,7 @@ from probing.data.corpus import Corpus
 from probing.data.options import DataOptions
 from probing.data.task import EDGE_TASKS, TEXT_TASKS, Task
 from probing.data.text_reader import NAMED_TEXTS
-from probing.data.units import note_few_texts
+from probing.data.units import explain_joined_rows, note_few_texts
 from probing.errors import ProbingError
 from probing.models.general_text import as_natural_text, load_general_text
 from probing.models.heads.options import LANGUAGE_MODELS, Head
@@ -44,14 +44,15 @@ class Halves:
         if len(first_texts) < 4:
             raise ProbingError(
                 f"There are {len(first_texts)} independent texts in {corpus.origin.title}, too few "
-                "to choose a repair on some and to score it on others. Give more. If they share "
-                "one document or group and yet are independent, set data.units=text."
+                "to choose a repair on some and to score it on others."
+                + (explain_joined_rows(len(whole.examples), len(first_texts)) or " Give more.")
             )
         order = sorted(
             first_texts, key=lambda unit: fingerprints.of_values([seed, first_texts[unit]])
         )
         split_of_unit = {unit: SPLITS[place % 2] for place, unit in enumerate(order)}
-        note_few_texts(order[1::2], f"each half of {corpus.origin.title} has", notes)
+        held_out = [unit for unit in whole.unit_of if split_of_unit[unit] == "test"]
+        note_few_texts(held_out, f"each half of {corpus.origin.title} has", notes)
         return cls(corpus, [split_of_unit[unit] for unit in whole.unit_of])
 
     def units(self, split: str) -> int:

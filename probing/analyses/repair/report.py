@@ -55,7 +55,7 @@ def section(catalogue: Catalogue) -> Section:
     section.add_figure(
         FIGURE,
         "What can be recovered, and at what cost",
-        "Each point is a model on dev. The tuned model recovers nothing and keeps all of the gain. "
+        "Each point is a model on dev. The tuned model recovers nothing. "
         "The level line is the share that was asked for, and bands are paired 95% intervals.",
         panels,
     )

@@ -6,7 +6,7 @@ from typing import Literal
 
 from probing.analyses.repair.settings import RepairSettings
 from probing.errors import ProbingError, numbered
-from probing.runs.result import BaseClue, Identity, Result, as_record
+from probing.runs.result import BaseClue, Identity, Result, as_record, optional
 from probing.runs.tuned_setup import TunedSetup
 
 Setting = float | list[int]
@@ -118,6 +118,8 @@ class RepairResult(RepairSetup, Result):
     task_metric: str | None = None
     gain: dict[str, Shift] = field(default_factory=dict)
     """The task's score in each split. Its `base` is the scale 0, which keeps any new head."""
+    gain_scale: float | None = optional()
+    """If the tuned model has no clear gain, the scale of its update whose gain counts instead."""
     forgetting: dict[str, Shift] = field(default_factory=dict)
     """The bits a token on general text, or the probes' mean accuracy, in each split."""
     candidates: list[Outcome] = field(default_factory=list)

@@ -11,6 +11,7 @@ from probing.analyses.repair.candidates import (
     Candidate,
     choose,
     first_candidates,
+    partial_scales,
     random_reverts,
     refinement,
 )
@@ -50,7 +51,11 @@ def _repair(inputs: RepairInputs, job: Job, bench: Bench) -> dict[str, Any]:
     if not dev.forgetting.is_clear:
         return measured | {"verdict": "nothing_forgotten"}
     if not dev.gain.is_clear:
-        return measured | {"verdict": "nothing_gained"}
+        # A tuning that went too far can hide a gain that a part of its update still has.
+        best_for_task = search.measure_gain_from_best_scale()
+        if not dev.gain.is_clear:
+            return measured | {"verdict": "nothing_gained"}
+        measured["gain_scale"] = best_for_task.setting
 
     candidates = search.try_candidates(settings.keep)
     controls: list[Outcome] = []
@@ -62,7 +67,7 @@ def _repair(inputs: RepairInputs, job: Job, bench: Bench) -> dict[str, Any]:
             controls += [search.score(candidate, "dev") for candidate in others]
         scales = [outcome for outcome in candidates if outcome.family == "scale"]
         best_scale = choose(scales, settings.keep)
-        assert best_scale, "the scale 1 keeps the whole gain"
+        assert best_scale, "the gain is that of one of the scales"
         if best_scale is not best:
             measured["best_scale"] = search.score(Candidate("scale", best_scale.setting), "test")
 
@@ -105,6 +110,15 @@ class _Search:
         """Return what a candidate keeps and recovers in one split."""
         measurement = self._bench.measure_scaled(candidate.scales(self.depth), split)
         return self.trade_offs[split].outcome(candidate.family, candidate.setting, measurement)
+
+    def measure_gain_from_best_scale(self) -> Candidate:
+        """Make the gain that of the scale that does best on dev's task, and return that scale."""
+        metric = self.trade_offs["dev"].gain.metric
+        scores = {scale: self.score(scale, "dev").task_score for scale in partial_scales()}
+        best = (max if metric.best > metric.worst else min)(scores, key=scores.__getitem__)
+        for split, trade_off in self.trade_offs.items():
+            trade_off.measure_gain_from(self._bench.measure_scaled(best.scales(self.depth), split))
+        return best
 
     def try_candidates(self, keep: float) -> list[Outcome]:
         """Score all candidates on dev, and then finer settings near each family's best.

@@ -45,8 +45,11 @@ def advice_for(result: RepairResult, model: str, folder: Path) -> Advice:
     """Return what to do now that the repair has run. `folder` is that of the run."""
     chosen, saved = result.chosen, result.saved_model(folder)
     if chosen and chosen.kept is not None and chosen.recovered is not None:
+        gain = f"the gain on {result.subject}"
+        if result.gain_scale is not None:
+            gain = f"what the update scaled by {result.gain_scale:g} gains on {result.subject}"
         shares = (
-            f"keeps {chosen.kept:.0%} of the gain on {result.subject} and recovers "
+            f"keeps {chosen.kept:.0%} of {gain} and recovers "
             f"{chosen.recovered:.0%} of what was forgotten"
         )
         keeps_less = chosen.kept_interval and chosen.kept_interval[1] < result.config.keep

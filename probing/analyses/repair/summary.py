@@ -109,9 +109,20 @@ def finding(result: RepairResult, model: str) -> str:
     if result.verdict == "nothing_gained":
         return (
             f"There is no gain to keep: {model} is not shown to do better than its base on "
-            f"{result.subject}. {_gain(result)} Check that these are rows of its task; if they "
-            "are, give more of them, or use the base."
+            f"{result.subject}, and nor is a smaller share of its update. {_gain(result)} "
+            "Check that these are rows of its task; if they are, give more of them, or use the "
+            "base."
         )
+    if result.gain_scale is None:
+        return _describe_choice(result, model)
+    return (
+        f"{model} shows no clear gain on {result.subject}, but its update scaled by "
+        f"{result.gain_scale:g} does, so that counts as its gain. {_describe_choice(result, model)}"
+    )
+
+
+def _describe_choice(result: RepairResult, model: str) -> str:
+    """Say what the chosen candidate keeps and recovers, or that none was good enough."""
     chosen = result.chosen
     if chosen is None:
         return (

@@ -1,7 +1,7 @@
 """Turn a model's counts into its share of the gain kept, and of the forgetting recovered."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -77,19 +77,22 @@ class TradeOff:
         untuned_task: Counts,
         tuned: Measurement,
     ) -> None:
-        self.gain = Gap(
-            task_metric, _mean(task_metric, [untuned_task]), _mean(task_metric, [tuned.task])
-        )
+        self._tuned_task = _mean(task_metric, [tuned.task])
+        self.gain = Gap(task_metric, _mean(task_metric, [untuned_task]), self._tuned_task)
         self.forgetting = Gap(
             general_metric,
             _mean(general_metric, tuned.general),
             _mean(general_metric, base_general),
         )
 
+    def measure_gain_from(self, reference: Measurement) -> None:
+        """Count the gain of another model than the tuned one as the whole gain."""
+        self.gain = replace(self.gain, better=_mean(self.gain.metric, [reference.task]))
+
     def shifts(self) -> tuple[Shift, Shift]:
         """Return what the tuning did to the task's score, and to the general one."""
-        gain, forgetting = self.gain, self.forgetting
-        return _shift(gain.worse, gain.better), _shift(forgetting.better, forgetting.worse)
+        forgetting = _shift(self.forgetting.better, self.forgetting.worse)
+        return _shift(self.gain.worse, self._tuned_task), forgetting
 
     def outcome(self, family: str, setting: Setting, measurement: Measurement) -> Outcome:
         """Place one model between the base and the tuned model."""

@@ -14,10 +14,13 @@ import probing
 from probing.analyses.repair import candidates, run
 from probing.analyses.repair.bench import Bench
 from probing.analyses.repair.data import Halves
+from probing.cli.composing import model_options
 from probing.data.sample.examples import sample_splits
 from probing.data.task import Task
 from probing.errors import ForbiddenOutput, Inapplicable, ProbingError
 from probing.models.general_text import load_general_text
+from probing.runs.series import each_tuned
+from probing.runs.settings import ModelOptions
 from probing.terminal import Notes
 from tests.support.models import save_tiny, save_tuned, tiny_tokenizer
 from tests.support.results import page_text
@@ -182,6 +185,27 @@ def test_planted_noise_is_undone_by_reverting_its_block(root, tmp_path):
     assert reverted["general_score"] == pytest.approx(without_noise, abs=1e-4)
     chosen = by_setting[record["chosen"]["family"], str(record["chosen"]["setting"])]
     assert chosen["recovered"] >= reverted["recovered"] and chosen["kept"] >= 0.95
+
+
+def test_a_tuning_that_went_too_far_is_repaired_to_the_gain_of_its_best_scale(
+    root, tmp_path, few_candidates, monkeypatch
+):
+    monkeypatch.setattr(candidates, "_SCALES", (1.0, 0.2, 0.1, 0.0))
+    base = CAUSAL.from_pretrained(root / "base")
+    overshot = CAUSAL.from_pretrained(root / "tuned" / "checkpoint-8")
+    for weight, base_weight in zip(overshot.parameters(), base.parameters(), strict=True):
+        weight.data += 9 * (weight.data - base_weight.data)
+    rows = [f"{sentence} {digits}" for digits, sentence in zip(TASK, SENTENCES[24:], strict=False)]
+    result = repair(root, save(overshot, tmp_path / "overshot"), rows)
+    record = result.record
+    assert record["gain"]["dev"]["tuned"] > record["gain"]["dev"]["base"]
+    assert (record["verdict"], record["gain_scale"]) == ("repaired", 0.1)
+
+    tenth = CAUSAL.from_pretrained(root / "tuned" / "checkpoint-8")
+    models = (base, tenth, CAUSAL.from_pretrained(record["checkpoint"]))
+    untuned, best, saved = (bits(x, half(rows, "test", tmp_path), tokens=None) for x in models)
+    assert saved < untuned
+    assert record["chosen"]["kept"] == pytest.approx((untuned - saved) / (untuned - best), abs=1e-3)
 
 
 @pytest.mark.slow
@@ -415,3 +439,10 @@ def test_the_tasks_rows_may_be_a_named_text(root, few_candidates):
     result = probing.repair_model(root / "base", root / "tuned", None, settings)
     assert result.record["verdict"] == "nothing_gained"
     assert result.record["gain"]["dev"]["tuned"] > result.record["gain"]["dev"]["base"]
+
+
+def test_a_scaled_model_that_tuned_names_keeps_its_name(root):
+    edit = ModelOptions("", base=str(root / "base"), scale=0.4)
+    folder = str(root / "tuned" / "checkpoint-8")
+    (model,) = each_tuned(folder, edit, str(root / "base"), model_options, Notes(silent=True))
+    assert model.label == "tuned/checkpoint-8, update scaled by 0.4"
