@@ -63,7 +63,7 @@ def _sentence(ranked: Sequence[Statement]) -> str:
     """Give the first statement in full. Then add briefly the other models, or a second finding."""
     first, *others = ranked
     others = [each for each in others if (each.model, each.claim) != (first.model, first.claim)]
-    clauses = [f"{first.model} {first.claim}: {first.figures}"]
+    clauses = [first.as_first or f"{first.model} {first.claim}: {first.figures}"]
     best_of_model: dict[str, Statement] = {}
     for statement in others:
         if statement.model != first.model:
@@ -76,7 +76,8 @@ def _sentence(ranked: Sequence[Statement]) -> str:
         clauses.append(listed(phrases))
     elif others and others[0].support is not Support.NO_EFFECT:
         second = next((each for each in others if each.source is Source.TIMING), others[0])
-        clauses.append(f"it {_in_brief(second)}" if first.topic is Topic.WHERE else _also(second))
+        plain = f"it {_in_brief(second)}" if first.topic is Topic.WHERE else _also(second)
+        clauses.append(second.as_second or plain)
     return "; ".join(clauses) + "."
 
 
@@ -104,36 +105,66 @@ def _in_brief(statement: Statement) -> str:
 
 
 def _certainty(leading: Sequence[Statement], statements: Sequence[Statement]) -> str:
-    """Give the intervals of the opening's main figures, and say what the data leave open."""
-    clauses: list[str] = []
-    owner = None
+    """Give the main figures' intervals and sample sizes, and say what the data leave open."""
+    bounded = [statement for statement in leading if _bounds(statement)][:_MOST_INTERVALS]
+    clauses = [f"With 95% confidence, {_intervals(bounded)}"] if bounded else []
     for statement in leading:
-        bounds = _bounds(statement.effect, statement.support) if statement.effect else ""
-        if bounds and len(clauses) < _MOST_INTERVALS:
-            whose = "its" if statement.model == owner else f"{statement.model}'s"
-            clauses.append(f"{whose} {bounds}")
-            owner = statement.model
+        effect = statement.effect
+        if statement not in bounded and effect and effect.sample:
+            figure = f"the {effect.shown(effect.size)}"
+            if statement.topic is not Topic.WHERE:
+                figure = f"the {effect.name}"
+            owner = "" if clauses else f"For {statement.model}, "
+            clauses.append(f"{owner}{figure} rests on {effect.sample}")
+
     models = {statement.model for statement in leading}
     related = [*leading, *(each for each in statements if each.model in models)]
     doubtful = next((statement for statement in related if statement.doubt), None)
-    intervals = f"With 95% confidence, {listed(clauses)}" if clauses else ""
-    if doubtful is None:
-        return f"{intervals}." if intervals else ""
-    if not intervals:
-        return f"For {doubtful.model}, {doubtful.doubt}."
-    scope = "" if len(models) == 1 else f"for {doubtful.model}, "
-    return f"{intervals}; {scope}{doubtful.doubt}."
+    if doubtful and not clauses:
+        clauses.append(f"For {doubtful.model}, {doubtful.doubt}")
+    elif doubtful:
+        scope = "" if len(models) == 1 else f"for {doubtful.model}, "
+        clauses.append(f"{scope}{doubtful.doubt}")
+    return "; ".join(clauses) + "." if clauses else ""
 
 
-def _bounds(effect: Effect, support: Support) -> str:
-    """Return a clause such as "gain on sentiment is between 5.1 and 14.0 points", if one holds."""
-    if effect.interval is None:
+def _intervals(statements: Sequence[Statement]) -> str:
+    """List the statements' intervals with what they rest on. What they share is said once."""
+    remarks = [_remarks(statement.effect) for statement in statements]
+    shared = []
+    if len(remarks) > 1:
+        shared = [remark for remark in remarks[0] if all(remark in each for each in remarks)]
+    clauses, owner = [], None
+    for statement, its_remarks in zip(statements, remarks, strict=True):
+        whose = "its" if statement.model == owner else f"{statement.model}'s"
+        own = ", ".join(remark for remark in its_remarks if remark not in shared)
+        clauses.append(f"{whose} {_bounds(statement)}" + (f" ({own})" if own else ""))
+        owner = statement.model
+    return listed(clauses) + (f" (each {', '.join(shared)})" if shared else "")
+
+
+def _remarks(effect: Effect | None) -> list[str]:
+    """Say what an interval rests on, and why it is wider than the table's if it is."""
+    remarks = []
+    if effect and effect.sample:
+        remarks.append(f"from {effect.sample}")
+    if effect and effect.chosen_among:
+        remarks.append(f"widened for picking the {effect.chosen_among}")
+    return remarks
+
+
+def _bounds(statement: Statement) -> str:
+    """Return a clause such as "gain on sentiment is 5.1 to 14.0 points", if one holds."""
+    effect = statement.effect
+    if effect is None or effect.interval is None:
         return ""
     low, high = effect.interval
-    if support is not Support.NO_EFFECT:
-        return f"{effect.name} is between {effect.shown(low, False)} and {effect.shown(high)}"
     # An interval of no width only says that the few examples all agree.
-    return f"{effect.name} is at most {effect.shown(high)}" if high > low and high >= 0 else ""
+    if statement.support is Support.NO_EFFECT and high <= low:
+        return ""
+    if statement.support is not Support.NO_EFFECT or effect.is_signed:
+        return f"{effect.name} is {effect.shown(low, False)} to {effect.shown(high)}"
+    return f"{effect.name}, if any, is at most {effect.shown(high)}" if high >= 0 else ""
 
 
 def _next_step(advice: Sequence[Advice], statements: Sequence[Statement]) -> Advice | None:
@@ -144,8 +175,19 @@ def _next_step(advice: Sequence[Advice], statements: Sequence[Statement]) -> Adv
         if statement.topic is Topic.LOST and statement.support is Support.SHOWN
     ]
     declined = [statement.model for statement in sorted(declines, key=_rank)]
+    gained = {
+        statement.model
+        for statement in statements
+        if statement.topic is Topic.LEARNED and statement.support is Support.SHOWN
+    }
+    applicable = [
+        step
+        for step in advice
+        if (step.model in declined or not step.needs_a_decline)
+        and (step.model in gained or not step.needs_a_gain)
+    ]
     return min(
-        (step for step in advice if step.model in declined or not step.needs_a_decline),
+        applicable,
         key=lambda step: (step.urgency, [*declined, step.model].index(step.model)),
         default=None,
     )

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, IntEnum, auto
 
 from probing.metrics.forgetting import NEGLIGIBLE_BITS, LossChange
@@ -29,7 +29,7 @@ BITS_PER_TOKEN = "bits per token"
 _PLACEHOLDERS = {
     "BASE_FOLDER": "the base's folder",
     "TUNED_FOLDER": "the folder in which you saved it",
-    DATA_PLACEHOLDER: "unseen examples of its task",
+    DATA_PLACEHOLDER: "unseen examples",
 }
 _TEXT_TITLES = {
     "wikipedia": "Wikipedia text",
@@ -89,10 +89,17 @@ class Effect:
     unit: str
     """Such as "points". It may be "%", or empty."""
     digits: int = 1
+    sample: str = ""
+    """What it was measured on, such as "60 texts"."""
+    chosen_among: str = ""
+    """If the interval is widened because the largest of several was picked, such as "layer"."""
+    is_signed: bool = False
+    """Whether the interval is of a change that may go either way, and is shown with its signs."""
 
     def shown(self, value: float, with_unit: bool = True) -> str:
         """Return a value in this effect's unit, such as "4.2 points"."""
-        number = f"{value:z.{self.digits}f}".replace("-", "−")
+        sign = "+" if self.is_signed else ""
+        number = f"{value:{sign}z.{self.digits}f}".replace("-", "−")
         if self.unit == "%":
             return f"{number}%"
         return f"{number} {self.unit}".strip() if with_unit else number
@@ -115,6 +122,10 @@ class Statement:
     effect: Effect | None = None
     brief: str = ""
     """The figures in a few words, for where it is second in a sentence. By default, the effect."""
+    as_first: str = ""
+    """Its own wording for the start of a sentence, in place of the model, claim and figures."""
+    as_second: str = ""
+    """Its own wording for after another statement on the same model."""
     doubt: str = ""
     """A clause on what the data leave open, for the sentence on how sure the findings are."""
 
@@ -126,6 +137,7 @@ class Urgency(IntEnum):
     RETRAIN = auto()
     REPAIR_ON_KNOWN_DATA = auto()
     REPAIR = auto()
+    MEASURE_GAIN = auto()
     OPEN_QUESTION = auto()
     EXPLORE = auto()
 
@@ -142,6 +154,8 @@ class Advice:
     evidence: str = ""
     needs_a_decline: bool = False
     """Whether it applies only if some analysis shows that the model has lost something."""
+    needs_a_gain: bool = False
+    """Whether it applies only if some analysis shows that the model has gained something."""
 
 
 def property_title(task: str) -> str:
@@ -163,17 +177,34 @@ def text_title(name: str) -> str:
 
 
 def repair_advice(model: str, command: str, needs_a_decline: bool = False) -> Advice:
-    """Return the advice to run this command of `probing.repair`."""
-    text = f"To look for a version of {model} that keeps 95% of its gain and forgets less, run"
+    """Return the advice to run this command of `probing.repair`, for a model with a shown gain."""
+    aim = f"To try undoing part of {model}'s tuning, so that it forgets less"
+    to_fill = _placeholders_in(command)
+    text = f"{aim} and keeps 95% of its gain, run{to_fill}:"
+    urgency = Urgency.REPAIR if to_fill else Urgency.REPAIR_ON_KNOWN_DATA
+    return Advice(model, text, urgency, command, needs_a_decline=needs_a_decline)
+
+
+def measuring_advice(
+    model: str, command: str, was_measured: bool = False, needs_a_decline: bool = False
+) -> Advice:
+    """Return the advice to measure the gain, since a repair needs one to keep.
+
+    `was_measured` says that the user's own examples of the task have shown no clear gain.
+    """
+    data = "more examples of your task" if was_measured else "your own task"
+    text = f"To measure whether {model} gained on {data}, run{_placeholders_in(command)}:"
+    return Advice(model, text, Urgency.MEASURE_GAIN, command, needs_a_decline=needs_a_decline)
+
+
+def _placeholders_in(command: str) -> str:
+    """Return the words that follow "run" to explain a command's placeholders, if it has any."""
     to_fill = [
         f"{meaning} as {word}"
         for word, meaning in _PLACEHOLDERS.items()
         if f"={word} " in f"{command} "
     ]
-    if to_fill:
-        text += f" this with {' and '.join(to_fill)}"
-    urgency = Urgency.REPAIR if to_fill else Urgency.REPAIR_ON_KNOWN_DATA
-    return Advice(model, f"{text}:", urgency, command, needs_a_decline=needs_a_decline)
+    return f" this with {' and '.join(to_fill)}" if to_fill else ""
 
 
 def retraining_advice(model: str, data: str, change: LossChange) -> Advice:
@@ -185,9 +216,11 @@ def retraining_advice(model: str, data: str, change: LossChange) -> Advice:
     return Advice(model, text, Urgency.RETRAIN)
 
 
-def forgetting_statement(model: str, text: str, change: LossChange, evidence: str) -> Statement:
+def forgetting_statement(
+    model: str, text: str, change: LossChange, evidence: str, sample: str = ""
+) -> Statement:
     """Say whether a language model has become worse on the general text that is called `text`."""
-    effect = _loss_effect(f"decline on {text}", change, sign=1)
+    effect = _loss_effect(text, change, sample, is_gain=False)
     figures = _loss_figures(f"on {text}", change)
     if change.has_risen:
         claim = "has forgotten some general text"
@@ -198,10 +231,12 @@ def forgetting_statement(model: str, text: str, change: LossChange, evidence: st
     return Statement(Topic.LOST, model, claim, figures, evidence, Support.NO_EFFECT, effect=effect)
 
 
-def task_statements(model: str, data: str, change: LossChange, evidence: str) -> list[Statement]:
+def task_statements(
+    model: str, data: str, change: LossChange, evidence: str, sample: str = ""
+) -> list[Statement]:
     """Say whether a language model has become better, or worse, on the data of its task."""
     figures = _loss_figures("there", change)
-    gain = _loss_effect(f"gain on {data}", change, sign=-1)
+    gain = _loss_effect(data, change, sample, is_gain=True)
     if change.has_fallen:
         claim = f"has become better at predicting {data}"
         return [Statement(Topic.LEARNED, model, claim, figures, evidence, effect=gain)]
@@ -212,14 +247,25 @@ def task_statements(model: str, data: str, change: LossChange, evidence: str) ->
     if not change.has_risen:
         return [no_gain]
     claim = f"has become worse at predicting {data}"
-    decline = _loss_effect(f"decline on {data}", change, sign=1)
+    decline = _loss_effect(data, change, sample, is_gain=False)
     return [no_gain, Statement(Topic.LOST, model, claim, figures, evidence, effect=decline)]
 
 
-def _loss_effect(name: str, change: LossChange, sign: int) -> Effect:
-    """Return the rise in the loss or, with a `sign` of -1, its fall."""
-    interval = sorted(sign * end for end in change.interval) if change.interval else None
-    return Effect(name, sign * change.change, interval, BITS_PER_TOKEN, digits=2)
+def _loss_effect(data: str, change: LossChange, sample: str, is_gain: bool) -> Effect:
+    """Return the gain or the decline. One that is not shown is given as the tables give it."""
+    sign, noun = (-1, "gain") if is_gain else (1, "decline")
+    effect = Effect(
+        f"change in loss on {data}",
+        sign * change.change,
+        change.interval,
+        BITS_PER_TOKEN,
+        2,
+        sample,
+    )
+    if not (change.has_fallen if is_gain else change.has_risen):
+        return replace(effect, is_signed=True)
+    interval = sorted(sign * end for end in change.interval or ())
+    return replace(effect, name=f"{noun} on {data}", interval=interval)
 
 
 def _loss_figures(where: str, change: LossChange) -> str:

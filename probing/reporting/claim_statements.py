@@ -15,6 +15,7 @@ from probing.reporting.content import Claim, State, listed, percent
 from probing.reporting.opening import places_of, tasks_of
 
 _PROPERTIES_NAMED = 3
+_UNDECIDED_TASKS_NAMED = 2
 _SHIFTS = (opening.MOVED, opening.RESHAPED, opening.MOVED_OR_RESHAPED)
 _UNCHANGED = (opening.KEPT, opening.AS_READABLE)
 
@@ -27,14 +28,31 @@ class _Direction:
     states: tuple[State, ...]
     sign: int
     noun: str
-    verb: str
+    shown: str
+    """The claim, with a place for the properties."""
+    possible: str
+    """The same, for a change that may be luck."""
     denial: str
 
 
 _DIRECTIONS = (
-    _Direction(Topic.LEARNED, (opening.GAINED,), 1, "gain", "gained", "no clear gain"),
     _Direction(
-        Topic.LOST, (opening.LOST, opening.WEAKENED), -1, "decline", "lost some", "no clear loss"
+        Topic.LEARNED,
+        (opening.GAINED,),
+        sign=1,
+        noun="gain",
+        shown="makes {} easier to read",
+        possible="may make {} easier to read",
+        denial="no clear gain",
+    ),
+    _Direction(
+        Topic.LOST,
+        (opening.LOST, opening.WEAKENED),
+        sign=-1,
+        noun="decline",
+        shown="makes {} harder to read",
+        possible="may make {} harder to read",
+        denial="no clear loss",
     ),
 )
 
@@ -58,7 +76,14 @@ def _change_statement(claims: Sequence[Claim], direction: _Direction) -> Stateme
     def effect_of(claim: Claim) -> Effect:
         name = f"{direction.noun} on {property_title(claim.task)}"
         interval = _widened_interval(claim, direction, len(claims))
-        return Effect(name, 100 * direction.sign * claim.change, interval, "points")
+        return Effect(
+            name,
+            100 * direction.sign * claim.change,
+            interval,
+            "points",
+            sample=_sample([claim]),
+            chosen_among="" if len(claims) == 1 else "task" if claim.layer is None else "layer",
+        )
 
     def is_certain(claim: Claim) -> bool:
         interval = effect_of(claim).interval
@@ -74,11 +99,11 @@ def _change_statement(claims: Sequence[Claim], direction: _Direction) -> Stateme
     elif largest.is_lone:
         doubt = "one seed cannot rule out the luck of a probe's training"
     changed.sort(key=lambda claim: claim.task != largest.task)
-    verb = f"{'has' if certain else 'may have'} {direction.verb}"
+    wording = direction.shown if certain else direction.possible
     return Statement(
         direction.topic,
         largest.model,
-        claim=f"{verb} information about {_properties_at_places(changed)}",
+        claim=wording.format(_properties_at_places(changed)),
         figures=_describe_change(largest, names_task=len(tasks_of(changed)) > 1),
         evidence=largest.evidence,
         support=Support.SHOWN if certain else Support.TENTATIVE,
@@ -101,7 +126,8 @@ def _no_change_statement(claims: Sequence[Claim], direction: _Direction) -> Stat
     intervals = [_widened_interval(claim, direction, 1) for claim in claims]
     if all(intervals) and not doubt:
         widest = max((ends for ends in intervals if ends), key=lambda ends: ends[1])
-        effect = Effect(f"{direction.noun} in any probe's score", 0, widest, "points")
+        name = f"{direction.noun} in a probe's score"
+        effect = Effect(name, 0, widest, "points", sample=_sample(claims))
         if not any(claim.change for claim in claims):
             doubt = f"all {len(claims)} of the probes' comparisons give exactly the base's score"
     properties = _properties(tasks_of(claims), "or")
@@ -166,13 +192,21 @@ def _describe_change(claim: Claim, names_task: bool) -> str:
 
 
 def _describe_undecided(claims: Sequence[Claim]) -> str:
-    """Return a clause that counts the undecided comparisons, or nothing if there are none."""
-    undecided = sum(claim.state == opening.UNDECIDED for claim in claims)
+    """Return a clause that names the undecided comparisons, or counts them if they are many."""
+    undecided = [claim for claim in claims if claim.state == opening.UNDECIDED]
     if not undecided:
         return ""
-    if len(claims) == 1:
-        return "the data are too few to decide the probes' comparison"
-    return f"the data are too few to decide {undecided} of the probes' {len(claims)} comparisons"
+    if len(tasks_of(undecided)) > _UNDECIDED_TASKS_NAMED:
+        return f"{len(undecided)} of the probes' {len(claims)} comparisons need more data"
+    return f"more data are needed for {_properties_at_places(undecided)}"
+
+
+def _sample(claims: Sequence[Claim]) -> str:
+    """Say on how many examples the claims' probes were scored."""
+    counts = [claim.examples for claim in claims]
+    if not min(counts):
+        return ""
+    return f"{min(counts):,}{' or more' if max(counts) > min(counts) else ''} examples"
 
 
 def _properties_at_places(claims: Sequence[Claim]) -> str:

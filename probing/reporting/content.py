@@ -62,6 +62,8 @@ class Panel:
     log_x: bool = False
     rows: Sequence[str] = ()
     """If these are set, the panel is a map: each point is a tile in the row x and the column y."""
+    blocks_in: Sequence[str] = ()
+    """The rows of a map whose tiles are blocks, and not layers."""
 
 
 @dataclass(frozen=True)
@@ -195,6 +197,10 @@ class Claim:
     """The 95% interval of `change`, for this comparison alone."""
     units: int = 0
     """How many independent units that interval rests on."""
+    examples: int = 0
+    """How many examples were scored."""
+    is_of_block: bool = False
+    """Whether `layer` numbers a block's weights, and not its output."""
     reading: str = ""
     """If there is no layer, what the probe reads, such as "a mix of layers"."""
 
@@ -207,6 +213,8 @@ class Section:
     parts: list[Table | Figure] = field(default_factory=list)
     findings: list[str] = field(default_factory=list)
     """The findings in full, which stand at the head of the section."""
+    highlights: list[str] = field(default_factory=list)
+    """Large changes that the opening has no place for. They stand below its map."""
     statements: list[Statement] = field(default_factory=list)
     advice: list[Advice] = field(default_factory=list)
     claims: list[Claim] = field(default_factory=list)

@@ -121,4 +121,7 @@ def _map(model: str, claims: Sequence[Claim]) -> Panel:
         Series(Style(state.name, state.colour, "s", meaning=state.meaning), points)
         for state, points in tiles.items()
     ]
-    return Panel(model, "layer", "", series, rows=tasks_of(claims))
+    rows = tasks_of(claims)
+    block_rows = tasks_of([claim for claim in claims if claim.is_of_block])
+    x_label = "block" if block_rows == rows else "layer or block" if block_rows else "layer"
+    return Panel(model, x_label, "", series, rows=rows, blocks_in=block_rows)

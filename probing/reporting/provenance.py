@@ -69,16 +69,22 @@ def _data_table(conditions: Sequence[Condition[Result]]) -> Table:
     for condition in conditions:
         data = condition.first.data
         seeds = {run.result.config.seed for run in condition.runs}
-        values.append(
-            {
-                "row": condition.title,
-                "data": data.description,
-                "sentences": ", ".join(f"{n:,} {split}" for split, n in data.sentences.items()),
-                "seeds": ", ".join(map(str, sorted(seeds))),
-                "runs": len(condition.runs),
-            }
-        )
-    return plain_table("data", "Data and seeds", "", values)
+        row = {
+            "row": condition.title,
+            "analysis": condition.first.kind,
+            "data": data.description,
+            "sentences": ", ".join(f"{n:,} {split}" for split, n in data.sentences.items()),
+            "seeds": ", ".join(map(str, sorted(seeds))),
+            "runs": len(condition.runs),
+        }
+        values.append(row)
+        task_data = getattr(condition.first, "task_data", None)  # A diff reads two sets of texts.
+        if task_data:
+            values.append(row | {"row": "the task's data", "data": task_data, "sentences": "–"})
+    caption = ""
+    if any("jiant" in condition.first.data.description for condition in conditions):
+        caption = "jiant is the toolkit with which the edge-probing papers prepared their data."
+    return plain_table("data", "Data and seeds", caption, values)
 
 
 def _apart_table(conditions: Sequence[Condition[Result]]) -> Table:

@@ -52,10 +52,15 @@ class Report:
         return [*(each for each in self.answer if each.heading != NEXT), WAIT_FOR_THE_STUDY]
 
     @property
+    def highlights(self) -> list[str]:
+        """The large changes that the opening has no place for."""
+        return [text for section in self.sections for text in section.highlights]
+
+    @property
     def details(self) -> list[str]:
         """All the findings that stand below the opening, as plain text."""
         in_sections = (finding for section in self.sections for finding in section.findings)
-        return [*self.overview_in_words, *in_sections]
+        return [*self.overview_in_words, *self.highlights, *in_sections]
 
     @property
     def cautions(self) -> list[str]:
@@ -137,6 +142,7 @@ def _analysis_sections(catalogue: Catalogue, makers: Sequence[SectionMaker]) -> 
         for section, make in zip(sections, makers, strict=True):
             supported = make(on_real_text) if on_real_text.runs else Section(section.title)
             section.findings = supported.findings
+            section.highlights = supported.highlights
             section.statements = supported.statements
             section.advice = supported.advice
             section.claims = supported.claims

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from probing.reporting.answer_parts import Source, Statement, Topic
 from probing.reporting.catalogue import Catalogue, ModelKey, ShownSeries, shades
@@ -13,6 +14,8 @@ INTRO = "The saved checkpoints of a training are measured like the last, to show
 
 # Steps get a log scale if the last is over this many times the first that is not 0.
 _RATIO_FOR_LOG_SCALE = 100
+# A change counts as steady if it never falls back by more than this share of its final size.
+_SLIGHT_SETBACK = 0.1
 
 
 def by_step(
@@ -59,27 +62,60 @@ def by_step_and_layer(
     return panels
 
 
-def halfway_step(series: ShownSeries, points: Mapping[ModelKey, Point], start: float) -> int:
-    """Return the first step at which a score is halfway from `start` to the last checkpoint's."""
-    total_change = points[series.last].y - start
-    scores = ((step, points[key].y) for key, step in series.steps.items() if key in points)
-    # Multiplying both sides by the total change makes the test hold for a fall as for a rise.
-    return next(step for step, y in scores if (y - start) * total_change >= total_change**2 / 2)
+def describe_course(
+    series: ShownSeries, changes: Mapping[ModelKey, float], unit: str, digits: int
+) -> str:
+    """Say how a change from the base ran over the training, in words that follow its name.
+
+    Only a change that grew steadily is said to have reached half of its size by some step.
+    """
+
+    def shown(change: float) -> str:
+        return f"{change:+z.{digits}f}".replace("-", "−")
+
+    last_step, final = series.steps[series.last], changes[series.last]
+    by_step = {step: changes[key] for key, step in series.steps.items() if key in changes and step}
+    ending = f"{shown(final)} {unit}".strip()
+    if len(by_step) < 2 or not final:
+        return f"was {ending} at step {last_step:,}"
+
+    shares = {step: by_step[step] / final for step in sorted(by_step)}
+    peak = max(shares, key=lambda step: shares[step])
+    if shares[peak] > 1 + _SLIGHT_SETBACK and shown(by_step[peak]) != shown(final):
+        largest = f"{shown(by_step[peak])} {unit}".strip()
+        return (
+            f"was largest at step {peak:,} ({largest}) and shrank to {shown(final)} by step "
+            f"{last_step:,}"
+        )
+    if any(later < earlier - _SLIGHT_SETBACK for earlier, later in pairwise([0, *shares.values()])):
+        return f"went up and down, and ended at {ending} at step {last_step:,}"
+    halfway = next(step for step, share in shares.items() if share >= 0.5)
+    if halfway == last_step:
+        return (
+            f"came mostly after step {list(shares)[-2]:,} of {last_step:,}, and ended at {ending}"
+        )
+    return f"reached half of its final {ending} by step {halfway:,} of {last_step:,}"
 
 
-def timing(
-    catalogue: Catalogue, series: ShownSeries, change: str, step: int, evidence: str
-) -> Statement:
-    """Return the statement that half of a change in the last checkpoint had come by that step."""
-    last_step = series.steps[series.last]
+def timing(catalogue: Catalogue, series: ShownSeries, course: str, evidence: str) -> Statement:
+    """Return the statement on when a change came. `course` is a whole clause that says so."""
+    model = catalogue.models[series.last].name
     return Statement(
         Topic.WHERE,
-        catalogue.models[series.last].name,
-        claim=f"had reached half of {change} by step {step:,} of {last_step:,}",
-        figures=f"that is {step / max(1, last_step):.0%} of the training",
+        model,
+        claim="changed during its training",
+        figures=course,
         evidence=evidence,
         source=Source.TIMING,
+        brief=f"in which {course}",
+        as_first=finding_on(catalogue, series, course).removesuffix("."),
+        as_second=course,
     )
+
+
+def finding_on(catalogue: Catalogue, series: ShownSeries, course: str) -> str:
+    """Return a clause on the course of a change as a sentence that names the training."""
+    return f"In the training of {catalogue.models[series.last].name}, {course}."
 
 
 def _curve_over_steps(series: ShownSeries, points: Mapping[ModelKey, Point]) -> list[Point]:

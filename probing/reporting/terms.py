@@ -39,7 +39,7 @@ _MODELS = (
     Term("activations", "The vectors that a layer gives, one for each token."),
     Term(
         "reverting",
-        "Giving some blocks of the tuned model the base's weights back.",
+        "Resetting some blocks of the tuned model to the base's weights.",
         "revert(s|ed|ing)?",
     ),
 )
@@ -148,16 +148,20 @@ _BASELINES = (
     ),
 )
 _METHODS = (
+    Term("layer mode", "Which of a model's layers a probe reads."),
+    Term("top", "The probe reads the last layer.", "(?<=[,/] )top"),
     Term(
-        "layer mode",
-        "Which layers a probe reads: top is the last, mix is a learned weighted sum of all, and "
-        "layerwise fits one probe to each.",
-        "layer mode|layerwise|mix of layers|(?<=, )(top|mix)|(?<=/ )(top|mix)",
+        "mix",
+        "The probe reads a learned weighted sum of all layers.",
+        "mix of layers|(?<=[,/] )mix",
     ),
+    Term("layerwise", "Each layer gets a probe of its own."),
+    Term("ridge", "A linear probe that is fitted by ridge regression."),
+    Term("logistic", "A linear probe that is fitted by logistic regression."),
     Term(
-        "ridge, logistic",
-        "Two kinds of linear probe: ridge regression and logistic regression.",
-        "ridge|logistic",
+        "repair",
+        "A search for a version of the tuned model that forgets less. It scales back or reverts "
+        "parts of the change in the weights, and trains nothing.",
     ),
     Term("edge probe", "A probe that labels a word, a span of words, a pair of spans or a text."),
     Term("tree probe", "A probe that reads a sentence's syntax tree from its words' activations."),

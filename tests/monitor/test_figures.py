@@ -146,7 +146,7 @@ def test_noise_from_step_50_is_flagged_after_it_and_the_report_says_when(command
     assert alarms == {step: step >= 70 for step in range(0, 81, 10)}
 
     done = command("report", "logger=none", "output_dir=run/probing")
-    assert done.code == 0 and "50 and 60" in done.out and "probing.repair" in done.out
+    assert done.code == 0 and "50 and 60" in done.out and "probing.diff" in done.out
     page = Path("run/probing/report/index.html").read_text()
     assert f"{logged(trainer)[80]['probing/forgetting_bits']:+.2f}" in page
     assert Path("run/probing/report/figures/watched_language.csv").is_file()
@@ -244,7 +244,7 @@ def test_a_classifier_is_watched_by_probes_with_no_arguments(command, corpora):
     assert look.forgetting is None and top.task == "pos" and not top.is_generated
     assert below.change == 0 and top.interval[1] < 0
     done = command("report", "logger=none", "output_dir=run/probing")
-    assert f"{100 * top.refitted:.1f}" in done.out and "probing.repair" in done.out
+    assert f"{100 * top.refitted:.1f}" in done.out and "probing.locate" in done.out
 
 
 @pytest.mark.slow

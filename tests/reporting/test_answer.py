@@ -1,13 +1,16 @@
 """The five sentences that open a report, from claims and losses whose truth is given."""
 
 import re
+import shlex
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from probing.analyses.diff import statements as diff
+from probing.cli.composing import compose_settings
 from probing.metrics.forgetting import LossChange
 from probing.pipeline import find_runs
 from probing.reporting import opening
@@ -16,13 +19,16 @@ from probing.reporting.answer_parts import (
     Advice,
     Urgency,
     forgetting_statement,
+    measuring_advice,
+    property_title,
     repair_advice,
     task_statements,
 )
 from probing.reporting.claim_statements import statements_of
 from probing.reporting.content import Claim
 from probing.reporting.opening import GAINED, KEPT, LOST, MOVED, UNDECIDED, WEAKENED
-from tests.reporting.support import assembled
+from probing.reporting.series import describe_course
+from tests.reporting.support import assembled, values_of
 
 PROMISES = Path(__file__).parents[1] / "promises"
 _CHANGES = {GAINED: 0.05, WEAKENED: -0.05, LOST: -0.4}
@@ -35,6 +41,7 @@ def claims(task, *states, model="m", half_width=0.01, is_lone=False):
         change = _CHANGES.get(state, 0) * (1 + layer / 5)
         numbers = {"change": change, "interval": (change - half_width, change + half_width)}
         scores = {"measure": "F1", "base_score": 0.8, "units": 500, "is_lone": is_lone}
+        scores["examples"] = 600
         made.append(Claim(model, task, task, layer, state, "", **numbers, **scores))
     return made
 
@@ -52,7 +59,7 @@ def said_of(*claims_by_task, advice=()):
 def test_a_gain_and_a_loss_each_get_their_property_layers_and_numbers():
     text = said_of(claims("pos", KEPT, KEPT, WEAKENED), claims("sentiment", KEPT, GAINED, GAINED))
     assert text["Learned"] == (
-        "m has gained information about sentiment (layers 1-2): at layer 2, a probe's F1 rises "
+        "m makes sentiment (layers 1-2) easier to read: at layer 2, a probe's F1 rises "
         "from 80.0% to 87.0%."
     )
     assert "parts of speech (layer 2)" in text["Lost"] and "80.0% to 73.0%" in text["Lost"]
@@ -64,7 +71,8 @@ def test_a_gain_and_a_loss_each_get_their_property_layers_and_numbers():
 def test_the_interval_of_the_largest_change_allows_for_the_number_of_comparisons():
     # Bonferroni's t for 6 comparisons is 2.649, against 1.965 for one.
     text = said_of(claims("pos", *[KEPT] * 5, WEAKENED))["How sure"]
-    assert "decline on parts of speech is between 8.7 and 11.3 points" in text
+    assert "decline on parts of speech is 8.7 to 11.3 points" in text
+    assert "widened for picking the layer" in text and "from 600 examples" in text
 
 
 def test_a_change_that_may_be_luck_is_not_claimed_and_gets_no_repair():
@@ -72,7 +80,7 @@ def test_a_change_that_may_be_luck_is_not_claimed_and_gets_no_repair():
     among_many = said_of(claims("pos", WEAKENED, *[KEPT] * 20, half_width=0.04), advice=repair)
     on_one_seed = said_of(claims("pos", LOST, KEPT, is_lone=True), advice=repair)
     for text in (among_many, on_one_seed):
-        assert text["Lost"].startswith("m may have lost") and "Next" not in text
+        assert text["Lost"].startswith("m may make") and "Next" not in text
     assert "one seed" in on_one_seed["How sure"]
     assert said_of(claims("pos", LOST, KEPT), advice=repair)["Next"].endswith("run: repair")
 
@@ -81,7 +89,8 @@ def test_undecided_layers_are_no_null_result():
     text = said_of(claims("pos", KEPT, UNDECIDED, MOVED), claims("srl", KEPT, KEPT, UNDECIDED))
     assert "no clear gain" in text["Learned"] and "no clear loss" in text["Lost"]
     assert re.findall(r"layers? [\d-]+", text["Where"].partition(":")[0]) == ["layer 0"]
-    assert "2 of the probes' 6" in text["How sure"] and "at most" not in text["How sure"]
+    assert "for parts of speech (layer 1) and semantic roles (layer 2)" in text["How sure"]
+    assert "at most" not in text["How sure"]
     assert "at most 1.0 points" in said_of(claims("pos", KEPT, KEPT))["How sure"]
 
 
@@ -90,7 +99,7 @@ def test_of_several_models_the_worst_leads_and_gets_the_repair():
     advice = [repair_advice(model, f"repair {model}", needs_a_decline=True) for model in states]
     by_model = [claims("pos", KEPT, state, model=model) for model, state in states.items()]
     text = said_of(*by_model, advice=[Advice("a", "Look.", Urgency.EXPLORE), *advice])
-    assert text["Lost"].startswith("c has lost") and text["Next"].endswith("repair c")
+    assert text["Lost"].startswith("c makes") and text["Next"].endswith("repair c")
     assert "b's decline on parts of speech is 6.0 points, a shows no clear decline" in text["Lost"]
     assert len(text) == 5 and "2 more" in text["Lost"]
 
@@ -117,14 +126,82 @@ def test_a_change_in_loss_is_claimed_only_if_its_interval_shows_it(
     ("data", "advice"), [("self_instruct", "HELD_OUT_FILE"), ("own.jsonl", "Tune")]
 )
 def test_no_repair_is_offered_on_data_where_the_loss_has_risen(data, advice):
-    (run,) = (
-        run for run in find_runs(PROMISES / "chat-format-1").runs if run.result.kind == "diff"
-    )
-    config = replace(run.result.config, data=replace(run.result.config.data, test=data))
-    worse = replace(run.result, config=config, task_loss=LossChange(5.0, 5.3, [0.2, 0.4]))
+    result = stored("diff")
+    config = replace(result.config, data=replace(result.config.data, test=data))
+    worse = replace(result, config=config, task_loss=LossChange(5.0, 5.3, [0.2, 0.4]))
     text = said(*diff.statements_of(worse, "m"), advice=list(diff.advice_for(worse, "m")))
     assert advice in text["Next"] and f"data.test={data}" not in text["Next"]
     assert "no clear gain" in text["Learned"] and "KL divergence" in text["Learned"]
+
+
+def stored(kind):
+    runs = find_runs(PROMISES / "chat-format-1").runs
+    return next(run.result for run in runs if run.result.kind == kind)
+
+
+@pytest.mark.parametrize(
+    ("task_loss", "command"),
+    [
+        (None, "diff"),
+        (LossChange(5.0, 5.05, [-0.05, 0.16]), "diff"),
+        (LossChange(5.0, 4.7, [-0.4, -0.2]), "repair"),
+    ],
+)
+def test_a_repair_is_advised_only_after_a_gain_is_shown(task_loss, command):
+    (step,) = diff.advice_for(replace(stored("diff"), task_loss=task_loss), "m")
+    assert step.command.startswith(f"python -m probing.{command} ")
+    assert ("95%" in step.text) == (command == "repair")
+    compose_settings(command, shlex.split(step.command)[3:])
+
+
+def test_a_repair_that_needs_a_gain_yields_to_measuring_one():
+    advice = [
+        replace(repair_advice("m", "repair"), needs_a_gain=True),
+        measuring_advice("m", "see"),
+    ]
+    assert said_of(claims("pos", KEPT, LOST), advice=advice)["Next"].endswith("see")
+    assert said_of(claims("pos", GAINED, LOST), advice=advice)["Next"].endswith("repair")
+
+
+def test_an_unclear_change_in_loss_has_the_signs_of_the_table_and_its_sample():
+    change = LossChange(3.47, 3.52, [-0.05, 0.16])
+    text = said(*task_statements("m", "data", change, "", "30 conversations"))["How sure"]
+    assert "loss on data is −0.05 to +0.16 bits per token (from 30 conversations)" in text
+
+
+@pytest.mark.parametrize(
+    ("changes", "course"),
+    [
+        (
+            [0.398, 0.32, 0.227],
+            "was largest at step 20 (+0.40 bits) and shrank to +0.23 by step 60",
+        ),
+        ([-0.1, -0.5, -0.2], "was largest at step 40 (−0.50 bits) and shrank to −0.20 by step 60"),
+        ([0.3, 0.05, 0.4], "went up and down, and ended at +0.40 bits at step 60"),
+        ([0.1, 0.41, 0.4], "reached half of its final +0.40 bits by step 40 of 60"),
+        ([0.0, 0.1, 0.4], "came mostly after step 40 of 60, and ended at +0.40 bits"),
+    ],
+)
+def test_only_a_steady_change_is_said_to_reach_half_by_some_step(changes, course):
+    training = SimpleNamespace(steps={"base": 0, "a": 20, "b": 40, "c": 60}, last="c")
+    assert describe_course(training, dict(zip("abc", changes, strict=True)), "bits", 2) == course
+
+
+def test_the_table_of_data_has_both_sets_of_texts_of_a_diff():
+    shutil.copytree(PROMISES / "chat-format-1", ".", dirs_exist_ok=True)
+    diff_rows = [row for row in values_of(assembled(), "data") if row["analysis"] == "diff"]
+    result = stored("diff")
+    assert [row["data"] for row in diff_rows] == [result.data.description, result.task_data]
+
+
+def test_a_caution_on_a_baseline_names_the_model_the_task_and_both_scores():
+    shutil.copytree(PROMISES / "format-1-with-edits", ".", dirs_exist_ok=True)
+    report = assembled()
+    (caution,) = (each for each in report.full_cautions if "to beat the" in each.problem)
+    named = r"On (.+?), (.+?) is not shown to beat .+?: its .+? is [\d.]+% against [\d.]+%"
+    task, model = re.match(named, caution.problem).groups()
+    assert task == property_title(caution.runs[0].result.task_label)
+    assert any(name in model for name in report.models)
 
 
 def test_the_map_is_also_told_in_words():

@@ -87,28 +87,28 @@ def test_a_planted_change_is_named_by_its_layer_and_its_block():
     states = {(claim.task, claim.layer): claim.state for claim in claims_of(report, "tuned")}
     assert [states["pos", layer] for layer in range(3)] == [opening.KEPT] * 3
     assert states["pos", 3] in (opening.WEAKENED, opening.LOST)
-    assert [states["behaviour", block] == states["behaviour", 3] for block in range(3)] == [
-        False
-    ] * 3
+    shades = [states["behaviour", block].name for block in range(4)]
+    assert shades == [*["under 5% undone"] * 3, "50% or more undone"]
     said = by_heading(report)
     assert list(said) == ["Learned", "Lost", "Where", "How sure", "Next"]
     assert "no clear gain" in said["Learned"]
-    assert "tuned has lost some information about parts of speech (layer 3)" in said["Lost"]
+    assert "tuned makes parts of speech (layer 3) harder to read" in said["Lost"]
     assert re.findall(r"blocks? ([\d-]+)", said["Where"]) == [
         "3",
         "3",
     ]
     top_layer = values_of(report, "lost_or_moved")[3]
     assert f"from {percent(top_layer['score_at_home'])}%" in said["Lost"]
-    low, high = map(
-        float, re.search(r"speech is between ([\d.]+) and ([\d.]+)", said["How sure"]).groups()
-    )
+    low, high = map(float, re.search(r"speech is ([\d.]+) to ([\d.]+)", said["How sure"]).groups())
     assert low < -100 * top_layer["refitted_gap_high"] < -100 * top_layer["refitted_gap_low"] < high
-    repair = compose_settings("repair", shlex.split(report.findings[-1].command)[3:])
-    assert (repair.base, repair.tuned) == (str(base), "tuned")
+    assert re.search("the 100% rests on (only )?30 texts", said["How sure"])
+    assert "probing.locate" in said["Next"]  # No gain is shown, so a repair has none to keep.
+    measuring = compose_settings("locate", shlex.split(report.findings[-1].command)[3:])
+    assert (measuring.base, measuring.tuned) == (str(base), "tuned")
     assert any("kept at layers 0-2" in text for text in study.details)
 
     page = study.page.read_text()
+    assert "<small>block 3</small>100%" in page
     links = re.findall(r'class="evidence" href="#(\w+)"', page)
     assert len(links) == 3 and all(f'id="{link}"' in page for link in links)
     cited = re.findall(r"\\citep\{(.*?)\}", study.page.with_name("methods.tex").read_text())
@@ -129,7 +129,7 @@ def test_a_renumbered_twin_has_lost_and_gained_nothing(tiny_bert):
 
 
 @pytest.mark.slow
-def test_the_next_step_repairs_a_classifier_on_the_probed_corpus_that_has_its_labels(command):
+def test_the_next_step_measures_a_classifier_on_the_probed_corpus_that_has_its_labels(command):
     base = save_tiny("base")
     head = transformers.AutoModelForSequenceClassification
     tuned = head.from_pretrained(save_tuned(base, "tuned", head, size=0))
@@ -138,12 +138,17 @@ def test_the_next_step_repairs_a_classifier_on_the_probed_corpus_that_has_its_la
     tuned.config.label2id = {"NEGATIVE": 0, "POSITIVE": 1}
     tuned.save_pretrained("tuned")
     probing.run_probe(base, "pos", settings=RIDGE | {"transfer.models": "tuned"})
-    probing.locate_change(base, "tuned", settings={"text": "sample", "data.limit": 30})
+    probing.locate_change(base, "tuned", settings={"text": "sample", "data.limit": 20})
+    assert any(
+        "Raise data.limit (locate_texts in a study)" in text for text in assembled().cautions
+    )
     assert "data.test=HELD_OUT_FILE" in assembled().findings[-1].command
 
     probing.run_probe(base, "sentiment", settings=RIDGE | {"data.limit": 40})
     words = shlex.split(assembled().findings[-1].command)[3:]
     assert words[2:] == ["task=sentiment", "data.subsample=40"]
+    assert assembled().findings[-1].command.startswith("python -m probing.locate")
+    assert command("locate", *words, "data=sample", "logger=none").code == 0
     done = command("repair", *words, "data=sample", "texts=20", "probes=[pos]", "logger=none")
     assert done.code == 0, done.err
     assert assembled().findings[-1].sentence.startswith("Check that sentiment")

@@ -16,7 +16,7 @@ import probing
 from probing.reporting import opening
 from probing.reporting.content import Claim, Section
 from probing.reporting.table import Cell, Table
-from probing.reporting.terms import TERMS
+from probing.reporting.terms import TERMS, Glossary
 from probing.reporting.writers import report_folder
 from probing.reporting.writers.page import Image, page_html
 from tests.reporting.browser import assert_fits, opened
@@ -66,6 +66,11 @@ def test_each_term_is_explained_beside_its_first_use(name):
 def test_every_terms_pattern_finds_whole_words_only():
     (layer,) = (term for term in TERMS if term.name == "layer")
     assert layer.occurs_in("at Layers 1-2") and not layer.occurs_in("a player, layerwise")
+
+
+def test_a_run_s_name_brings_up_only_the_terms_that_it_has():
+    terms = Glossary().first_used_in("x / layerwise / ridge")
+    assert [term.name for term in terms] == ["layerwise", "ridge"]
 
 
 @pytest.mark.slow

@@ -10,6 +10,7 @@ from probing.analyses.diff.summary import main_scores
 from probing.analyses.diff.tables import TABLES, points_cell
 from probing.metrics.forgetting import LossChange
 from probing.reporting import series
+from probing.reporting.answer_parts import BITS_PER_TOKEN
 from probing.reporting.catalogue import Catalogue, ModelKey
 from probing.reporting.conditions import Condition, group_runs
 from probing.reporting.content import Point, Section
@@ -88,13 +89,13 @@ def over_training(catalogue: Catalogue) -> Section:
             if points:
                 points[catalogue.base.key] = Point(0, 0, (0, 0))
                 panels.append(series.by_step(catalogue, title, _LOSS_CHANGE, points))
-        forgetting = {key: Point(0, result.forgetting.change) for key, result in results.items()}
+        forgetting = {key: result.forgetting.change for key, result in results.items()}
         for training in catalogue.series:
             if training.last in results and results[training.last].forgetting.has_risen:
-                step = series.halfway_step(training, forgetting, 0)
-                timing = series.timing(catalogue, training, "its forgetting", step, _FIGURE)
-                section.statements.append(timing)
-                section.findings.append(f"{timing.model} {timing.claim}.")
+                course = series.describe_course(training, forgetting, BITS_PER_TOKEN, digits=2)
+                clause = f"forgetting {course}"
+                section.statements.append(series.timing(catalogue, training, clause, _FIGURE))
+                section.findings.append(series.finding_on(catalogue, training, clause))
     caption = (
         "Each checkpoint's loss minus the base's, so a rise on general text is forgetting. Bands "
         "are paired 95% intervals."

@@ -1,5 +1,6 @@
 """What a diff offers for the sentences that open a report."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import PurePath
@@ -8,6 +9,7 @@ from probing.analyses.diff.findings import LEAST_STABILITY, repair_arguments, sh
 from probing.analyses.diff.result import DiffResult
 from probing.data.text_reader import NAMED_TEXTS
 from probing.reporting.answer_parts import (
+    DATA_PLACEHOLDER,
     Advice,
     Effect,
     Source,
@@ -15,6 +17,7 @@ from probing.reporting.answer_parts import (
     Support,
     Topic,
     forgetting_statement,
+    measuring_advice,
     repair_advice,
     retraining_advice,
     task_statements,
@@ -36,10 +39,13 @@ def statements_of(result: DiffResult, model: str) -> Iterator[Statement]:
         claim = "predicts just what its base does"
         yield Statement(Topic.NO_CHANGE, model, claim, figures, "diff", doubt=doubt)
         return
-    yield forgetting_statement(model, text, result.forgetting, "diff")
+    sample = f"{sum(result.data.sentences.values()):,} texts"
+    yield forgetting_statement(model, text, result.forgetting, "diff", sample)
     yield from _grammar_statement(result, model)
     if result.task_loss:
-        gain, *decline = task_statements(model, _task_title(result), result.task_loss, "diff")
+        gain, *decline = task_statements(
+            model, _task_title(result), result.task_loss, "diff", _task_sample(result)
+        )
         yield from (_with_divergence(gain, result), *decline)
     # Any tuning boosts some tokens, so they must not pass for a gain where the task shows none.
     if result.task_loss is None or result.task_loss.has_fallen:
@@ -52,8 +58,19 @@ def advice_for(result: DiffResult, model: str) -> Iterator[Advice]:
     is_own_task = result.config.data.test not in NAMED_TEXTS  # A named text only stands in for it.
     if is_own_task and result.task_loss and result.task_loss.has_risen:
         yield retraining_advice(model, _task_title(result), result.task_loss)
-    elif arguments:
+    elif arguments and result.task_loss and result.task_loss.has_fallen:
         yield repair_advice(model, command_line("repair", arguments))
+    elif arguments:
+        command = command_line("diff", arguments | {"data.test": DATA_PLACEHOLDER})
+        yield measuring_advice(model, command, is_own_task and result.task_loss is not None)
+
+
+def _task_sample(result: DiffResult) -> str:
+    """Say how much of the task's data was read. A record counts its texts only if it has a part."""
+    part = re.search(r"(\d[\d,]*) (?:random )?(texts|conversations) of ", result.task_data or "")
+    if part:
+        return " ".join(part.groups())
+    return f"{result.task_divergence.tokens:,} tokens" if result.task_divergence else ""
 
 
 def _task_title(result: DiffResult) -> str:
@@ -71,7 +88,7 @@ def _with_divergence(gain: Statement, result: DiffResult) -> Statement:
         divergence = result.roles.get("assistant")
     if gain.support is Support.SHOWN or not (divergence and divergence.is_above_rounding):
         return gain
-    moved = f"its predictions have moved by a KL divergence of {divergence.kl_bits:.2g} bits"
+    moved = f"its predictions moved (KL divergence {divergence.kl_bits:.2g} bits)"
     return replace(gain, figures=f"{gain.figures}, though {moved}")
 
 
@@ -85,7 +102,7 @@ def _tokens_statement(result: DiffResult, model: str, text: str) -> Iterator[Sta
         f"{shown_token(first.token)} is among the tokens that gained most at {first.share:.0%} of "
         f"the positions in {text}"
     )
-    claim = f"gives more probability to tokens such as {tokens}"
+    claim = f"favours tokens such as {tokens}"
     yield Statement(Topic.LEARNED, model, claim, figures, "diff_tokens")
 
 
@@ -109,5 +126,7 @@ def _grammar_statement(result: DiffResult, model: str) -> Iterator[Statement]:
         figures=f"its accuracy goes from {percent(overall.base)}% to {percent(overall.tuned)}%",
         evidence="diff_minimal_pairs",
         source=Source.SIDE_MEASURE,
-        effect=Effect(f"{noun} on grammar", size, interval, "points"),
+        effect=Effect(
+            f"{noun} on grammar", size, interval, "points", sample=f"{overall.pairs:,} pairs"
+        ),
     )

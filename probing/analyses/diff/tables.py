@@ -30,10 +30,11 @@ def tokens_table(result: DiffResult) -> Table:
         "tokens",
         title="Boosted and suppressed tokens",
         caption=(
-            "A boosted token has become likelier, and a suppressed one less likely. Its share is "
-            "that of the positions in general text at which it is among the tokens that moved "
-            "most. Its mean probability is multiplied by the factor. Any tuning boosts something, "
-            "so this is no alarm."
+            "At each position in general text, the tokens whose probability grew by the largest "
+            "factor count as boosted, and those where it shrank most as suppressed. The share says "
+            "at how many positions a token does. The factor compares its mean probability over all "
+            "positions, so it is below 1 for a token that is boosted where it is unlikely but "
+            "falls where it is likely. Any tuning boosts something, so this is no alarm."
         ),
         header=["boosted", "share", "factor", "suppressed", "share", "factor"],
         rows=[[*cells(boosted), *cells(suppressed)] for boosted, suppressed in shown],

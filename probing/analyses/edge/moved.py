@@ -164,6 +164,7 @@ def _claims(run: _TransferRun) -> Iterator[Claim]:
             base_score=home_score,
             interval=entry.attempts["refitted"].gap_interval,
             units=run.result.scored_units,
+            examples=run.result.data.sentences[run.result.split],
         )
 
 

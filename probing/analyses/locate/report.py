@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 
 from probing.analyses.locate.result import Interval, LocateResult, Outcome
-from probing.analyses.locate.statements import FIGURE, advice_for, statements_of
+from probing.analyses.locate.statements import FIGURE, advice_for, statements_of, template_highlight
 from probing.analyses.locate.summary import (
     ROLE_HEADER,
     SWEEP_TITLES,
@@ -19,7 +19,7 @@ from probing.analyses.probe.catalogue import probe_runs
 from probing.errors import numbered
 from probing.metrics.behaviour import AGREEMENT, BITS, MEASURES
 from probing.metrics.metric import Metric
-from probing.reporting import opening, series
+from probing.reporting import series
 from probing.reporting.catalogue import Catalogue, ModelKey, ShownModel
 from probing.reporting.conditions import Condition, group_runs
 from probing.reporting.content import (
@@ -47,22 +47,17 @@ _WEIGHT_STYLES = {
     "feed_forward": Style("feed-forward", "#CC79A7", "v"),
 }
 _INPUTS_SHOWN = 5
-_CARRIES = State(
-    "carries the behaviour",
-    "#F2C14E",
-    "the block lies in the range whose tuned weights the model needs",
-)
-_SPARED = State(
-    "can be spared",
-    "#FFFFFF",
-    "it can be reverted with all blocks below it, or all above it, and that undoes a tenth at most",
-)
-_MAY_BE_SPARED = State(
-    "may be spared", opening.UNDECIDED.colour, "the data are too few to tell whether it is needed"
-)
+_SHADES = {
+    50: State("50% or more undone", "#7F8EE3"),
+    20: State("20 to 49% undone", "#9FABEC"),
+    10: State("10 to 19% undone", "#C0C8F4"),
+    5: State("5 to 9% undone", "#DEE2FA"),
+    0: State("under 5% undone", "#F6F7FE"),
+}
+"""How a block's tile is shaded, by the least percentage that gets each shade."""
 _LEGEND = (
     "In a row of behaviour, a tile gives the share of the change in the model's output that is "
-    "undone if that block alone is reverted. The shares need not add up to 100%."
+    "undone if that block alone is reset to the base's weights. The shares need not add up to 100%."
 )
 
 
@@ -171,6 +166,7 @@ def _add_to_opening(
             probed = [condition.first for condition in probe_runs(catalogue).comparable]
             section.statements += statements_of(run.result, model.name)
             section.advice += advice_for(run.result, model.name, probed)
+            section.highlights += template_highlight(run.result, model.name)
             section.claims += _tiles(model.name, run.result)
 
     are_plain_checkpoints = not any(
@@ -185,14 +181,17 @@ def _add_to_opening(
 
 def _tiles(model: str, result: LocateResult) -> Iterator[Claim]:
     """Yield a tile of the overview for each block, with the share that it undoes alone."""
-    states = dict.fromkeys(result.carrying_blocks, _CARRIES)
-    states |= dict.fromkeys(result.undecided_blocks, _MAY_BE_SPARED)
+    percentages = {
+        block: round(100 * revert.share)
+        for block, revert in enumerate(result.sweep("alone"))
+        if revert.share is not None
+    }
     row = f"behaviour on {result.subject}"
-    for block, revert in enumerate(result.sweep("alone")):
-        if revert.share is not None:
-            shown = f"{round(100 * revert.share)}%".replace("-", "−")
-            state = states.get(block, _SPARED)
-            yield Claim(model, "behaviour", row, block, state, shown, legend=_LEGEND)
+    # The legend lists the shades in the order of the tiles.
+    for block, percentage in sorted(percentages.items(), key=lambda pair: pair[1]):
+        shade = next(state for least, state in _SHADES.items() if max(percentage, 0) >= least)
+        shown = f"{percentage}%".replace("-", "−")
+        yield Claim(model, "behaviour", row, block, shade, shown, legend=_LEGEND, is_of_block=True)
 
 
 def _missing_run(

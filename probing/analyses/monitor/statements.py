@@ -7,6 +7,7 @@ from probing.analyses.monitor import findings
 from probing.analyses.monitor.result import MonitorResult
 from probing.metrics.verdicts import lower_end_after_choice
 from probing.reporting.answer_parts import (
+    DATA_PLACEHOLDER,
     Advice,
     Effect,
     Source,
@@ -15,6 +16,7 @@ from probing.reporting.answer_parts import (
     Topic,
     Urgency,
     forgetting_statement,
+    measuring_advice,
     property_title,
     repair_advice,
     retraining_advice,
@@ -67,15 +69,19 @@ def advice_for(result: MonitorResult, model: str) -> Iterator[Advice]:
     """Yield the repair if the training forgot, and otherwise the study of the saved model."""
     last = result.looks[-1]
     arguments = findings.repair_arguments(result)
+    models = {key: arguments[key] for key in ("base", "tuned")}
     if last.task_loss and last.task_loss.has_risen:
         yield retraining_advice(model, _DATA, last.task_loss)
-    elif findings.forgets(last):
+    elif findings.forgets(last) and last.task_loss and last.task_loss.has_fallen:
         yield repair_advice(model, command_line("repair", arguments))
+    elif findings.forgets(last):
+        analysis = "diff" if last.forgetting else "locate"
+        command = command_line(analysis, models | {"data.test": DATA_PLACEHOLDER})
+        yield measuring_advice(model, command, was_measured=last.task_loss is not None)
     else:
         text = (
             f"This does not call for a repair of {model}; for a closer look once it is saved, run:"
         )
-        models = {key: arguments[key] for key in ("base", "tuned")}
         yield Advice(model, text, Urgency.EXPLORE, command_line("study", models))
 
 
@@ -93,19 +99,23 @@ def _probe_statement(result: MonitorResult, model: str, task: str) -> Statement:
     interval = sorted(-100 * end for end in ends) or None
     title = property_title(task)
     effect = Effect(
-        f"decline on {title} at layer {worst.layer}", -100 * worst.change, interval, "points"
+        f"decline on {title} at layer {worst.layer}",
+        -100 * worst.change,
+        interval,
+        "points",
+        sample=f"up to {result.config.examples:,} examples",
+        chosen_among="layer" if len(last.probes) > 1 else "",
     )
     if not findings.has_dropped(worst):
-        claim, support = "shows no clear loss of", Support.NO_EFFECT
+        claim, support = f"shows no clear loss of information about {title}", Support.NO_EFFECT
     elif interval and interval[0] > 0:
-        claim, support = "has lost some", Support.SHOWN
+        claim, support = f"makes {title} harder to read", Support.SHOWN
     else:
-        claim, support = "may have lost some", Support.TENTATIVE
+        claim, support = f"may make {title} harder to read", Support.TENTATIVE
     figures = (
         f"by step {last.step:,}, a probe's {worst.metric} goes from {percent(worst.base)}% to "
         f"{percent(worst.refitted)}% at layer {worst.layer}, where it fares worst"
     )
-    claim += f" information about {title}"
     return Statement(
         Topic.LOST, model, claim, figures, "watched_probes", support, Source.ACTIVATIONS, effect
     )

@@ -140,6 +140,7 @@ def _claim(model: str, entry: Entry, layer: int | None) -> Claim:
         base_score=base_score.value,
         interval=entry.change.ends,
         units=result.scored_units,
+        examples=result.data.sentences[result.split],
         reading=entry.column.mode.reading,
     )
 

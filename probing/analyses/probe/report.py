@@ -29,7 +29,6 @@ from probing.reporting.content import (
     Section,
     Series,
     Style,
-    listed,
     percent,
     score_cell,
     score_point,
@@ -120,7 +119,7 @@ def _task_cell(entry: Entry) -> Cell:
     baselines = [(_baseline_name(entry), result.reference_score(entry.measure))]
     for name, metrics in result.rivals().items():
         baselines.append((name, metrics[result.split].get(entry.measure.name)))
-    details += [f"{name} {percent(score)}" for name, score in baselines if score is not None]
+    details += [f"{name} {percent(score)}%" for name, score in baselines if score is not None]
     return Cell(entry.row, "; ".join(details))
 
 
@@ -260,9 +259,9 @@ def _mixing_weights_panel(probes: ProbeRuns, condition: Condition[ProbeResult]) 
 class _TimedChange(NamedTuple):
     """A score in which a series' last checkpoint differs from the base, and when that came."""
 
-    task: str
-    change: float
-    halfway_step: int
+    size: float
+    course: str
+    """A clause that names the score and says how it ran."""
 
 
 def over_training(catalogue: Catalogue) -> Section:
@@ -287,9 +286,14 @@ def over_training(catalogue: Catalogue) -> Section:
             for training in catalogue.series:
                 last = entries.get(training.last)
                 if last and last.differs and last.change:
-                    step = series.halfway_step(training, points, points[catalogue.base.key].y)
+                    start = points[catalogue.base.key].y
+                    gaps = {model: point.y - start for model, point in points.items()}
+                    course = series.describe_course(training, gaps, "points", digits=1)
+                    clause = (
+                        f"the change in the score on {first.row} at {grid.mode.reading} {course}"
+                    )
                     changes[training.style.name].append(
-                        _TimedChange(title, last.change.value, step)
+                        _TimedChange(abs(last.change.value), clause)
                     )
 
     for training in catalogue.series:
@@ -320,17 +324,11 @@ def _points_by_layer(entry: Entry) -> list[Point]:
 def _add_timing(
     section: Section, catalogue: Catalogue, training: ShownSeries, changes: Sequence[_TimedChange]
 ) -> None:
-    """Say by which step half of each change had come: in full here, and briefly in the opening."""
-    phrases = [
-        f"{step:,} for {task.replace(', ', ' ')} ({percent(change, signed=True)} points)"
-        for task, change, step in changes
-    ]
-    section.findings.append(
-        f"In {training.style.name}, half of the last checkpoint's change had come by step "
-        f"{listed(phrases)}."
-    )
+    """Say how each change ran over the training. The opening gets the largest."""
+    section.findings += [series.finding_on(catalogue, training, each.course) for each in changes]
     # A diff tells the opening when the model itself forgot, which matters more.
     if not any(run.result.kind == "diff" for run in catalogue.runs):
-        step = max(change.halfway_step for change in changes)
-        change = "each change in a probe's score"
-        section.statements.append(series.timing(catalogue, training, change, step, "steps_scores"))
+        largest = max(changes, key=lambda change: change.size)
+        section.statements.append(
+            series.timing(catalogue, training, largest.course, "steps_scores")
+        )

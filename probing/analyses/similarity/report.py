@@ -15,7 +15,7 @@ from probing.analyses.similarity.summary import TITLES, layer_row, measure_cell,
 from probing.errors import numbered
 from probing.models.site import PART_TITLES, Part, naming_part
 from probing.reporting import series
-from probing.reporting.answer_parts import Effect, Source, Statement, Support, Topic
+from probing.reporting.answer_parts import Effect, Source, Statement, Support, Topic, text_title
 from probing.reporting.catalogue import GREY, Catalogue, ModelKey, ShownModel
 from probing.reporting.conditions import Condition, group_runs, lowest_seed_result
 from probing.reporting.content import Missing, Panel, Point, Section, Series, Style, listed
@@ -74,14 +74,12 @@ def over_training(catalogue: Catalogue) -> Section:
     for text in group_runs(catalogue.of_kind(SimilarityResult)):
         curves = _rsa_with_base(text, catalogue.base.key)
         panels += series.by_step_and_layer(catalogue, text.title, "RSA with the base", curves)
-        top_layer = {model: points[-1] for model, points in curves.items() if points}
+        top_layer = {model: points[-1].y - 1 for model, points in curves.items() if points}
         for training in catalogue.series:
             if training.last in top_layer and catalogue.base.key in training.steps:
-                findings.append(
-                    f"In {training.style.name}, the top layer's RSA on {text.title} ends at "
-                    f"{top_layer[training.last].y:.3f}, and half of that fall had come by step "
-                    f"{series.halfway_step(training, top_layer, 1):,}."
-                )
+                course = series.describe_course(training, top_layer, unit="", digits=3)
+                clause = f"the top layer's change in RSA on {text_title(text.title)} {course}"
+                findings.append(series.finding_on(catalogue, training, clause))
     section.findings = findings[: len(catalogue.series)]
     caption = "Bands are 95% intervals over groups of sentences."
     section.add_figure(
@@ -286,39 +284,44 @@ def _table(by_text: _ResultsByText) -> Table:
 
 def _add_findings(section: Section, model: ShownModel, by_text: _ResultsByText, part: Part) -> None:
     """Add a model's RSA at one site on each text to the findings, and a verdict to the opening."""
-    clauses, layers, by_role = [], [], []
+    clauses, by_role = [], []
+    layers_by_text = {}
     for text, results in by_text.items():
         result = results.get(model.style)
         if result and result.config.part == part:
             clauses.append(f"on {text} is {_rsa_at_first_and_last_block(result)}")
-            layers += [layer for layer in result.layers if layer.rsa is not None]
+            layers_by_text[text] = [layer for layer in result.layers if layer.rsa is not None]
             if result.roles:
                 by_role.append(_lowest_rsa_by_role(result))
     if clauses:
         section.findings.append(f"RSA between {model.name} and the base {'; '.join(clauses)}.")
     section.findings += by_role
+    layers = [layer for on_text in layers_by_text.values() for layer in on_text]
     if layers:
         section.findings.append(rsa_verdict(layers, model.name, part))
-        section.statements.append(_statement(layers, model.name, part))
+        section.statements.append(_statement(layers_by_text, model.name, part))
 
 
-def _statement(layers: Sequence[ComparedLayer], model: str, part: Part) -> Statement:
+def _statement(layers_by_text: dict[str, list[ComparedLayer]], model: str, part: Part) -> Statement:
     """Say for the opening which layer is least like the base's, or that none is clearly unlike."""
-    rsa, lowest = min(((layer.rsa or 0, layer) for layer in layers), key=lambda pair: pair[0])
+    pairs = [(text, layer) for text, on_text in layers_by_text.items() for layer in on_text]
+    text, lowest = min(pairs, key=lambda pair: pair[1].rsa or 0)
+    rsa, text = lowest.rsa or 0, " ".join(map(text_title, text.split(" ")))
     place = naming_part(f"layer {lowest.layer}", part)
     similarity = f"{rsa:.2f}, on a scale (RSA) where 1 is unchanged"
-    below, undecided = _layers_below(layers)
+    below, undecided = _layers_below([layer for _, layer in pairs])
     if below:
         return Statement(
             Topic.WHERE,
             model,
             claim=f"changed its activations most at {place}",
-            figures=f"their similarity to the base's there is {similarity}",
+            figures=f"their similarity to the base's on {text} is {similarity}",
             evidence="rsa",
             source=Source.ACTIVATIONS,
             # The size ranks several models, of which the least similar comes first.
             effect=Effect(f"similarity (RSA) at {place}", 1 - rsa, lowest.rsa_interval, "", 2),
-            brief=f"where their similarity to the base's (RSA) is {rsa:.2f} out of 1",
+            brief=f"with an RSA of {rsa:.2f} on {text}",
+            as_second=f"{place} moved most (RSA {rsa:.2f} on {text})",
         )
     claim, doubt = "stays close to its base in every layer", ""
     if undecided:
@@ -326,7 +329,7 @@ def _statement(layers: Sequence[ComparedLayer], model: str, part: Part) -> State
         doubt = (
             f"there is too little text to rule out a large change at {numbered('layer', undecided)}"
         )
-    figures = f"the lowest similarity, at {place}, is {similarity}"
+    figures = f"the lowest similarity, at {place} on {text}, is {similarity}"
     return Statement(
         Topic.WHERE,
         model,

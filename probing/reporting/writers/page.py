@@ -20,6 +20,8 @@ _MOST_COLUMNS = 10
 _MOST_COLUMNS_REPEATED = 3
 _SHORTEST_LINE = 13
 """A cell of up to this many letters is not wrapped, and no longer one is wrapped more narrowly."""
+_TILES_ON_A_PHONE = (7, 6, 5)
+"""How many tiles a line may hold on a narrow screen, from the first choice to the last."""
 _WORD = re.compile(r"[^\s-]+-?")  # A browser may break a line after a hyphen.
 
 
@@ -58,6 +60,7 @@ def page_html(report: Report, images: Mapping[str, Image]) -> str:
         letters_needed=_letters_needed,
         words_in=_words_in,
         map_rows=_map_rows,
+        tiles_on_a_phone=_tiles_on_a_phone,
         map_legend=_map_legend,
     )
 
@@ -119,8 +122,8 @@ def _words_in(part: Table | Figure) -> str:
     return "\n".join(dict.fromkeys(texts))
 
 
-def _map_rows(panel: Panel) -> Iterator[tuple[str, list[_Tile]]]:
-    """Yield the name and the tiles of each row of a map. All rows have the same layers."""
+def _map_rows(panel: Panel) -> Iterator[tuple[str, str, list[_Tile]]]:
+    """Yield each row's name, its word for a tile, and its tiles. All have the same layers."""
     tiles = {
         (point.x, int(point.y)): _Tile(int(point.y), point.text, series.style)
         for series in panel.series
@@ -130,7 +133,17 @@ def _map_rows(panel: Panel) -> Iterator[tuple[str, list[_Tile]]]:
     for row in panel.rows:
         title = PROPERTIES.get(row, row)
         name = title if row in title.split() or row == title else f"{title} ({row})"
-        yield name, [tiles.get((row, layer), _Tile(layer)) for layer in layers]
+        unit = "block" if row in panel.blocks_in else "layer"
+        yield name, unit, [tiles.get((row, layer), _Tile(layer)) for layer in layers]
+
+
+def _tiles_on_a_phone(count: int) -> int:
+    """Return how many of a row's tiles go on a narrow line, so that the last is not left alone.
+
+    >>> _tiles_on_a_phone(7), _tiles_on_a_phone(8), _tiles_on_a_phone(13)
+    (7, 6, 7)
+    """
+    return next((width for width in _TILES_ON_A_PHONE if count % width != 1), _TILES_ON_A_PHONE[0])
 
 
 def _map_legend(panels: Sequence[Panel]) -> list[Style]:

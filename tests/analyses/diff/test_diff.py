@@ -182,7 +182,9 @@ def test_samples_come_only_on_request_and_equal_a_loop_without_a_cache(decoders)
 
 
 @pytest.mark.slow
-def test_a_study_finds_the_forgetting_and_gives_the_repair_command(decoders, tmp_path):
+def test_a_study_finds_the_forgetting_and_gives_the_command_that_measures_the_gain(
+    decoders, tmp_path
+):
     model, tokenizer = load(decoders[0])
     model.lm_head.weight *= 3  # An untrained model that is three times as sure is worse.
     tuned = save(tmp_path / "my model", model, tokenizer)
@@ -194,8 +196,8 @@ def test_a_study_finds_the_forgetting_and_gives_the_repair_command(decoders, tmp
     report = probing.run_study(decoders[0], tuned, tasks=[], settings=settings)
     (row,) = probing.load_results()
     assert row["kind"] == "diff" and row["forgetting/change_low"] > 0
-    (advice,) = (finding for finding in report.findings if "probing.repair" in finding)
-    words = shlex.split(advice.partition("probing.repair")[2])
-    named = compose_settings("diff", words)  # It has the same keys as the repair.
+    (advice,) = (finding for finding in report.findings if "probing.diff" in finding)
+    words = shlex.split(advice.partition("probing.diff")[2])
+    named = compose_settings("diff", words)
     assert (named.base, named.tuned, named.text) == (decoders[0], tuned, "general.txt")
     assert Path("outputs/report/tables/diff_tokens.csv").is_file()

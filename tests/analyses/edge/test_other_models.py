@@ -66,7 +66,7 @@ def test_each_case_is_told_apart(models, command, sample_as_real_text):
     for state in (MOVED, RESHAPED, LOST):
         assert f"{state.name} at layer 2 and kept at layers 0-1" in page_text()
     assert "Procrustes" in Path("outputs/report/methods.tex").read_text()
-    assert "robbed has lost some information about parts of speech (layer 2)" in shown
+    assert "robbed makes parts of speech (layer 2) harder to read" in shown
     assert shown.count("shows no clear decline") == 2
     assert Path("outputs/report/figures/lost_or_moved.png").is_file()
     page = Path("outputs/report/index.html").read_text()
