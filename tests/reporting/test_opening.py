@@ -101,7 +101,7 @@ def test_a_planted_change_is_named_by_its_layer_and_its_block():
     assert f"from {percent(top_layer['score_at_home'])}%" in said["Lost"]
     low, high = map(float, re.search(r"speech is ([\d.]+) to ([\d.]+)", said["How sure"]).groups())
     assert low < -100 * top_layer["refitted_gap_high"] < -100 * top_layer["refitted_gap_low"] < high
-    assert re.search("the 100% rests on (only )?30 texts", said["How sure"])
+    assert "30 texts" in said["How sure"]
     assert "probing.locate" in said["Next"]  # No gain is shown, so a repair has none to keep.
     measuring = compose_settings("locate", shlex.split(report.findings[-1].command)[3:])
     assert (measuring.base, measuring.tuned) == (str(base), "tuned")

@@ -321,7 +321,7 @@ def _statement(layers_by_text: dict[str, list[ComparedLayer]], model: str, part:
             # The size ranks several models, of which the least similar comes first.
             effect=Effect(f"similarity (RSA) at {place}", 1 - rsa, lowest.rsa_interval, "", 2),
             brief=f"with an RSA of {rsa:.2f} on {text}",
-            as_second=f"{place} moved most (RSA {rsa:.2f} on {text})",
+            as_second=f"{place} changed most (RSA {rsa:.2f} on {text})",
         )
     claim, doubt = "stays close to its base in every layer", ""
     if undecided:
