@@ -207,13 +207,17 @@ def _placeholders_in(command: str) -> str:
     return f" this with {' and '.join(to_fill)}" if to_fill else ""
 
 
-def retraining_advice(model: str, data: str, change: LossChange) -> Advice:
-    """Return the advice for a model that has become worse on its own task's data."""
+def retraining_advice(model: str, data: str, change: LossChange, repair: str = "") -> Advice:
+    """Return the advice for a model that has become worse on its own task's data.
+
+    `repair` is the command that looks for a better share of its update, if there is one.
+    """
     text = (
-        f"Tune {model} again with a lower learning rate or fewer steps: its loss on {data} is "
-        f"{change.change:.2f} {BITS_PER_TOKEN} above the base's, so a repair has no gain to keep."
+        f"The loss of {model} on {data} is {change.change:.2f} {BITS_PER_TOKEN} above the base's, "
+        "so train again with a lower learning rate or fewer steps"
     )
-    return Advice(model, text, Urgency.RETRAIN)
+    ending = ", or try a smaller share of its update by running:" if repair else "."
+    return Advice(model, text + ending, Urgency.RETRAIN, repair)
 
 
 def forgetting_statement(

@@ -57,7 +57,9 @@ def advice_for(result: DiffResult, model: str) -> Iterator[Advice]:
     arguments = repair_arguments(result)
     is_own_task = result.config.data.test not in NAMED_TEXTS  # A named text only stands in for it.
     if is_own_task and result.task_loss and result.task_loss.has_risen:
-        yield retraining_advice(model, _task_title(result), result.task_loss)
+        is_on_disk = arguments and arguments["data.test"] != DATA_PLACEHOLDER
+        repair = command_line("repair", arguments) if arguments and is_on_disk else ""
+        yield retraining_advice(model, _task_title(result), result.task_loss, repair)
     elif arguments and result.task_loss and result.task_loss.has_fallen:
         yield repair_advice(model, command_line("repair", arguments))
     elif arguments:

@@ -35,7 +35,7 @@ def summarize(run: Run[DiffResult]) -> Summary:
             display.append(text)
     next_step = _next_step(result)
     advice = repair_advice(result)
-    if advice and next_step.command != "repair" and not _is_worse_at_its_task(result):
+    if advice and next_step.command != "repair":
         display.append(advice)
     return Summary(
         scores=score_table(run, scores),
@@ -77,19 +77,14 @@ def _headline(result: DiffResult) -> str:
     return result.marked(f"the loss on general text changes by {change}")
 
 
-def _is_worse_at_its_task(result: DiffResult) -> bool:
-    """Return whether the task's data show a decline, which leaves a repair no gain to keep."""
-    return result.task_loss is not None and result.task_loss.has_risen
-
-
 def _next_step(result: DiffResult) -> NextStep:
     """Return the step that repairs any forgetting on known data, or else that studies the pair."""
     if not result.has_changed:
         return report_step(result)
     arguments = repair_arguments(result) or {}
     test_file = result.config.data.test
-    if test_file and arguments.get("data.test") == test_file and not _is_worse_at_its_task(result):
-        purpose = "look for a checkpoint that keeps the gain and forgets less"
+    if test_file and arguments.get("data.test") == test_file:
+        purpose = "look for a checkpoint that forgets less and does well on your data"
         return NextStep(purpose, "repair", arguments | output_keys(result.config))
     purpose = "see in which layers the model has changed"
     return study_step(purpose, result, result.base_model, result.config.model)
