@@ -160,7 +160,8 @@ def test_a_study_reports_early_and_finds_the_same_on_any_number_of_cores(
     monkeypatch.setenv("PROBING_CACHE", "other cache")
     in_turn = SMALL_STUDY | {"launcher": "basic", "output_dir": "in turn"}
     report_in_turn = probing.run_study(tiny_bert, tuned, ["pos"], settings=in_turn)
-    assert report_in_turn.findings == report.findings
+    # The last sentence is a command, which names the output folder.
+    assert report_in_turn.findings[:-1] == report.findings[:-1] != []
     assert "Ended after" not in capsys.readouterr().err
     assert measured("in turn") == measured("outputs")
 

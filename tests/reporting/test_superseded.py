@@ -76,7 +76,8 @@ def test_a_study_after_training_again_equals_a_fresh_one(kind, command):
     first = study("outputs")
     train_into("trained", base, {5: 0.0001, 10: 0.0002})
     again, fresh = study("outputs"), study("fresh")
-    assert first.findings != again.findings == fresh.findings != []
+    # The last sentence is a command, which names the output folder.
+    assert first.findings[:-1] != again.findings[:-1] == fresh.findings[:-1] != []
     assert again.cautions == fresh.cautions and list(again.questions) == list(fresh.questions)
     files = report_files("outputs")
     listed = list(csv.DictReader(files.pop("superseded.csv").splitlines()))

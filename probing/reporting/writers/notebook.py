@@ -24,6 +24,8 @@ def summary_html(summary: Summary) -> str:
     run = summary.run
     parts = summary.explained_display
     parts += [f"Caution: {warning}" for warning in summary.warnings]
+    if run.was_stored:
+        parts.append("This result was stored by an earlier run.")
     parts.append(" ".join(summary.findings))
     html = [f"<h4>{escape(run.result.title)}</h4>"]
     for part in parts:

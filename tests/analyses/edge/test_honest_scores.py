@@ -16,11 +16,11 @@ import probing
 from probing.reporting import fonts
 from probing.reporting.writers import plotting
 from probing.runs.cautions import CAUTIONS
-from tests.support.messages import lines_with, numbers_in
+from tests.support.messages import lines_with
 from tests.support.models import save_tiny
 from tests.support.reading import read_jsonl, write
 
-DIFFERENCE = r"(higher|lower)\b.* than "
+DIFFERENCE = r"(?m)^(?!Caution).*(higher|lower)\b.* than "
 WORDS = ["farmer", "horse", "teacher", "village", "lamp", "the"]
 FINAL_NORM = {"bert": "encoder.layer.1.output.LayerNorm", "gpt_neox": "final_layer_norm"}
 
@@ -174,10 +174,10 @@ def test_long_texts_are_learned_from_their_last_window(train):
 def test_a_code_is_not_said_to_stop_early_at_its_usual_gain(train, report):
     usual = ("task=pos", "data=sample", "data.limit=20", "probe=top", "recipe.min_gain=0.01")
     train(*usual, "mdl.sizes=[5]")
-    assert not lines_with("(recipe.min_gain)", report().out)
+    assert not lines_with("recipe.min_gain", report().out)
     train(*usual)
-    (caution,) = lines_with("(recipe.min_gain)", report().out)
-    assert numbers_in(caution) == [1, 2]
+    (caution,) = lines_with("recipe.min_gain", report().out)
+    assert "Run: " in caution and "MDL" not in caution
 
 
 @pytest.mark.slow
@@ -186,7 +186,7 @@ def test_a_record_without_its_scores_is_named_and_left_out(train, report):
     broken = {key: value for key, value in first.record.items() if key != "metrics"}
     (first.folder / "result.json").write_text(json.dumps(broken))
     done = report()
-    assert done.code == 1 and f"Left out: {first.folder}" in done.out and "`metrics`" in done.out
+    assert done.code == 1 and f"left out: {first.folder}" in done.out and "`metrics`" in done.out
     with Path("outputs/report/tables/runs.csv").open(encoding="utf-8-sig") as file:
         assert len(list(csv.DictReader(file))) == 1
 
