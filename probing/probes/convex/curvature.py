@@ -50,19 +50,35 @@ def kronecker(loss: CrossEntropy, point: LossPoint, lam: float) -> Preconditione
     # Centring the sample separates the bias from the other weights.
     centre = (sample_weights.to(sample) @ sample).to(x.device).double() / sample_weights.sum()
     sample.sub_(centre.to(sample)).mul_(sample_weights.sqrt().to(sample)[:, None])
-    coordinate_values, coordinate_axes = spectrum_of(sample, x.device)
-    # Outside the sample's span the Hessian is lam times the identity; inside, it differs by this.
-    correction = 1 / (coordinate_values[:, None] * label_values + lam) - 1 / lam
+    can_factor = len(label_values) == 1 and len(sample) >= x.width
+    invert = _inverse_by_cholesky if can_factor else _inverse_by_spectrum
+    solve_weights = invert(sample, label_values, lam)
 
     def solve(gradient: Tensor) -> Tensor:
         bias_grad = gradient[-1:] @ label_axes
         weight_grad = gradient[:-1] @ label_axes - centre[:, None] * bias_grad
-        within_span = coordinate_axes @ (correction * (coordinate_axes.T @ weight_grad))
-        weight_step = weight_grad / lam + within_span
+        weight_step = solve_weights(weight_grad)
         bias_step = bias_grad / (sample_weights.sum() * label_values) - centre @ weight_step
         return torch.cat([weight_step, bias_step]) @ label_axes.T
 
     return solve
+
+
+def _inverse_by_spectrum(sample: Tensor, label_values: Tensor, lam: float) -> Preconditioner:
+    """Return what multiplies column r by the inverse of label_values[r] sample.T sample + lam I."""
+    values, axes = spectrum_of(sample, label_values.device)
+    # Outside the sample's span the Hessian is lam times the identity; inside, it differs by this.
+    correction = 1 / (values[:, None] * label_values + lam) - 1 / lam
+    return lambda columns: columns / lam + axes @ (correction * (axes.T @ columns))
+
+
+def _inverse_by_cholesky(sample: Tensor, label_values: Tensor, lam: float) -> Preconditioner:
+    """Do the same for one column, whose single matrix is far cheaper to factor."""
+    hessian = gram([sample], label_values.device) * label_values
+    # The extra ridge exceeds the products' rounding, which could leave the matrix indefinite.
+    hessian.diagonal().add_(lam + 10 * torch.finfo(sample.dtype).eps * hessian.trace())
+    factor = torch.linalg.cholesky(hessian)
+    return lambda column: torch.cholesky_solve(column, factor)
 
 
 def block_diagonal(loss: CrossEntropy, point: LossPoint, lam: float) -> Preconditioner:
