@@ -152,3 +152,18 @@ def signal_while_writing(number, operations, place=".staging"):
                 signal.raise_signal(number)
 
     sys.addaudithook(count)
+
+
+def signal_while_moving_into_place(number):
+    """When the first staged file is about to move into the run's folder."""
+    has_signalled = False
+
+    def watch(event, arguments):
+        nonlocal has_signalled
+        if event == "os.rename" and not has_signalled:
+            source, target = map(str, arguments[:2])
+            if ".staging" in source and ".staging" not in target:
+                has_signalled = True
+                signal.raise_signal(number)
+
+    sys.addaudithook(watch)

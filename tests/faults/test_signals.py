@@ -7,7 +7,13 @@ from functools import partial
 
 import pytest
 
-from tests.faults.harness import result_times, same, scores, signal_while_writing
+from tests.faults.harness import (
+    result_times,
+    same,
+    scores,
+    signal_while_moving_into_place,
+    signal_while_writing,
+)
 
 pytestmark = pytest.mark.slow
 
@@ -94,12 +100,17 @@ def test_sigkill_while_a_checkpoint_or_a_prepared_entry_is_saved(request, name, 
     check_recovery(scenario, ".")
 
 
-@pytest.mark.parametrize(("operations", "number"), [(2, signal.SIGKILL), (14, signal.SIGINT)])
-def test_a_forced_run_that_is_stopped_loses_no_result(probe, operations, number):
+@pytest.mark.parametrize(
+    ("fault", "is_between_old_and_new"),
+    [
+        (partial(signal_while_writing, signal.SIGKILL, 2), False),
+        (partial(signal_while_moving_into_place, signal.SIGINT), True),
+    ],
+)
+def test_a_forced_run_that_is_stopped_loses_no_result(probe, fault, is_between_old_and_new):
     probe.copy("outputs", "corpora", "cache")
-    fault = partial(signal_while_writing, number, operations)
     assert probe.start("force=true", faults=[fault]).code
-    assert (scores() == {}) == (operations > 2)  # The later one falls between old and new.
+    assert (scores() == {}) == is_between_old_and_new
     before = result_times()
     probe.start().succeeded()
     assert result_times() <= before

@@ -20,7 +20,7 @@ from tests.support.messages import lines_with
 from tests.support.models import save_tiny
 from tests.support.reading import read_jsonl, write
 
-DIFFERENCE = r"(?m)^(?!Caution).*(higher|lower)\b.* than "
+DIFFERENCE = r"(harder|easier) to read"
 WORDS = ["farmer", "horse", "teacher", "village", "lamp", "the"]
 FINAL_NORM = {"bert": "encoder.layer.1.output.LayerNorm", "gpt_neox": "final_layer_norm"}
 
