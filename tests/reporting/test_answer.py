@@ -123,14 +123,15 @@ def test_a_change_in_loss_is_claimed_only_if_its_interval_shows_it(
 
 
 @pytest.mark.parametrize(
-    ("data", "advice"), [("self_instruct", "HELD_OUT_FILE"), ("own.jsonl", "Tune")]
+    ("data", "advice"), [("self_instruct", "HELD_OUT_FILE"), ("own.jsonl", "smaller share")]
 )
-def test_no_repair_is_offered_on_data_where_the_loss_has_risen(data, advice):
+def test_where_the_loss_has_risen_a_repair_is_offered_only_on_ones_own_data(data, advice):
     result = stored("diff")
     config = replace(result.config, data=replace(result.config.data, test=data))
     worse = replace(result, config=config, task_loss=LossChange(5.0, 5.3, [0.2, 0.4]))
     text = said(*diff.statements_of(worse, "m"), advice=list(diff.advice_for(worse, "m")))
-    assert advice in text["Next"] and f"data.test={data}" not in text["Next"]
+    assert advice in text["Next"] and "95%" not in text["Next"]
+    assert (f"data.test={data}" in text["Next"]) == (data == "own.jsonl")
     assert "no clear gain" in text["Learned"] and "KL divergence" in text["Learned"]
 
 

@@ -120,7 +120,7 @@ def test_random_labels_support_no_finding(train, report):
     for overrides in ([], ["probe=lexical"], ["control=random_encoder"]):
         assert "at_baseline" in kinds(train(*data, "recipe.learning_rate=0.01", *overrides))
     shown = report().out
-    (caution,) = lines_with(CAUTIONS["at_baseline"][0], shown)
+    (caution,) = lines_with(CAUTIONS["at_baseline"][1], shown)
     assert "Run: noise.csv" in caution and "lexical" not in caution and "random" not in caution
     assert "is not shown to hold" in shown  # It must not claim that there is nothing.
     assert "lower than" not in shown and "higher than" not in shown
