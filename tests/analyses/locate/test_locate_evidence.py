@@ -93,7 +93,8 @@ def test_blocks_are_spared_only_on_enough_texts(models, texts, spare, undecided)
 def test_undecided_blocks_are_not_taken_for_a_probes_undecided_layers(models, command):
     assert stored(probing.locate_change(*models, TEXTS[:5])).undecided_blocks
     opening = command("report", "logger=none").out
-    assert "too few to tell whether the change in block" in opening and "probes'" not in opening
+    assert "Resetting block 1" in opening and "only 5 texts" in opening
+    assert "more data are needed" not in opening and "probe" not in opening.split("Next:")[0]
 
 
 def test_an_unrelated_base_locates_nothing(models):
