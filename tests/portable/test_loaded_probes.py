@@ -126,9 +126,9 @@ def test_an_accent_is_read_as_in_training_however_it_is_spelled(chat_run, chat_m
     question = {"role": "user", "content": "tea?"}
     messages = [[question, {"role": "assistant", "content": reply}] for reply in replies]
     scores = probing.load_probe(chat_run).score(load(chat_model), chat_tokenizer(), messages).scores
-    assert scores[0] == scores[1]
+    assert scores[0] == pytest.approx(scores[1], abs=1e-6)
     first, second = (row[0]["score"] for row in probing.apply_probe(chat_run, messages))
-    assert first == second
+    assert first == pytest.approx(second, abs=1e-12)  # Rows of one product may round differently.
     for items in (messages, replies):
         np.testing.assert_array_equal(*probing.extract_features(chat_model, items).vectors[-1])
 
