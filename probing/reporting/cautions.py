@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 
 from probing.errors import quoted
 from probing.metrics.units import Quantity
-from probing.reporting.answer_parts import property_title
 from probing.reporting.catalogue import Catalogue
 from probing.reporting.content import Caution, Figure, Section
 from probing.reporting.fonts import fonts_for
+from probing.reporting.properties import property_title
 from probing.reporting.summary import Summary
 from probing.runs.cautions import CAUTIONS
 from probing.runs.leads import AT_BASELINE, AT_TEXT_BASELINE, BaselineCheck, Standing

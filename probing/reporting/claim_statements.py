@@ -10,9 +10,10 @@ from dataclasses import dataclass
 
 from probing.metrics.verdicts import lower_end_after_choice
 from probing.reporting import opening
-from probing.reporting.answer_parts import Effect, Source, Statement, Support, Topic, property_title
+from probing.reporting.answer_parts import Effect, Source, Statement, Support, Topic
 from probing.reporting.content import Claim, State, listed, percent
 from probing.reporting.opening import places_of, tasks_of
+from probing.reporting.properties import property_title
 
 _PROPERTIES_NAMED = 3
 _UNDECIDED_TASKS_NAMED = 2

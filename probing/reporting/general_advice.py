@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from probing.reporting.answer import NEXT
-from probing.reporting.answer_parts import Advice, Urgency, property_title
+from probing.reporting.answer_parts import Advice, Urgency
 from probing.reporting.catalogue import Catalogue, ShownModel
 from probing.reporting.content import Finding
+from probing.reporting.properties import property_title
 from probing.runs.overrides import command_line
 
 _TASKS_TO_SUGGEST = ("pos", "entities", "sentiment")

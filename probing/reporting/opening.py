@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from probing.errors import numbered
-from probing.reporting.answer_parts import property_title
 from probing.reporting.content import (
     Claim,
     Figure,
@@ -17,6 +16,7 @@ from probing.reporting.content import (
     Style,
     listed,
 )
+from probing.reporting.properties import property_title
 
 LOST = State("lost", "#E8875B", "even a new probe keeps under half of the lead over the baseline")
 WEAKENED = State("weakened", "#F6C6A8", "even a new probe scores lower than on the base")

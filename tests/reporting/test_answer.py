@@ -20,13 +20,13 @@ from probing.reporting.answer_parts import (
     Urgency,
     forgetting_statement,
     measuring_advice,
-    property_title,
     repair_advice,
     task_statements,
 )
 from probing.reporting.claim_statements import statements_of
 from probing.reporting.content import Claim
 from probing.reporting.opening import GAINED, KEPT, LOST, MOVED, UNDECIDED, WEAKENED
+from probing.reporting.properties import property_title
 from probing.reporting.series import describe_course
 from tests.reporting.support import assembled, values_of
 

@@ -18,10 +18,11 @@ from probing.metrics.intervals import ALPHA, Estimate, holm
 from probing.metrics.loss_data import level_of
 from probing.metrics.verdicts import BestLayerDifference
 from probing.reporting import series
-from probing.reporting.answer_parts import Source, Statement, Support, Topic, property_title
+from probing.reporting.answer_parts import Source, Statement, Support, Topic
 from probing.reporting.catalogue import Catalogue, ModelKey
 from probing.reporting.conditions import Seeds, lowest_seed_result, shared_seeds
 from probing.reporting.content import Panel, Point, Section, Series, Style, ends_of, listed
+from probing.reporting.properties import property_title
 from probing.reporting.table import Cell, Table
 from probing.runs.scores import interval_columns
 

@@ -13,7 +13,7 @@ from probing.analyses.edge.summary_tables import transfer_row
 from probing.analyses.probe.catalogue import Place, ProbeRuns, probe_layers, probe_runs
 from probing.metrics.outcomes import HEADLINES
 from probing.metrics.verdicts import FEWEST_UNITS, lower_end_after_choice
-from probing.reporting.answer_parts import Effect, Statement, Support, Topic, property_title
+from probing.reporting.answer_parts import Effect, Statement, Support, Topic
 from probing.reporting.catalogue import GREY, Catalogue
 from probing.reporting.conditions import (
     difference,
@@ -31,6 +31,7 @@ from probing.reporting.content import (
     score_cell,
     score_values,
 )
+from probing.reporting.properties import property_title
 from probing.reporting.table import Cell, Row, Table, plain_table
 from probing.runs.scores import interval_columns
 from probing.terminal import shown_interval

@@ -26,7 +26,6 @@ from probing.analyses.intervene.statements import FIGURE, statement_of
 from probing.analyses.intervene.summary import layer_rows
 from probing.analyses.intervene.verdicts import with_verdicts
 from probing.analyses.probe.result import ProbeResult
-from probing.reporting.answer_parts import property_title
 from probing.reporting.catalogue import GREY, Catalogue, ShownModel
 from probing.reporting.conditions import Condition, group_runs
 from probing.reporting.content import (
@@ -41,6 +40,7 @@ from probing.reporting.content import (
     Style,
     percent,
 )
+from probing.reporting.properties import property_title
 from probing.reporting.table import Cell, Table
 
 _PROBE_STYLES = {

@@ -4,14 +4,8 @@ from probing.analyses.intervene.findings import gap_title, largest_effect
 from probing.analyses.intervene.measurements import Verdict
 from probing.analyses.intervene.result import InterveneResult
 from probing.errors import numbered
-from probing.reporting.answer_parts import (
-    BITS_PER_TOKEN,
-    Effect,
-    Statement,
-    Support,
-    Topic,
-    property_title,
-)
+from probing.reporting.answer_parts import BITS_PER_TOKEN, Effect, Statement, Support, Topic
+from probing.reporting.properties import property_title
 
 FIGURE = "read_and_used"
 

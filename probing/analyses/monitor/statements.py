@@ -17,12 +17,12 @@ from probing.reporting.answer_parts import (
     Urgency,
     forgetting_statement,
     measuring_advice,
-    property_title,
     repair_advice,
     retraining_advice,
     task_statements,
 )
 from probing.reporting.content import percent
+from probing.reporting.properties import property_title
 from probing.runs.overrides import command_line
 
 _DATA = "your held-out data"

@@ -11,9 +11,10 @@ from probing.analyses.probe.comparisons import LAYERWISE, LEXICAL
 from probing.analyses.probe.layer_choice import LayerChoice
 from probing.analyses.probe.result import ProbeResult
 from probing.metrics.intervals import ALPHA, Estimate, holm
-from probing.reporting.answer_parts import Effect, Statement, Topic, property_title
+from probing.reporting.answer_parts import Effect, Statement, Topic
 from probing.reporting.conditions import Condition, lowest_seed_result, mean_score, shared_seeds
 from probing.reporting.content import Claim, Question, Section, State, listed, percent, score_point
+from probing.reporting.properties import property_title
 from probing.runs.leads import Standing
 
 _BEST = State("best on dev", "#7FB9E0", "the layer whose probe did best on the validation split")

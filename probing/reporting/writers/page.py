@@ -9,8 +9,8 @@ import jinja2
 from markupsafe import Markup
 
 from probing.printable import printable
-from probing.reporting.answer_parts import PROPERTIES
 from probing.reporting.content import Figure, Panel, Style
+from probing.reporting.properties import PROPERTIES
 from probing.reporting.report import Report
 from probing.reporting.table import Table
 from probing.reporting.terms import Glossary
