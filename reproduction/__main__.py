@@ -4,6 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
+from probing.cli.process import tune_memory
 from probing.errors import ProbingError, one_of
 from reproduction.jobs import BASE, TASKS
 from reproduction.overrides import changing_results
@@ -79,6 +80,7 @@ def _reproduce(arguments: argparse.Namespace) -> None:
 
 
 def main() -> None:
+    tune_memory()
     try:
         _reproduce(_parse_arguments())
     except (ProbingError, OSError) as error:
