@@ -6,7 +6,7 @@ from pathlib import Path
 
 from probing.cli.process import tune_memory
 from probing.errors import ProbingError, one_of
-from reproduction.jobs import BASE, TASKS
+from reproduction.jobs import BASE, TASKS, models_of
 from reproduction.overrides import changing_results
 from reproduction.page import PUBLISHED_PAGE, write_page
 from reproduction.records import COMMITTED, RecordFolder
@@ -67,12 +67,12 @@ def _reproduction(arguments: argparse.Namespace) -> Reproduction:
 def _reproduce(arguments: argparse.Namespace) -> None:
     reproduction = _reproduction(arguments)
     if not arguments.page_only:
-        models = arguments.only.split(",") if arguments.only else reproduction.models
+        all_models = models_of(reproduction.size)
+        models = arguments.only.split(",") if arguments.only else all_models
         for model in models:
-            one_of("--only", model, tuple(reproduction.models))
+            one_of("--only", model, tuple(all_models))
         reproduction.run_missing_jobs(models)
-    # The manual's page is replaced only by a whole experiment.
-    is_published = reproduction.records.path == COMMITTED and reproduction.is_complete
+    is_published = reproduction.records.path == COMMITTED
     page = PUBLISHED_PAGE if is_published else reproduction.output / "reproduction.md"
     page = arguments.page or page
     write_page(reproduction.records.read_all(), page, arguments.size)

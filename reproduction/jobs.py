@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import Literal
 
 from reproduction.published import TABLE_2
-from reproduction.sizes import DOMAINS, Size
+from reproduction.sizes import DOMAINS, MODELS, Size
 
 BASE = "base"
 PUBLIC_BASE, PUBLIC_SQUAD = "public-base", "public-SQuAD"
 PUBLIC_MODELS = {
-    PUBLIC_BASE: "FacebookAI/roberta-base",
-    PUBLIC_SQUAD: "deepset/roberta-base-squad2",
+    PUBLIC_BASE: "distilbert/distilbert-base-uncased",
+    PUBLIC_SQUAD: "distilbert/distilbert-base-uncased-distilled-squad",
 }
 PUBLIC_TASKS = ("dependencies", "srl", "entities", "relations")
 TREE_TASKS = ("tree_depth", "tree_distance")
@@ -48,6 +48,11 @@ class Job:
     def command(self) -> str:
         """The command that runs the job."""
         return {"tuning": "finetune", "rsa": "similarity"}.get(self.experiment, "train")
+
+
+def models_of(size: Size) -> list[str]:
+    """Return the models, in the order in which they are worked on."""
+    return [BASE, *MODELS.values(), *(PUBLIC_MODELS if size.has_public_pair else ())]
 
 
 def jobs_of(model: str, size: Size, tasks: Sequence[str] = TASKS) -> list[Job]:

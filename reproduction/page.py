@@ -8,18 +8,28 @@ import jinja2
 
 from probing import atomic
 from probing.errors import ProbingError
+from probing.reporting.content import listed
 from reproduction import figures, tables
 from reproduction.claims import CLAIMS, Check, Claim, verdict
 from reproduction.evidence import Evidence
-from reproduction.jobs import BASE, PUBLIC_BASE, PUBLIC_MODELS, PUBLIC_SQUAD, TASKS
+from reproduction.jobs import (
+    BASE,
+    PUBLIC_BASE,
+    PUBLIC_MODELS,
+    PUBLIC_SQUAD,
+    TASKS,
+    jobs_of,
+    models_of,
+)
 from reproduction.records import Record
-from reproduction.sizes import DOMAINS, SIZES
+from reproduction.sizes import DOMAINS, SIZES, Size
 
 PUBLISHED_PAGE = Path(__file__).parents[1] / "docs" / "reproduction.md"
 
 _FIGURES = (figures.codelength_ratios, figures.tree_curves, figures.rsa)
 _COMMENTARY = "\n<!-- make paper keeps what follows. -->\n"
 _MOST_CHECKS_LISTED = 10
+_OUTCOMES = ("for", "against", "undecided", "not run")
 _EXPERIMENT_TITLES = {
     "table_2": "Table 2",
     "trees": "the tree probes",
@@ -38,9 +48,13 @@ def write_page(records: Sequence[Record], page: Path, size: str) -> None:
     if not base_probes:
         raise ProbingError("No probe of the base is recorded yet. Run `make paper` first.")
     evidence = Evidence(records)
+    old_text = page.read_text(encoding="utf-8") if page.is_file() else ""
+    _, marker, commentary = old_text.partition(_COMMENTARY)
     source = (Path(__file__).parent / "page.md").read_text(encoding="utf-8")
     text = jinja2.Template(source, trim_blocks=True, undefined=jinja2.StrictUndefined).render(
         size=size,
+        has_commentary=bool(commentary),
+        missing_runs=_missing_runs(records, SIZES[size]),
         base=base_probes[0].model_name,
         probes=len(edge_probes),
         seeds=len({record.job.seed for record in edge_probes}),
@@ -52,6 +66,7 @@ def write_page(records: Sequence[Record], page: Path, size: str) -> None:
         parser_saw_ewt=any(tuning.corpus.name == "ud_ewt" for tuning in _tunings(records, "Dep")),
         corpora=_corpora_table(records),
         edge_scores={probe: tables.edge_scores(evidence, probe) for probe in ("top", "mix")},
+        codelength_tasks=listed(SIZES[size].mdl_tasks) if SIZES[size].mdl_tasks else "",
         codelength_ratios=tables.codelength_ratios(evidence),
         tree_scores=tables.tree_scores(evidence),
         similarities=tables.similarities(evidence, DOMAINS),
@@ -62,8 +77,6 @@ def write_page(records: Sequence[Record], page: Path, size: str) -> None:
         figures=_save_figures(evidence, page.with_suffix("")),
         claims=[_describe_claim(claim, list(claim.checks(evidence))) for claim in CLAIMS],
     )
-    old_text = page.read_text(encoding="utf-8") if page.is_file() else ""
-    _, marker, commentary = old_text.partition(_COMMENTARY)
     atomic.write_text(page, text + marker + commentary)
 
 
@@ -77,6 +90,23 @@ def _save_figures(evidence: Evidence, folder: Path) -> dict[str, str]:
             figure.savefig(folder / f"{draw.__name__}.png", dpi=120)
             links[draw.__name__] = f"{folder.name}/{draw.__name__}.png"
     return links
+
+
+def _missing_runs(records: Sequence[Record], size: Size) -> dict[str, str]:
+    """Return what each unfinished model lacks, in words, such as "1 of 2 runs for RSA"."""
+    recorded = {(record.job.model, record.job.name) for record in records}
+    descriptions = {}
+    for model in models_of(size):
+        jobs = jobs_of(model, size)
+        planned = Counter(job.experiment for job in jobs)
+        missing = Counter(job.experiment for job in jobs if (model, job.name) not in recorded)
+        gaps = [
+            f"{count} of {planned[experiment]} runs for {_EXPERIMENT_TITLES[experiment]}"
+            for experiment, count in missing.items()
+        ]
+        if gaps:
+            descriptions[model] = listed(gaps)
+    return descriptions
 
 
 def _experiments_by_checkpoint(records: Sequence[Record], model: str) -> dict[str, list[str]]:
@@ -103,8 +133,8 @@ def _other_checkpoints(records: Sequence[Record]) -> list[str]:
     for model in (BASE, *DOMAINS):
         titles = _experiments_by_checkpoint(records, model)
         if len(titles) > 1:
-            uses = [f"`{key[:12]}` for {' and '.join(names)}" for key, names in titles.items()]
-            sentences.append(f"The {model} model has several checkpoints: {', '.join(uses)}.")
+            uses = [f"`{key[:12]}` for {listed(names)}" for key, names in titles.items()]
+            sentences.append(f"The {model} model has several checkpoints: {'; '.join(uses)}.")
     return sentences
 
 
@@ -137,17 +167,19 @@ def _corpora_table(records: Sequence[Record]) -> str:
 
 def _describe_claim(claim: Claim, checks: list[Check]) -> dict[str, object]:
     """Return what the page shows of one claim: its verdict, its counts and the checks to list."""
-    listed: dict[str, list[str]] = {"for": [], "against": [], "undecided": []}
+    by_outcome: dict[str, list[str]] = {"for": [], "against": [], "undecided": []}
     for check in checks:
         if check.found:
-            listed[check.outcome].append(f"{check.what}: {check.found.shown(claim.shown)}")
-    if sum(map(len, listed.values())) >= _MOST_CHECKS_LISTED:
-        del listed["for"]
+            by_outcome[check.outcome].append(f"{check.what}: {check.found.shown(claim.shown)}")
+    if sum(map(len, by_outcome.values())) >= _MOST_CHECKS_LISTED:
+        del by_outcome["for"]
     counts = Counter(check.outcome for check in checks)
     return {
         "text": claim.text,
         "rule": claim.rule,
         "verdict": verdict(checks),
-        "counts": ", ".join(f"{count} {outcome}" for outcome, count in counts.most_common()),
-        "listed": {outcome: "; ".join(lines) for outcome, lines in listed.items() if lines},
+        "counts": ", ".join(
+            f"{counts[outcome]} {outcome}" for outcome in _OUTCOMES if counts[outcome]
+        ),
+        "listed": {outcome: "; ".join(lines) for outcome, lines in by_outcome.items() if lines},
     }

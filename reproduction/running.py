@@ -34,17 +34,6 @@ class Reproduction:
     overrides: Sequence[str] = ()
     """The user's settings. Each goes to every run that has it."""
 
-    @property
-    def models(self) -> list[str]:
-        """The models, in the order in which they are worked on."""
-        return [BASE, *MODELS.values(), *(PUBLIC_MODELS if self.size.has_public_pair else ())]
-
-    @property
-    def is_complete(self) -> bool:
-        """Whether every job of every task has a record."""
-        jobs = [job for model in self.models for job in self._jobs_of(model, TASKS)]
-        return all(self.records.read(job) for job in jobs)
-
     def missing_jobs(self, model: str) -> list[Job]:
         """Return the model's jobs that have no record."""
         jobs = self._jobs_of(model, self.tasks)

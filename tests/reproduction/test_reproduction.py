@@ -13,9 +13,10 @@ from probing.reporting.conditions import difference
 from reproduction import running
 from reproduction.__main__ import main
 from reproduction.evidence import Evidence
-from reproduction.jobs import BASE, TASKS, jobs_of
+from reproduction.jobs import BASE, jobs_of
 from reproduction.overrides import taken_by
 from reproduction.page import PUBLISHED_PAGE, write_page
+from reproduction.published import TABLE_2
 from reproduction.records import COMMITTED, CorpusSummary, Record, RecordFolder
 from reproduction.sizes import SIZES
 
@@ -43,7 +44,8 @@ def test_from_nothing_to_the_page_and_again_without_the_outputs(tiny_bert, monke
     make_paper(monkeypatch, *words)
     page = (ROOT / "reproduction.md").read_text()
     assert "| *paper* | *93.0* | *−13.1* | *−15.7* | *−2.5* | *−3.9* | *+2.4* † |" in page
-    assert "not run" not in page.split("## The claims")[0].lower()
+    results = page[page.index("## The models and the data") : page.index("## The claims")]
+    assert "not run" not in results.lower()
     assert "| 2 epochs over 16 examples, at a rate of 0.0001 |" in page
     assert "| 12 / 12 / 12 | no |" in page
     assert (ROOT / "reproduction/rsa.png").is_file()
@@ -105,7 +107,18 @@ def test_the_page_says_which_table_read_which_checkpoint(tmp_path):
     base = jobs_of(BASE, SIZES["whole"])[0]
     records = [made_up(base), made_up(jobs[0], "lost"), made_up(rsa, "new")]
     write_page(records, tmp_path / "page.md", "whole")
-    assert "`lost` for Table 2, `new` for RSA" in (tmp_path / "page.md").read_text()
+    assert "`lost` for Table 2; `new` for RSA" in (tmp_path / "page.md").read_text()
+
+
+def test_the_page_says_which_runs_are_missing(tmp_path):
+    size = SIZES["whole"]
+    jobs = [*jobs_of(BASE, size)[:3], *jobs_of("Dep", size, tasks=[])[:1]]
+    jobs += jobs_of("public-base", size)
+    write_page([made_up(job) for job in jobs], tmp_path / "page.md", "whole")
+    page = (tmp_path / "page.md").read_text()
+    assert "- base: 37 of 40 runs for Table 2, 2 of 2 runs for the tree probes and 3 of 3" in page
+    assert "1 of 2 runs for RSA" in page
+    assert "- public-base:" not in page
 
 
 def test_a_sum_of_differences_has_its_closed_form():
@@ -179,9 +192,21 @@ def test_the_committed_records_belong_to_the_plan_and_give_their_scores():
 
 
 def test_the_published_page_is_what_the_committed_records_give(tmp_path):
-    records = RecordFolder(COMMITTED)
-    if not running.Reproduction(SIZES["whole"], TASKS, {}, records, tmp_path).is_complete:
-        pytest.skip("The page is rebuilt once `make paper` has recorded every job.")
     page = Path(shutil.copy(PUBLISHED_PAGE, tmp_path))
-    write_page(records.read_all(), page, "whole")
+    write_page(RecordFolder(COMMITTED).read_all(), page, "whole")
     assert page.read_text(encoding="utf-8") == PUBLISHED_PAGE.read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("document", "tasks"),
+    [("docs/scores.md", TABLE_2), ("README.md", ["dependencies", "relations"])],
+)
+def test_the_documented_scores_are_the_recorded_ones(document, tasks):
+    lines = (PUBLISHED_PAGE.parents[1] / document).read_text(encoding="utf-8").splitlines()
+    evidence = Evidence(RecordFolder(COMMITTED).read_all())
+    for task in tasks:
+        row = next(line for line in lines if line.startswith(f"| {task} |"))
+        documented = [cell.split()[0] for cell in row.strip("|").split("|")[-4:]]
+        probes = ["top", "mix", "lexical", "top-random"]
+        recorded = [evidence.estimate(task, [(probe, BASE)]).value for probe in probes]
+        assert documented == [f"{100 * score:.1f}" for score in recorded]
