@@ -48,6 +48,7 @@ def write_page(records: Sequence[Record], page: Path, size: str) -> None:
     if not base_probes:
         raise ProbingError("No probe of the base is recorded yet. Run `make paper` first.")
     evidence = Evidence(records)
+    codelength_tasks = SIZES[size].mdl_tasks
     old_text = page.read_text(encoding="utf-8") if page.is_file() else ""
     _, marker, commentary = old_text.partition(_COMMENTARY)
     source = (Path(__file__).parent / "page.md").read_text(encoding="utf-8")
@@ -66,7 +67,7 @@ def write_page(records: Sequence[Record], page: Path, size: str) -> None:
         parser_saw_ewt=any(tuning.corpus.name == "ud_ewt" for tuning in _tunings(records, "Dep")),
         corpora=_corpora_table(records),
         edge_scores={probe: tables.edge_scores(evidence, probe) for probe in ("top", "mix")},
-        codelength_tasks=listed(SIZES[size].mdl_tasks) if SIZES[size].mdl_tasks else "",
+        codelength_tasks=listed(codelength_tasks) if codelength_tasks else "",
         codelength_ratios=tables.codelength_ratios(evidence),
         tree_scores=tables.tree_scores(evidence),
         similarities=tables.similarities(evidence, DOMAINS),
