@@ -75,24 +75,36 @@ def fitted_scores(head, x, gold, device, reads=None):
     return linear_scores([probe], read())[0]
 
 
-@pytest.mark.parametrize("kind", ["cuda", "mps"])
-@pytest.mark.parametrize(
-    "head, rows",
-    [
-        (Ridge(alpha=10), 3000),
-        (MeanDifference(), 3000),
-        *((Logistic(C=1), n) for n in (1500, 3000, 30_000)),
-    ],
-    ids=repr,
-)
-def test_a_solver_multiplies_on_the_device_in_float32(kind, head, rows):
-    x, gold = labelled(rows, 64)
+def device_and_exact_scores(head, x, gold, kind, monkeypatch):
+    """Return the scores from float32 on the device, and those from float64 on the CPU."""
     with pretend(kind), Work() as work:
         scores = fitted_scores(head, x, gold, torch.device(kind))
-    # In float32 a search ends within 2e-6 of the best objective, so scores may differ by its root.
-    torch.testing.assert_close(scores, fitted_scores(head, x, gold, CPU), atol=5e-3, rtol=0)
     assert work.share(kind) > 0.9
-    assert work.decomposed_on(64) <= {"cuda" if kind == "cuda" else "cpu"}
+    assert work.decomposed_on(x.shape[1]) <= {"cuda" if kind == "cuda" else "cpu"}
+    monkeypatch.setattr(design, "MOST_EXACT_CELLS", x.numel())
+    return scores, fitted_scores(head, x, gold, CPU)
+
+
+@pytest.mark.parametrize("kind", ["cuda", "mps"])
+@pytest.mark.parametrize("head", [Ridge(alpha=10), MeanDifference()], ids=repr)
+def test_a_closed_form_multiplies_on_the_device_in_float32(kind, head, monkeypatch):
+    x, gold = labelled(3000, 64)
+    scores, exact = device_and_exact_scores(head, x, gold, kind, monkeypatch)
+    torch.testing.assert_close(scores, exact, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("kind", ["cuda", "mps"])
+@pytest.mark.parametrize("rows", [1500, 3000, 30_000])
+def test_logistic_regression_multiplies_on_the_device_in_float32(kind, rows, monkeypatch):
+    x, gold = labelled(rows, 64)
+    scores, exact = device_and_exact_scores(Logistic(C=1), x, gold, kind, monkeypatch)
+    # In float32 the search ends within 2e-6 of the best objective. That bounds the mean KL from
+    # the optimum's predictions. It does not bound each score, which depends on the CPU's rounding.
+    fitted, best = scores.log_softmax(dim=1), exact.log_softmax(dim=1)
+    mean_kl = (best.exp() * (best - fitted)).sum(dim=1).mean()
+    best_loss = -best[gold].mean()
+    assert mean_kl < 2e-6 * best_loss
+    torch.testing.assert_close(scores, exact, atol=0.03, rtol=0)
 
 
 @pytest.mark.parametrize("kind", ["cuda", "mps"])

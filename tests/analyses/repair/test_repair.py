@@ -38,7 +38,8 @@ GENERAL, TASK = SENTENCES[:24], DIGITS[:24]
 
 def train(model, texts, steps, only=lambda name: True):
     weights = [weight for name, weight in model.named_parameters() if only(name)]
-    optimizer = torch.optim.Adam(weights, 0.01)
+    # At a rate of 0.01, rounding grows until each CPU trains a different model.
+    optimizer = torch.optim.Adam(weights, 0.003)
     for step in range(steps):
         batch = TOKENIZER(random.Random(step).sample(texts, 8), padding=True, return_tensors="pt")
         labels = batch.input_ids.masked_fill(batch.attention_mask == 0, -100)
@@ -190,20 +191,18 @@ def test_planted_noise_is_undone_by_reverting_its_block(root, tmp_path):
 def test_a_tuning_that_went_too_far_is_repaired_to_the_gain_of_its_best_scale(
     root, tmp_path, few_candidates, monkeypatch
 ):
-    monkeypatch.setattr(candidates, "_SCALES", (1.0, 0.2, 0.1, 0.0))
+    monkeypatch.setattr(candidates, "_SCALES", (1.0, 0.5, 0.025, 0.0))
     base = CAUSAL.from_pretrained(root / "base")
     overshot = CAUSAL.from_pretrained(root / "tuned" / "checkpoint-8")
     for weight, base_weight in zip(overshot.parameters(), base.parameters(), strict=True):
-        weight.data += 9 * (weight.data - base_weight.data)
-    rows = [f"{sentence} {digits}" for digits, sentence in zip(TASK, SENTENCES[24:], strict=False)]
-    result = repair(root, save(overshot, tmp_path / "overshot"), rows)
-    record = result.record
+        weight.data = base_weight.data + 40 * (weight.data - base_weight.data)
+    record = repair(root, save(overshot, tmp_path / "overshot")).record
     assert record["gain"]["dev"]["tuned"] > record["gain"]["dev"]["base"]
-    assert (record["verdict"], record["gain_scale"]) == ("repaired", 0.1)
+    assert (record["verdict"], record["gain_scale"]) == ("repaired", 0.025)
 
-    tenth = CAUSAL.from_pretrained(root / "tuned" / "checkpoint-8")
-    models = (base, tenth, CAUSAL.from_pretrained(record["checkpoint"]))
-    untuned, best, saved = (bits(x, half(rows, "test", tmp_path), tokens=None) for x in models)
+    fortieth = CAUSAL.from_pretrained(root / "tuned" / "checkpoint-8")
+    models = (base, fortieth, CAUSAL.from_pretrained(record["checkpoint"]))
+    untuned, best, saved = (bits(x, half(TASK, "test", tmp_path), tokens=None) for x in models)
     assert saved < untuned
     assert record["chosen"]["kept"] == pytest.approx((untuned - saved) / (untuned - best), abs=1e-3)
 
