@@ -47,7 +47,7 @@ def _linear_layers(model: nn.Module) -> Iterator[tuple[Any, Tensor]]:
         if type(module) is nn.Linear:
             yield module, module.weight
         elif type(module) is Conv1D:  # GPT-2's linear layer, which holds its weight transposed.
-            yield module, module.weight.T
+            yield module, module.weight.t()
 
 
 def _packing_gains(precision: str) -> bool:
