@@ -90,12 +90,18 @@ def test_a_tiny_model_gives_what_plain_hooks_do(tmp_path, kind):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "name", ["google-bert/bert-base-uncased", "openai-community/gpt2", "EleutherAI/pythia-70m"]
+    ("name", "tolerance"),
+    [
+        ("google-bert/bert-base-uncased", 1e-3),
+        ("openai-community/gpt2", 1e-3),
+        # In transformers alone, its heads differ by 2e-3 between float32 and float64.
+        ("EleutherAI/pythia-70m", 1e-2),
+    ],
 )
-def test_a_real_model_gives_what_plain_hooks_do(name, monkeypatch):
+def test_a_real_model_gives_what_plain_hooks_do(name, tolerance, monkeypatch):
     # Pythia's attention magnifies float32's rounding, so both sides must use the same kernels.
     monkeypatch.setattr("probing.models.packing._packing_gains", lambda precision: False)
-    assert max(errors_on_plain_text(hub_model(name)).values()) < 1e-3
+    assert max(errors_on_plain_text(hub_model(name)).values()) < tolerance
 
 
 @pytest.mark.slow
